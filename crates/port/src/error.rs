@@ -1,0 +1,32 @@
+//! Why a port could not be opened.
+
+use std::error::Error;
+use std::io;
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("there is no interface named {0}")]
+    NoSuchInterface(String),
+    #[error("{0} cannot do zero-copy: its driver does not support it")]
+    NoZeroCopy(String),
+    #[error("queue 0 of {0} is in use by another AF_XDP socket")]
+    QueueInUse(String),
+    #[error("this kernel has no AF_XDP sockets")]
+    NoAfXdp,
+    #[error("cannot {action}")]
+    System { action: &'static str, source: io::Error },
+    #[error("cannot {action}")]
+    Bpf { action: &'static str, source: Box<dyn Error + Send + Sync> },
+}
+
+impl OpenError {
+    pub(crate) fn system<E: Into<io::Error>>(action: &'static str) -> impl Fn(E) -> OpenError {
+        move |source| OpenError::System { action, source: source.into() }
+    }
+
+    pub(crate) fn bpf<E: Error + Send + Sync + 'static>(
+        action: &'static str,
+    ) -> impl Fn(E) -> OpenError {
+        move |source| OpenError::Bpf { action, source: Box::new(source) }
+    }
+}

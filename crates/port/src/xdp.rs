@@ -1,0 +1,95 @@
+//! Loads and attaches the programs in bpf/.
+//!
+//! Each is held by a BPF link, which the kernel detaches when the process ends, however it ends.
+
+use std::ffi::CString;
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+use aya::maps::{DevMap, XskMap};
+use aya::programs::Xdp;
+use aya::programs::links::FdLink;
+use aya::{Ebpf, EbpfLoader, include_bytes_aligned};
+
+use crate::OpenError;
+
+/// Where an XDP program runs. The kernel gives the mode that is asked for, or an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum XdpMode {
+    /// In the driver.
+    Native,
+    /// In the stack, on socket buffers.
+    Generic,
+}
+
+/// The index of an interface in the calling thread's network namespace.
+pub(crate) fn interface_index(name: &str) -> Result<u32, OpenError> {
+    // SAFETY: the argument is a C string that outlives the call.
+    let index = CString::new(name).map(|name| unsafe { libc::if_nametoindex(name.as_ptr()) });
+    index.ok().filter(|&index| index != 0).ok_or_else(|| OpenError::NoSuchInterface(name.into()))
+}
+
+/// A program on its interfaces, until it is dropped.
+pub(crate) struct Attached {
+    _links: Vec<FdLink>,
+    _object: Ebpf,
+}
+
+/// A loader that skips the kernel's own type information: our programs refer to none of it.
+fn loader<'a>() -> EbpfLoader<'a> {
+    let mut loader = EbpfLoader::new();
+    loader.btf(None);
+    loader
+}
+
+fn attach(mut object: Ebpf, interfaces: &[u32], mode: XdpMode) -> Result<Attached, OpenError> {
+    let mode = match mode {
+        XdpMode::Native => aya::programs::XdpMode::Driver,
+        XdpMode::Generic => aya::programs::XdpMode::Skb,
+    };
+    let (_, program) = object.programs_mut().next().expect("each object has one program");
+    let program: &mut Xdp = program.try_into().expect("the program is for XDP");
+    program.load().map_err(OpenError::bpf("load the XDP program"))?;
+
+    let mut links = Vec::new();
+    for &interface in interfaces {
+        let link = program
+            .attach_to_if_index(interface, mode)
+            .and_then(|id| program.take_link(id))
+            .map_err(OpenError::bpf("attach the XDP program"))?;
+        // On EINVAL aya attaches by netlink instead, which would outlive a killed process.
+        links.push(link.try_into().map_err(OpenError::bpf("hold the XDP program by a link"))?);
+    }
+    Ok(Attached { _links: links, _object: object })
+}
+
+/// Sends all that arrives on queue 0 of `interface` to `socket`.
+pub(crate) fn steer(interface: u32, socket: BorrowedFd) -> Result<Attached, OpenError> {
+    let mut object = loader()
+        .load(include_bytes_aligned!(concat!(env!("OUT_DIR"), "/steer.o")))
+        .map_err(OpenError::bpf("load the XDP steering program"))?;
+    XskMap::try_from(object.map_mut("sockets").expect("the program has this map"))
+        .and_then(|mut sockets| sockets.set(0, socket.as_raw_fd(), 0))
+        .map_err(OpenError::bpf("put the socket in its map"))?;
+    attach(object, &[interface], XdpMode::Native)
+}
+
+/// An XDP forwarder that joins two interfaces, until it is dropped.
+pub struct CrossConnect {
+    _attached: Attached,
+}
+
+impl CrossConnect {
+    pub fn attach(ports: [&str; 2], mode: XdpMode) -> Result<CrossConnect, OpenError> {
+        let ports = [interface_index(ports[0])?, interface_index(ports[1])?];
+        let mut object = loader()
+            .override_global("port0_ifindex", &ports[0], true)
+            .load(include_bytes_aligned!(concat!(env!("OUT_DIR"), "/cross_connect.o")))
+            .map_err(OpenError::bpf("load the XDP forwarder"))?;
+        let mut map = DevMap::try_from(object.map_mut("ports").expect("the program has this map"))
+            .map_err(OpenError::bpf("open the forwarder's map"))?;
+        for (slot, port) in (0..).zip(ports) {
+            map.set(slot, port, None, 0).map_err(OpenError::bpf("put a port in its map"))?;
+        }
+        Ok(CrossConnect { _attached: attach(object, &ports, mode)? })
+    }
+}

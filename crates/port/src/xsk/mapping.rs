@@ -1,0 +1,54 @@
+//! Memory that is shared with the kernel.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::ptr::{self, NonNull};
+
+use rustix::mm::{self, MapFlags, ProtFlags};
+
+const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
+
+/// A page-aligned mapping, unmapped when dropped.
+pub(super) struct Mapping {
+    start: NonNull<u8>,
+    len: usize,
+}
+
+// SAFETY: a mapping belongs to the process, not to the thread that made it.
+unsafe impl Send for Mapping {}
+
+impl Mapping {
+    pub fn zeroed(len: usize) -> io::Result<Mapping> {
+        let flags = MapFlags::PRIVATE | MapFlags::POPULATE;
+        // SAFETY: the kernel chooses the address, so no memory in use is replaced.
+        let start = unsafe { mm::mmap_anonymous(ptr::null_mut(), len, READ_WRITE, flags) }?;
+        Ok(Mapping::at(start.cast(), len))
+    }
+
+    pub fn of(file: BorrowedFd, offset: u64, len: usize) -> io::Result<Mapping> {
+        let flags = MapFlags::SHARED | MapFlags::POPULATE;
+        // SAFETY: the kernel chooses the address, so no memory in use is replaced.
+        let start = unsafe { mm::mmap(ptr::null_mut(), len, READ_WRITE, flags, file, offset) }?;
+        Ok(Mapping::at(start.cast(), len))
+    }
+
+    fn at(start: *mut u8, len: usize) -> Mapping {
+        Mapping { start: NonNull::new(start).expect("mmap gives no null address"), len }
+    }
+
+    /// The place of `count` items at byte `offset`. Panics unless they are aligned and inside.
+    #[inline]
+    pub fn place<T>(&self, offset: usize, count: usize) -> NonNull<T> {
+        assert!(offset <= self.len && count <= (self.len - offset) / size_of::<T>());
+        assert!(offset.is_multiple_of(align_of::<T>()));
+        // SAFETY: `offset` is inside the mapping, as just checked.
+        unsafe { self.start.add(offset) }.cast()
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: whoever keeps a place in the mapping also owns the mapping.
+        let _ = unsafe { mm::munmap(self.start.as_ptr().cast(), self.len) };
+    }
+}

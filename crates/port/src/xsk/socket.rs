@@ -1,0 +1,141 @@
+//! The system calls that set up an AF_XDP socket.
+
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::time::{Duration, Instant};
+use std::{io, mem, thread};
+
+use libc::{SOL_XDP, c_int, socklen_t, xdp_desc};
+use rustix::io::Errno;
+use rustix::net::xdp::{SocketAddrXdp, SocketAddrXdpFlags};
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
+
+use super::mapping::Mapping;
+use super::ring::{Consumer, Producer, Ring};
+use super::umem::{CHUNK, Umem};
+use crate::OpenError;
+use crate::xdp::interface_index;
+
+/// Whether the kernel copies frames between the UMEM and the device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CopyMode {
+    /// Zero-copy where the driver has it.
+    Auto,
+    ZeroCopy,
+    Copy,
+}
+
+/// The kernel frees a closed socket's queue from a work queue, so it stays busy for a moment.
+const QUEUE_RELEASE: Duration = Duration::from_secs(2);
+
+/// A socket with its UMEM.
+pub(super) struct Socket {
+    pub fd: OwnedFd,
+    pub umem: Umem,
+    ring_size: u32,
+}
+
+impl Socket {
+    pub fn new(chunks: u32) -> Result<Socket, OpenError> {
+        let fd = rustix::net::socket_with(
+            AddressFamily::XDP,
+            SocketType::RAW,
+            SocketFlags::CLOEXEC,
+            None,
+        )
+        .map_err(|errno| match errno {
+            Errno::AFNOSUPPORT => OpenError::NoAfXdp,
+            other => OpenError::system("open an AF_XDP socket")(other),
+        })?;
+        let umem = Umem::new(chunks).map_err(OpenError::system("allocate frame buffers"))?;
+        // The kernel publishes its place in a ring lazily, so a ring with just one place for each
+        // chunk could look full when a chunk came back.
+        let ring_size = 2 * chunks;
+        let socket = Socket { fd, umem, ring_size };
+
+        // SAFETY: the structure holds only integers.
+        let mut registration: libc::xdp_umem_reg = unsafe { mem::zeroed() };
+        registration.addr = socket.umem.start();
+        registration.len = socket.umem.bytes();
+        registration.chunk_size = CHUNK as u32;
+        socket
+            .set(libc::XDP_UMEM_REG, &registration)
+            // The kernel wants both of these rings, even on a socket that has one direction.
+            .and_then(|()| socket.set(libc::XDP_UMEM_FILL_RING, &ring_size))
+            .and_then(|()| socket.set(libc::XDP_UMEM_COMPLETION_RING, &ring_size))
+            .map_err(OpenError::system("lock the frame buffers in memory"))?;
+        Ok(socket)
+    }
+
+    pub fn transmit_rings(&self) -> io::Result<(Producer<xdp_desc>, Consumer<u64>)> {
+        self.set(libc::XDP_TX_RING, &self.ring_size)?;
+        let offsets: libc::xdp_mmap_offsets = self.get(libc::XDP_MMAP_OFFSETS)?;
+        Ok((
+            Producer::new(self.map(libc::XDP_PGOFF_TX_RING as u64, &offsets.tx)?),
+            Consumer::new(self.map(libc::XDP_UMEM_PGOFF_COMPLETION_RING, &offsets.cr)?),
+        ))
+    }
+
+    pub fn receive_rings(&self) -> io::Result<(Producer<u64>, Consumer<xdp_desc>)> {
+        self.set(libc::XDP_RX_RING, &self.ring_size)?;
+        let offsets: libc::xdp_mmap_offsets = self.get(libc::XDP_MMAP_OFFSETS)?;
+        Ok((
+            Producer::new(self.map(libc::XDP_UMEM_PGOFF_FILL_RING, &offsets.fr)?),
+            Consumer::new(self.map(libc::XDP_PGOFF_RX_RING as u64, &offsets.rx)?),
+        ))
+    }
+
+    /// Binds to queue 0, and returns whether the kernel really gave zero-copy.
+    pub fn bind(&self, interface: &str, mode: CopyMode) -> Result<bool, OpenError> {
+        let flags = SocketAddrXdpFlags::XDP_USE_NEED_WAKEUP
+            | match mode {
+                CopyMode::Auto => SocketAddrXdpFlags::empty(),
+                CopyMode::ZeroCopy => SocketAddrXdpFlags::XDP_ZEROCOPY,
+                CopyMode::Copy => SocketAddrXdpFlags::XDP_COPY,
+            };
+        let address = SocketAddrXdp::new(flags, interface_index(interface)?, 0);
+        let deadline = Instant::now() + QUEUE_RELEASE;
+        loop {
+            match rustix::net::bind(&self.fd, &address) {
+                Ok(()) => break,
+                Err(Errno::BUSY) if Instant::now() < deadline => {
+                    thread::sleep(Duration::from_millis(5));
+                }
+                Err(Errno::BUSY) => return Err(OpenError::QueueInUse(interface.into())),
+                Err(Errno::OPNOTSUPP) if mode == CopyMode::ZeroCopy => {
+                    return Err(OpenError::NoZeroCopy(interface.into()));
+                }
+                Err(other) => return Err(OpenError::system("bind the AF_XDP socket")(other)),
+            }
+        }
+        let options: libc::xdp_options =
+            self.get(libc::XDP_OPTIONS).map_err(OpenError::system("read the socket's mode"))?;
+        Ok(options.flags & libc::XDP_OPTIONS_ZEROCOPY != 0)
+    }
+
+    pub fn set<T>(&self, option: c_int, value: &T) -> io::Result<()> {
+        let (value, len) = (std::ptr::from_ref(value).cast(), size_of::<T>() as socklen_t);
+        // SAFETY: `value` points at `len` readable bytes.
+        match unsafe { libc::setsockopt(self.fd.as_raw_fd(), SOL_XDP, option, value, len) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+
+    /// `T` is one of the kernel's structures of integers.
+    fn get<T: Copy>(&self, option: c_int) -> io::Result<T> {
+        let (mut value, mut len) = (mem::MaybeUninit::<T>::zeroed(), size_of::<T>() as socklen_t);
+        let fd = self.fd.as_raw_fd();
+        // SAFETY: the kernel writes at most `len` bytes, which `value` has.
+        match unsafe { libc::getsockopt(fd, SOL_XDP, option, value.as_mut_ptr().cast(), &mut len) }
+        {
+            // SAFETY: integers are valid with any bytes, and all of these were zeroed or written.
+            0 => Ok(unsafe { value.assume_init() }),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+
+    fn map<T>(&self, page_offset: u64, offsets: &libc::xdp_ring_offset) -> io::Result<Ring<T>> {
+        let len = offsets.desc as usize + self.ring_size as usize * size_of::<T>();
+        Ok(Ring::new(Mapping::of(self.fd.as_fd(), page_offset, len)?, offsets, self.ring_size))
+    }
+}

@@ -1,0 +1,46 @@
+//! The frame buffers that a socket shares with the kernel.
+
+use std::io;
+use std::slice;
+
+use super::mapping::Mapping;
+
+/// The smallest chunk that the kernel takes. It holds a 1518-byte frame after XDP's headroom.
+pub(super) const CHUNK: u64 = 2048;
+
+pub(super) struct Umem {
+    mapping: Mapping,
+    chunks: u32,
+}
+
+impl Umem {
+    pub fn new(chunks: u32) -> io::Result<Umem> {
+        Ok(Umem { mapping: Mapping::zeroed(chunks as usize * CHUNK as usize)?, chunks })
+    }
+
+    pub fn start(&self) -> u64 {
+        self.mapping.place::<u8>(0, 0).as_ptr() as u64
+    }
+
+    pub fn bytes(&self) -> u64 {
+        u64::from(self.chunks) * CHUNK
+    }
+
+    /// The address of each chunk.
+    pub fn addresses(&self) -> impl Iterator<Item = u64> + use<> {
+        (0..self.chunks).map(|chunk| u64::from(chunk) * CHUNK)
+    }
+
+    /// The bytes of one frame. Panics if they are not inside the UMEM.
+    ///
+    /// # Safety
+    ///
+    /// The chunk must be ours: not handed to the kernel by a fill or transmit ring, or since
+    /// handed back.
+    #[inline]
+    pub unsafe fn frame(&mut self, address: u64, len: u32) -> &mut [u8] {
+        let start = self.mapping.place::<u8>(address as usize, len as usize);
+        // SAFETY: `place` checked the range, and the caller says that the kernel is not using it.
+        unsafe { slice::from_raw_parts_mut(start.as_ptr(), len as usize) }
+    }
+}

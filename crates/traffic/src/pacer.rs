@@ -1,0 +1,189 @@
+//! Decides when frames are due, and when a trial is over.
+
+use std::time::Duration;
+
+/// A steady rate, sent in bursts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Pace {
+    pub pps: u64,
+    pub burst: u32,
+    /// Delay each burst by a seeded random time of up to half a period, so that the traffic
+    /// cannot fall into step with a timer.
+    pub jitter: bool,
+}
+
+impl Pace {
+    /// Evenly spaced, in bursts only as large as the rate needs: one every 100 µs.
+    pub fn smooth(pps: u64) -> Pace {
+        Pace { pps, burst: (pps / 10_000).clamp(1, 64) as u32, jitter: false }
+    }
+}
+
+/// How fast to send, and how much. Sending ends at the first bound that it meets.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Schedule {
+    /// Without one, as fast as the port takes frames.
+    pub pace: Option<Pace>,
+    pub duration: Option<Duration>,
+    pub count: Option<u64>,
+}
+
+impl Schedule {
+    /// The frames that are asked for, where that is known beforehand.
+    pub fn frames(&self) -> Option<u64> {
+        let timed = self.pace.zip(self.duration);
+        let timed = timed.map(|(pace, time)| (pace.pps as f64 * time.as_secs_f64()).round() as u64);
+        timed.into_iter().chain(self.count).min()
+    }
+
+    /// The time that a paced schedule takes when nothing is late.
+    pub fn paced_time(&self) -> Option<Duration> {
+        Some(Duration::from_secs_f64(self.frames()? as f64 / self.pace?.pps as f64))
+    }
+}
+
+/// Hands out a schedule's frames.
+///
+/// A pacer that has fallen behind catches up at no more than twice its rate. Sending the whole
+/// backlog at once would overflow a ring, and the datapath would be blamed for the tester's stall.
+pub struct Pacer {
+    pace: Option<Pace>,
+    frames: u64,
+    deadline: u64,
+    offered: u64,
+    due_at: u64,
+    not_before: u64,
+    worst_lateness: u64,
+    random: fastrand::Rng,
+}
+
+impl Pacer {
+    /// The most frames that are due at once.
+    pub const BATCH: u32 = 256;
+
+    pub fn new(schedule: Schedule) -> Pacer {
+        let deadline = match (schedule.duration, schedule.pace) {
+            // A little grace lets the last burst leave when it is only slightly late.
+            (Some(duration), Some(_)) => duration + duration / 100,
+            (Some(duration), None) => duration,
+            (None, _) => crate::Span::LONGEST,
+        };
+        Pacer {
+            pace: schedule.pace,
+            frames: schedule.frames().unwrap_or(u64::MAX),
+            deadline: deadline.as_nanos() as u64,
+            offered: 0,
+            due_at: 0,
+            not_before: 0,
+            worst_lateness: 0,
+            random: fastrand::Rng::with_seed(2544),
+        }
+    }
+
+    /// The frames to offer now, which may be none; `None` once the schedule is over.
+    #[inline]
+    pub fn frames_due(&self, now: u64) -> Option<u32> {
+        let left = self.frames - self.offered;
+        if left == 0 || now >= self.deadline {
+            return None;
+        }
+        let due = match self.pace {
+            None => Self::BATCH,
+            Some(pace) if now >= self.due_at.max(self.not_before) => pace.burst,
+            Some(_) => 0,
+        };
+        Some(left.min(due.into()) as u32)
+    }
+
+    /// Notes that `frames` of those due at `now` were offered.
+    #[inline]
+    pub fn offered(&mut self, frames: u32, now: u64) {
+        self.offered += u64::from(frames);
+        let Some(pace) = self.pace else { return };
+        let gap = 1e9 / pace.pps as f64;
+        let half_period = gap * f64::from(frames) / 2.0;
+        let jitter = if pace.jitter { self.random.f64() * half_period } else { 0.0 };
+        self.worst_lateness = self.worst_lateness.max(now.saturating_sub(self.due_at));
+        self.due_at = (self.offered as f64 * gap + jitter) as u64;
+        self.not_before = now + half_period as u64;
+    }
+
+    /// The longest that a burst was overdue.
+    pub fn worst_lateness(&self) -> u64 {
+        self.worst_lateness
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const SECOND: Option<Duration> = Some(Duration::from_secs(1));
+
+    /// Polls every microsecond, except during `stall`. Gives each burst's time and size.
+    fn play(schedule: Schedule, stall: std::ops::Range<u64>) -> (Vec<(u64, u32)>, Pacer) {
+        let (mut pacer, mut bursts, mut now) = (Pacer::new(schedule), Vec::new(), 0);
+        while let Some(due) = pacer.frames_due(now) {
+            if due > 0 {
+                pacer.offered(due, now);
+                bursts.push((now, due));
+            }
+            now = if stall.contains(&(now + 1000)) { stall.end } else { now + 1000 };
+        }
+        (bursts, pacer)
+    }
+
+    fn total(bursts: &[(u64, u32)]) -> u64 {
+        bursts.iter().map(|&(_, frames)| u64::from(frames)).sum()
+    }
+
+    #[test]
+    fn a_stall_is_recorded_and_made_up_gently() {
+        let pace = Some(Pace { pps: 100_000, burst: 32, jitter: false });
+        let (bursts, pacer) =
+            play(Schedule { pace, duration: SECOND, count: None }, 100_000_000..132_000_000);
+        assert_eq!(total(&bursts), 100_000);
+        assert!((31_000_000..=32_000_000).contains(&pacer.worst_lateness()));
+        assert_eq!(bursts.windows(2).map(|pair| pair[1].0 - pair[0].0).min(), Some(160_000));
+    }
+
+    #[test]
+    fn a_stall_at_the_end_leaves_the_trial_short() {
+        let schedule = Schedule { pace: Some(Pace::smooth(10_000)), duration: SECOND, count: None };
+        assert_eq!(total(&play(schedule, 900_000_000..1_100_000_000).0), 9000);
+    }
+
+    #[test]
+    fn jitter_varies_the_gaps() {
+        let pace = Some(Pace { pps: 100_000, burst: 32, jitter: true });
+        let (bursts, _) = play(Schedule { pace, duration: SECOND, count: None }, 0..0);
+        let gaps: Vec<u64> = bursts.windows(2).map(|pair| pair[1].0 - pair[0].0).collect();
+        assert!(gaps.iter().all(|gap| (160_000..=481_000).contains(gap)));
+        assert!(gaps.iter().any(|&gap| gap < 200_000) && gaps.iter().any(|&gap| gap > 440_000));
+    }
+
+    #[test]
+    fn unpaced_sending_ends_at_the_first_bound() {
+        let schedule = Schedule { pace: None, duration: SECOND, count: Some(257) };
+        assert_eq!(play(schedule, 0..0).0, [(0, 256), (1000, 1)]);
+        assert_eq!(Pacer::new(schedule).frames_due(1_000_000_000), None);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn the_count_is_exact_and_no_frame_is_early(
+            pps in 10_000..400_000u64, burst in 1..=64u32, jitter: bool, count in 1..500u64,
+        ) {
+            let pace = Some(Pace { pps, burst, jitter });
+            let (bursts, _) = play(Schedule { pace, duration: None, count: Some(count) }, 0..0);
+            prop_assert_eq!(total(&bursts), count);
+            for (index, (at, _)) in bursts.iter().enumerate() {
+                prop_assert!(at + 1 >= index as u64 * u64::from(burst) * 1_000_000_000 / pps);
+            }
+        }
+    }
+}
