@@ -1,1 +1,28 @@
-fn main() {}
+//! hopbench measures what a packet's hop through a Linux host costs.
+//!
+//! Data flows one way: plan → cases → lab → trials → results → report. docs/architecture.md has
+//! the map.
+
+mod cli;
+mod datapath;
+mod error;
+mod files;
+mod interrupt;
+mod lab;
+mod meter;
+mod method;
+mod plan;
+mod report;
+mod results;
+mod runner;
+mod tester;
+mod units;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    cli::run().unwrap_or_else(|error| {
+        cli::tell(format!("error: {error}"));
+        error.kind.into()
+    })
+}

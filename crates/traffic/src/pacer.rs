@@ -59,7 +59,7 @@ pub struct Pacer {
 
 impl Pacer {
     /// The most frames that are due at once.
-    pub const BATCH: u32 = 256;
+    pub const BATCH: u32 = 64;
 
     pub fn new(schedule: Schedule) -> Pacer {
         let deadline = match (schedule.duration, schedule.pace) {
@@ -166,8 +166,8 @@ mod tests {
 
     #[test]
     fn unpaced_sending_ends_at_the_first_bound() {
-        let schedule = Schedule { pace: None, duration: SECOND, count: Some(257) };
-        assert_eq!(play(schedule, 0..0).0, [(0, 256), (1000, 1)]);
+        let schedule = Schedule { pace: None, duration: SECOND, count: Some(65) };
+        assert_eq!(play(schedule, 0..0).0, [(0, 64), (1000, 1)]);
         assert_eq!(Pacer::new(schedule).frames_due(1_000_000_000), None);
     }
 

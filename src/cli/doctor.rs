@@ -1,0 +1,114 @@
+//! `hopbench doctor`: what this host can run, found by building each lab and probing it.
+
+use std::process::ExitCode;
+
+use clap::Args;
+use serde::Serialize;
+
+use super::{CpuFlags, show};
+use crate::datapath::DatapathId;
+use crate::error::{Error, Result};
+use crate::interrupt;
+use crate::lab::cpus::Placement;
+use crate::lab::namespace::require_root;
+use crate::lab::{Blueprint, Lab};
+use crate::plan::{Mode, Setup, XdpMode};
+use crate::report::indented;
+use crate::results::{Host, Observed, WarningKind};
+use crate::tester::Tester;
+
+/// Say what this host can run, and how to mend the rest
+///
+/// Each datapath is really started in a private lab, and a few frames are sent through it.
+#[derive(Args)]
+pub struct Doctor {
+    /// Print the findings, and the host's description, as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    name: String,
+    ok: bool,
+    reason: Option<String>,
+    remedy: Option<String>,
+    observed: Observed,
+}
+
+impl Finding {
+    fn new(name: impl ToString, outcome: Result<Observed>) -> Finding {
+        let name = name.to_string();
+        match outcome {
+            Ok(observed) => Finding { name, ok: true, reason: None, remedy: None, observed },
+            Err(Error { message, help, .. }) => Finding {
+                name,
+                ok: false,
+                reason: Some(message),
+                remedy: help,
+                observed: Observed::new(),
+            },
+        }
+    }
+
+    fn text(&self) -> String {
+        let fact = |(name, value): (&String, &serde_json::Value)| {
+            format!("{name}: {}", value.as_str().map_or_else(|| value.to_string(), String::from))
+        };
+        let facts = self.observed.iter().map(fact).collect::<Vec<_>>().join(", ");
+        let head = format!("{:<4}{:<11}", if self.ok { "yes" } else { "no" }, self.name);
+        let mut text = self.reason.clone().unwrap_or(facts);
+        text.extend(self.remedy.iter().map(|remedy| format!("\nhelp: {remedy}")));
+        indented(&head, &text)
+    }
+}
+
+impl Doctor {
+    pub fn execute(self) -> Result<ExitCode> {
+        let placement = CpuFlags::default().placement()?;
+        let root = require_root("build a lab, so nothing was probed");
+        let probe = |setup| root.clone().and_then(|()| probe(setup, &placement));
+
+        let datapaths = DatapathId::ALL.iter().map(|&datapath| {
+            Finding::new(datapath, probe(Setup::default().with_datapath(datapath, XdpMode::Native)))
+        });
+        let datapaths: Vec<Finding> = datapaths.collect();
+        let checks = [
+            Finding::new("root", root.clone().map(|()| Observed::new())),
+            Finding::new("cores", cores(&placement)),
+            Finding::new("zero-copy", probe(Setup { mode: Mode::ZeroCopy, ..Setup::default() })),
+        ];
+        interrupt::check()?;
+
+        if self.json {
+            let host = Host::describe(&placement);
+            show(format!(
+                "{:#}",
+                serde_json::json!({ "checks": checks, "datapaths": datapaths, "host": host })
+            ));
+        } else {
+            for (title, findings) in [("This host", &checks[..]), ("\nDatapaths", &datapaths)] {
+                show(title);
+                findings.iter().for_each(|finding| show(finding.text()));
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn cores(placement: &Placement) -> Result<Observed> {
+    if placement.shared_core().is_some() {
+        return Err(Error::unsupported(
+            "this process may use only one core, which tester and datapath would share",
+        )
+        .help(WarningKind::SharedCore.remedy()));
+    }
+    let sides = [("tester_cpus", &placement.tester), ("datapath_cpus", &placement.datapath)];
+    Ok(sides.into_iter().map(|(name, cpus)| (name.into(), cpus.to_string().into())).collect())
+}
+
+fn probe(setup: Setup, placement: &Placement) -> Result<Observed> {
+    let mut lab = Lab::new(Blueprint::new(&setup, placement))?;
+    let observed = lab.build().and_then(|()| Tester::connect(&mut lab, &setup)?.observe());
+    observed.map_err(|error| lab.explain(error))
+}

@@ -1,0 +1,80 @@
+//! The command line. Results go to standard output, and all else to standard error.
+
+mod doctor;
+mod hold;
+mod progress;
+mod run;
+mod send;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::error::Result;
+use crate::interrupt;
+use crate::lab::cpus::{Cpus, Placement};
+use crate::lab::{presence, side};
+
+const EXIT_STATUS: &str = "Exit status: 0 done; 1 a case failed; 2 bad usage or input; \
+    3 this host cannot do what was asked; 130 interrupted.";
+
+/// Measures what a packet's hop through this host costs, and which datapath should carry it
+#[derive(Parser)]
+#[command(version, max_term_width = 100, after_help = EXIT_STATUS)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(Box<run::Run>),
+    Send(send::Send),
+    Doctor(doctor::Doctor),
+    #[command(name = side::SERVE_COMMAND, hide = true)]
+    Side,
+    #[command(name = side::INIT_COMMAND, hide = true)]
+    Init,
+}
+
+pub fn run() -> Result<ExitCode> {
+    match Cli::parse().command {
+        Command::Run(run) => interrupt::catch_signals().and_then(|()| run.execute()),
+        Command::Send(send) => interrupt::catch_signals().and_then(|()| send.execute()),
+        Command::Doctor(doctor) => interrupt::catch_signals().and_then(|()| doctor.execute()),
+        Command::Side => side::serve().map(|()| ExitCode::SUCCESS),
+        Command::Init => side::hold_pid_namespace().map(|()| ExitCode::SUCCESS),
+    }
+}
+
+/// Prints a result. Unlike `println!`, it does not panic when the reader has gone.
+fn show(text: impl Display) {
+    let _ = writeln!(io::stdout(), "{text}");
+}
+
+/// The same for standard error.
+pub fn tell(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{text}");
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "CPUs")]
+struct CpuFlags {
+    /// The tester's CPU, as in 2. With two, as in 2+3, the kernel receives on the second
+    /// [default: chosen from the topology]
+    #[arg(long, value_name = "CPUS")]
+    tester_cpus: Option<Cpus>,
+
+    /// The datapath's CPU. With two, a poller gets the second [default: one core of its own]
+    #[arg(long, value_name = "CPUS")]
+    datapath_cpus: Option<Cpus>,
+}
+
+impl CpuFlags {
+    fn placement(&self) -> Result<Placement> {
+        let taken: Vec<_> = presence::other_runs().into_iter().flat_map(|run| run.cpus).collect();
+        Placement::choose(self.tester_cpus.clone(), self.datapath_cpus.clone(), &taken)
+    }
+}

@@ -1,0 +1,74 @@
+//! A progress bar on a terminal, and a line for each case elsewhere.
+
+use std::time::Duration;
+
+use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
+
+use super::tell;
+use crate::plan::Case;
+use crate::runner::Progress;
+
+/// Drawing takes CPU time from the lab, so the bar stands still in trials shorter than this.
+const TICK: Duration = Duration::from_secs(2);
+
+/// The bar's position is in expected milliseconds.
+pub struct Bar {
+    bar: ProgressBar,
+    repeats: u32,
+    last_message: String,
+}
+
+/// The expected time of the rest, scaled by how the run has compared with expectation so far.
+fn time_left(total: Duration, done: Duration, elapsed: Duration) -> HumanDuration {
+    // Keeps the first few cases from swinging the estimate.
+    const PRIOR: Duration = Duration::from_secs(5);
+    let pace = (elapsed + PRIOR).div_duration_f64(done + PRIOR);
+    HumanDuration(total.saturating_sub(done).mul_f64(pace))
+}
+
+impl Bar {
+    pub fn new(expected: Duration, repeats: u32) -> Bar {
+        let bar =
+            ProgressBar::new(expected.as_millis() as u64).with_finish(ProgressFinish::AndClear);
+        Bar { bar, repeats, last_message: String::new() }
+    }
+}
+
+impl Progress for Bar {
+    fn begin(&mut self, case: &Case, repeat: u32, done: Duration, expected: Duration) {
+        let message =
+            format!("{} {}, repeat {repeat} of {}", case.setup.datapath, case.test, self.repeats);
+        let total = Duration::from_millis(self.bar.length().unwrap_or(0));
+        let began = self.bar.elapsed();
+        let HumanDuration(left) = time_left(total, done, began);
+        if self.bar.is_hidden() {
+            if message != self.last_message {
+                tell(format!("{message} ({} left)", HumanDuration(left)));
+            }
+            self.last_message = message;
+            return;
+        }
+
+        let count_down = move |state: &ProgressState, out: &mut dyn std::fmt::Write| {
+            let _ = write!(
+                out,
+                "{}",
+                HumanDuration(left.saturating_sub(state.elapsed().saturating_sub(began)))
+            );
+        };
+        let style = ProgressStyle::with_template("[{bar:24}] {left} left: {wide_msg}");
+        self.bar.disable_steady_tick();
+        self.bar.set_style(
+            style
+                .expect("the template is valid")
+                .progress_chars("=> ")
+                .with_key("left", count_down),
+        );
+        self.bar.set_position(done.as_millis() as u64);
+        self.bar.set_message(message);
+        self.bar.force_draw();
+        if expected > TICK {
+            self.bar.enable_steady_tick(TICK);
+        }
+    }
+}

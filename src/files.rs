@@ -1,0 +1,18 @@
+//! Reading the kernel's one-value files.
+
+use std::path::{Path, PathBuf};
+
+/// The trimmed text of a file in /proc or /sys, or `None` where this host lacks it.
+pub fn read_value(path: impl AsRef<Path>) -> Option<String> {
+    std::fs::read_to_string(path).ok().map(|text| text.trim().to_owned())
+}
+
+/// The entries of a folder in order, with their names. There are none if this host lacks it.
+pub fn entries(folder: impl AsRef<Path>) -> Vec<(String, PathBuf)> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut entries: Vec<_> = entries
+        .map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))
+        .collect();
+    entries.sort();
+    entries
+}

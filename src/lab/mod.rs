@@ -1,0 +1,128 @@
+//! The private lab: three network namespaces, the wire between them, and the datapath's side.
+
+mod blueprint;
+pub mod cpus;
+pub mod links;
+pub mod namespace;
+mod napi;
+pub mod presence;
+pub mod process;
+pub mod room;
+pub mod side;
+pub mod step;
+pub mod veth;
+
+pub use blueprint::Blueprint;
+use namespace::Namespace;
+use process::IP;
+use room::Room;
+use side::Side;
+use step::{Place, Steps};
+use veth::FarEnd;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::meter::DatapathCounters;
+
+/// The lines of a daemon's log that are quoted in an error.
+const LOG_LINES_QUOTED: usize = 8;
+
+/// Dropping it leaves nothing behind; so does the end of the process.
+pub struct Lab {
+    pub blueprint: Blueprint,
+    pub near: Room,
+    pub far: Room,
+    pub side: Side,
+    far_end: Option<FarEnd>,
+    /// The steps that have been applied, as text.
+    pub transcript: String,
+}
+
+impl Lab {
+    /// Makes the namespaces, still empty.
+    pub fn new(blueprint: Blueprint) -> Result<Lab> {
+        Ok(Lab {
+            near: Room::new(Namespace::create()?),
+            far: Room::new(Namespace::create()?),
+            side: Side::start(&blueprint)?,
+            blueprint,
+            far_end: None,
+            transcript: String::new(),
+        })
+    }
+
+    /// Lays the wire and starts the datapath.
+    pub fn build(&mut self) -> Result<()> {
+        let steps = self.blueprint.steps(|place| self.path_of(place));
+        self.apply(steps)
+    }
+
+    pub fn place_far_end(&mut self, far_end: FarEnd) -> Result<()> {
+        if self.far_end.replace(far_end) == Some(far_end) {
+            return Ok(());
+        }
+        self.far.napi_thread = None;
+        self.apply(self.blueprint.far_end_steps(far_end))
+    }
+
+    fn apply(&mut self, steps: Steps) -> Result<()> {
+        self.transcript += &steps.to_string();
+        steps.0.iter().try_for_each(|(place, step)| match place {
+            Place::Near => self.near.apply(step),
+            Place::Datapath => self.side.apply(step),
+            Place::Far => self.far.apply(step),
+        })
+    }
+
+    fn path_of(&self, place: Place) -> String {
+        match place {
+            Place::Near => self.near.namespace.path(),
+            Place::Datapath => format!("/proc/{}/ns/net", self.side.init_pid),
+            Place::Far => self.far.namespace.path(),
+        }
+    }
+
+    /// The command that opens a shell in a namespace.
+    pub fn way_in(&self, place: Place) -> String {
+        match place {
+            Place::Datapath => {
+                format!("nsenter --target {} --net --mount --pid", self.side.init_pid)
+            }
+            end => format!("nsenter --net={}", self.path_of(end)),
+        }
+    }
+
+    /// The datapath's counters, with the drops of the whole wire.
+    pub fn counters(&mut self) -> Result<DatapathCounters> {
+        let mut counters = self.side.counters()?;
+        counters.drops.extend(self.blueprint.devices.far_drops(&mut self.far)?);
+        Ok(counters)
+    }
+
+    /// Adds the end of the datapath's log to a failure.
+    pub fn explain(&mut self, mut error: Error) -> Error {
+        if error.kind == ErrorKind::Failed
+            && let Some((name, log)) = self.side.logs().unwrap_or_default().first()
+        {
+            let lines: Vec<&str> = log.lines().collect();
+            error.message += &match lines.len().saturating_sub(LOG_LINES_QUOTED) {
+                _ if lines.is_empty() => format!("\n{name} logged nothing"),
+                first => format!("\nthe end of {name}'s log:\n  {}", lines[first..].join("\n  ")),
+            };
+        }
+        error
+    }
+}
+
+impl Drop for Lab {
+    /// The kernel would remove the links with their namespaces, but in the background, during the
+    /// next trial; and not at all while a user's shell is in them.
+    fn drop(&mut self) {
+        let devices = &self.blueprint.devices;
+        for (room, device) in [(&self.near, &devices.near), (&self.far, &devices.far)] {
+            let delete = || IP.with(format!("link delete {device}")).spawn(None);
+            if let Ok(mut process) = room.namespace.enter(delete) {
+                process.child.wait_briefly();
+            }
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Network namespaces that have no name.
+//!
+//! Only a file descriptor holds one, so the kernel removes it, with its links and settings, when
+//! the process ends, however it ends.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+
+use rustix::fs::{Mode, OFlags};
+use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags};
+use rustix::thread::{LinkNameSpaceType, UnshareFlags};
+
+use crate::error::{Context, Error, Result};
+
+pub const PRIVILEGE_HELP: &str =
+    "run it with sudo; a container must be privileged, and share the host's PID namespace";
+
+pub fn require_root(reason: &str) -> Result<()> {
+    if rustix::process::geteuid().is_root() {
+        return Ok(());
+    }
+    Err(Error::unsupported(format!("hopbench needs root to {reason}")).help("run it with sudo"))
+}
+
+pub struct Namespace {
+    network: File,
+    /// /sys/class/net shows the namespace in which sysfs was mounted, so each has its own mount.
+    /// It is attached nowhere.
+    sysfs: OwnedFd,
+}
+
+/// Takes the calling thread back to the namespace that it was in, when dropped.
+struct WayBack(File);
+
+fn current_network() -> io::Result<File> {
+    File::open("/proc/thread-self/ns/net")
+}
+
+fn join(network: &File) -> rustix::io::Result<()> {
+    rustix::thread::move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network))
+}
+
+impl WayBack {
+    fn from_here() -> Result<WayBack> {
+        current_network().map(WayBack).cannot("open the current network namespace")
+    }
+}
+
+impl Drop for WayBack {
+    fn drop(&mut self) {
+        join(&self.0).expect("a thread can return to the namespace that it came from");
+    }
+}
+
+/// Moves the calling thread into new namespaces.
+pub fn unshare(namespaces: UnshareFlags) -> Result<()> {
+    assert!(!namespaces.contains(UnshareFlags::FILES));
+    // SAFETY: only unsharing the table of file descriptors is unsound.
+    unsafe { rustix::thread::unshare_unsafe(namespaces) }
+        .cannot("create a namespace")
+        .map_err(|error| error.or_unsupported(PRIVILEGE_HELP))
+}
+
+impl Namespace {
+    pub fn create() -> Result<Namespace> {
+        let home = current_network().cannot("open the current network namespace")?;
+        unshare(UnshareFlags::NEWNET)?;
+        let _way_back = WayBack(home);
+        Namespace::current()
+    }
+
+    /// The one that the calling thread is in.
+    pub fn current() -> Result<Namespace> {
+        let sysfs = rustix::mount::fsopen("sysfs", FsOpenFlags::FSOPEN_CLOEXEC).and_then(|fs| {
+            rustix::mount::fsconfig_create(&fs)?;
+            rustix::mount::fsmount(&fs, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::empty())
+        });
+        Ok(Namespace {
+            network: current_network().cannot("open the current network namespace")?,
+            sysfs: sysfs.cannot("mount sysfs").map_err(|e| e.or_unsupported(PRIVILEGE_HELP))?,
+        })
+    }
+
+    /// Does `work` in the namespace. The programs that it starts, the sockets that it opens and
+    /// the /proc/sys/net that it sees belong there.
+    pub fn enter<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _way_back = WayBack::from_here()?;
+        join(&self.network).cannot("enter a network namespace")?;
+        work()
+    }
+
+    /// A path by which other programs can name the namespace.
+    pub fn path(&self) -> String {
+        format!("/proc/{}/fd/{}", std::process::id(), self.network.as_raw_fd())
+    }
+
+    fn open_attribute(&self, device: &str, name: &str, access: OFlags) -> io::Result<File> {
+        let path = format!("class/net/{device}/{name}");
+        Ok(rustix::fs::openat(&self.sysfs, path, access | OFlags::CLOEXEC, Mode::empty())?.into())
+    }
+
+    /// Reads the number in /sys/class/net/`device`/`name`.
+    pub fn attribute(&self, device: &str, name: &str) -> Result<u64> {
+        let action = format!("read {name} of {device}");
+        let text = self.open_attribute(device, name, OFlags::RDONLY).and_then(io::read_to_string);
+        text.cannot(&action)?.trim().parse().cannot(&action)
+    }
+
+    pub fn set_attribute(&self, device: &str, name: &str, value: u64) -> Result<()> {
+        self.open_attribute(device, name, OFlags::WRONLY)
+            .and_then(|mut file| file.write_all(value.to_string().as_bytes()))
+            .cannot(format!("set {name} of {device}"))
+    }
+}

@@ -1,0 +1,40 @@
+//! The kernel threads that receive frames on a veth.
+//!
+//! By default a veth's receive work, and so the whole of a kernel datapath, runs on the sender's
+//! CPU. That slows the sender and fakes zero loss. With threaded NAPI the work has a thread, which
+//! can be pinned, and whose time the scheduler counts exactly.
+
+use rustix::process::Pid;
+
+use super::cpus::{CpuId, pin};
+use super::namespace::PRIVILEGE_HELP;
+use crate::error::{Context, Error, Result};
+
+/// Finds the receive thread of `device`, which must have one queue.
+///
+/// A thread's name carries no namespace, which is why a lab's devices have random names.
+pub fn find(device: &str) -> Result<i32> {
+    let name = format!("napi/{device}");
+    let processes = procfs::process::all_processes().cannot("list the processes")?;
+    let mut threads = processes.flatten().filter_map(|process| process.stat().ok());
+    threads.find(|thread| thread.comm.starts_with(&name)).map(|thread| thread.pid).ok_or_else(
+        || {
+            Error::unsupported(format!("the kernel thread {name} is not to be seen"))
+                .help(PRIVILEGE_HELP)
+        },
+    )
+}
+
+/// Pins the thread, at the lowest real-time priority: at normal priority a poller on the same CPU
+/// would starve it.
+pub fn place(thread: i32, cpu: CpuId) -> Result<()> {
+    pin(Pid::from_raw(thread), cpu)?;
+    let priority = libc::sched_param { sched_priority: 1 };
+    // SAFETY: the kernel only reads `priority`, which outlives the call.
+    if unsafe { libc::sched_setscheduler(thread, libc::SCHED_FIFO, &priority) } != 0 {
+        return Err(std::io::Error::last_os_error())
+            .cannot("give a receive thread real-time priority")
+            .map_err(|error| error.or_unsupported(PRIVILEGE_HELP));
+    }
+    Ok(())
+}

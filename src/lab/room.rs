@@ -1,0 +1,96 @@
+//! A namespace that steps are applied to, with all that they have started there.
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind::NotFound;
+use std::path::Path;
+
+use hopbench_port::CrossConnect;
+
+use super::namespace::Namespace;
+use super::napi;
+use super::process::{Invocation, Process, TIME_OUT};
+use super::step::Step;
+use crate::error::{Context, Error, Result};
+use crate::interrupt;
+
+/// Dropping it ends the daemons and detaches the programs.
+pub struct Room {
+    daemons: Vec<Process>,
+    forwarders: Vec<CrossConnect>,
+    /// The receive thread that was placed last.
+    pub napi_thread: Option<i32>,
+    pub namespace: Namespace,
+}
+
+fn check_alive(daemons: &mut [Process]) -> Result<()> {
+    daemons.iter_mut().try_for_each(|daemon| match daemon.child.ended()? {
+        Some(status) => Err(Error::failed(format!("{} died ({status})", daemon.child.name))),
+        None => Ok(()),
+    })
+}
+
+impl Room {
+    pub fn new(namespace: Namespace) -> Room {
+        Room { daemons: Vec::new(), forwarders: Vec::new(), napi_thread: None, namespace }
+    }
+
+    pub fn apply(&mut self, step: &Step) -> Result<()> {
+        match step {
+            Step::Run(invocation) => drop(self.run(invocation)?),
+            Step::Daemon { invocation, cpus, ready } => {
+                self.daemons.push(self.namespace.enter(|| invocation.spawn(Some(cpus)))?);
+                let is_ready =
+                    || self.check_alive().map(|()| Path::new(ready).exists().then_some(()));
+                interrupt::retry(TIME_OUT, is_ready)?.ok_or_else(|| {
+                    Error::failed(format!("{} was not ready in {TIME_OUT:?}", invocation.program))
+                })?;
+            }
+            Step::MakeFolder(path) => std::fs::create_dir(path).cannot(format!("create {path}"))?,
+            Step::Sysctl { name, value } => self.namespace.enter(|| {
+                match std::fs::write(format!("/proc/sys/net/{name}"), value.to_string()) {
+                    Err(error) if error.kind() == NotFound => Ok(()),
+                    outcome => outcome.cannot(format!("set net/{name}")),
+                }
+            })?,
+            Step::Attribute { device, name, value } => {
+                self.namespace.set_attribute(device, name, *value)?;
+            }
+            Step::PlaceNapi { device, cpu } => {
+                let thread = napi::find(device)?;
+                napi::place(thread, *cpu)?;
+                self.napi_thread = Some(thread);
+            }
+            Step::CrossConnect { ports: [port0, port1], mode } => {
+                let attach = || Ok(CrossConnect::attach([port0, port1], (*mode).into())?);
+                self.forwarders.push(self.namespace.enter(attach)?);
+            }
+            Step::Needs { step, help } => {
+                self.apply(step).map_err(|error| error.or_unsupported(help))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs a command here. One that waits for a daemon that has died is not waited for.
+    pub fn run(&mut self, invocation: &Invocation) -> Result<String> {
+        self.namespace.enter(|| invocation.run_while(|| check_alive(&mut self.daemons)))
+    }
+
+    pub fn check_alive(&mut self) -> Result<()> {
+        check_alive(&mut self.daemons)
+    }
+
+    /// Each daemon's name and output. The likeliest to explain a fault is first: one that has
+    /// died, or else the one that was started last.
+    pub fn logs(&mut self) -> Result<Vec<(String, String)>> {
+        let mut logs = BTreeMap::new();
+        for (index, daemon) in self.daemons.iter_mut().enumerate() {
+            let alive = daemon.child.ended()?.is_none();
+            logs.insert(
+                (alive, std::cmp::Reverse(index)),
+                (daemon.child.name.clone(), daemon.log()?),
+            );
+        }
+        Ok(logs.into_values().collect())
+    }
+}

@@ -1,0 +1,126 @@
+//! One action in setting a lab up. Set-up is computed as a list of these, and then applied, so
+//! `--dry-run` prints what would run.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::cpus::{CpuId, Cpus};
+use super::process::Invocation;
+use crate::plan::XdpMode;
+
+/// One of a lab's three network namespaces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// Where the tester sends.
+    Near,
+    Datapath,
+    /// Where the tester receives.
+    Far,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Place::Near => "near",
+            Place::Datapath => "datapath",
+            Place::Far => "far",
+        })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Step {
+    Run(Invocation),
+    /// Starts a program that lives as long as the lab, and waits until the file `ready` exists.
+    Daemon {
+        invocation: Invocation,
+        cpus: Cpus,
+        ready: String,
+    },
+    MakeFolder(String),
+    /// Sets a file in /proc/sys/net, if this kernel has it.
+    Sysctl {
+        name: String,
+        value: u64,
+    },
+    /// Sets a file in /sys/class/net.
+    Attribute {
+        device: String,
+        name: String,
+        value: u64,
+    },
+    /// Pins a device's receive thread, and counts its time as this side's.
+    PlaceNapi {
+        device: String,
+        cpu: CpuId,
+    },
+    /// Attaches our XDP forwarder.
+    CrossConnect {
+        ports: [String; 2],
+        mode: XdpMode,
+    },
+    /// A step that fails only on a host that lacks something. The case is then skipped.
+    Needs {
+        step: Box<Step>,
+        help: String,
+    },
+}
+
+impl Step {
+    pub fn attribute(device: &str, name: &str, value: u64) -> Step {
+        Step::Attribute { device: device.into(), name: name.into(), value }
+    }
+
+    pub fn needs(self, help: &str) -> Step {
+        Step::Needs { step: Box::new(self), help: help.into() }
+    }
+}
+
+impl From<Invocation> for Step {
+    fn from(invocation: Invocation) -> Step {
+        Step::Run(invocation)
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Step::Run(invocation) => invocation.fmt(f),
+            Step::Daemon { invocation, cpus, ready } => {
+                write!(f, "{invocation} &  # on CPU {cpus}; wait for {ready}")
+            }
+            Step::MakeFolder(path) => write!(f, "mkdir {path}"),
+            Step::Sysctl { name, value } => write!(f, "echo {value} > /proc/sys/net/{name}"),
+            Step::Attribute { device, name, value } => {
+                write!(f, "echo {value} > /sys/class/net/{device}/{name}")
+            }
+            Step::PlaceNapi { device, cpu } => {
+                write!(f, "# pin the kernel thread napi/{device} to CPU {cpu}, at SCHED_FIFO 1")
+            }
+            Step::CrossConnect { ports: [port0, port1], mode } => {
+                write!(
+                    f,
+                    "# attach hopbench's XDP forwarder to {port0} and {port1}, in {mode} mode"
+                )
+            }
+            Step::Needs { step, .. } => step.fmt(f),
+        }
+    }
+}
+
+/// Steps in their order, each with its namespace.
+#[derive(Default)]
+pub struct Steps(pub Vec<(Place, Step)>);
+
+impl Steps {
+    pub fn push(&mut self, place: Place, step: impl Into<Step>) {
+        self.0.push((place, step.into()));
+    }
+}
+
+impl fmt::Display for Steps {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.iter().try_for_each(|(place, step)| writeln!(f, "{place:>8}$ {step}"))
+    }
+}

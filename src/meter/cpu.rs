@@ -1,0 +1,215 @@
+//! CPU time, from the scheduler's account of each thread.
+//!
+//! The user, system and softirq times in /proc/stat are sampled at the tick, and alias with paced
+//! traffic. A thread's `schedstat` and a CPU's idle time are measured, so only those are used.
+
+use std::collections::BTreeMap;
+
+use procfs::process::Process;
+use procfs::{CurrentSI, KernelStats};
+use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Context, Result};
+use crate::files::{entries, read_value};
+use crate::lab::cpus::CpuId;
+use crate::results::{CpuLoad, CpuUse, ThreadUse};
+
+fn monotonic_ns() -> u64 {
+    let now = clock_gettime(ClockId::Monotonic);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
+
+pub fn threads_of(processes: &[i32]) -> Vec<i32> {
+    let tasks = processes.iter().flat_map(|pid| entries(format!("/proc/{pid}/task")));
+    tasks.filter_map(|(id, _)| id.parse().ok()).collect()
+}
+
+/// A poller's own account of its loop, in a unit of its choosing.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct PollerCycles {
+    at_ns: u64,
+    pub busy: u64,
+    pub idle: u64,
+}
+
+impl PollerCycles {
+    pub fn now(busy: u64, idle: u64) -> PollerCycles {
+        PollerCycles { at_ns: monotonic_ns(), busy, idle }
+    }
+
+    /// Busy and idle cycles together span the time between two readings, which gives their unit.
+    pub fn busy_ns_since(&self, before: &PollerCycles) -> Option<u64> {
+        let busy = self.busy.checked_sub(before.busy)?;
+        let all = busy + self.idle.checked_sub(before.idle)?;
+        (all > 0).then(|| ((self.at_ns - before.at_ns) as f64 * busy as f64 / all as f64) as u64)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct ThreadTime {
+    name: String,
+    /// Where it ran last.
+    cpu: CpuId,
+    run_ns: u64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct CpuTime {
+    idle_ns: u64,
+    stolen_ns: u64,
+}
+
+/// A reading of some threads, and of the CPUs that they are on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CpuTimes {
+    at_ns: u64,
+    threads: BTreeMap<i32, ThreadTime>,
+    cpus: BTreeMap<usize, CpuTime>,
+}
+
+impl CpuTimes {
+    pub fn read(threads: &[i32]) -> Result<CpuTimes> {
+        let thread = |&id: &i32| {
+            let task = Process::new(id)?.task_from_tid(id)?;
+            let (stat, run_ns) = (task.stat()?, task.schedstat()?.sum_exec_runtime);
+            let cpu = CpuId(stat.processor.unwrap_or_default() as usize);
+            Ok((id, ThreadTime { name: stat.comm, cpu, run_ns }))
+        };
+        let threads: procfs::ProcResult<BTreeMap<_, _>> = threads.iter().map(thread).collect();
+        let threads = threads.cannot("read a thread's CPU time")?;
+
+        let nanos = |ticks: u64| ticks * (1_000_000_000 / procfs::ticks_per_second());
+        let online = |cpu: &usize| {
+            read_value(format!("/sys/devices/system/cpu/cpu{cpu}/online")).as_deref() != Some("0")
+        };
+        let times = KernelStats::current().cannot("read /proc/stat")?.cpu_time;
+        let cpus = (0..).filter(online).zip(times).map(|(cpu, time)| {
+            let idle_ns = nanos(time.idle + time.iowait.unwrap_or(0));
+            (cpu, CpuTime { idle_ns, stolen_ns: nanos(time.steal.unwrap_or(0)) })
+        });
+        let cpus = cpus.filter(|(id, _)| threads.values().any(|thread| thread.cpu.0 == *id));
+        Ok(CpuTimes { at_ns: monotonic_ns(), cpus: cpus.collect(), threads })
+    }
+}
+
+/// Two readings of one side, which enclose a trial's traffic.
+#[derive(Debug, Serialize)]
+pub struct Window {
+    pub before: CpuTimes,
+    pub after: CpuTimes,
+}
+
+impl Window {
+    fn ns(&self) -> u64 {
+        self.after.at_ns - self.before.at_ns
+    }
+
+    /// The threads that ran, with the time for which they did.
+    fn runs(&self) -> impl Iterator<Item = (&ThreadTime, u64)> {
+        let run = |(id, after): (&i32, &ThreadTime)| {
+            after.run_ns - self.before.threads.get(id).map_or(0, |before| before.run_ns)
+        };
+        self.after.threads.iter().map(move |thread| (thread.1, run(thread))).filter(|run| run.1 > 0)
+    }
+
+    /// What the side used for traffic that lasted `traffic_ns`.
+    ///
+    /// The thread whose name begins with `poller_prefix` is charged `poller_busy_ns`, or without
+    /// that all of its time.
+    pub fn cpu_use(
+        &self,
+        traffic_ns: u64,
+        poller_prefix: Option<&str>,
+        poller_busy_ns: Option<u64>,
+    ) -> CpuUse {
+        let (mut threads, mut occupied_ns) = (Vec::new(), 0);
+        for (thread, run_ns) in self.runs() {
+            let polls = poller_prefix.is_some_and(|prefix| thread.name.starts_with(prefix));
+            // Before and after the traffic, a poller spins with the CPU to itself.
+            let spun_outside = if polls { self.ns().saturating_sub(traffic_ns) } else { 0 };
+            let during_ns = run_ns.saturating_sub(spun_outside);
+            occupied_ns += during_ns;
+            // Its cycles go on counting while it is off the CPU, so they can exceed its time there.
+            let busy_ns =
+                poller_busy_ns.filter(|_| polls).map_or(during_ns, |busy| busy.min(run_ns));
+            threads.push(ThreadUse {
+                name: thread.name.clone(),
+                cpu: thread.cpu.0,
+                polls,
+                run_ns,
+                busy_ns,
+            });
+        }
+        let most = 100.0 * self.after.cpus.len() as f64;
+        CpuUse {
+            busy_ns: threads.iter().map(|thread| thread.busy_ns).sum(),
+            percent: (100.0 * occupied_ns as f64 / traffic_ns as f64).min(most),
+            poller_counted: poller_prefix.map(|_| poller_busy_ns.is_some()),
+            threads,
+        }
+    }
+
+    /// What else took time on this side's CPUs. The threads of `other_side` are the lab's too.
+    pub fn loads(&self, other_side: &Window) -> Vec<CpuLoad> {
+        let load = |(&cpu, after): (&usize, &CpuTime)| {
+            let before = self.before.cpus.get(&cpu)?;
+            let runs = self.runs().chain(other_side.runs());
+            let ours: u64 = runs.filter(|(thread, _)| thread.cpu.0 == cpu).map(|run| run.1).sum();
+            let stolen_ns = after.stolen_ns.saturating_sub(before.stolen_ns);
+            let explained = after.idle_ns.saturating_sub(before.idle_ns) + stolen_ns + ours;
+            let foreign_ns = self.ns().saturating_sub(explained);
+            Some(CpuLoad { cpu, window_ns: self.ns(), foreign_ns, stolen_ns })
+        };
+        self.after.cpus.iter().filter_map(load).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// 1100 ns in which a receive thread and a poller shared CPU 1.
+    fn window(idle_ns: u64, poller_run_ns: u64) -> Window {
+        let reading = |at_ns, napi, pmd, idle_ns| {
+            let thread =
+                |name: &str, run_ns| ThreadTime { name: name.into(), cpu: CpuId(1), run_ns };
+            CpuTimes {
+                at_ns,
+                threads: [(1, thread("napi/d0", napi)), (2, thread("pmd-c01", pmd))].into(),
+                cpus: [(1, CpuTime { idle_ns, stolen_ns: 0 })].into(),
+            }
+        };
+        Window {
+            before: reading(50, 7, 7, 9),
+            after: reading(1150, 207, 7 + poller_run_ns, 9 + idle_ns),
+        }
+    }
+
+    #[test]
+    fn a_poller_costs_its_busy_time_but_occupies_its_core() {
+        let used = window(0, 900).cpu_use(1000, Some("pmd"), Some(300));
+        assert_eq!((used.busy_ns, used.percent, used.poller_counted), (500, 100.0, Some(true)));
+    }
+
+    #[test]
+    fn a_poller_without_counters_is_charged_all_its_time() {
+        let used = window(0, 900).cpu_use(1000, Some("pmd"), None);
+        assert_eq!((used.busy_ns, used.poller_counted), (1000, Some(false)));
+    }
+
+    #[test]
+    fn time_that_is_neither_idle_nor_ours_is_foreign() {
+        let mut nobody = window(0, 0);
+        nobody.after.threads.clear();
+        assert_eq!(window(500, 100).loads(&nobody)[0].foreign_ns, 300);
+    }
+
+    #[test]
+    fn cycles_become_time_without_knowing_their_frequency() {
+        let before = PollerCycles { at_ns: 100, busy: 10, idle: 20 };
+        let after = PollerCycles { at_ns: 1100, busy: 760, idle: 2270 };
+        assert_eq!(after.busy_ns_since(&before), Some(250));
+        assert_eq!(before.busy_ns_since(&before), None);
+    }
+}

@@ -1,0 +1,31 @@
+//! The memory that a datapath holds.
+
+use std::collections::BTreeMap;
+
+use super::number_after;
+use crate::error::{Context, Result};
+use crate::files::{entries, read_value};
+
+/// The resident memory and hugepages of `processes`, and the BPF maps and programs that they or
+/// this process hold. The kernel's other structures, such as a bridge's, cannot be told apart.
+pub fn memory_bytes(processes: &[i32]) -> Result<u64> {
+    let mut kibibytes = 0;
+    for &pid in processes {
+        let status = procfs::process::Process::new(pid).and_then(|process| process.status());
+        let status = status.cannot(format!("read the memory of process {pid}"))?;
+        // RSS leaves hugepages out.
+        kibibytes += status.vmrss.unwrap_or(0) + status.hugetlbpages.unwrap_or(0);
+    }
+
+    let mut bpf_objects = BTreeMap::new();
+    for pid in processes.iter().copied().chain([std::process::id() as i32]) {
+        let files = entries(format!("/proc/{pid}/fdinfo"));
+        for info in files.iter().filter_map(|(_, path)| read_value(path)) {
+            if let Ok(bytes) = number_after(&info, "memlock:") {
+                let id = |label| number_after(&info, label).ok();
+                bpf_objects.insert((id("map_id:"), id("prog_id:")), bytes);
+            }
+        }
+    }
+    Ok(kibibytes * 1024 + bpf_objects.values().sum::<u64>())
+}

@@ -1,0 +1,111 @@
+//! `max`: the highest delivered rate.
+
+use hopbench_traffic::{Pace, Schedule};
+
+use super::{Outcome, Session, TrialSpec, bottleneck, figure};
+use crate::error::Result;
+use crate::results::{Bound, LimitedBy};
+
+/// A flood that loses less than this leaves too little room for a higher peak to be worth finding.
+const ROOM_FOR_A_PEAK: f64 = 0.1;
+const SEARCH_STEPS: u32 = 4;
+/// A step of the search is this many times shorter than a full trial.
+const SHORTER: u32 = 4;
+/// A step must beat the flood by this much to be confirmed at full length.
+const WORTH_CONFIRMING: f64 = 1.03;
+
+pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
+    let flood = session.run(&session.spec())?;
+    let flooded = &session.trials[flood];
+    let (mut best, mut limited_by) = (flood, flooded.limited_by);
+
+    if limited_by == LimitedBy::Datapath
+        && flooded.ledger.loss_ratio() > ROOM_FOR_A_PEAK
+        && let Some(peak) = find_peak(session, flood)?
+    {
+        best = peak;
+        // A peak that was delivered whole is still the datapath's limit, as more overloaded it.
+        if matches!(session.trials[peak].limited_by, LimitedBy::Tester | LimitedBy::Unknown) {
+            limited_by = session.trials[peak].limited_by;
+        }
+    }
+
+    let pps = session.trials[best].pps;
+    let gbps = pps * session.case.setup.size.wire_bits() as f64 / 1e9;
+    let bound = (limited_by != LimitedBy::Datapath).then_some(Bound::AtLeast);
+    let figures = vec![figure("pps", pps, bound), figure("gbps", gbps, bound)];
+    Ok(Outcome { trial: best, limited_by, figures })
+}
+
+/// A datapath that spends its CPU on frames that it then drops delivers more when offered less.
+/// Bisects between what the flood delivered and what it offered, and returns a full-length trial
+/// that did better than the flood.
+fn find_peak(session: &mut Session, flood: usize) -> Result<Option<usize>> {
+    let full = session.spec();
+    let at = |pps: u64, shorter: u32| TrialSpec {
+        schedule: Schedule {
+            pace: Some(Pace { pps, burst: 32, jitter: false }),
+            duration: full.schedule.duration.map(|duration| duration / shorter),
+            count: full.schedule.count.map(|count| count.div_ceil(shorter.into())),
+        },
+        ..full
+    };
+    let flood_pps = session.trials[flood].pps;
+    let (mut low, mut high) = (flood_pps as u64, session.trials[flood].offered_pps as u64);
+    let (mut best_pps, mut best_load) = (flood_pps * WORTH_CONFIRMING, None);
+
+    for _ in 0..SEARCH_STEPS {
+        let load = low.midpoint(high).max(1);
+        let step = session.run(&at(load, SHORTER))?;
+        let step = &session.trials[step];
+        if step.pps > best_pps {
+            (best_pps, best_load) = (step.pps, Some(load));
+        }
+        if bottleneck::lossy(step) || !bottleneck::offered_enough(step) {
+            high = load;
+        } else {
+            low = load;
+        }
+    }
+
+    // The best of several short trials is a lucky one, so it is never the figure.
+    let Some(load) = best_load else { return Ok(None) };
+    let peak = session.run(&at(load, 1))?;
+    Ok((session.trials[peak].pps > flood_pps).then_some(peak))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::simulated::Device;
+    use super::*;
+    use crate::results::Role;
+
+    #[test]
+    fn a_datapath_faster_than_the_tester_gets_a_lower_bound() {
+        let (sample, trials) = Device::delivering(|offered| offered).measure("max", None);
+        let rate = &sample.unwrap().figures[0];
+        assert_eq!(
+            (rate.value, rate.bound, trials.len()),
+            (Device::TESTER_PPS, Some(Bound::AtLeast), 1)
+        );
+    }
+
+    #[test]
+    fn a_hard_limit_is_found_by_the_flood() {
+        let (sample, trials) =
+            Device::delivering(|offered| offered.min(300e3)).measure("max", None);
+        let sample = sample.unwrap();
+        assert_eq!((sample.figures[0].value, sample.figures[0].bound), (300e3, None));
+        assert_eq!((sample.limited_by, trials[0].role), (LimitedBy::Datapath, Role::Result));
+    }
+
+    #[test]
+    fn a_collapse_is_reported_by_its_peak() {
+        let collapsing = |offered: f64| offered.min(300e3 - (offered - 300e3) * 0.4);
+        let (sample, trials) = Device::delivering(collapsing).measure("max", None);
+        let sample = sample.unwrap();
+        assert_eq!((trials[0].pps, sample.limited_by), (20e3, LimitedBy::Datapath));
+        assert!((285e3..=300e3).contains(&sample.figures[0].value), "{:?}", sample.figures);
+        assert_eq!(trials.last().unwrap().duration_ns, trials[0].duration_ns);
+    }
+}

@@ -1,0 +1,119 @@
+//! The tests. They see only "run this trial", so a simulated device can stand in for a lab.
+
+mod bottleneck;
+mod max;
+mod paced;
+#[cfg(test)]
+mod simulated;
+mod verify;
+mod warnings;
+
+use std::time::Duration;
+
+pub use bottleneck::met_rate;
+use hopbench_traffic::{Schedule, Traffic};
+
+use crate::error::Result;
+use crate::plan::{Case, Test};
+use crate::results::{Bound, Figure, LimitedBy, Role, Sample, Trial};
+
+#[derive(Clone, Copy, Debug)]
+pub struct TrialSpec {
+    pub traffic: Traffic,
+    pub schedule: Schedule,
+    pub latency: bool,
+    /// Hold frames back rather than fill any ring.
+    pub gentle: bool,
+}
+
+impl TrialSpec {
+    pub fn gentle(traffic: Traffic, schedule: Schedule) -> TrialSpec {
+        TrialSpec { traffic, schedule, latency: false, gentle: true }
+    }
+}
+
+pub trait Bench {
+    fn run(&mut self, spec: &TrialSpec) -> Result<Trial>;
+}
+
+/// Runs one repeat of a case. Its trials are added to `trials`, even when it fails.
+pub fn measure(case: &Case, bench: &mut dyn Bench, trials: &mut Vec<Trial>) -> Result<Sample> {
+    let mut session = Session { case, bench, trials };
+    let outcome = match case.test {
+        Test::Max => max::measure(&mut session),
+        Test::Cost => paced::cost(&mut session),
+        Test::Latency => paced::latency(&mut session),
+        Test::Verify => verify::measure(&mut session),
+    }?;
+
+    let trial = &mut trials[outcome.trial];
+    trial.role = Role::Result;
+    let mut figures = outcome.figures;
+    figures.push(figure("loss_ratio", trial.ledger.loss_ratio(), None));
+    let cpus = trial.cpu.threads.iter().map(|thread| thread.cpu);
+    let cpus: std::collections::BTreeSet<usize> = cpus.collect();
+    Ok(Sample {
+        figures,
+        limited_by: outcome.limited_by,
+        warnings: warnings::about(case, trial),
+        observed: [("datapath_cpus".into(), cpus.into_iter().collect())].into(),
+    })
+}
+
+/// About how long one repeat takes, for the progress bar.
+pub fn expected_time(case: &Case) -> Duration {
+    const TYPICAL_PPS: f64 = 400_000.0;
+    const AROUND_A_TRIAL: Duration = Duration::from_millis(100);
+    let schedule = case.schedule();
+    let counted = schedule.count.map(|count| Duration::from_secs_f64(count as f64 / TYPICAL_PPS));
+    let times = schedule.paced_time().into_iter().chain(schedule.duration);
+    AROUND_A_TRIAL + times.min().or(counted).unwrap_or_default()
+}
+
+fn figure(name: impl Into<String>, value: f64, bound: Option<Bound>) -> Figure {
+    Figure { name: name.into(), value, bound }
+}
+
+/// What a test concluded.
+struct Outcome {
+    /// The index of the trial that the figures come from.
+    trial: usize,
+    limited_by: LimitedBy,
+    figures: Vec<Figure>,
+}
+
+/// One repeat of a case, in progress.
+struct Session<'a> {
+    case: &'a Case,
+    bench: &'a mut dyn Bench,
+    trials: &'a mut Vec<Trial>,
+}
+
+impl Session<'_> {
+    /// How often a trial is run before one that the tester spoilt is kept, with a warning.
+    const ATTEMPTS: usize = 3;
+
+    fn spec(&self) -> TrialSpec {
+        TrialSpec {
+            traffic: self.case.setup.traffic(),
+            schedule: self.case.schedule(),
+            latency: self.case.test == Test::Latency,
+            gentle: false,
+        }
+    }
+
+    /// Runs a trial, names its bottleneck, and returns its index.
+    fn run(&mut self, spec: &TrialSpec) -> Result<usize> {
+        for attempt in 1..=Self::ATTEMPTS {
+            let mut trial = self.bench.run(spec)?;
+            trial.limited_by = bottleneck::name(&trial, self.case.line_pps(), spec.gentle);
+            let again = attempt < Self::ATTEMPTS && !spec.gentle && bottleneck::spoilt(&trial);
+            self.trials
+                .push(Trial { role: if again { Role::Spoilt } else { Role::Search }, ..trial });
+            if !again {
+                break;
+            }
+        }
+        Ok(self.trials.len() - 1)
+    }
+}

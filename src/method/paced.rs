@@ -1,0 +1,86 @@
+//! `cost` and `latency`: one trial at a set rate.
+
+use super::{Outcome, Session, figure};
+use crate::error::{Error, Result};
+use crate::results::{Bound, Figure, Trial};
+
+fn measure(session: &mut Session, figures: impl Fn(&Trial) -> Vec<Figure>) -> Result<Outcome> {
+    let index = session.run(&session.spec())?;
+    let trial = &session.trials[index];
+    if trial.ledger.received == 0 {
+        return Err(Error::failed(format!("none of {} frames arrived", trial.ledger.offered))
+            .help("ask for a lower --rate"));
+    }
+    let mut figures = figures(trial);
+    figures.push(figure("pps", trial.pps, None));
+    Ok(Outcome { trial: index, limited_by: trial.limited_by, figures })
+}
+
+pub(super) fn cost(session: &mut Session) -> Result<Outcome> {
+    measure(session, |trial| {
+        let per_packet = trial.cpu.busy_ns as f64 / trial.ledger.received as f64;
+        let bound = (trial.cpu.poller_counted == Some(false)).then_some(Bound::AtMost);
+        vec![
+            figure("cpu_ns_per_packet", per_packet, bound),
+            figure("cpu_percent", trial.cpu.percent, None),
+            figure("memory_bytes", trial.memory_bytes as f64, None),
+        ]
+    })
+}
+
+pub(super) fn latency(session: &mut Session) -> Result<Outcome> {
+    measure(session, |trial| {
+        let percentiles = trial.latency.iter().flat_map(|delays| &delays.percentiles);
+        let figures = percentiles.map(|percentile| {
+            // A quarter or more of it may be time in which the tester was not looking.
+            let blurred = 4 * percentile.at_least_ns <= 3 * percentile.ns;
+            let name = format!("latency_{}_ns", percentile.name);
+            figure(name, percentile.ns as f64, blurred.then_some(Bound::AtMost))
+        });
+        figures.collect()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::simulated::Device;
+    use crate::results::{LimitedBy, Role, WarningKind};
+
+    #[test]
+    fn cost_is_for_each_delivered_frame() {
+        let (sample, _) = Device::delivering(|offered| offered / 2.0).measure("cost", None);
+        let sample = sample.unwrap();
+        assert_eq!(sample.figures[0].value, 2.0 * Device::NS_PER_OFFERED_FRAME as f64);
+        assert_eq!(sample.limited_by, LimitedBy::Datapath);
+        assert!(sample.warnings.iter().any(|warning| warning.kind == WarningKind::Overload));
+    }
+
+    #[test]
+    fn a_trial_that_a_stall_spoilt_is_run_again() {
+        let device = Device { stalls: 1, ..Device::delivering(|offered| offered) };
+        let (sample, trials) = device.measure("cost", None);
+        assert_eq!(trials.iter().map(|t| t.role).collect::<Vec<_>>(), [Role::Spoilt, Role::Result]);
+        assert_eq!(sample.unwrap().limited_by, LimitedBy::None);
+    }
+
+    #[test]
+    fn a_rate_that_was_never_offered_does_not_pass() {
+        for (stalls, rate, attempts) in [(99, None, 3), (0, Some("5Mpps"), 1)] {
+            let device = Device { stalls, ..Device::delivering(|offered| offered) };
+            let (sample, trials) = device.measure("cost", rate);
+            let sample = sample.unwrap();
+            assert_eq!(trials.len(), attempts);
+            assert!(![LimitedBy::None, LimitedBy::Datapath].contains(&sample.limited_by));
+            assert_eq!(sample.warnings[0].kind, WarningKind::RateNotOffered);
+        }
+    }
+
+    #[test]
+    fn nothing_delivered_is_no_figure() {
+        let (sample, trials) = Device::delivering(|_| 0.0).measure("cost", None);
+        assert_eq!(
+            (sample.unwrap_err().message.as_str(), trials.len()),
+            ("none of 50000 frames arrived", 1)
+        );
+    }
+}

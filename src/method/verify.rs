@@ -1,0 +1,44 @@
+//! `verify`: the order and content of every frame.
+
+use hopbench_traffic::Traffic;
+
+use super::{Outcome, Session, TrialSpec, figure};
+use crate::error::{Error, Result};
+use crate::results::Ledger;
+
+/// The frames go gently, so that any loss is a fault and not an overload or a stall.
+pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
+    let TrialSpec { traffic, schedule, .. } = session.spec();
+    let index = session.run(&TrialSpec::gentle(Traffic { verify: true, ..traffic }, schedule))?;
+    let trial = &session.trials[index];
+
+    let Ledger { offered, refused, lost, corrupted, duplicated, reordered, .. } = trial.ledger;
+    let faults = [
+        (refused, "refused"),
+        (lost, "lost"),
+        (corrupted, "corrupted"),
+        (duplicated, "duplicated"),
+        (reordered, "reordered"),
+    ];
+    let faults = faults.iter().filter(|(frames, _)| *frames > 0);
+    let faults: Vec<String> = faults.map(|(frames, fault)| format!("{frames} {fault}")).collect();
+    if !faults.is_empty() {
+        return Err(Error::failed(format!("of {offered} frames: {}", faults.join(", "))));
+    }
+    let figures = vec![figure("verified_frames", offered as f64, None)];
+    Ok(Outcome { trial: index, limited_by: trial.limited_by, figures })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::simulated::Device;
+
+    #[test]
+    fn one_lost_frame_is_a_fault() {
+        let (sample, trials) = Device::delivering(|offered| offered - 2.0).measure("verify", None);
+        assert_eq!(
+            (sample.unwrap_err().message.as_str(), trials.len()),
+            ("of 500000 frames: 1 lost", 1)
+        );
+    }
+}

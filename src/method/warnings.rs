@@ -1,0 +1,154 @@
+//! What, in the trial that a figure comes from, may have spoilt it.
+
+use std::time::Duration;
+
+use super::bottleneck;
+use crate::plan::{Case, Test};
+use crate::results::WarningKind::{self, *};
+use crate::results::{CpuLoad, Trial, Warning};
+use crate::units;
+
+/// Waking a CPU for each burst takes a share of it that belongs to no thread. Less than this is
+/// not taken for foreign load.
+const FOREIGN_SHARE: f64 = 0.2;
+const STOLEN_SHARE: f64 = 0.1;
+/// Idle and stolen time are read in steps of 10 ms.
+const RESOLUTION_NS: u64 = 30_000_000;
+
+pub fn about(case: &Case, trial: &Trial) -> Vec<Warning> {
+    let checks: [(WarningKind, Option<String>); 10] = [
+        (RateNotOffered, rate_not_offered(case, trial)),
+        (Overload, overload(case, trial)),
+        (ForeignLoad, load(trial, "other work", FOREIGN_SHARE, |load| load.foreign_ns)),
+        (StolenTime, load(trial, "the hypervisor", STOLEN_SHARE, |load| load.stolen_ns)),
+        (OpenLedger, open_ledger(trial)),
+        (DamagedFrames, damaged_frames(trial)),
+        (PollerNotCounted, poller_not_counted(case, trial)),
+        (PollerPreempted, poller_preempted(case, trial)),
+        (FewSamples, few_samples(trial)),
+        (ShortTrial, short_trial(case, trial)),
+    ];
+    checks.into_iter().filter_map(|(kind, message)| Some(kind.with(message?))).collect()
+}
+
+fn rate_not_offered(case: &Case, trial: &Trial) -> Option<String> {
+    let rate = case.rate.filter(|_| !bottleneck::offered_enough(trial))?;
+    Some(format!("the tester offered {} of the {rate} asked for", units::pps(trial.offered_pps)))
+}
+
+fn overload(case: &Case, trial: &Trial) -> Option<String> {
+    (case.rate.is_some() && bottleneck::lossy(trial)).then(|| {
+        let loss = units::percent(100.0 * trial.ledger.loss_ratio());
+        format!("{loss} of the frames were lost, so the figures are those of an overload")
+    })
+}
+
+fn load(trial: &Trial, who: &str, most: f64, ns: impl Fn(&CpuLoad) -> u64) -> Option<String> {
+    let share = |load: &CpuLoad| ns(load) as f64 / load.window_ns as f64;
+    let load = trial.loads.iter().find(|load| ns(load) > RESOLUTION_NS && share(load) > most)?;
+    Some(format!("{who} took {:.0}% of CPU {}", 100.0 * share(load), load.cpu))
+}
+
+fn open_ledger(trial: &Trial) -> Option<String> {
+    match trial.ledger.unattributed {
+        0 => None,
+        frames @ 1.. => Some(format!("no counter explains the loss of {frames} frames")),
+        frames => Some(format!("the counters show {} more drops than frames were lost", -frames)),
+    }
+}
+
+fn damaged_frames(trial: &Trial) -> Option<String> {
+    let ledger = &trial.ledger;
+    (ledger.corrupted + ledger.duplicated + ledger.foreign > 0).then(|| {
+        format!(
+            "{} frames were corrupted, {} duplicated and {} foreign",
+            ledger.corrupted, ledger.duplicated, ledger.foreign
+        )
+    })
+}
+
+fn poller_not_counted(case: &Case, trial: &Trial) -> Option<String> {
+    (case.test == Test::Cost && trial.cpu.poller_counted == Some(false))
+        .then(|| "the poller gave no count of its busy time, so it is charged all its time".into())
+}
+
+/// A poller counts by the clock, so time that it spends pre-empted in a busy turn counts as busy.
+fn poller_preempted(case: &Case, trial: &Trial) -> Option<String> {
+    let threads = &trial.cpu.threads;
+    let poller = threads.iter().find(|thread| thread.polls)?;
+    let beside = threads.iter().filter(|thread| !thread.polls && thread.cpu == poller.cpu);
+    let beside_ns = beside.map(|thread| thread.busy_ns).sum::<u64>().min(poller.busy_ns);
+    let share = beside_ns as f64 / trial.cpu.busy_ns as f64;
+    (case.test == Test::Cost && trial.cpu.poller_counted == Some(true) && share > 0.05).then(|| {
+        format!(
+            "the poller shares CPU {} with the thread that receives for it, so up to {:.0}% of the \
+             cost may be counted twice",
+            poller.cpu,
+            100.0 * share
+        )
+    })
+}
+
+fn few_samples(trial: &Trial) -> Option<String> {
+    // A little under the 10,000 that are sent by default, as a stall may lose a few.
+    let samples = trial.latency.as_ref().map(|delays| delays.samples).filter(|&n| n < 9000)?;
+    Some(format!("{samples} delays are too few for p99.99, which is then just the longest"))
+}
+
+fn short_trial(case: &Case, trial: &Trial) -> Option<String> {
+    let asked = Duration::from_secs(match case.test {
+        Test::Max => 60,
+        Test::Latency => 120,
+        Test::Cost | Test::Verify => return None,
+    });
+    (Duration::from_nanos(trial.duration_ns) < asked.mul_f64(0.99))
+        .then(|| "trials are shorter than RFC 2544 asks: 60 s for a rate, 120 s for latency".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::Plan;
+    use crate::results::{Delays, ThreadUse};
+
+    fn kinds(test: Test, change: impl Fn(&mut Trial)) -> Vec<WarningKind> {
+        let (cases, _) = Plan { tests: vec![test], ..Plan::default() }.expand().unwrap();
+        let mut trial = Trial { duration_ns: 60_000_000_000, ..Trial::default() };
+        change(&mut trial);
+        about(&cases[0], &trial).iter().map(|warning| warning.kind).collect()
+    }
+
+    #[test]
+    fn each_condition_gives_its_own_warning() {
+        let load = |foreign_ns, stolen_ns| {
+            vec![CpuLoad { cpu: 1, window_ns: 500_000_000, foreign_ns, stolen_ns }]
+        };
+        assert_eq!(kinds(Test::Max, |t| t.loads = load(40_000_000, 10_000_000)), []);
+        assert_eq!(kinds(Test::Max, |t| t.loads = load(200_000_000, 0)), [ForeignLoad]);
+        assert_eq!(kinds(Test::Max, |t| t.loads = load(0, 100_000_000)), [StolenTime]);
+        assert_eq!(kinds(Test::Max, |t| t.ledger.unattributed = -1), [OpenLedger]);
+        assert_eq!(kinds(Test::Max, |t| t.ledger.duplicated = 1), [DamagedFrames]);
+        assert_eq!(kinds(Test::Cost, |t| t.cpu.poller_counted = Some(false)), [PollerNotCounted]);
+        let few =
+            |t: &mut Trial| t.latency = Some(Delays { samples: 500, percentiles: Vec::new() });
+        assert_eq!(kinds(Test::Latency, few), [FewSamples, ShortTrial]);
+    }
+
+    #[test]
+    fn a_poller_is_preempted_only_on_its_own_cpu() {
+        let with_receiver_on = |cpu| {
+            kinds(Test::Cost, |trial| {
+                let thread = |cpu, polls| ThreadUse {
+                    name: String::new(),
+                    cpu,
+                    polls,
+                    run_ns: 5,
+                    busy_ns: 5,
+                };
+                trial.cpu.threads = vec![thread(cpu, false), thread(1, true)];
+                (trial.cpu.busy_ns, trial.cpu.poller_counted) = (10, Some(true));
+            })
+        };
+        assert_eq!((with_receiver_on(1), with_receiver_on(2)), (vec![PollerPreempted], vec![]));
+    }
+}

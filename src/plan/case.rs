@@ -1,0 +1,113 @@
+//! One combination of every setting.
+
+use hopbench_traffic::{BitRate, Count, Flows, FrameSize, Pace, Rate, Schedule, Span, Traffic};
+
+use super::names::{Mode, Rules, Test, Topology, Wire, XdpMode};
+use crate::datapath::DatapathId;
+use crate::results::Settings;
+
+/// The settings that tests must have in common to share a lab.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Setup {
+    pub datapath: DatapathId,
+    pub wire: Wire,
+    pub topology: Topology,
+    pub rules: Rules,
+    pub mode: Mode,
+    /// `None` for a datapath that has no XDP program.
+    pub xdp_mode: Option<XdpMode>,
+    pub size: FrameSize,
+    pub flows: Flows,
+}
+
+impl Default for Setup {
+    fn default() -> Setup {
+        Setup {
+            datapath: DatapathId::NONE,
+            wire: Wire::Veth,
+            topology: Topology::P2p,
+            rules: Rules::Port,
+            mode: Mode::Auto,
+            xdp_mode: None,
+            size: FrameSize::MIN,
+            flows: Flows::ONE,
+        }
+    }
+}
+
+impl Setup {
+    /// The same with another datapath, in `xdp_mode` if it has such a thing.
+    pub fn with_datapath(self, datapath: DatapathId, xdp_mode: XdpMode) -> Setup {
+        Setup { datapath, xdp_mode: datapath.uses_xdp().then_some(xdp_mode), ..self }
+    }
+
+    /// Frames that are not verified.
+    pub fn traffic(&self) -> Traffic {
+        Traffic { size: self.size, flows: self.flows, verify: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Case {
+    pub setup: Setup,
+    pub test: Test,
+    /// `None` for a test that finds its own rate.
+    pub rate: Option<Rate>,
+    /// The frames that leave together when there is a rate.
+    pub burst: Option<u32>,
+    pub duration: Option<Span>,
+    pub count: Option<Count>,
+    pub link_speed: Option<BitRate>,
+}
+
+impl Case {
+    pub fn line_pps(&self) -> Option<u64> {
+        self.link_speed.map(|speed| speed.pps(self.setup.size))
+    }
+
+    pub fn pps(&self) -> Option<u64> {
+        self.rate?.pps(self.setup.size, self.link_speed)
+    }
+
+    /// At the case's rate; without one, as fast as the link allows.
+    pub fn schedule(&self) -> Schedule {
+        let jitter = self.test == Test::Cost;
+        let asked = self.pps().zip(self.burst).map(|(pps, burst)| Pace { pps, burst, jitter });
+        Schedule {
+            pace: asked.or(self.line_pps().map(Pace::smooth)),
+            duration: self.duration.map(|span| span.0),
+            count: self.count.map(|count| count.0),
+        }
+    }
+
+    /// The case whose cost is this one's floor: the same traffic on the bare wire.
+    pub fn floor(&self) -> Option<Case> {
+        let setup = Setup { datapath: DatapathId::NONE, xdp_mode: None, ..self.setup };
+        (self.test == Test::Cost).then_some(Case { setup, ..*self })
+    }
+
+    /// Every setting that applies, in its canonical spelling.
+    pub fn settings(&self) -> Settings {
+        fn text(value: Option<impl ToString>) -> Option<String> {
+            value.map(|value| value.to_string())
+        }
+        let setup = &self.setup;
+        let settings = [
+            ("datapath", text(Some(setup.datapath))),
+            ("wire", text(Some(setup.wire))),
+            ("topology", text(Some(setup.topology))),
+            ("rules", text(Some(setup.rules))),
+            ("mode", text(Some(setup.mode))),
+            ("xdp_mode", text(setup.xdp_mode)),
+            ("size", text(Some(setup.size))),
+            ("flows", text(Some(setup.flows))),
+            ("test", text(Some(self.test))),
+            ("rate", text(self.rate)),
+            ("burst", text(self.burst)),
+            ("duration", text(self.duration)),
+            ("count", text(self.count.map(|count| count.0))),
+            ("link_speed", text(self.link_speed)),
+        ];
+        settings.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect()
+    }
+}

@@ -1,0 +1,103 @@
+//! The settings that are chosen by name.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde_with::{DeserializeFromStr, SerializeDisplay};
+
+/// Finds the choice that `text` names, in any letter case, or says which is nearest.
+pub fn choose<T: Copy + fmt::Display>(what: &str, text: &str, choices: &[T]) -> Result<T, String> {
+    let text = text.trim().to_lowercase();
+    let names: Vec<String> = choices.iter().map(T::to_string).collect();
+    if let Some(index) = names.iter().position(|name| *name == text) {
+        return Ok(choices[index]);
+    }
+    let nearest = names
+        .iter()
+        .map(|name| (strsim::jaro_winkler(name, &text) + close(name, &text), name))
+        .filter(|(likeness, _)| *likeness > 0.75)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map_or(String::new(), |(_, name)| format!(" Did you mean `{name}`?"));
+    Err(format!("there is no such {what}.{nearest} The choices are: {}", names.join(", ")))
+}
+
+/// One slip of the fingers ruins the likeness of short names, so it counts by itself.
+fn close(name: &str, text: &str) -> f64 {
+    f64::from(strsim::damerau_levenshtein(name, text) <= 1)
+}
+
+macro_rules! named {
+    ($(#[$doc:meta])* $type:ident, $what:literal { $($variant:ident = $name:literal),+ }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, SerializeDisplay, DeserializeFromStr)]
+        pub enum $type { $($variant),+ }
+
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str(match self { $($type::$variant => $name),+ })
+            }
+        }
+
+        impl FromStr for $type {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                choose($what, text, &[$($type::$variant),+])
+            }
+        }
+    };
+}
+
+named!(Wire, "wire" { Veth = "veth" });
+named!(Topology, "topology" { P2p = "p2p" });
+named!(Rules, "kind of rules" { Port = "port" });
+named!(Test, "test" { Max = "max", Cost = "cost", Latency = "latency", Verify = "verify" });
+named!(
+    /// How the tester's ports move frames.
+    Mode, "mode" { Auto = "auto", ZeroCopy = "zerocopy", Copy = "copy" }
+);
+named!(
+    /// Where the datapath's XDP program runs.
+    XdpMode, "XDP mode" { Native = "native", Generic = "generic" }
+);
+
+impl From<Mode> for hopbench_port::CopyMode {
+    fn from(mode: Mode) -> Self {
+        match mode {
+            Mode::Auto => Self::Auto,
+            Mode::ZeroCopy => Self::ZeroCopy,
+            Mode::Copy => Self::Copy,
+        }
+    }
+}
+
+impl From<XdpMode> for hopbench_port::XdpMode {
+    fn from(mode: XdpMode) -> Self {
+        match mode {
+            XdpMode::Native => Self::Native,
+            XdpMode::Generic => Self::Generic,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::datapath::DatapathId;
+
+    #[test]
+    fn letter_case_and_spaces_are_free() {
+        assert_eq!(" Latency".parse(), Ok(Test::Latency));
+    }
+
+    #[test]
+    fn a_slip_gets_the_nearest_name() {
+        for (typed, meant) in
+            [("brige", "bridge"), ("xpd", "xdp"), ("ovs", "ovs-afxdp"), ("ovs_af_xdp", "ovs-afxdp")]
+        {
+            let error = typed.parse::<DatapathId>().unwrap_err();
+            assert!(error.contains(&format!("Did you mean `{meant}`?")), "{error}");
+        }
+        assert!(!"quux".parse::<Test>().unwrap_err().contains("Did you mean"));
+    }
+}

@@ -1,0 +1,136 @@
+//! Results as text for a terminal. This reads results and nothing else.
+
+mod notes;
+mod tables;
+mod verdict;
+
+use crate::results::{CaseResult, Results, Status};
+
+const WIDTH: usize = 100;
+
+/// The settings that say which datapath a case measures, as against under what conditions.
+const SUBJECT: [&str; 2] = ["datapath", "xdp_mode"];
+
+/// The other settings that a sweep can vary, in the order in which they are named.
+const CONDITIONS: [&str; 8] =
+    ["size", "flows", "rate", "burst", "mode", "wire", "topology", "rules"];
+
+const TESTS: [&str; 4] = ["max", "cost", "latency", "verify"];
+
+pub fn text(results: &Results) -> String {
+    let all: Vec<&CaseResult> = results.results.iter().collect();
+    let measured: Vec<&CaseResult> =
+        all.iter().copied().filter(|r| r.status == Status::Ok).collect();
+    let names = Names::among(&all);
+
+    let mut parts = Vec::new();
+    let mut sentences = Vec::new();
+    for test in TESTS {
+        let of_test: Vec<&CaseResult> =
+            measured.iter().copied().filter(|r| r.setting("test") == test).collect();
+        if !of_test.is_empty() {
+            parts.push(tables::table(test, &of_test, &names));
+            sentences.extend(verdict::sentences(test, &of_test, &names));
+        }
+    }
+    parts.extend(tables::legend(&measured));
+    if !sentences.is_empty() {
+        let lines: Vec<String> =
+            sentences.iter().map(|sentence| indented("  ", sentence)).collect();
+        parts.push(format!("Verdict\n{}", lines.join("\n")));
+    }
+    parts.extend(notes::warnings(&measured, &names));
+    parts.extend(notes::not_measured(&all, &names));
+    if !results.complete {
+        parts.push("The run did not finish: cases and repeats are missing.".into());
+    }
+    format!("\n{}\n", parts.join("\n\n"))
+}
+
+/// `head`, then `text` wrapped beside it. Control characters, as a log may have, become spaces.
+pub fn indented(head: &str, text: &str) -> String {
+    let text = text.replace(|c: char| c.is_control() && c != '\n', " ");
+    let margin = " ".repeat(head.chars().count());
+    let options = textwrap::Options::new(WIDTH)
+        .initial_indent(head)
+        .subsequent_indent(&margin)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .break_words(false);
+    textwrap::fill(&text, options).trim_end().to_owned()
+}
+
+/// "1 case", "2 cases".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// "a", "a and b", "a, b and c".
+fn listed(items: &[String]) -> String {
+    match items {
+        [most @ .., last] if !most.is_empty() => format!("{} and {last}", most.join(", ")),
+        _ => items.concat(),
+    }
+}
+
+/// Groups `items` by `key`, keeping the order in which the keys first appear.
+fn grouped<T: Copy, K: PartialEq>(items: &[T], key: impl Fn(T) -> K) -> Vec<(K, Vec<T>)> {
+    let mut groups: Vec<(K, Vec<T>)> = Vec::new();
+    for &item in items {
+        let key = key(item);
+        match groups.iter_mut().find(|group| group.0 == key) {
+            Some(group) => group.1.push(item),
+            None => groups.push((key, vec![item])),
+        }
+    }
+    groups
+}
+
+/// Names a case by only those settings that differ from case to case.
+struct Names {
+    /// Each test with a setting that is swept in it.
+    swept: Vec<(String, &'static str)>,
+}
+
+impl Names {
+    fn among(results: &[&CaseResult]) -> Names {
+        let mut swept = Vec::new();
+        for (test, results) in grouped(results, |result| result.setting("test")) {
+            for name in SUBJECT.into_iter().chain(CONDITIONS) {
+                let mut values = results.iter().filter_map(|result| result.case.get(name));
+                if values.next().is_some_and(|first| values.any(|value| value != first)) {
+                    swept.push((test.to_owned(), name));
+                }
+            }
+        }
+        Names { swept }
+    }
+
+    fn is_swept(&self, test: &str, name: &str) -> bool {
+        self.swept.iter().any(|swept| swept.0 == test && swept.1 == name)
+    }
+
+    /// "xdp", or "xdp (generic)" where the mode is swept or is not the usual one.
+    fn subject(&self, result: &CaseResult) -> String {
+        let datapath = result.setting("datapath");
+        match result.setting("xdp_mode") {
+            "" => datapath.into(),
+            "native" if !self.is_swept(result.setting("test"), "xdp_mode") => datapath.into(),
+            mode => format!("{datapath} ({mode})"),
+        }
+    }
+
+    /// "size 64, rate 1kpps", for the settings that are swept.
+    fn conditions(&self, result: &CaseResult) -> String {
+        let swept = CONDITIONS.iter().filter(|name| self.is_swept(result.setting("test"), name));
+        swept.map(|name| format!("{name} {}", result.setting(name))).collect::<Vec<_>>().join(", ")
+    }
+
+    /// "xdp cost (size 64)".
+    fn case(&self, result: &CaseResult) -> String {
+        let name = format!("{} {}", self.subject(result), result.setting("test"));
+        match self.conditions(result) {
+            conditions if conditions.is_empty() => name,
+            conditions => format!("{name} ({conditions})"),
+        }
+    }
+}

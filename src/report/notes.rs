@@ -1,0 +1,59 @@
+//! Warnings, and the cases that have no figures.
+
+use super::{Names, counted, grouped, indented, listed};
+use crate::results::{CaseResult, Status};
+
+/// The first few of `results` by name, and the number of the rest.
+fn some_of(results: &[&CaseResult], names: &Names) -> String {
+    const NAMED: usize = 3;
+    let mut items: Vec<String> =
+        results.iter().take(NAMED).map(|result| names.case(result)).collect();
+    if results.len() > NAMED {
+        items.push(counted(results.len() - NAMED, "more case"));
+    }
+    listed(&items)
+}
+
+fn section(title: &str, entries: Vec<String>) -> Option<String> {
+    let entries: Vec<String> = entries.iter().map(|entry| indented("  - ", entry)).collect();
+    (!entries.is_empty()).then(|| format!("{title}\n{}", entries.join("\n")))
+}
+
+/// One entry for each kind. results.json has every case's own message.
+pub(super) fn warnings(results: &[&CaseResult], names: &Names) -> Option<String> {
+    let mut all: Vec<_> =
+        results.iter().flat_map(|&r| r.warnings.iter().map(move |w| (r, w))).collect();
+    all.sort_by_key(|(_, warning)| warning.kind);
+    let entries = grouped(&all, |(_, warning)| warning.kind).into_iter().map(|(_, group)| {
+        let first = group[0].1;
+        let (same, alike): (Vec<_>, Vec<_>) =
+            group.iter().partition(|(_, w)| w.message == first.message);
+        let cases = |group: Vec<&(&CaseResult, _)>| {
+            some_of(&group.iter().map(|entry| entry.0).collect::<Vec<_>>(), names)
+        };
+        let likewise =
+            if alike.is_empty() { String::new() } else { format!(" (likewise {})", cases(alike)) };
+        format!("{}: {}{likewise}\nhelp: {}", cases(same), first.message, first.remedy)
+    });
+    section("Warnings", entries.collect())
+}
+
+pub(super) fn not_measured(results: &[&CaseResult], names: &Names) -> Vec<String> {
+    let sections =
+        [("Skipped", Status::Skipped), ("Failed", Status::Failed)].map(|(title, status)| {
+            let results: Vec<&CaseResult> =
+                results.iter().copied().filter(|r| r.status == status).collect();
+            let entries = grouped(&results, |result| (&result.reason, &result.remedy));
+            let entries = entries.into_iter().map(|((reason, remedy), results)| {
+                let help =
+                    remedy.as_ref().map_or(String::new(), |remedy| format!("\nhelp: {remedy}"));
+                format!(
+                    "{}: {}{help}",
+                    some_of(&results, names),
+                    reason.as_deref().unwrap_or_default()
+                )
+            });
+            section(title, entries.collect())
+        });
+    sections.into_iter().flatten().collect()
+}

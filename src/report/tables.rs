@@ -1,0 +1,145 @@
+//! A table for each test.
+
+use comfy_table::{CellAlignment, Table, presets};
+
+use super::{CONDITIONS, Names, indented};
+use crate::results::{Bound, CaseResult, Metric};
+use crate::units::{self, BYTES, GBPS, PPS, Scale, TIME};
+
+/// A column, by its heading.
+struct Column(&'static str, Cell);
+
+/// What a column shows. The text names a metric.
+enum Cell {
+    Median(&'static str, Scale),
+    Range(&'static str, Scale),
+    /// A median that needs no unit, with the factor that makes it a percentage.
+    Percent(&'static str, f64),
+    Total(&'static str),
+    LimitedBy,
+}
+
+const LOSS: Column = Column("loss", Cell::Percent("loss_ratio", 100.0));
+
+fn layout(test: &str) -> (&'static str, &'static [Column]) {
+    use Cell::*;
+    match test {
+        "max" => (
+            "Top rate",
+            &[
+                Column("delivered", Median("pps", PPS)),
+                Column("range", Range("pps", PPS)),
+                Column("on the wire", Median("gbps", GBPS)),
+                LOSS,
+                Column("limited by", LimitedBy),
+            ],
+        ),
+        "cost" => (
+            "Cost",
+            &[
+                Column("CPU a packet", Median("cpu_ns_per_packet", TIME)),
+                Column("range", Range("cpu_ns_per_packet", TIME)),
+                Column("wire's floor", Median("floor_ns_per_packet", TIME)),
+                Column("CPU", Percent("cpu_percent", 1.0)),
+                Column("memory", Median("memory_bytes", BYTES)),
+                LOSS,
+            ],
+        ),
+        "latency" => (
+            "One-way latency",
+            &[
+                Column("p50", Median("latency_p50_ns", TIME)),
+                Column("range", Range("latency_p50_ns", TIME)),
+                Column("p99", Median("latency_p99_ns", TIME)),
+                Column("p99.9", Median("latency_p999_ns", TIME)),
+                Column("p99.99", Median("latency_p9999_ns", TIME)),
+                LOSS,
+            ],
+        ),
+        _ => ("Order and content", &[Column("frames verified", Total("verified_frames"))]),
+    }
+}
+
+pub(super) fn median(metric: &Metric, scale: Scale) -> String {
+    let mark = match metric.bound {
+        Some(Bound::AtLeast) => "≥ ",
+        Some(Bound::AtMost) => "≤ ",
+        None => "",
+    };
+    format!("{mark}{}", scale.show(metric.median))
+}
+
+impl Cell {
+    fn text(&self, result: &CaseResult) -> Option<String> {
+        let metric = |name: &str| result.metrics.get(name);
+        Some(match *self {
+            Cell::Median(name, scale) => median(metric(name).filter(|m| m.high > 0.0)?, scale),
+            Cell::Range(name, scale) => {
+                metric(name).filter(|m| m.samples.len() > 1).map(|m| scale.range(m.low, m.high))?
+            }
+            Cell::Percent(name, factor) => units::percent(factor * metric(name)?.median),
+            Cell::Total(name) => metric(name)?.samples.iter().sum::<f64>().to_string(),
+            Cell::LimitedBy => result.limited_by?.to_string(),
+        })
+    }
+}
+
+/// The settings that all rows share go in the title, and the swept ones in columns.
+pub(super) fn table(test: &str, results: &[&CaseResult], names: &Names) -> String {
+    let (title, columns) = layout(test);
+    let swept: Vec<&str> =
+        CONDITIONS.into_iter().filter(|name| names.is_swept(test, name)).collect();
+    let shared = ["size", "flows", "rate", "burst", "link_speed"].into_iter().filter_map(|name| {
+        let value = results[0].case.get(name).filter(|_| !swept.contains(&name))?;
+        Some(format!("{} {value}", name.replace('_', " ")))
+    });
+
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    table.set_header(
+        ["datapath"].iter().chain(&swept).chain(columns.iter().map(|column| &column.0)),
+    );
+    for result in results {
+        let mut name = names.subject(result);
+        if result.warnings.iter().any(|warning| warning.kind.forbids_ranking()) {
+            name += " (!)";
+        }
+        let settings = swept.iter().map(|name| result.setting(name).to_owned());
+        let cells = columns.iter().map(|column| column.1.text(result).unwrap_or("-".into()));
+        table.add_row([name].into_iter().chain(settings).chain(cells));
+    }
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((2, 0));
+        column.set_cell_alignment(if index == 0 {
+            CellAlignment::Left
+        } else {
+            CellAlignment::Right
+        });
+    }
+    format!("{title} ({})\n{}", shared.collect::<Vec<_>>().join(", "), table.trim_fmt())
+}
+
+/// Explains the marks that the tables have.
+pub(super) fn legend(results: &[&CaseResult]) -> Option<String> {
+    let shown = |result: &CaseResult, bound| {
+        layout(result.setting("test")).1.iter().any(|column| {
+            matches!(column.1, Cell::Median(name, _) if result.metrics.get(name).is_some_and(|m| m.bound == Some(bound)))
+        })
+    };
+    let marks = [
+        (
+            results.iter().any(|r| shown(r, Bound::AtLeast)),
+            "≥ the datapath was not the limit, and may be faster.",
+        ),
+        (
+            results.iter().any(|r| shown(r, Bound::AtMost)),
+            "≤ includes time that may not be the datapath's.",
+        ),
+        (
+            results.iter().flat_map(|r| &r.warnings).any(|w| w.kind.forbids_ranking()),
+            "(!) spoilt: see the warnings.",
+        ),
+    ];
+    let marks: Vec<&str> = marks.iter().filter(|mark| mark.0).map(|mark| mark.1).collect();
+    (!marks.is_empty()).then(|| indented("  ", &marks.join("\n")))
+}

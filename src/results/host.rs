@@ -1,0 +1,174 @@
+//! The host, as section 3.3 of RFC 8204 asks. What a host does not tell is null.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use procfs::{CpuInfo, Current, Meminfo};
+use serde::Serialize;
+
+use crate::files::{entries, read_value};
+use crate::lab::cpus::Placement;
+
+/// Names, each with the text of a file in /proc or /sys.
+type Facts = BTreeMap<String, Option<String>>;
+
+#[derive(Debug, Serialize)]
+pub struct Host {
+    name: String,
+    os: Option<String>,
+    kernel: Facts,
+    platform: Facts,
+    bios: Facts,
+    cpu: Facts,
+    vulnerabilities: Facts,
+    /// For each CPU that the lab uses.
+    power: BTreeMap<usize, Facts>,
+    memory_bytes: Option<u64>,
+    /// The CPUs of each node.
+    numa: Facts,
+    /// How many are reserved, by size.
+    hugepages: Facts,
+    nics: BTreeMap<String, Facts>,
+    interrupts: Facts,
+    pinning: Placement,
+}
+
+fn facts(folder: impl AsRef<Path>, files: &[(&str, &str)]) -> Facts {
+    files
+        .iter()
+        .map(|(name, file)| (name.to_string(), read_value(folder.as_ref().join(file))))
+        .collect()
+}
+
+/// `file` in each entry of `folder` whose name begins with `prefix`, by the rest of that name.
+fn each(folder: &str, prefix: &str, file: &str) -> Facts {
+    let fact = |(name, path): (String, std::path::PathBuf)| {
+        let path = if file.is_empty() { path } else { path.join(file) };
+        Some((name.strip_prefix(prefix)?.to_owned(), read_value(path)))
+    };
+    entries(folder).into_iter().filter_map(fact).collect()
+}
+
+impl Host {
+    pub fn describe(pinning: &Placement) -> Host {
+        const DMI: &str = "/sys/class/dmi/id";
+        let lab_cpus = pinning.tester.all().iter().chain(pinning.datapath.all());
+        Host {
+            name: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            os: os(),
+            kernel: kernel(),
+            platform: facts(
+                DMI,
+                &[("vendor", "sys_vendor"), ("product", "product_name"), ("board", "board_name")],
+            ),
+            bios: facts(
+                DMI,
+                &[("vendor", "bios_vendor"), ("version", "bios_version"), ("date", "bios_date")],
+            ),
+            cpu: cpu(),
+            vulnerabilities: each("/sys/devices/system/cpu/vulnerabilities", "", ""),
+            power: lab_cpus.map(|cpu| (cpu.0, power(cpu.0))).collect(),
+            memory_bytes: Meminfo::current().ok().map(|memory| memory.mem_total),
+            numa: each("/sys/devices/system/node", "node", "cpulist"),
+            hugepages: each("/sys/kernel/mm/hugepages", "hugepages-", "nr_hugepages"),
+            nics: entries("/sys/class/net")
+                .into_iter()
+                .filter_map(|(name, path)| Some((name, nic(&path)?)))
+                .collect(),
+            interrupts: interrupts(),
+            pinning: pinning.clone(),
+        }
+    }
+}
+
+fn os() -> Option<String> {
+    let release = read_value("/etc/os-release")?;
+    shlex::split(release.lines().find_map(|line| line.strip_prefix("PRETTY_NAME="))?)?.pop()
+}
+
+fn kernel() -> Facts {
+    facts(
+        "/",
+        &[
+            ("release", "proc/sys/kernel/osrelease"),
+            ("version", "proc/sys/kernel/version"),
+            ("arguments", "proc/cmdline"),
+            ("bpf_jit", "proc/sys/net/core/bpf_jit_enable"),
+            ("real_time_runtime_us", "proc/sys/kernel/sched_rt_runtime_us"),
+            ("clocksource", "sys/devices/system/clocksource/clocksource0/current_clocksource"),
+            ("transparent_hugepages", "sys/kernel/mm/transparent_hugepage/enabled"),
+        ],
+    )
+}
+
+fn cpu() -> Facts {
+    let info = CpuInfo::current().ok();
+    let field = |name| info.as_ref()?.get_field(0, name).map(String::from);
+    let is_virtual = field("flags").map(|flags| flags.split(' ').any(|flag| flag == "hypervisor"));
+    let mut cpu = facts(
+        "/sys/devices/system/cpu",
+        &[
+            ("online", "online"),
+            ("isolated", "isolated"),
+            ("nohz_full", "nohz_full"),
+            ("smt", "smt/control"),
+        ],
+    );
+    cpu.extend([
+        ("architecture".into(), Some(std::env::consts::ARCH.into())),
+        ("model".into(), field("model name")),
+        ("microcode".into(), field("microcode")),
+        ("hypervisor".into(), is_virtual.map(|is| if is { "yes" } else { "no" }.into())),
+    ]);
+    cpu
+}
+
+fn power(cpu: usize) -> Facts {
+    facts(
+        format!("/sys/devices/system/cpu/cpu{cpu}"),
+        &[
+            ("frequency_driver", "cpufreq/scaling_driver"),
+            ("governor", "cpufreq/scaling_governor"),
+            ("energy_preference", "cpufreq/energy_performance_preference"),
+            ("min_khz", "cpufreq/scaling_min_freq"),
+            ("max_khz", "cpufreq/scaling_max_freq"),
+            ("boost", "../cpufreq/boost"),
+            ("no_turbo", "../intel_pstate/no_turbo"),
+            ("idle_driver", "../cpuidle/current_driver"),
+            ("idle_governor", "../cpuidle/current_governor_ro"),
+        ],
+    )
+}
+
+/// `None` for an interface that has no device behind it.
+fn nic(path: &Path) -> Option<Facts> {
+    let last_name =
+        |link| Some(path.join(link).read_link().ok()?.file_name()?.to_str()?.to_owned());
+    let mut nic = facts(
+        path,
+        &[
+            ("speed_mbps", "speed"),
+            ("vendor", "device/vendor"),
+            ("device", "device/device"),
+            ("numa_node", "device/numa_node"),
+            ("pci_speed", "device/current_link_speed"),
+            ("pci_width", "device/current_link_width"),
+        ],
+    );
+    nic.extend([
+        ("bus_address".into(), Some(last_name("device")?)),
+        ("driver".into(), last_name("device/driver")),
+    ]);
+    Some(nic)
+}
+
+/// The CPUs that may take each interrupt, and whether irqbalance may change that.
+fn interrupts() -> Facts {
+    let mut interrupts = each("/proc/irq", "", "smp_affinity_list");
+    interrupts.retain(|_, cpus| cpus.is_some());
+    let mut names =
+        entries("/proc").into_iter().filter_map(|(_, path)| read_value(path.join("comm")));
+    let irqbalance = if names.any(|name| name == "irqbalance") { "running" } else { "not running" };
+    interrupts.insert("irqbalance".into(), Some(irqbalance.into()));
+    interrupts
+}

@@ -1,0 +1,93 @@
+//! Where each frame of a trial went.
+
+use hopbench_traffic::Arrivals;
+use serde::Serialize;
+
+use super::Counters;
+
+/// How the names of the tester's own places of loss begin.
+const TESTER_PLACES: &str = "tester.";
+
+/// `offered = sent + refused`; `sent = received + corrupted + lost`;
+/// `lost = sum(drops) + unattributed`.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Ledger {
+    pub offered: u64,
+    pub refused: u64,
+    pub sent: u64,
+    pub received: u64,
+    pub lost: u64,
+    pub corrupted: u64,
+    pub duplicated: u64,
+    pub reordered: u64,
+    pub late: u64,
+    pub foreign: u64,
+    pub drops: Counters,
+    /// Negative when the counters rose by more than was lost.
+    pub unattributed: i64,
+}
+
+impl Ledger {
+    /// `None` if more arrived than was sent: then the tester's own count cannot be trusted.
+    pub fn close(
+        offered: u64,
+        refused: u64,
+        arrivals: Arrivals,
+        drops: Counters,
+    ) -> Option<Ledger> {
+        let Arrivals { received, reordered, corrupted, duplicated, late, foreign } = arrivals;
+        let sent = offered.checked_sub(refused)?;
+        let lost = sent.checked_sub(arrivals.distinct())?;
+        let unattributed = drops.values().fold(lost, |left, &n| left.wrapping_sub(n)) as i64;
+        Some(Ledger {
+            offered,
+            refused,
+            sent,
+            received,
+            lost,
+            corrupted,
+            duplicated,
+            reordered,
+            late,
+            foreign,
+            drops,
+            unattributed,
+        })
+    }
+
+    /// The frames that were offered and not received, for whatever reason.
+    pub fn missing(&self) -> u64 {
+        self.offered - self.received
+    }
+
+    pub fn loss_ratio(&self) -> f64 {
+        self.missing() as f64 / self.offered.max(1) as f64
+    }
+
+    pub fn dropped_by_tester(&self) -> u64 {
+        let own = self.drops.iter().filter(|(place, _)| place.starts_with(TESTER_PLACES));
+        own.map(|(_, frames)| frames).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn refused_and_corrupted_frames_count_against_the_loss_ratio() {
+        let arrivals = Arrivals { received: 60, corrupted: 5, duplicated: 9, ..Default::default() };
+        let drops = [("tester.wire_ring".into(), 3), ("port0.xdp_drop".into(), 10)].into();
+        let ledger = Ledger::close(100, 20, arrivals, drops).unwrap();
+        assert_eq!((ledger.sent, ledger.lost, ledger.unattributed), (80, 15, 2));
+        assert_eq!((ledger.loss_ratio(), ledger.dropped_by_tester()), (0.4, 3));
+    }
+
+    #[test]
+    fn a_drop_counted_twice_or_a_frame_from_nowhere_is_not_hidden() {
+        let arrivals = Arrivals { received: 9, ..Default::default() };
+        let twice = [("here".into(), 1), ("there".into(), 1)].into();
+        assert_eq!(Ledger::close(10, 0, arrivals, twice).unwrap().unattributed, -1);
+        assert!(Ledger::close(10, 2, arrivals, Counters::new()).is_none());
+    }
+}

@@ -1,0 +1,131 @@
+//! The stored format, results.json. docs/results.md describes it, and stored files must keep
+//! opening: add fields, and never rename or reinterpret one.
+
+mod folder;
+mod host;
+mod ledger;
+mod metric;
+mod trial;
+mod warning;
+
+use std::collections::BTreeMap;
+
+pub use folder::Folder;
+pub use host::Host;
+pub use ledger::Ledger;
+pub use metric::{Bound, Comparison, Metric};
+use serde::Serialize;
+pub use trial::{
+    CpuLoad, CpuUse, Delays, LimitedBy, Percentile, Role, TesterUse, ThreadUse, Trial,
+};
+pub use warning::{Warning, WarningKind};
+
+use crate::error::{Error, ErrorKind};
+
+pub const FORMAT: u32 = 1;
+
+/// A case's settings, each in its canonical spelling.
+pub type Settings = BTreeMap<String, String>;
+/// Named places, each with a number of frames.
+pub type Counters = BTreeMap<String, u64>;
+/// What was seen to run, as against what was asked for.
+pub type Observed = BTreeMap<String, serde_json::Value>;
+
+#[derive(Debug, Serialize)]
+pub struct Results {
+    pub format: u32,
+    pub label: String,
+    pub hopbench_version: &'static str,
+    pub command: Vec<String>,
+    pub started: String,
+    /// False while the run goes on, and so in what an interrupted run leaves.
+    pub complete: bool,
+    pub repeats: u32,
+    pub host: Host,
+    pub results: Vec<CaseResult>,
+    /// Cases of the bare wire that were not asked for, and ran only to give a cost its floor.
+    pub floors: Vec<CaseResult>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    #[default]
+    Ok,
+    Skipped,
+    Failed,
+}
+
+/// One figure of one repeat.
+#[derive(Clone, Debug)]
+pub struct Figure {
+    pub name: String,
+    pub value: f64,
+    pub bound: Option<Bound>,
+}
+
+/// What one repeat of a case gave.
+#[derive(Clone, Debug, Default)]
+pub struct Sample {
+    pub figures: Vec<Figure>,
+    pub limited_by: LimitedBy,
+    pub warnings: Vec<Warning>,
+    pub observed: Observed,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct CaseResult {
+    pub case: Settings,
+    pub status: Status,
+    pub reason: Option<String>,
+    pub remedy: Option<String>,
+    pub limited_by: Option<LimitedBy>,
+    pub limited_by_repeat: Vec<LimitedBy>,
+    pub warnings: Vec<Warning>,
+    pub observed: Observed,
+    pub metrics: BTreeMap<String, Metric>,
+    pub trials: Vec<Trial>,
+    /// Where its commands, logs and raw counters are, from the folder of results.json.
+    pub files: String,
+}
+
+impl CaseResult {
+    pub fn add(&mut self, sample: Sample) {
+        for Figure { name, value, bound } in sample.figures {
+            self.metrics.entry(name).or_default().add(value, bound);
+        }
+        self.limited_by_repeat.push(sample.limited_by);
+        self.limited_by = Some(LimitedBy::of_repeats(&self.limited_by_repeat));
+        for warning in sample.warnings {
+            if !self.has_warning(warning.kind) {
+                self.warnings.push(warning);
+            }
+        }
+        self.observed.extend(sample.observed);
+    }
+
+    /// Ends the case. Its trials stay as evidence, but it has no figures.
+    pub fn stop(&mut self, error: Error) {
+        self.status = match error.kind {
+            ErrorKind::Unsupported => Status::Skipped,
+            _ => Status::Failed,
+        };
+        (self.reason, self.remedy) = (Some(error.message), error.help);
+        self.metrics.clear();
+        self.limited_by = None;
+    }
+
+    /// Whether a repeat has been measured, or the case has ended.
+    pub fn has_begun(&self) -> bool {
+        self.status != Status::Ok || !self.limited_by_repeat.is_empty()
+    }
+
+    pub fn has_warning(&self, kind: WarningKind) -> bool {
+        self.warnings.iter().any(|warning| warning.kind == kind)
+    }
+
+    /// The setting's text, or nothing where it does not apply.
+    pub fn setting(&self, name: &str) -> &str {
+        self.case.get(name).map_or("", String::as_str)
+    }
+}

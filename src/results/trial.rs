@@ -1,0 +1,138 @@
+//! The record of one timed run of traffic.
+
+use std::fmt;
+
+use serde::Serialize;
+use serde_with::SerializeDisplay;
+
+use super::Ledger;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, SerializeDisplay)]
+pub enum LimitedBy {
+    LineRate,
+    None,
+    Tester,
+    Datapath,
+    #[default]
+    Unknown,
+}
+
+impl LimitedBy {
+    /// What most repeats found. Short of a majority, doubt falls on the tester.
+    pub fn of_repeats(repeats: &[LimitedBy]) -> LimitedBy {
+        let count = |limit: &LimitedBy| repeats.iter().filter(|other| *other == limit).count();
+        let majority = repeats.iter().find(|limit| 2 * count(limit) > repeats.len());
+        let tester = repeats.iter().find(|limit| **limit == LimitedBy::Tester);
+        majority.or(tester).copied().unwrap_or_default()
+    }
+}
+
+impl fmt::Display for LimitedBy {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            LimitedBy::LineRate => "line-rate",
+            LimitedBy::None => "none",
+            LimitedBy::Tester => "tester",
+            LimitedBy::Datapath => "datapath",
+            LimitedBy::Unknown => "unknown",
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// Its repeat's figures come from it.
+    Result,
+    /// A step towards that one.
+    #[default]
+    Search,
+    /// The tester fell short, and it was run again.
+    Spoilt,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Trial {
+    /// From 1.
+    pub repeat: u32,
+    pub role: Role,
+    pub limited_by: LimitedBy,
+    pub asked_pps: Option<u64>,
+    pub offered_pps: f64,
+    pub pps: f64,
+    pub duration_ns: u64,
+    pub ledger: Ledger,
+    pub tester: TesterUse,
+    pub cpu: CpuUse,
+    pub loads: Vec<CpuLoad>,
+    pub memory_bytes: u64,
+    pub latency: Option<Delays>,
+}
+
+/// How the tester spent a trial.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct TesterUse {
+    pub idle_ns: u64,
+    pub ring_wait_ns: u64,
+    pub worst_lateness_ns: u64,
+    pub longest_pause_ns: u64,
+    /// The share of the trial's time in which frames went missing.
+    pub lossy_percent: f64,
+}
+
+/// The CPU time of the datapath's side.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct CpuUse {
+    pub busy_ns: u64,
+    /// The cores that it occupied, with a poller's spinning.
+    pub percent: f64,
+    /// Whether the poller's own counters gave its busy time. `None` without a poller.
+    pub poller_counted: Option<bool>,
+    pub threads: Vec<ThreadUse>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ThreadUse {
+    pub name: String,
+    pub cpu: usize,
+    pub polls: bool,
+    pub run_ns: u64,
+    pub busy_ns: u64,
+}
+
+/// What else ran on one of the lab's CPUs.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct CpuLoad {
+    pub cpu: usize,
+    pub window_ns: u64,
+    /// Other threads, and interrupts while none of the lab's ran.
+    pub foreign_ns: u64,
+    /// Taken by a hypervisor.
+    pub stolen_ns: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Delays {
+    pub samples: u64,
+    pub percentiles: Vec<Percentile>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Percentile {
+    pub name: &'static str,
+    pub ns: u64,
+    /// The least that it can be, were the tester never late to look.
+    pub at_least_ns: u64,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::LimitedBy::{self, Datapath, None, Tester, Unknown};
+
+    #[test]
+    fn only_a_majority_blames_the_datapath() {
+        assert_eq!(LimitedBy::of_repeats(&[Datapath, Tester, Datapath]), Datapath);
+        assert_eq!(LimitedBy::of_repeats(&[Datapath, Tester]), Tester);
+        assert_eq!(LimitedBy::of_repeats(&[Datapath, None]), Unknown);
+    }
+}

@@ -1,0 +1,59 @@
+//! Conditions that spoil a figure.
+
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WarningKind {
+    SharedCore,
+    OtherRun,
+    ForeignLoad,
+    StolenTime,
+    RateNotOffered,
+    Overload,
+    OpenLedger,
+    DamagedFrames,
+    PollerNotCounted,
+    PollerPreempted,
+    FewSamples,
+    ShortTrial,
+}
+
+impl WarningKind {
+    pub fn remedy(self) -> &'static str {
+        match self {
+            Self::SharedCore => "give each side a core of its own: --tester-cpus, --datapath-cpus",
+            Self::OtherRun => "run one at a time",
+            Self::ForeignLoad => {
+                "stop the other work, or move the lab: --tester-cpus, --datapath-cpus"
+            }
+            Self::StolenTime => "use a machine with dedicated cores",
+            Self::RateNotOffered => {
+                "ask for a lower --rate or a larger --burst, or quieten the host"
+            }
+            Self::Overload => "ask for a lower --rate; --test max finds the top one",
+            Self::OpenLedger => "look at the case's raw counters and logs",
+            Self::DamagedFrames => "run --test verify",
+            Self::PollerNotCounted => "compare its cpu_percent, not its cost",
+            Self::PollerPreempted => "give the datapath two CPUs, as in --datapath-cpus 2+3",
+            Self::FewSamples => "give a longer --duration or a larger --count",
+            Self::ShortTrial => "give a longer --duration for figures that you will publish",
+        }
+    }
+
+    /// Whether the figures then say too little about the datapath to rank it by.
+    pub fn forbids_ranking(self) -> bool {
+        matches!(self, Self::SharedCore | Self::RateNotOffered | Self::Overload)
+    }
+
+    pub fn with(self, message: impl Into<String>) -> Warning {
+        Warning { kind: self, message: message.into(), remedy: self.remedy() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Warning {
+    pub kind: WarningKind,
+    pub message: String,
+    pub remedy: &'static str,
+}

@@ -1,0 +1,182 @@
+//! Takes cases through labs and trials to results.
+
+mod records;
+
+use std::path::Path;
+use std::time::Duration;
+
+pub use records::{Agenda, Records};
+
+use crate::error::{ErrorKind, Result};
+use crate::lab::cpus::Placement;
+use crate::lab::{Blueprint, Lab, presence};
+use crate::method;
+use crate::plan::{self, Case};
+use crate::results::{Folder, Sample, Warning, WarningKind};
+use crate::tester::Tester;
+
+/// About how long a lab takes to build and remove.
+const LAB_TIME: Duration = Duration::from_millis(400);
+
+/// Told how far a run has come.
+pub trait Progress {
+    /// A repeat of a case begins, which should take `expected`. That much has been done before it.
+    fn begin(&mut self, case: &Case, repeat: u32, done: Duration, expected: Duration);
+}
+
+/// The time that one repeat of the cases of a lab should take.
+fn lab_time(cases: &[Case], lab: &[usize]) -> Duration {
+    LAB_TIME + lab.iter().map(|&index| method::expected_time(&cases[index])).sum::<Duration>()
+}
+
+pub fn expected_time(cases: &[Case], repeats: u32) -> Duration {
+    plan::labs(cases).iter().map(|lab| lab_time(cases, lab)).sum::<Duration>() * repeats
+}
+
+pub struct Runner<'a> {
+    cases: &'a [Case],
+    placement: &'a Placement,
+    pub records: Records,
+    pub folder: Folder,
+    /// The expected time of what has been done.
+    done: Duration,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(
+        agenda: &'a Agenda,
+        placement: &'a Placement,
+        records: Records,
+        out: Option<&Path>,
+    ) -> Result<Self> {
+        let folder = Folder::create(out, records.results())?;
+        Ok(Runner { cases: &agenda.cases, placement, records, folder, done: Duration::ZERO })
+    }
+
+    /// Runs every case. With `hold`, returns the last lab, if it still works.
+    ///
+    /// Each repeat goes through all the labs before the next begins, so that a drift in the host's
+    /// speed falls on every case alike.
+    pub fn run(&mut self, progress: &mut dyn Progress, hold: bool) -> Result<Option<Lab>> {
+        let mut last_lab = None;
+        for repeat in 1..=self.records.results().repeats {
+            for lab in plan::labs(self.cases) {
+                let done_after = self.done + lab_time(self.cases, &lab);
+                // A case that has failed is not tried again: each try could cost a time-out.
+                let mut waiting = lab;
+                waiting.retain(|&index| self.records.is_live(index));
+                while !waiting.is_empty() {
+                    drop(last_lab.take());
+                    last_lab = self.visit(&mut waiting, repeat, progress)?;
+                }
+                self.done = done_after;
+            }
+        }
+        self.records.complete();
+        self.folder.save(self.records.results())?;
+        Ok(last_lab.filter(|_| hold))
+    }
+
+    /// Builds a lab and takes the `waiting` cases through it, until one fails: the next must not
+    /// inherit what broke.
+    fn visit(
+        &mut self,
+        waiting: &mut Vec<usize>,
+        repeat: u32,
+        progress: &mut dyn Progress,
+    ) -> Result<Option<Lab>> {
+        let setup = self.cases[waiting[0]].setup;
+        progress.begin(&self.cases[waiting[0]], repeat, self.done, LAB_TIME);
+        self.done += LAB_TIME;
+        let mut lab = Lab::new(Blueprint::new(&setup, self.placement))?;
+
+        let mut tester = match lab.build().and_then(|()| Tester::connect(&mut lab, &setup)) {
+            Ok(tester) => tester,
+            Err(error) => {
+                let error = lab.explain(error);
+                for index in waiting.drain(..) {
+                    self.finish(index, repeat, Err(error.clone()), &mut lab)?;
+                }
+                return Ok(None);
+            }
+        };
+        while !waiting.is_empty() {
+            let index = waiting.remove(0);
+            let expected = method::expected_time(&self.cases[index]);
+            progress.begin(&self.cases[index], repeat, self.done, expected);
+            self.done += expected;
+
+            let outcome = self.measure(index, repeat, &mut tester)?;
+            let failed = outcome.is_err();
+            self.finish(index, repeat, outcome, tester.lab)?;
+            if failed {
+                return Ok(None);
+            }
+        }
+        drop(tester);
+        Ok(Some(lab))
+    }
+
+    /// The outer error ends the run, and the inner one only the case.
+    fn measure(
+        &mut self,
+        index: usize,
+        repeat: u32,
+        tester: &mut Tester,
+    ) -> Result<Result<Sample>> {
+        let mut trials = Vec::new();
+        let others_before = presence::other_runs();
+        let outcome =
+            method::measure(&self.cases[index], tester, &mut trials).and_then(|mut sample| {
+                sample.observed.extend(tester.observe()?);
+                sample.warnings.splice(..0, self.surroundings(others_before));
+                Ok(sample)
+            });
+        crate::interrupt::check()?;
+
+        let raw = serde_json::to_string_pretty(&std::mem::take(&mut tester.raw))
+            .expect("counters are plain data");
+        self.folder.add_file(&self.records.file(index, repeat, "counters.json"), &raw)?;
+        self.records.add_trials(index, repeat, trials);
+        Ok(outcome.map_err(|error| tester.lab.explain(error)))
+    }
+
+    /// Warnings that no single trial shows.
+    fn surroundings(&self, others_before: Vec<presence::OtherRun>) -> Vec<Warning> {
+        let shared = self.placement.shared_core().map(|(tester, datapath)| {
+            WarningKind::SharedCore.with(format!(
+                "the tester (CPU {tester}) and the datapath (CPU {datapath}) share a core"
+            ))
+        });
+        let other = others_before.into_iter().chain(presence::other_runs()).next();
+        let other = other.map(|run| {
+            WarningKind::OtherRun
+                .with(format!("another hopbench run (process {}) was loading this host", run.pid))
+        });
+        shared.into_iter().chain(other).collect()
+    }
+
+    /// Stores what one repeat of a case came to, with the lab's commands and logs.
+    fn finish(
+        &mut self,
+        index: usize,
+        repeat: u32,
+        outcome: Result<Sample>,
+        lab: &mut Lab,
+    ) -> Result<()> {
+        if let Some(error) =
+            outcome.as_ref().err().filter(|error| error.kind == ErrorKind::Interrupted)
+        {
+            return Err(error.clone());
+        }
+        self.records.add(index, outcome);
+        self.folder.save(self.records.results())?;
+
+        self.folder.add_file(&self.records.file(index, repeat, "commands.txt"), &lab.transcript)?;
+        for (daemon, log) in lab.side.logs().unwrap_or_default() {
+            self.folder
+                .add_file(&self.records.file(index, repeat, &format!("{daemon}.log")), &log)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,137 @@
+//! Sends one stream between readings of the meters, and closes its ledger.
+
+use std::time::{Duration, Instant};
+
+use hopbench_traffic::{Latency, Stream};
+use serde::Serialize;
+
+use super::Tester;
+use super::worker::{Listener, Worker};
+use crate::error::{Context, Error, Result};
+use crate::interrupt;
+use crate::lab::Lab;
+use crate::meter::{CpuTimes, DatapathCounters, Window};
+use crate::method::TrialSpec;
+use crate::results::{Delays, Ledger, Percentile, Trial};
+
+/// Frames that are missing after this much quiet are looked for in the drop counters.
+const QUIET: Duration = Duration::from_millis(20);
+/// How long frames that no counter explains may take to arrive (RFC 2544, section 23).
+const SETTLE: Duration = Duration::from_secs(2);
+
+const PERCENTILES: [(&str, f64); 7] = [
+    ("min", 0.0),
+    ("p50", 0.5),
+    ("p90", 0.9),
+    ("p99", 0.99),
+    ("p999", 0.999),
+    ("p9999", 0.9999),
+    ("max", 1.0),
+];
+
+/// The readings from which a trial's figures were computed.
+#[derive(Serialize)]
+pub struct RawCounters {
+    before: DatapathCounters,
+    after: DatapathCounters,
+    datapath_cpu: Window,
+    tester_cpu: Window,
+    /// Each delay in nanoseconds, with its number of frames.
+    latency_histogram: Option<Vec<(u64, u64)>>,
+}
+
+impl RawCounters {
+    pub(super) fn passed(&self) -> Option<[u64; 2]> {
+        let (before, after) = self.before.passed.zip(self.after.passed)?;
+        Some([after[0] - before[0], after[1] - before[1]])
+    }
+}
+
+fn tester_cpu_times(lab: &Lab) -> Result<CpuTimes> {
+    let worker = rustix::thread::gettid().as_raw_pid();
+    CpuTimes::read(&[worker].into_iter().chain(lab.far.napi_thread).collect::<Vec<_>>())
+}
+
+fn delays(latency: &Latency) -> Delays {
+    let percentile = |(name, quantile)| Percentile {
+        name,
+        ns: latency.quantile(quantile),
+        at_least_ns: latency.quantile_at_least(quantile),
+    };
+    Delays { samples: latency.samples(), percentiles: PERCENTILES.map(percentile).into() }
+}
+
+impl Tester<'_> {
+    /// Sends frames that are in no ledger, and returns how many arrived.
+    pub(super) fn rehearse(&mut self, spec: &TrialSpec) -> Result<u64> {
+        let (mut stream, analyser) = self.next_stream(spec);
+        let mut worker =
+            Worker::new(&mut self.sender, Some(Listener { port: &mut self.receiver, analyser }));
+        let sending = worker.send(&mut stream, spec.schedule, spec.gentle).cannot("send")?;
+        worker.drain(sending.sent(), 5 * QUIET).cannot("receive")?;
+        interrupt::check()?;
+        Ok(worker.arrivals().distinct())
+    }
+
+    pub(super) fn measure(&mut self, spec: &TrialSpec) -> Result<(Trial, RawCounters)> {
+        let (mut stream, analyser) = self.next_stream(spec);
+        let lab = &mut *self.lab;
+
+        // The CPU readings are innermost, as reading a daemon's counters makes work for it.
+        let before = lab.counters()?;
+        let cpu_before = (lab.side.cpu_times()?, tester_cpu_times(lab)?);
+        let mut worker =
+            Worker::new(&mut self.sender, Some(Listener { port: &mut self.receiver, analyser }));
+        let sending = worker.send(&mut stream, spec.schedule, spec.gentle).cannot("send")?;
+        worker.drain(sending.sent(), QUIET).cannot("receive")?;
+        interrupt::check()?;
+        let tester_cpu = Window { before: cpu_before.1, after: tester_cpu_times(lab)? };
+        let datapath_cpu = Window { before: cpu_before.0, after: lab.side.cpu_times()? };
+
+        // Frames that leave a queue after the sending has stopped count, and so does their time.
+        let pps = worker.arrivals().received as f64 * 1e9
+            / sending.duration_ns.max(worker.last_arrival) as f64;
+
+        let settle_until = Instant::now() + SETTLE;
+        let (ledger, after) = loop {
+            let after = lab.counters()?;
+            worker.drain(0, QUIET).cannot("receive")?;
+            let ledger = Ledger::close(
+                sending.offered,
+                sending.refused,
+                worker.arrivals(),
+                after.drops_since(&before),
+            )
+            .ok_or_else(|| Error::failed("more frames arrived than were sent"))?;
+            if ledger.unattributed <= 0 || Instant::now() > settle_until {
+                break (ledger, after);
+            }
+            // After an EBUSY, OVS leaves frames in its transmit ring until it has more to send.
+            worker.nudge(&mut Stream::new(spec.traffic, 0)).cannot("send")?;
+            worker.drain(sending.sent(), QUIET).cannot("receive")?;
+        };
+
+        let poller = after.poller.zip(before.poller);
+        let poller_busy_ns = poller.and_then(|(after, before)| after.busy_ns_since(&before));
+        let latency = worker.listener.as_ref().and_then(|listener| listener.analyser.latency());
+        let trial = Trial {
+            asked_pps: spec.schedule.pace.map(|pace| pace.pps),
+            offered_pps: sending.offered as f64 * 1e9 / sending.duration_ns as f64,
+            pps,
+            duration_ns: sending.duration_ns,
+            ledger,
+            tester: sending.tester,
+            cpu: datapath_cpu.cpu_use(
+                sending.duration_ns,
+                lab.blueprint.datapath.poller_prefix(),
+                poller_busy_ns,
+            ),
+            loads: [tester_cpu.loads(&datapath_cpu), datapath_cpu.loads(&tester_cpu)].concat(),
+            memory_bytes: after.memory_bytes,
+            latency: latency.map(delays),
+            ..Trial::default()
+        };
+        let latency_histogram = latency.map(Latency::histogram);
+        Ok((trial, RawCounters { before, after, datapath_cpu, tester_cpu, latency_histogram }))
+    }
+}

@@ -1,0 +1,216 @@
+//! The loop that sends and receives one stream. It makes no allocation, takes no lock and makes no
+//! dynamic call.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use hopbench_port::{Receive, Transmit};
+use hopbench_traffic::{Analyser, Arrivals, Pacer, PollWindow, Schedule, Stream};
+
+use super::timesheet::{Timesheet, Turn};
+use crate::interrupt;
+use crate::results::TesterUse;
+
+/// Sending stops when frames have been due for this long, and none has got through.
+const SILENCE: u64 = 3_000_000_000;
+
+/// The most frames in flight when sending gently: half of a veth's ring.
+const IN_FLIGHT: u64 = 128;
+/// Frames in flight for this long are given up, so that loss cannot block a gentle sender.
+const GIVE_UP: u64 = 200_000_000;
+
+/// The tester's side of the ledger, and how it spent its time.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sending {
+    pub offered: u64,
+    pub refused: u64,
+    /// The time taken, and for a paced schedule no less than those frames are due to take.
+    pub duration_ns: u64,
+    pub tester: TesterUse,
+    /// It stopped early, because nothing got through.
+    pub silent: bool,
+}
+
+impl Sending {
+    pub fn sent(&self) -> u64 {
+        self.offered - self.refused
+    }
+}
+
+/// The receiving half of a worker.
+pub struct Listener<'p, R> {
+    pub port: &'p mut R,
+    pub analyser: Analyser,
+}
+
+/// For the type of a worker that only sends.
+pub enum Deaf {}
+
+impl Receive for Deaf {
+    fn poll(&mut self) -> io::Result<u32> {
+        match *self {}
+    }
+
+    fn receive(&mut self, _: impl FnMut(&[u8])) {}
+}
+
+pub struct Worker<'p, T, R> {
+    port: &'p mut T,
+    pub listener: Option<Listener<'p, R>>,
+    start: Instant,
+    /// The clock is read once a turn, straight after the look at the receive ring.
+    now: u64,
+    /// A time before the last look.
+    before_last_look: u64,
+    pub last_arrival: u64,
+}
+
+impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
+    /// The worker's clock starts here, so `port` must already hold its template.
+    pub fn new(port: &'p mut T, listener: Option<Listener<'p, R>>) -> Self {
+        Worker {
+            port,
+            listener,
+            start: Instant::now(),
+            now: 0,
+            before_last_look: 0,
+            last_arrival: 0,
+        }
+    }
+
+    /// Sends `stream` on `schedule`, while receiving. A `gentle` sender holds frames back rather
+    /// than fill any ring. Ctrl-C ends it early.
+    pub fn send(
+        &mut self,
+        stream: &mut Stream,
+        schedule: Schedule,
+        gentle: bool,
+    ) -> io::Result<Sending> {
+        let mut pacer = Pacer::new(schedule);
+        let mut sheet = Timesheet::default();
+        let mut sending = Sending::default();
+        let (mut queued, mut given_up) = (0, 0);
+        let mut unanswered_since = None;
+
+        while let Some(due) = pacer.frames_due(self.now).filter(|_| !interrupt::raised()) {
+            let now = self.now;
+            let waited = if due > 0 { now - *unanswered_since.get_or_insert(now) } else { 0 };
+            if waited > SILENCE {
+                sending.silent = true;
+                break;
+            }
+            if gentle && now > self.last_arrival.max(sheet.last_sent()) + GIVE_UP {
+                given_up = queued;
+            }
+            let in_flight = queued - self.next_expected().max(given_up).min(queued);
+            let due = if gentle && in_flight > 0 && in_flight + u64::from(due) > IN_FLIGHT {
+                0
+            } else {
+                due
+            };
+
+            let taken = self.port.send(due, |frame| stream.write_next(frame, now))?;
+            // A paced frame that meets a full ring is refused, so back-pressure cannot hide
+            // overload. An unpaced one waits.
+            let offered = if schedule.pace.is_some() { due } else { taken };
+            if offered > 0 {
+                pacer.offered(offered, now);
+            }
+            queued += u64::from(taken);
+            sending.offered += u64::from(offered);
+            sending.refused += u64::from(offered - taken) + self.port.take_refused();
+
+            let arrived = self.look()?;
+            if arrived > 0 || (self.listener.is_none() && taken > 0) {
+                unanswered_since = None;
+            }
+            let turn = match due {
+                0 => Turn::Idle,
+                _ if offered < due => Turn::RingFull,
+                _ => Turn::Sent,
+            };
+            sheet.record(turn, now..self.now, sending.refused + self.gaps());
+        }
+
+        self.flush()?;
+        sending.refused += self.port.take_refused();
+        let due_to_take =
+            schedule.pace.map_or(0.0, |pace| sending.offered as f64 * 1e9 / pace.pps as f64);
+        sending.duration_ns = self.now.max(due_to_take as u64).max(1);
+        sending.tester = sheet.close(pacer.worst_lateness());
+        Ok(sending)
+    }
+
+    /// Sends a few frames of another stream, to push on those that a datapath is holding back.
+    pub fn nudge(&mut self, stream: &mut Stream) -> io::Result<()> {
+        self.port.send(4, |frame| stream.write_next(frame, 0))?;
+        self.flush()?;
+        self.port.take_refused();
+        Ok(())
+    }
+
+    /// Receives until `expected` frames are in, or until none has come for `patience`.
+    pub fn drain(&mut self, expected: u64, patience: Duration) -> io::Result<()> {
+        /// A last frame's duplicate would come after it.
+        const LINGER: u64 = 2_000_000;
+        /// Bounds the wait when something else keeps sending.
+        const LONGEST: u64 = 2_000_000_000;
+        self.look()?;
+        let began = self.now;
+        loop {
+            let all_in = self.arrivals().distinct() >= expected;
+            let quiet = self.now - self.last_arrival.max(began);
+            if quiet > if all_in { LINGER } else { patience.as_nanos() as u64 }
+                || self.now - began > LONGEST
+            {
+                return Ok(());
+            }
+            self.look()?;
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let began = self.now;
+        while self.port.flush()? > 0 {
+            self.look()?;
+            if self.now - began > SILENCE {
+                return Err(io::Error::other("the device takes no frames from its transmit ring"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes in what has arrived, and moves the clock on.
+    #[inline]
+    fn look(&mut self) -> io::Result<u32> {
+        let found = self.listener.as_mut().map_or(Ok(0), |listener| listener.port.poll())?;
+        // Read before the poll, the clock could be older than a frame that the poll finds.
+        let window =
+            PollWindow { after: self.before_last_look, by: self.start.elapsed().as_nanos() as u64 };
+        (self.before_last_look, self.now) = (self.now, window.by);
+        if let Some(Listener { port, analyser }) = self.listener.as_mut().filter(|_| found > 0) {
+            port.receive(|frame| analyser.observe(frame, window));
+            self.last_arrival = self.now;
+        }
+        Ok(found)
+    }
+
+    #[inline]
+    pub fn arrivals(&self) -> Arrivals {
+        self.listener.as_ref().map(|listener| listener.analyser.arrivals()).unwrap_or_default()
+    }
+
+    #[inline]
+    fn next_expected(&self) -> u64 {
+        self.listener.as_ref().map_or(0, |listener| listener.analyser.next_expected())
+    }
+
+    /// The frames that later ones have overtaken, or that arrived damaged.
+    #[inline]
+    fn gaps(&self) -> u64 {
+        self.next_expected() - self.arrivals().received
+    }
+}
+
+#[cfg(test)]
+mod tests;

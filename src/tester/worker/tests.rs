@@ -1,0 +1,103 @@
+//! The worker against a wire in memory. Each test is bounded by a count, and asserts only counts.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+
+use hopbench_traffic::Pace;
+
+use super::*;
+use crate::plan::Setup;
+
+/// A ring of `capacity` frames, of which one leaves at each poll.
+struct Wire {
+    capacity: usize,
+    /// Whether a full ring drops frames, as a veth does, or holds the sender back.
+    drops: bool,
+    template: Vec<u8>,
+    ring: VecDeque<Vec<u8>>,
+    refused: u64,
+}
+
+struct End<'w>(&'w RefCell<Wire>);
+
+impl Transmit for End<'_> {
+    fn prime(&mut self, template: &[u8]) {
+        self.0.borrow_mut().template = template.into();
+    }
+
+    fn send(&mut self, frames: u32, mut patch: impl FnMut(&mut [u8])) -> io::Result<u32> {
+        let wire = &mut *self.0.borrow_mut();
+        let room = (wire.capacity - wire.ring.len()) as u32;
+        let taken = if wire.drops { frames } else { frames.min(room) };
+        for index in 0..taken {
+            let mut frame = wire.template.clone();
+            patch(&mut frame);
+            if index < room { wire.ring.push_back(frame) } else { wire.refused += 1 }
+        }
+        Ok(taken)
+    }
+
+    fn flush(&mut self) -> io::Result<u32> {
+        Ok(0)
+    }
+
+    fn take_refused(&mut self) -> u64 {
+        std::mem::take(&mut self.0.borrow_mut().refused)
+    }
+}
+
+impl Receive for End<'_> {
+    fn poll(&mut self) -> io::Result<u32> {
+        Ok(self.0.borrow().ring.len().min(1) as u32)
+    }
+
+    fn receive(&mut self, mut observe: impl FnMut(&[u8])) {
+        observe(&self.0.borrow_mut().ring.pop_front().unwrap());
+    }
+}
+
+/// Offers 5000 frames, and gives what the worker says of them and how many arrived.
+fn offer(drops: bool, pace: Option<Pace>, gentle: bool) -> (Sending, u64) {
+    let wire =
+        Wire { capacity: 256, drops, template: Vec::new(), ring: VecDeque::new(), refused: 0 };
+    let wire = RefCell::new(wire);
+    let (mut near, mut far) = (End(&wire), End(&wire));
+    let traffic = Setup::default().traffic();
+    let mut stream = Stream::new(traffic, 1);
+    near.prime(stream.template());
+
+    let listener = Listener { port: &mut far, analyser: Analyser::new(traffic, 1, false) };
+    let mut worker = Worker::new(&mut near, Some(listener));
+    let schedule = Schedule { pace, duration: None, count: Some(5000) };
+    let sending = worker.send(&mut stream, schedule, gentle).unwrap();
+    worker.drain(sending.sent(), Duration::from_secs(1)).unwrap();
+    assert_eq!(sending.offered, 5000);
+    (sending, worker.arrivals().received)
+}
+
+#[test]
+fn frames_that_the_device_drops_are_refused() {
+    let (sending, received) = offer(true, None, false);
+    assert!(sending.refused > 4000);
+    assert_eq!(received, sending.sent());
+}
+
+#[test]
+fn unpaced_frames_wait_for_a_full_ring() {
+    let (sending, received) = offer(false, None, false);
+    assert_eq!((sending.refused, received), (0, 5000));
+    assert!(sending.tester.ring_wait_ns > 0);
+}
+
+#[test]
+fn back_pressure_cannot_hide_overload_from_a_paced_trial() {
+    let (sending, received) = offer(false, Some(Pace::smooth(1_000_000_000)), false);
+    assert!(sending.refused > 4000);
+    assert_eq!(received, sending.sent());
+}
+
+#[test]
+fn a_gentle_sender_fills_no_ring() {
+    let (sending, received) = offer(true, None, true);
+    assert_eq!((sending.refused, received), (0, 5000));
+}
