@@ -1,4 +1,4 @@
-// Hands every frame to the tester's AF_XDP socket for its queue.
+// Hands every frame to the tester's AF_XDP socket for its queue, and drops it if there is none.
 
 #include <linux/bpf.h>
 #include <bpf/bpf_helpers.h>
@@ -13,5 +13,5 @@ struct {
 SEC("xdp")
 int hopbench_steer(struct xdp_md *frame)
 {
-	return bpf_redirect_map(&sockets, frame->rx_queue_index, XDP_PASS);
+	return bpf_redirect_map(&sockets, frame->rx_queue_index, XDP_DROP);
 }

@@ -15,7 +15,7 @@ use crate::lab::cpus::Placement;
 use crate::lab::namespace::require_root;
 use crate::lab::presence::Presence;
 use crate::lab::veth::FarEnd;
-use crate::plan::{self, Case, Mode, Plan, Rules, Test, Topology, Wire, XdpMode};
+use crate::plan::{self, Case, Mode, Plan, Rules, Switch, Test, Topology, Wire, XdpMode};
 use crate::report;
 use crate::results::{Folder, Results, Status};
 use crate::runner::{self, Agenda, Records, Runner};
@@ -60,6 +60,10 @@ pub struct Run {
     /// The datapath's XDP mode: native, generic [default: native]
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
     xdp_mode: Vec<XdpMode>,
+
+    /// Whether the bridge passes frames through netfilter: on, off [default: as on this host]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
+    bridge_netfilter: Vec<Switch>,
 
     /// What joins tester and datapath: veth
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
@@ -160,6 +164,7 @@ impl Run {
             rules: self.rules.clone(),
             modes: self.mode.clone(),
             xdp_modes: self.xdp_mode.clone(),
+            bridge_netfilter: self.bridge_netfilter.clone(),
             sizes: self.size.clone(),
             flows: self.flows.clone(),
             tests: self.test.clone(),
@@ -176,6 +181,7 @@ impl Run {
         let any = |status| results.results.iter().any(|result| result.status == status);
         let named = !self.datapath.is_empty()
             || !self.xdp_mode.is_empty()
+            || !self.bridge_netfilter.is_empty()
             || self.mode.contains(&Mode::ZeroCopy);
         if any(Status::Failed) {
             ErrorKind::Failed.into()

@@ -3,18 +3,25 @@
 use hopbench_traffic::{FAR_END, NEAR_END};
 
 use super::Datapath;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::files::read_value;
 use crate::lab::Blueprint;
 use crate::lab::process::{IP, Program};
 use crate::lab::room::Room;
 use crate::lab::step::Step;
-use crate::results::Observed;
+use crate::plan::Switch;
+use crate::results::{Observed, Warning, WarningKind};
 
 const BRIDGE: Program = Program { name: "bridge", package: "iproute2" };
 
-/// Present where br_netfilter is loaded, as Docker does, and then on by default.
+/// Present where br_netfilter is loaded. A new namespace has it on, whatever the host has.
 const CALL_IPTABLES: &str = "bridge/bridge-nf-call-iptables";
+
+/// Whether bridges in the calling thread's namespace pass frames through netfilter.
+fn netfilter() -> Switch {
+    let calls = read_value(format!("/proc/sys/net/{CALL_IPTABLES}"));
+    if calls.is_some_and(|calls| calls != "0") { Switch::On } else { Switch::Off }
+}
 
 pub struct Bridge;
 
@@ -26,9 +33,10 @@ impl Datapath for Bridge {
     fn steps(&self, lab: &Blueprint) -> Vec<Step> {
         // A bridge that snoops multicast sends IGMP reports of its own.
         let add = Step::from(IP.with("link add br0 type bridge mcast_snooping 0"));
+        let netfilter = lab.bridge_netfilter.unwrap_or_else(netfilter);
         let mut steps = vec![
             add.needs("load the bridge module: sudo modprobe bridge"),
-            Step::Sysctl { name: CALL_IPTABLES.into(), value: 0 },
+            Step::Sysctl { name: CALL_IPTABLES.into(), value: u64::from(netfilter == Switch::On) },
         ];
         // `port` rules: nothing is learnt, and each end is known, so nothing is flooded either.
         for (port, end) in lab.ports().iter().zip([NEAR_END, FAR_END]) {
@@ -42,12 +50,20 @@ impl Datapath for Bridge {
         steps
     }
 
-    fn observe(&self, _lab: &Blueprint, _room: &mut Room) -> Result<Observed> {
-        let netfilter = match read_value(format!("/proc/sys/net/{CALL_IPTABLES}")).as_deref() {
-            None => "not loaded",
-            Some("0") => "off",
-            Some(_) => "on",
-        };
-        Ok(Observed::from([("bridge_netfilter".into(), netfilter.into())]))
+    fn observe(&self, lab: &Blueprint, _room: &mut Room) -> Result<Observed> {
+        let got = netfilter();
+        if lab.bridge_netfilter == Some(Switch::On) && got != Switch::On {
+            return Err(Error::unsupported("this kernel's bridge has no netfilter hooks")
+                .help("load them, for every bridge of the host: sudo modprobe br_netfilter"));
+        }
+        Ok(Observed::from([("bridge_netfilter".into(), got.to_string().into())]))
+    }
+
+    fn warning(&self, lab: &Blueprint, observed: &Observed) -> Option<Warning> {
+        (lab.bridge_netfilter.is_none() && observed["bridge_netfilter"] == "on").then(|| {
+            WarningKind::BridgeNetfilter.with(
+                "like this host's own bridges, it passes frames through netfilter, which adds to its cost",
+            )
+        })
     }
 }

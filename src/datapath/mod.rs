@@ -15,7 +15,7 @@ use crate::lab::Blueprint;
 use crate::lab::room::Room;
 use crate::lab::step::Step;
 use crate::meter::DatapathCounters;
-use crate::results::Observed;
+use crate::results::{Observed, Warning};
 
 pub trait Datapath: Sync {
     fn name(&self) -> &'static str;
@@ -38,6 +38,11 @@ pub trait Datapath: Sync {
         Ok(DatapathCounters::default())
     }
 
+    /// What about it may mislead, given what was `observed`.
+    fn warning(&self, _lab: &Blueprint, _observed: &Observed) -> Option<Warning> {
+        None
+    }
+
     /// What it says of itself. An error here means that it is not running as was asked.
     fn observe(&self, _lab: &Blueprint, _room: &mut Room) -> Result<Observed> {
         Ok(Observed::new())
@@ -49,13 +54,10 @@ pub struct DatapathId(&'static dyn Datapath);
 
 impl DatapathId {
     pub const NONE: DatapathId = DatapathId(&none::BareWire);
+    pub const BRIDGE: DatapathId = DatapathId(&bridge::Bridge);
 
-    pub const ALL: &[DatapathId] = &[
-        DatapathId::NONE,
-        DatapathId(&bridge::Bridge),
-        DatapathId(&xdp::Xdp),
-        DatapathId(&ovs::OvsAfXdp),
-    ];
+    pub const ALL: &[DatapathId] =
+        &[DatapathId::NONE, DatapathId::BRIDGE, DatapathId(&xdp::Xdp), DatapathId(&ovs::OvsAfXdp)];
 }
 
 impl std::ops::Deref for DatapathId {

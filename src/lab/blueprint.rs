@@ -6,12 +6,13 @@ use super::cpus::Placement;
 use super::step::{Place, Steps};
 use super::veth::{Devices, FarEnd};
 use crate::datapath::DatapathId;
-use crate::plan::{Setup, XdpMode};
+use crate::plan::{Setup, Switch, XdpMode};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Blueprint {
     pub datapath: DatapathId,
     pub xdp_mode: Option<XdpMode>,
+    pub bridge_netfilter: Option<Switch>,
     pub devices: Devices,
     pub placement: Placement,
 }
@@ -21,6 +22,7 @@ impl Blueprint {
         Blueprint {
             datapath: setup.datapath,
             xdp_mode: setup.xdp_mode,
+            bridge_netfilter: setup.bridge_netfilter,
             devices: Devices::with_random_names(setup.datapath == DatapathId::NONE),
             placement: placement.clone(),
         }

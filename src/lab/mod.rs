@@ -94,7 +94,7 @@ impl Lab {
     /// The datapath's counters, with the drops of the whole wire.
     pub fn counters(&mut self) -> Result<DatapathCounters> {
         let mut counters = self.side.counters()?;
-        counters.drops.extend(self.blueprint.devices.far_drops(&mut self.far)?);
+        self.blueprint.devices.count_far_end(&mut self.far, &mut counters)?;
         Ok(counters)
     }
 

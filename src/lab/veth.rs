@@ -13,6 +13,7 @@ use super::process::{ETHTOOL, IP};
 use super::room::Room;
 use super::step::{Place, Step, Steps};
 use crate::error::Result;
+use crate::meter::{DatapathCounters, number_after};
 use crate::results::Counters;
 
 /// The lab's devices. `ports` is `None` on the bare wire.
@@ -150,10 +151,12 @@ impl Devices {
         ]))
     }
 
-    /// The drop counters in the far namespace. Those of the near end are the tester's `refused`.
-    pub fn far_drops(&self, room: &mut Room) -> Result<Counters> {
-        let (failed, _) = receive_drops(room, &self.far)?;
-        Ok(Counters::from([("tester.socket_ring".into(), failed)]))
+    /// Adds the counters of the far namespace. The near end's drops are the tester's `refused`.
+    pub fn count_far_end(&self, room: &mut Room, counters: &mut DatapathCounters) -> Result<()> {
+        let (failed, by_program) = receive_drops(room, &self.far)?;
+        counters.drops.insert("tester.socket_ring".into(), failed);
+        counters.discarded = by_program;
+        Ok(())
     }
 }
 
@@ -164,6 +167,6 @@ pub fn transmit_drops(room: &Room, device: &str) -> Result<u64> {
 /// The frames that an XDP program could not pass on, and those that it chose to drop.
 fn receive_drops(room: &mut Room, device: &str) -> Result<(u64, u64)> {
     let statistics = room.run(&ETHTOOL.with(format!("-S {device}")))?;
-    let counter = |name| crate::meter::number_after(&statistics, name);
+    let counter = |name| number_after(&statistics, name);
     Ok((counter("rx_queue_0_drops:")?, counter("rx_queue_0_xdp_drops:")?))
 }

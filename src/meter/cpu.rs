@@ -1,7 +1,7 @@
 //! CPU time, from the scheduler's account of each thread.
 //!
 //! The user, system and softirq times in /proc/stat are sampled at the tick, and alias with paced
-//! traffic. A thread's `schedstat` and a CPU's idle time are measured, so only those are used.
+//! traffic. A thread's `schedstat` is measured, so every figure comes from that.
 
 use std::collections::BTreeMap;
 
@@ -18,6 +18,16 @@ use crate::results::{CpuLoad, CpuUse, ThreadUse};
 fn monotonic_ns() -> u64 {
     let now = clock_gettime(ClockId::Monotonic);
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
+
+fn nanos(ticks: u64) -> u64 {
+    ticks * (1_000_000_000 / procfs::ticks_per_second())
+}
+
+fn all_processes_ns() -> Result<u64> {
+    let processes = procfs::process::all_processes().cannot("list the processes")?;
+    let stats = processes.flatten().filter_map(|process| process.stat().ok());
+    Ok(nanos(stats.map(|stat| stat.utime + stat.stime + (stat.cutime + stat.cstime) as u64).sum()))
 }
 
 pub fn threads_of(processes: &[i32]) -> Vec<i32> {
@@ -66,6 +76,8 @@ pub struct CpuTimes {
     at_ns: u64,
     threads: BTreeMap<i32, ThreadTime>,
     cpus: BTreeMap<usize, CpuTime>,
+    /// The CPU time of every process on the host, and of those that they have reaped.
+    all_processes_ns: u64,
 }
 
 impl CpuTimes {
@@ -79,7 +91,6 @@ impl CpuTimes {
         let threads: procfs::ProcResult<BTreeMap<_, _>> = threads.iter().map(thread).collect();
         let threads = threads.cannot("read a thread's CPU time")?;
 
-        let nanos = |ticks: u64| ticks * (1_000_000_000 / procfs::ticks_per_second());
         let online = |cpu: &usize| {
             read_value(format!("/sys/devices/system/cpu/cpu{cpu}/online")).as_deref() != Some("0")
         };
@@ -89,7 +100,8 @@ impl CpuTimes {
             (cpu, CpuTime { idle_ns, stolen_ns: nanos(time.steal.unwrap_or(0)) })
         });
         let cpus = cpus.filter(|(id, _)| threads.values().any(|thread| thread.cpu.0 == *id));
-        Ok(CpuTimes { at_ns: monotonic_ns(), cpus: cpus.collect(), threads })
+        let (at_ns, cpus) = (monotonic_ns(), cpus.collect());
+        Ok(CpuTimes { at_ns, cpus, threads, all_processes_ns: all_processes_ns()? })
     }
 }
 
@@ -144,6 +156,7 @@ impl Window {
         let most = 100.0 * self.after.cpus.len() as f64;
         CpuUse {
             busy_ns: threads.iter().map(|thread| thread.busy_ns).sum(),
+            doubtful_ns: doubtful_ns(&threads, poller_busy_ns.is_some()),
             percent: (100.0 * occupied_ns as f64 / traffic_ns as f64).min(most),
             poller_counted: poller_prefix.map(|_| poller_busy_ns.is_some()),
             threads,
@@ -151,18 +164,34 @@ impl Window {
     }
 
     /// What else took time on this side's CPUs. The threads of `other_side` are the lab's too.
+    ///
+    /// A CPU's idle time says where the time went, but it too can alias: a quiet CPU has read 73%
+    /// busy. So no more is believed than other processes really used on the whole host.
     pub fn loads(&self, other_side: &Window) -> Vec<CpuLoad> {
+        let runs = || self.runs().chain(other_side.runs());
+        let all_ns = self.after.all_processes_ns.saturating_sub(self.before.all_processes_ns);
+        let others_ns = all_ns.saturating_sub(runs().map(|run| run.1).sum());
         let load = |(&cpu, after): (&usize, &CpuTime)| {
             let before = self.before.cpus.get(&cpu)?;
-            let runs = self.runs().chain(other_side.runs());
-            let ours: u64 = runs.filter(|(thread, _)| thread.cpu.0 == cpu).map(|run| run.1).sum();
+            let ours: u64 = runs().filter(|(thread, _)| thread.cpu.0 == cpu).map(|run| run.1).sum();
             let stolen_ns = after.stolen_ns.saturating_sub(before.stolen_ns);
             let explained = after.idle_ns.saturating_sub(before.idle_ns) + stolen_ns + ours;
-            let foreign_ns = self.ns().saturating_sub(explained);
+            let foreign_ns = self.ns().saturating_sub(explained).min(others_ns);
             Some(CpuLoad { cpu, window_ns: self.ns(), foreign_ns, stolen_ns })
         };
         self.after.cpus.iter().filter_map(load).collect()
     }
+}
+
+/// A poller counts by the clock, so when another thread pre-empts it in a busy turn, that time is
+/// charged to both. Nothing tells how often it happens.
+fn doubtful_ns(threads: &[ThreadUse], poller_counted: bool) -> u64 {
+    let doubtful = |poller: &ThreadUse| {
+        let beside = threads.iter().filter(|thread| !thread.polls && thread.cpu == poller.cpu);
+        let beside_ns: u64 = beside.map(|thread| thread.busy_ns).sum();
+        if poller_counted { poller.busy_ns.min(beside_ns) } else { poller.busy_ns }
+    };
+    threads.iter().filter(|thread| thread.polls).map(doubtful).sum()
 }
 
 #[cfg(test)]
@@ -178,6 +207,7 @@ mod tests {
                 at_ns,
                 threads: [(1, thread("napi/d0", napi)), (2, thread("pmd-c01", pmd))].into(),
                 cpus: [(1, CpuTime { idle_ns, stolen_ns: 0 })].into(),
+                all_processes_ns: at_ns,
             }
         };
         Window {
@@ -193,6 +223,14 @@ mod tests {
     }
 
     #[test]
+    fn time_may_be_counted_twice_only_on_a_shared_cpu() {
+        let mut window = window(0, 900);
+        assert_eq!(window.cpu_use(1000, Some("pmd"), Some(300)).doubtful_ns, 200);
+        window.after.threads.get_mut(&1).unwrap().cpu = CpuId(2);
+        assert_eq!(window.cpu_use(1000, Some("pmd"), Some(300)).doubtful_ns, 0);
+    }
+
+    #[test]
     fn a_poller_without_counters_is_charged_all_its_time() {
         let used = window(0, 900).cpu_use(1000, Some("pmd"), None);
         assert_eq!((used.busy_ns, used.poller_counted), (1000, Some(false)));
@@ -202,7 +240,12 @@ mod tests {
     fn time_that_is_neither_idle_nor_ours_is_foreign() {
         let mut nobody = window(0, 0);
         nobody.after.threads.clear();
-        assert_eq!(window(500, 100).loads(&nobody)[0].foreign_ns, 300);
+        let mut window = window(500, 100);
+        assert_eq!(window.loads(&nobody)[0].foreign_ns, 300);
+
+        // No process but ours ran, so the idle time is wrong.
+        window.after.all_processes_ns = window.before.all_processes_ns + 300;
+        assert_eq!(window.loads(&nobody)[0].foreign_ns, 0);
     }
 
     #[test]

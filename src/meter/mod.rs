@@ -2,10 +2,12 @@
 
 mod cpu;
 mod memory;
+mod sockets;
 
 pub use cpu::{CpuTimes, PollerCycles, Window, threads_of};
 pub use memory::memory_bytes;
 use serde::{Deserialize, Serialize};
+pub use sockets::socket_drops;
 
 use crate::error::{Error, Result};
 use crate::results::Counters;
@@ -15,6 +17,8 @@ pub struct DatapathCounters {
     pub drops: Counters,
     /// The frames that came in on port0, and that went out on port1.
     pub passed: Option<[u64; 2]>,
+    /// The frames that the far end counted and dropped, because it was told to.
+    pub discarded: u64,
     pub poller: Option<PollerCycles>,
     pub memory_bytes: u64,
 }

@@ -7,6 +7,8 @@ const OFFERED_ENOUGH: f64 = 0.99;
 
 /// Loss up to this ratio is noise, however it is spread.
 const NOISE: f64 = 0.005;
+/// The same for a flood, which fills a ring in any pause of a few hundred microseconds.
+const FLOOD_NOISE: f64 = 0.02;
 /// Loss up to this ratio is noise if it falls in only a small share of the trial's time: a CPU
 /// stalled, and a ring overflowed meanwhile.
 const STALL_NOISE: f64 = 0.1;
@@ -26,7 +28,8 @@ pub fn offered_enough(trial: &Trial) -> bool {
 /// Whether the trial lost more than noise gives.
 pub fn lossy(trial: &Trial) -> bool {
     let brief = trial.tester.lossy_percent <= STALL_LOSSY_PERCENT;
-    trial.ledger.loss_ratio() > if brief { STALL_NOISE } else { NOISE }
+    let spread = if trial.asked_pps.is_some() { NOISE } else { FLOOD_NOISE };
+    trial.ledger.loss_ratio() > if brief { STALL_NOISE } else { spread }
 }
 
 fn share(trial: &Trial, ns: u64) -> f64 {
@@ -116,6 +119,7 @@ mod tests {
         assert_eq!(limit(&stalled), LimitedBy::Datapath);
         stalled.tester.lossy_percent = 6.0;
         assert_eq!(limit(&stalled), LimitedBy::Tester);
-        assert_eq!(limit(&trial(None, 997, 0)), LimitedBy::Tester);
+        assert_eq!(limit(&trial(None, 990, 0)), LimitedBy::Tester);
+        assert_eq!(limit(&trial(Some(1000), 990, 50)), LimitedBy::Datapath);
     }
 }

@@ -1,10 +1,10 @@
 //! `max`: the highest delivered rate.
 
-use hopbench_traffic::{Pace, Schedule};
+use hopbench_traffic::{Pace, Pacer, Schedule};
 
-use super::{Outcome, Session, TrialSpec, bottleneck, figure};
+use super::{Outcome, Session, TrialSpec, bottleneck};
 use crate::error::Result;
-use crate::results::{Bound, LimitedBy};
+use crate::results::{Figure, LimitedBy, Trial};
 
 /// A flood that loses less than this leaves too little room for a higher peak to be worth finding.
 const ROOM_FOR_A_PEAK: f64 = 0.1;
@@ -15,7 +15,7 @@ const SHORTER: u32 = 4;
 const WORTH_CONFIRMING: f64 = 1.03;
 
 pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
-    let flood = session.run(&session.spec())?;
+    let flood = session.run_unspoilt(&session.spec())?;
     let flooded = &session.trials[flood];
     let (mut best, mut limited_by) = (flood, flooded.limited_by);
 
@@ -24,17 +24,29 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
         && let Some(peak) = find_peak(session, flood)?
     {
         best = peak;
-        // A peak that was delivered whole is still the datapath's limit, as more overloaded it.
-        if matches!(session.trials[peak].limited_by, LimitedBy::Tester | LimitedBy::Unknown) {
-            limited_by = session.trials[peak].limited_by;
+        // The flood showed that more overloads the datapath, even if the peak was delivered whole.
+        // But if the tester could not hold a higher rate and the CPU had time left, the true peak
+        // lies somewhere between the two.
+        let peak = &session.trials[peak];
+        if matches!(peak.limited_by, LimitedBy::Tester | LimitedBy::Unknown) && !saturated(peak) {
+            limited_by = LimitedBy::Tester;
         }
     }
 
     let pps = session.trials[best].pps;
     let gbps = pps * session.case.setup.size.wire_bits() as f64 / 1e9;
-    let bound = (limited_by != LimitedBy::Datapath).then_some(Bound::AtLeast);
-    let figures = vec![figure("pps", pps, bound), figure("gbps", gbps, bound)];
+    let figure = if limited_by == LimitedBy::Datapath { Figure::exact } else { Figure::at_least };
+    let figures = vec![("pps".into(), figure(pps)), ("gbps".into(), figure(gbps))];
     Ok(Outcome { trial: best, limited_by, figures })
+}
+
+/// Whether one of the datapath's CPUs was busy for nine tenths of the trial.
+fn saturated(trial: &Trial) -> bool {
+    let threads = &trial.cpu.threads;
+    threads.iter().any(|thread| {
+        let on_its_cpu = threads.iter().filter(|other| other.cpu == thread.cpu);
+        10 * on_its_cpu.map(|other| other.busy_ns).sum::<u64>() >= 9 * trial.duration_ns
+    })
 }
 
 /// A datapath that spends its CPU on frames that it then drops delivers more when offered less.
@@ -44,7 +56,7 @@ fn find_peak(session: &mut Session, flood: usize) -> Result<Option<usize>> {
     let full = session.spec();
     let at = |pps: u64, shorter: u32| TrialSpec {
         schedule: Schedule {
-            pace: Some(Pace { pps, burst: 32, jitter: false }),
+            pace: Some(Pace { pps, burst: Pacer::BATCH, jitter: false }),
             duration: full.schedule.duration.map(|duration| duration / shorter),
             count: full.schedule.count.map(|count| count.div_ceil(shorter.into())),
         },
@@ -78,12 +90,12 @@ fn find_peak(session: &mut Session, flood: usize) -> Result<Option<usize>> {
 mod tests {
     use super::super::simulated::Device;
     use super::*;
-    use crate::results::Role;
+    use crate::results::{Bound, Role};
 
     #[test]
     fn a_datapath_faster_than_the_tester_gets_a_lower_bound() {
         let (sample, trials) = Device::delivering(|offered| offered).measure("max", None);
-        let rate = &sample.unwrap().figures[0];
+        let rate = &sample.unwrap().figures[0].1;
         assert_eq!(
             (rate.value, rate.bound, trials.len()),
             (Device::TESTER_PPS, Some(Bound::AtLeast), 1)
@@ -95,7 +107,7 @@ mod tests {
         let (sample, trials) =
             Device::delivering(|offered| offered.min(300e3)).measure("max", None);
         let sample = sample.unwrap();
-        assert_eq!((sample.figures[0].value, sample.figures[0].bound), (300e3, None));
+        assert_eq!((sample.figures[0].1.value, sample.figures[0].1.bound), (300e3, None));
         assert_eq!((sample.limited_by, trials[0].role), (LimitedBy::Datapath, Role::Result));
     }
 
@@ -105,7 +117,7 @@ mod tests {
         let (sample, trials) = Device::delivering(collapsing).measure("max", None);
         let sample = sample.unwrap();
         assert_eq!((trials[0].pps, sample.limited_by), (20e3, LimitedBy::Datapath));
-        assert!((285e3..=300e3).contains(&sample.figures[0].value), "{:?}", sample.figures);
+        assert!((285e3..=300e3).contains(&sample.figures[0].1.value), "{:?}", sample.figures);
         assert_eq!(trials.last().unwrap().duration_ns, trials[0].duration_ns);
     }
 }

@@ -13,9 +13,10 @@ use std::time::Duration;
 pub use bottleneck::met_rate;
 use hopbench_traffic::{Schedule, Traffic};
 
+use crate::datapath::DatapathId;
 use crate::error::Result;
 use crate::plan::{Case, Test};
-use crate::results::{Bound, Figure, LimitedBy, Role, Sample, Trial};
+use crate::results::{Figure, Figures, LimitedBy, Role, Sample, Trial};
 
 #[derive(Clone, Copy, Debug)]
 pub struct TrialSpec {
@@ -24,11 +25,13 @@ pub struct TrialSpec {
     pub latency: bool,
     /// Hold frames back rather than fill any ring.
     pub gentle: bool,
+    /// Count frames and drop them as they come off the wire, which is the least that can be done.
+    pub discard: bool,
 }
 
 impl TrialSpec {
     pub fn gentle(traffic: Traffic, schedule: Schedule) -> TrialSpec {
-        TrialSpec { traffic, schedule, latency: false, gentle: true }
+        TrialSpec { traffic, schedule, latency: false, gentle: true, discard: false }
     }
 }
 
@@ -49,7 +52,7 @@ pub fn measure(case: &Case, bench: &mut dyn Bench, trials: &mut Vec<Trial>) -> R
     let trial = &mut trials[outcome.trial];
     trial.role = Role::Result;
     let mut figures = outcome.figures;
-    figures.push(figure("loss_ratio", trial.ledger.loss_ratio(), None));
+    figures.push(("loss_ratio".into(), Figure::exact(trial.ledger.loss_ratio())));
     let cpus = trial.cpu.threads.iter().map(|thread| thread.cpu);
     let cpus: std::collections::BTreeSet<usize> = cpus.collect();
     Ok(Sample {
@@ -70,16 +73,12 @@ pub fn expected_time(case: &Case) -> Duration {
     AROUND_A_TRIAL + times.min().or(counted).unwrap_or_default()
 }
 
-fn figure(name: impl Into<String>, value: f64, bound: Option<Bound>) -> Figure {
-    Figure { name: name.into(), value, bound }
-}
-
 /// What a test concluded.
 struct Outcome {
     /// The index of the trial that the figures come from.
     trial: usize,
     limited_by: LimitedBy,
-    figures: Vec<Figure>,
+    figures: Figures,
 }
 
 /// One repeat of a case, in progress.
@@ -99,21 +98,33 @@ impl Session<'_> {
             schedule: self.case.schedule(),
             latency: self.case.test == Test::Latency,
             gentle: false,
+            discard: self.case.floor().as_ref() == Some(self.case),
         }
     }
 
     /// Runs a trial, names its bottleneck, and returns its index.
     fn run(&mut self, spec: &TrialSpec) -> Result<usize> {
-        for attempt in 1..=Self::ATTEMPTS {
-            let mut trial = self.bench.run(spec)?;
-            trial.limited_by = bottleneck::name(&trial, self.case.line_pps(), spec.gentle);
-            let again = attempt < Self::ATTEMPTS && !spec.gentle && bottleneck::spoilt(&trial);
-            self.trials
-                .push(Trial { role: if again { Role::Spoilt } else { Role::Search }, ..trial });
-            if !again {
-                break;
+        let mut trial = self.bench.run(spec)?;
+        trial.limited_by = match bottleneck::name(&trial, self.case.line_pps(), spec.gentle) {
+            // The bare wire's one ring is the tester's own receive ring.
+            LimitedBy::Datapath if self.case.setup.datapath == DatapathId::NONE => {
+                LimitedBy::Tester
             }
-        }
+            other => other,
+        };
+        self.trials.push(trial);
         Ok(self.trials.len() - 1)
+    }
+
+    /// The same, but a trial that the tester spoilt is run again.
+    fn run_unspoilt(&mut self, spec: &TrialSpec) -> Result<usize> {
+        for _ in 1..Self::ATTEMPTS {
+            let index = self.run(spec)?;
+            if !bottleneck::spoilt(&self.trials[index]) {
+                return Ok(index);
+            }
+            self.trials[index].role = Role::Spoilt;
+        }
+        self.run(spec)
     }
 }

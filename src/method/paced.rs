@@ -1,29 +1,29 @@
 //! `cost` and `latency`: one trial at a set rate.
 
-use super::{Outcome, Session, figure};
+use super::{Outcome, Session};
 use crate::error::{Error, Result};
-use crate::results::{Bound, Figure, Trial};
+use crate::results::{Figure, Figures, Percentile, Trial};
 
-fn measure(session: &mut Session, figures: impl Fn(&Trial) -> Vec<Figure>) -> Result<Outcome> {
-    let index = session.run(&session.spec())?;
+fn measure(session: &mut Session, figures: impl Fn(&Trial) -> Figures) -> Result<Outcome> {
+    let index = session.run_unspoilt(&session.spec())?;
     let trial = &session.trials[index];
     if trial.ledger.received == 0 {
         return Err(Error::failed(format!("none of {} frames arrived", trial.ledger.offered))
             .help("ask for a lower --rate"));
     }
     let mut figures = figures(trial);
-    figures.push(figure("pps", trial.pps, None));
+    figures.push(("pps".into(), Figure::exact(trial.pps)));
     Ok(Outcome { trial: index, limited_by: trial.limited_by, figures })
 }
 
 pub(super) fn cost(session: &mut Session) -> Result<Outcome> {
-    measure(session, |trial| {
-        let per_packet = trial.cpu.busy_ns as f64 / trial.ledger.received as f64;
-        let bound = (trial.cpu.poller_counted == Some(false)).then_some(Bound::AtMost);
+    measure(session, |Trial { cpu, ledger, memory_bytes, .. }| {
+        let each = |ns: u64| ns as f64 / ledger.received as f64;
+        let cost = Figure::within(each(cpu.busy_ns - cpu.doubtful_ns), each(cpu.busy_ns));
         vec![
-            figure("cpu_ns_per_packet", per_packet, bound),
-            figure("cpu_percent", trial.cpu.percent, None),
-            figure("memory_bytes", trial.memory_bytes as f64, None),
+            ("cpu_ns_per_packet".into(), cost),
+            ("cpu_percent".into(), Figure::exact(cpu.percent)),
+            ("memory_bytes".into(), Figure::exact(*memory_bytes as f64)),
         ]
     })
 }
@@ -31,13 +31,10 @@ pub(super) fn cost(session: &mut Session) -> Result<Outcome> {
 pub(super) fn latency(session: &mut Session) -> Result<Outcome> {
     measure(session, |trial| {
         let percentiles = trial.latency.iter().flat_map(|delays| &delays.percentiles);
-        let figures = percentiles.map(|percentile| {
-            // A quarter or more of it may be time in which the tester was not looking.
-            let blurred = 4 * percentile.at_least_ns <= 3 * percentile.ns;
-            let name = format!("latency_{}_ns", percentile.name);
-            figure(name, percentile.ns as f64, blurred.then_some(Bound::AtMost))
-        });
-        figures.collect()
+        let figure = |&Percentile { name, ns, at_least_ns }| {
+            (format!("latency_{name}_ns"), Figure::within(at_least_ns as f64, ns as f64))
+        };
+        percentiles.map(figure).collect()
     })
 }
 
@@ -50,7 +47,7 @@ mod tests {
     fn cost_is_for_each_delivered_frame() {
         let (sample, _) = Device::delivering(|offered| offered / 2.0).measure("cost", None);
         let sample = sample.unwrap();
-        assert_eq!(sample.figures[0].value, 2.0 * Device::NS_PER_OFFERED_FRAME as f64);
+        assert_eq!(sample.figures[0].1.value, 2.0 * Device::NS_PER_OFFERED_FRAME as f64);
         assert_eq!(sample.limited_by, LimitedBy::Datapath);
         assert!(sample.warnings.iter().any(|warning| warning.kind == WarningKind::Overload));
     }

@@ -3,6 +3,7 @@
 use hopbench_traffic::Arrivals;
 
 use super::{Bench, TrialSpec};
+use crate::datapath::DatapathId;
 use crate::error::Result;
 use crate::plan::Plan;
 use crate::results::{Counters, CpuUse, Ledger, Sample, TesterUse, Trial};
@@ -24,7 +25,8 @@ impl Device {
 
     pub fn measure(mut self, test: &str, rate: Option<&str>) -> (Result<Sample>, Vec<Trial>) {
         let rates = rate.iter().map(|rate| rate.parse().unwrap()).collect();
-        let plan = Plan { tests: vec![test.parse().unwrap()], rates, ..Plan::default() };
+        let (datapaths, tests) = (vec![DatapathId::BRIDGE], vec![test.parse().unwrap()]);
+        let plan = Plan { datapaths, tests, rates, ..Plan::default() };
         let mut trials = Vec::new();
         (super::measure(&plan.expand().unwrap().0[0], &mut self, &mut trials), trials)
     }

@@ -2,9 +2,9 @@
 
 use hopbench_traffic::Traffic;
 
-use super::{Outcome, Session, TrialSpec, figure};
+use super::{Outcome, Session, TrialSpec};
 use crate::error::{Error, Result};
-use crate::results::Ledger;
+use crate::results::{Figure, Ledger};
 
 /// The frames go gently, so that any loss is a fault and not an overload or a stall.
 pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
@@ -25,7 +25,7 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
     if !faults.is_empty() {
         return Err(Error::failed(format!("of {offered} frames: {}", faults.join(", "))));
     }
-    let figures = vec![figure("verified_frames", offered as f64, None)];
+    let figures = vec![("verified_frames".into(), Figure::exact(offered as f64))];
     Ok(Outcome { trial: index, limited_by: trial.limited_by, figures })
 }
 

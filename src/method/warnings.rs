@@ -5,12 +5,11 @@ use std::time::Duration;
 use super::bottleneck;
 use crate::plan::{Case, Test};
 use crate::results::WarningKind::{self, *};
-use crate::results::{CpuLoad, Trial, Warning};
+use crate::results::{CpuLoad, DOUBT, Trial, Warning};
 use crate::units;
 
-/// Waking a CPU for each burst takes a share of it that belongs to no thread. Less than this is
-/// not taken for foreign load.
-const FOREIGN_SHARE: f64 = 0.2;
+/// The shares of a CPU that others may take without a warning.
+const FOREIGN_SHARE: f64 = 0.15;
 const STOLEN_SHARE: f64 = 0.1;
 /// Idle and stolen time are read in steps of 10 ms.
 const RESOLUTION_NS: u64 = 30_000_000;
@@ -72,18 +71,12 @@ fn poller_not_counted(case: &Case, trial: &Trial) -> Option<String> {
         .then(|| "the poller gave no count of its busy time, so it is charged all its time".into())
 }
 
-/// A poller counts by the clock, so time that it spends pre-empted in a busy turn counts as busy.
 fn poller_preempted(case: &Case, trial: &Trial) -> Option<String> {
-    let threads = &trial.cpu.threads;
-    let poller = threads.iter().find(|thread| thread.polls)?;
-    let beside = threads.iter().filter(|thread| !thread.polls && thread.cpu == poller.cpu);
-    let beside_ns = beside.map(|thread| thread.busy_ns).sum::<u64>().min(poller.busy_ns);
-    let share = beside_ns as f64 / trial.cpu.busy_ns as f64;
-    (case.test == Test::Cost && trial.cpu.poller_counted == Some(true) && share > 0.05).then(|| {
+    let share = trial.cpu.doubtful_ns as f64 / trial.cpu.busy_ns as f64;
+    (case.test == Test::Cost && trial.cpu.poller_counted == Some(true) && share > DOUBT).then(|| {
         format!(
-            "the poller shares CPU {} with the thread that receives for it, so up to {:.0}% of the \
+            "the poller shares its CPU with the thread that receives for it, so up to {:.0}% of the \
              cost may be counted twice",
-            poller.cpu,
             100.0 * share
         )
     })
@@ -109,7 +102,7 @@ fn short_trial(case: &Case, trial: &Trial) -> Option<String> {
 mod tests {
     use super::*;
     use crate::plan::Plan;
-    use crate::results::{Delays, ThreadUse};
+    use crate::results::{CpuUse, Delays};
 
     fn kinds(test: Test, change: impl Fn(&mut Trial)) -> Vec<WarningKind> {
         let (cases, _) = Plan { tests: vec![test], ..Plan::default() }.expand().unwrap();
@@ -129,26 +122,11 @@ mod tests {
         assert_eq!(kinds(Test::Max, |t| t.ledger.unattributed = -1), [OpenLedger]);
         assert_eq!(kinds(Test::Max, |t| t.ledger.duplicated = 1), [DamagedFrames]);
         assert_eq!(kinds(Test::Cost, |t| t.cpu.poller_counted = Some(false)), [PollerNotCounted]);
+        let shared =
+            CpuUse { busy_ns: 10, doubtful_ns: 4, poller_counted: Some(true), ..CpuUse::default() };
+        assert_eq!(kinds(Test::Cost, |t| t.cpu = shared.clone()), [PollerPreempted]);
         let few =
             |t: &mut Trial| t.latency = Some(Delays { samples: 500, percentiles: Vec::new() });
         assert_eq!(kinds(Test::Latency, few), [FewSamples, ShortTrial]);
-    }
-
-    #[test]
-    fn a_poller_is_preempted_only_on_its_own_cpu() {
-        let with_receiver_on = |cpu| {
-            kinds(Test::Cost, |trial| {
-                let thread = |cpu, polls| ThreadUse {
-                    name: String::new(),
-                    cpu,
-                    polls,
-                    run_ns: 5,
-                    busy_ns: 5,
-                };
-                trial.cpu.threads = vec![thread(cpu, false), thread(1, true)];
-                (trial.cpu.busy_ns, trial.cpu.poller_counted) = (10, Some(true));
-            })
-        };
-        assert_eq!((with_receiver_on(1), with_receiver_on(2)), (vec![PollerPreempted], vec![]));
     }
 }

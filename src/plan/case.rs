@@ -2,7 +2,7 @@
 
 use hopbench_traffic::{BitRate, Count, Flows, FrameSize, Pace, Rate, Schedule, Span, Traffic};
 
-use super::names::{Mode, Rules, Test, Topology, Wire, XdpMode};
+use super::names::{Mode, Rules, Switch, Test, Topology, Wire, XdpMode};
 use crate::datapath::DatapathId;
 use crate::results::Settings;
 
@@ -16,6 +16,8 @@ pub struct Setup {
     pub mode: Mode,
     /// `None` for a datapath that has no XDP program.
     pub xdp_mode: Option<XdpMode>,
+    /// `None` for other datapaths than the bridge, and for one that is set as the host's are.
+    pub bridge_netfilter: Option<Switch>,
     pub size: FrameSize,
     pub flows: Flows,
 }
@@ -29,6 +31,7 @@ impl Default for Setup {
             rules: Rules::Port,
             mode: Mode::Auto,
             xdp_mode: None,
+            bridge_netfilter: None,
             size: FrameSize::MIN,
             flows: Flows::ONE,
         }
@@ -82,7 +85,12 @@ impl Case {
 
     /// The case whose cost is this one's floor: the same traffic on the bare wire.
     pub fn floor(&self) -> Option<Case> {
-        let setup = Setup { datapath: DatapathId::NONE, xdp_mode: None, ..self.setup };
+        let setup = Setup {
+            datapath: DatapathId::NONE,
+            xdp_mode: None,
+            bridge_netfilter: None,
+            ..self.setup
+        };
         (self.test == Test::Cost).then_some(Case { setup, ..*self })
     }
 
@@ -99,6 +107,7 @@ impl Case {
             ("rules", text(Some(setup.rules))),
             ("mode", text(Some(setup.mode))),
             ("xdp_mode", text(setup.xdp_mode)),
+            ("bridge_netfilter", text(setup.bridge_netfilter)),
             ("size", text(Some(setup.size))),
             ("flows", text(Some(setup.flows))),
             ("test", text(Some(self.test))),

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 pub use case::{Case, Setup};
 use hopbench_traffic::{BitRate, Count, Flows, FrameSize, Rate, Span};
-pub use names::{Mode, Rules, Test, Topology, Wire, XdpMode, choose};
+pub use names::{Mode, Rules, Switch, Test, Topology, Wire, XdpMode, choose};
 pub use order::labs;
 
 use crate::datapath::DatapathId;
@@ -25,6 +25,7 @@ pub struct Plan {
     pub rules: Vec<Rules>,
     pub modes: Vec<Mode>,
     pub xdp_modes: Vec<XdpMode>,
+    pub bridge_netfilter: Vec<Switch>,
     pub sizes: Vec<FrameSize>,
     pub flows: Vec<Flows>,
     pub tests: Vec<Test>,
@@ -114,6 +115,10 @@ impl Plan {
             setup.with_datapath(datapath, XdpMode::Native)
         })?;
         let setups = sweep(setups, &self.xdp_modes, |s, mode| s.with_datapath(s.datapath, mode))?;
+        let setups = sweep(setups, &self.bridge_netfilter, |setup, switch| Setup {
+            bridge_netfilter: (setup.datapath == DatapathId::BRIDGE).then_some(switch),
+            ..setup
+        })?;
 
         let cases = setups.into_iter().map(|setup| self.case(setup, Test::Max)).collect();
         let tests = or(&self.tests, &[Test::Max, Test::Cost, Test::Latency]);
@@ -140,21 +145,24 @@ impl Plan {
 
     /// A flag that changes no case must not pass as though it had been obeyed.
     fn check_that_each_flag_applies(&self, cases: &[Case]) -> Result<()> {
-        if !self.xdp_modes.is_empty() && cases.iter().all(|case| case.setup.xdp_mode.is_none()) {
-            return Err(Error::usage(
-                "--xdp-mode applies to no case: none of these datapaths has an XDP program",
-            )
-            .help("leave it out, or add a datapath that has one, such as xdp"));
-        }
-        if (!self.rates.is_empty() || !self.bursts.is_empty())
-            && cases.iter().all(|case| case.rate.is_none())
-        {
-            return Err(Error::usage(
-                "--rate and --burst apply to no case: these tests find their own rate",
-            )
-            .help("use --test cost or --test latency to send at a set rate"));
-        }
-        Ok(())
+        let check = |flag: &str, given: bool, applies: fn(&Case) -> bool, needs: &str| {
+            if !given || cases.iter().any(applies) {
+                return Ok(());
+            }
+            Err(Error::usage(format!("--{flag} applies to none of the cases: it needs {needs}"))
+                .help("add such a case, or leave the flag out"))
+        };
+        const XDP: &str = "a datapath that has an XDP program, such as xdp";
+        const PACED: &str = "a test that sends at a set rate, such as cost; max finds its own";
+        check("xdp-mode", !self.xdp_modes.is_empty(), |case| case.setup.xdp_mode.is_some(), XDP)?;
+        check("rate", !self.rates.is_empty(), |case| case.rate.is_some(), PACED)?;
+        check("burst", !self.bursts.is_empty(), |case| case.rate.is_some(), PACED)?;
+        check(
+            "bridge-netfilter",
+            !self.bridge_netfilter.is_empty(),
+            |case| case.setup.bridge_netfilter.is_some(),
+            "the datapath bridge",
+        )
     }
 }
 

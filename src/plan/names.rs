@@ -61,6 +61,8 @@ named!(
     XdpMode, "XDP mode" { Native = "native", Generic = "generic" }
 );
 
+named!(Switch, "setting" { On = "on", Off = "off" });
+
 impl From<Mode> for hopbench_port::CopyMode {
     fn from(mode: Mode) -> Self {
         match mode {

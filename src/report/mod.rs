@@ -8,10 +8,7 @@ use crate::results::{CaseResult, Results, Status};
 
 const WIDTH: usize = 100;
 
-/// The settings that say which datapath a case measures, as against under what conditions.
-const SUBJECT: [&str; 2] = ["datapath", "xdp_mode"];
-
-/// The other settings that a sweep can vary, in the order in which they are named.
+/// The settings under which datapaths are compared, in the order in which they are named.
 const CONDITIONS: [&str; 8] =
     ["size", "flows", "rate", "burst", "mode", "wire", "topology", "rules"];
 
@@ -36,7 +33,7 @@ pub fn text(results: &Results) -> String {
     parts.extend(tables::legend(&measured));
     if !sentences.is_empty() {
         let lines: Vec<String> =
-            sentences.iter().map(|sentence| indented("  ", sentence)).collect();
+            sentences.iter().map(|sentence| indented("  - ", sentence)).collect();
         parts.push(format!("Verdict\n{}", lines.join("\n")));
     }
     parts.extend(notes::warnings(&measured, &names));
@@ -50,6 +47,9 @@ pub fn text(results: &Results) -> String {
 /// `head`, then `text` wrapped beside it. Control characters, as a log may have, become spaces.
 pub fn indented(head: &str, text: &str) -> String {
     let text = text.replace(|c: char| c.is_control() && c != '\n', " ");
+    if text.is_empty() {
+        return head.trim_end().to_owned();
+    }
     let margin = " ".repeat(head.chars().count());
     let options = textwrap::Options::new(WIDTH)
         .initial_indent(head)
@@ -95,7 +95,7 @@ impl Names {
     fn among(results: &[&CaseResult]) -> Names {
         let mut swept = Vec::new();
         for (test, results) in grouped(results, |result| result.setting("test")) {
-            for name in SUBJECT.into_iter().chain(CONDITIONS) {
+            for name in ["xdp_mode"].into_iter().chain(CONDITIONS) {
                 let mut values = results.iter().filter_map(|result| result.case.get(name));
                 if values.next().is_some_and(|first| values.any(|value| value != first)) {
                     swept.push((test.to_owned(), name));
@@ -109,11 +109,14 @@ impl Names {
         self.swept.iter().any(|swept| swept.0 == test && swept.1 == name)
     }
 
-    /// "xdp", or "xdp (generic)" where the mode is swept or is not the usual one.
+    /// "xdp", or "xdp (generic)" where a setting of its own is swept or is not the usual one.
     fn subject(&self, result: &CaseResult) -> String {
         let datapath = result.setting("datapath");
         match result.setting("xdp_mode") {
-            "" => datapath.into(),
+            "" => match result.setting("bridge_netfilter") {
+                "" => datapath.into(),
+                switch => format!("{datapath} (netfilter {switch})"),
+            },
             "native" if !self.is_swept(result.setting("test"), "xdp_mode") => datapath.into(),
             mode => format!("{datapath} ({mode})"),
         }

@@ -101,7 +101,7 @@ pub(super) fn table(test: &str, results: &[&CaseResult], names: &Names) -> Strin
     );
     for result in results {
         let mut name = names.subject(result);
-        if result.warnings.iter().any(|warning| warning.kind.forbids_ranking()) {
+        if result.is_spoilt() {
             name += " (!)";
         }
         let settings = swept.iter().map(|name| result.setting(name).to_owned());
@@ -119,27 +119,26 @@ pub(super) fn table(test: &str, results: &[&CaseResult], names: &Names) -> Strin
     format!("{title} ({})\n{}", shared.collect::<Vec<_>>().join(", "), table.trim_fmt())
 }
 
+/// Whether the case's row has a figure that is only such a bound.
+fn shows(result: &CaseResult, bound: Bound) -> bool {
+    layout(result.setting("test")).1.iter().any(|column| match column.1 {
+        Cell::Median(name, _) => result.metrics.get(name).is_some_and(|m| m.bound == Some(bound)),
+        _ => false,
+    })
+}
+
 /// Explains the marks that the tables have.
 pub(super) fn legend(results: &[&CaseResult]) -> Option<String> {
-    let shown = |result: &CaseResult, bound| {
-        layout(result.setting("test")).1.iter().any(|column| {
-            matches!(column.1, Cell::Median(name, _) if result.metrics.get(name).is_some_and(|m| m.bound == Some(bound)))
-        })
+    let mut lines = Vec::new();
+    let mut explain = |applies: &dyn Fn(&CaseResult) -> bool, line| {
+        lines.extend(results.iter().any(|result| applies(result)).then_some(line));
     };
-    let marks = [
-        (
-            results.iter().any(|r| shown(r, Bound::AtLeast)),
-            "≥ the datapath was not the limit, and may be faster.",
-        ),
-        (
-            results.iter().any(|r| shown(r, Bound::AtMost)),
-            "≤ includes time that may not be the datapath's.",
-        ),
-        (
-            results.iter().flat_map(|r| &r.warnings).any(|w| w.kind.forbids_ranking()),
-            "(!) spoilt: see the warnings.",
-        ),
-    ];
-    let marks: Vec<&str> = marks.iter().filter(|mark| mark.0).map(|mark| mark.1).collect();
-    (!marks.is_empty()).then(|| indented("  ", &marks.join("\n")))
+    explain(&|r| shows(r, Bound::AtLeast), "≥ the datapath was not the limit, and may be faster.");
+    explain(&|r| shows(r, Bound::AtMost), "≤ includes time that may not be the datapath's.");
+    explain(&CaseResult::is_spoilt, "(!) spoilt: see the warnings.");
+    explain(
+        &|r| r.setting("test") == "cost" && !r.setting("xdp_mode").is_empty(),
+        "XDP's cost and the floor include a copy that veth needs and a NIC does not; a bridge's does not.",
+    );
+    (!lines.is_empty()).then(|| indented("  ", &lines.join("\n")))
 }

@@ -12,7 +12,7 @@ struct Entry<'a> {
     metric: &'a Metric,
 }
 
-/// Turns entries, in ascending order, into the clauses of a sentence.
+/// Turns entries into the clauses of a sentence.
 type Judge = fn(Vec<Entry>) -> Vec<String>;
 
 /// One paragraph for each set of conditions: datapaths are compared only under the same ones.
@@ -27,10 +27,8 @@ pub(super) fn sentences(test: &str, results: &[&CaseResult], names: &Names) -> V
         let entries = results.into_iter().filter_map(|result| {
             Some(Entry { name: names.subject(result), result, metric: result.metrics.get(metric)? })
         });
-        let (spoilt, mut sound): (Vec<_>, Vec<_>) = entries.partition(|entry| {
-            test != "verify" && entry.result.warnings.iter().any(|w| w.kind.forbids_ranking())
-        });
-        sound.sort_by(|a, b| a.metric.median.total_cmp(&b.metric.median));
+        let is_spoilt = |entry: &Entry| test != "verify" && entry.result.is_spoilt();
+        let (spoilt, sound): (Vec<_>, Vec<_>) = entries.partition(is_spoilt);
         let mut clauses = judge(sound);
         if !spoilt.is_empty() {
             clauses
@@ -46,26 +44,36 @@ fn named(entries: &[Entry]) -> String {
     listed(&entries.iter().map(|entry| entry.name.clone()).collect::<Vec<_>>())
 }
 
-/// The bare wire is a reference, and takes no part in a ranking.
-fn split_off_wire(entries: Vec<Entry>) -> (Option<Entry>, Vec<Entry>) {
-    let (mut wire, rest): (Vec<_>, Vec<_>) =
+/// The bare wire, which is a reference and takes no part in a ranking; and the rest, lowest first.
+fn wire_and_rest(entries: Vec<Entry>) -> (Option<Entry>, Vec<Entry>) {
+    let (mut wire, mut rest): (Vec<_>, Vec<_>) =
         entries.into_iter().partition(|entry| entry.result.setting("datapath") == "none");
+    rest.sort_by(|a, b| a.metric.median.total_cmp(&b.metric.median));
     (wire.pop(), rest)
 }
 
-/// Compares each entry with the next. `differs` puts a ratio into words.
+/// "0.50x", or "0.25x to 0.50x" where one of the figures is only an upper bound.
+fn ratios(least: f64, most: f64) -> String {
+    let show = |ratio: f64| format!("{ratio:.*}x", if ratio < 2.0 { 2 } else { 1 });
+    if least == most { show(most) } else { format!("{} to {}", show(least), show(most)) }
+}
+
+/// Compares the best entry, which is the first, with each of the others. `differs` puts a ratio
+/// into words.
 fn ranking(
     entries: &[Entry],
     differs: impl Fn(&str, String, &str) -> String,
     figures: &str,
 ) -> Vec<String> {
     let mut clauses = Vec::new();
-    for pair in entries.windows(2) {
-        let (a, b) = (&pair[0].name, &pair[1].name);
-        clauses.push(match pair[0].metric.compare(pair[1].metric) {
-            Comparison::Differs(ratio) => {
-                let digits = if ratio < 0.95 { 2 } else { 1 };
-                differs(a, format!("{ratio:.digits$}x"), b)
+    for other in entries.iter().skip(1) {
+        let (a, b) = (&entries[0].name, &other.name);
+        clauses.push(match entries[0].metric.compare(other.metric) {
+            Comparison::Differs(least, most) => differs(a, ratios(least, most), b),
+            Comparison::Unresolved => {
+                format!(
+                    "the {figures} of {a} and {b} cannot be ranked, as one is only an upper bound"
+                )
             }
             Comparison::Indistinguishable => {
                 format!("the {figures} of {a} and {b} are indistinguishable")
@@ -86,7 +94,7 @@ fn top_rates(entries: Vec<Entry>) -> Vec<String> {
     let (mut ranked, unranked): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| {
         entry.result.limited_by_repeat.iter().all(|&limit| limit == LimitedBy::Datapath)
     });
-    ranked.reverse();
+    ranked.sort_by(|a, b| b.metric.median.total_cmp(&a.metric.median));
     let mut clauses = match ranked.as_slice() {
         [only] => vec![format!("{} tops out at {}", only.name, median(only.metric, PPS))],
         _ => ranking(
@@ -111,7 +119,7 @@ fn top_rates(entries: Vec<Entry>) -> Vec<String> {
 }
 
 fn costs(entries: Vec<Entry>) -> Vec<String> {
-    let (wire, entries) = split_off_wire(entries);
+    let (wire, entries) = wire_and_rest(entries);
     let mut clauses = match entries.as_slice() {
         [only] => vec![format!("{} costs {} a packet", only.name, median(only.metric, TIME))],
         _ => ranking(&entries, |a, ratio, b| format!("{a} costs {ratio} what {b} does"), "costs"),
@@ -125,9 +133,7 @@ fn costs(entries: Vec<Entry>) -> Vec<String> {
 }
 
 fn latencies(entries: Vec<Entry>) -> Vec<String> {
-    let (wire, entries) = split_off_wire(entries);
-    let (bounded, entries): (Vec<_>, Vec<_>) =
-        entries.into_iter().partition(|e| e.metric.bound.is_some());
+    let (wire, entries) = wire_and_rest(entries);
     let mut clauses = match entries.as_slice() {
         [only] => vec![format!("{}'s median latency is {}", only.name, median(only.metric, TIME))],
         _ => ranking(
@@ -136,12 +142,6 @@ fn latencies(entries: Vec<Entry>) -> Vec<String> {
             "median latencies",
         ),
     };
-    if !bounded.is_empty() {
-        clauses.push(format!(
-            "the median latency of {} is too short for the tester to resolve",
-            named(&bounded)
-        ));
-    }
     clauses.extend(wire.map(|wire| format!("the wire alone takes {}", median(wire.metric, TIME))));
     clauses
 }
@@ -153,7 +153,7 @@ fn verified(entries: Vec<Entry>) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::results::{Bound, Figure, Sample, WarningKind};
+    use crate::results::{Figure, Sample, WarningKind};
 
     fn result(test: &str, datapath: &str, limited_by: LimitedBy, samples: &[f64]) -> CaseResult {
         let settings = [("test", test), ("datapath", datapath), ("size", "64")];
@@ -161,9 +161,10 @@ mod tests {
         let mut result = CaseResult { case, ..CaseResult::default() };
         for &value in samples {
             let name = if test == "max" { "pps" } else { "cpu_ns_per_packet" }.into();
-            let bound = (limited_by == LimitedBy::Tester).then_some(Bound::AtLeast);
+            let figure =
+                if limited_by == LimitedBy::Tester { Figure::at_least } else { Figure::exact };
             result.add(Sample {
-                figures: vec![Figure { name, value, bound }],
+                figures: vec![(name, figure(value))],
                 limited_by,
                 ..Sample::default()
             });
@@ -185,11 +186,11 @@ mod tests {
         let results = [
             cost("bridge", &[1900.0, 2000.0, 2100.0]),
             cost("xdp", &[900.0, 1000.0, 1100.0]),
-            cost("ovs", &[2050.0, 2400.0, 2500.0]),
+            cost("ovs", &[1050.0, 2400.0, 2500.0]),
         ];
         assert_eq!(
             verdict(&results),
-            "xdp costs 0.50x what bridge does; the costs of bridge and ovs are indistinguishable."
+            "xdp costs 0.50x what bridge does; the costs of xdp and ovs are indistinguishable."
         );
     }
 
@@ -207,8 +208,7 @@ mod tests {
         );
         results[1].limited_by_repeat[0] = LimitedBy::Tester;
         assert!(
-            verdict(&results)
-                .starts_with("ovs tops out at 200 kpps; the top rate of bridge cannot")
+            verdict(&results).starts_with("ovs tops out at 200 kpps; the top rate of xdp cannot")
         );
     }
 

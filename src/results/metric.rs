@@ -2,12 +2,42 @@
 
 use serde::Serialize;
 
+/// A figure of which more than this share may not be the datapath's is only an upper bound.
+pub const DOUBT: f64 = 0.1;
+
 /// The figure is not the true value, but a limit on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Bound {
     AtLeast,
     AtMost,
+}
+
+/// One figure of one repeat.
+#[derive(Clone, Copy, Debug)]
+pub struct Figure {
+    pub value: f64,
+    pub bound: Option<Bound>,
+    /// The least that the true value can be.
+    least: f64,
+}
+
+impl Figure {
+    pub fn exact(value: f64) -> Figure {
+        Figure { value, bound: None, least: value }
+    }
+
+    pub fn at_least(value: f64) -> Figure {
+        Figure { bound: Some(Bound::AtLeast), ..Figure::exact(value) }
+    }
+
+    /// The true value is from `least` to `value`.
+    pub fn within(least: f64, value: f64) -> Figure {
+        if least >= (1.0 - DOUBT) * value {
+            return Figure::exact(value);
+        }
+        Figure { value, bound: Some(Bound::AtMost), least }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -19,17 +49,29 @@ pub struct Metric {
     pub samples: Vec<f64>,
     /// Set when at least half of the samples are only bounds, so that the median is one.
     pub bound: Option<Bound>,
+    /// With an upper bound: the least that the median can be.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub least: Option<f64>,
     #[serde(skip)]
-    bounds: Vec<Bound>,
+    figures: Vec<Figure>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Comparison {
-    /// The ratio of the medians.
-    Differs(f64),
+    /// The least and the most that the ratio of the medians can be.
+    Differs(f64, f64),
     Indistinguishable,
+    /// One is only an upper bound, and the other lies within what it can be.
+    Unresolved,
     /// There are too few repeats to show the noise.
     Unknown,
+}
+
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut sorted: Vec<f64> = values.collect();
+    sorted.sort_by(f64::total_cmp);
+    let last = sorted.len() - 1;
+    sorted[last / 2].midpoint(sorted[last.div_ceil(2)])
 }
 
 impl Metric {
@@ -39,24 +81,33 @@ impl Metric {
     /// they must also miss by this much.
     const MARGIN: f64 = 1.05;
 
-    pub fn add(&mut self, value: f64, bound: Option<Bound>) {
-        self.samples.push(value);
-        self.bounds.extend(bound);
-        let mut sorted = self.samples.clone();
-        sorted.sort_by(f64::total_cmp);
-        let last = sorted.len() - 1;
-        self.median = (sorted[last / 2] + sorted[last.div_ceil(2)]) / 2.0;
-        (self.low, self.high) = (sorted[0], sorted[last]);
-        self.bound = self.bounds.first().copied().filter(|_| 2 * self.bounds.len() >= sorted.len());
+    pub fn add(&mut self, figure: Figure) {
+        self.figures.push(figure);
+        self.samples.push(figure.value);
+        let samples = || self.samples.iter().copied();
+        self.median = median(samples());
+        self.low = samples().fold(f64::MAX, f64::min);
+        self.high = samples().fold(f64::MIN, f64::max);
+
+        let bounds: Vec<Bound> = self.figures.iter().filter_map(|figure| figure.bound).collect();
+        self.bound = bounds.first().copied().filter(|_| 2 * bounds.len() >= self.figures.len());
+        self.least = (self.bound == Some(Bound::AtMost))
+            .then(|| median(self.figures.iter().map(|figure| figure.least)));
     }
 
     pub fn compare(&self, other: &Metric) -> Comparison {
+        let (smaller, larger) =
+            if self.median < other.median { (self, other) } else { (other, self) };
+        let clear_of_smaller = |value: f64| smaller.high * Self::MARGIN < value;
+        let least = |metric: &Metric| metric.least.unwrap_or(metric.median);
+
         if self.samples.len().min(other.samples.len()) < Self::FEWEST_REPEATS {
             Comparison::Unknown
-        } else if self.high * Self::MARGIN < other.low || other.high * Self::MARGIN < self.low {
-            Comparison::Differs(self.median / other.median)
+        } else if !larger.figures.iter().all(|figure| clear_of_smaller(figure.least)) {
+            let is_bounded = self.least.or(other.least).is_some();
+            if is_bounded { Comparison::Unresolved } else { Comparison::Indistinguishable }
         } else {
-            Comparison::Indistinguishable
+            Comparison::Differs(least(self) / other.median, self.median / least(other))
         }
     }
 }
@@ -65,10 +116,14 @@ impl Metric {
 mod tests {
     use super::*;
 
-    fn metric(samples: &[f64]) -> Metric {
+    fn of(figures: impl IntoIterator<Item = Figure>) -> Metric {
         let mut metric = Metric::default();
-        samples.iter().for_each(|&sample| metric.add(sample, None));
+        figures.into_iter().for_each(|figure| metric.add(figure));
         metric
+    }
+
+    fn metric(samples: &[f64]) -> Metric {
+        of(samples.iter().copied().map(Figure::exact))
     }
 
     #[test]
@@ -81,18 +136,26 @@ mod tests {
     #[test]
     fn a_difference_inside_the_noise_is_indistinguishable() {
         let base = metric(&[98.0, 100.0, 102.0]);
-        assert_eq!(metric(&[40.0, 50.0, 60.0]).compare(&base), Comparison::Differs(0.5));
+        assert_eq!(metric(&[40.0, 50.0, 60.0]).compare(&base), Comparison::Differs(0.5, 0.5));
         assert_eq!(metric(&[40.0, 50.0, 99.0]).compare(&base), Comparison::Indistinguishable);
         assert_eq!(metric(&[103.0, 104.0, 105.0]).compare(&base), Comparison::Indistinguishable);
         assert_eq!(metric(&[50.0, 50.0]).compare(&base), Comparison::Unknown);
     }
 
     #[test]
+    fn an_upper_bound_ranks_only_by_the_least_that_it_can_be() {
+        let bounded = of([Figure::within(100.0, 200.0); 3]);
+        assert_eq!(metric(&[50.0; 3]).compare(&bounded), Comparison::Differs(0.25, 0.5));
+        assert_eq!(metric(&[150.0; 3]).compare(&bounded), Comparison::Unresolved);
+        assert_eq!(metric(&[400.0; 3]).compare(&bounded), Comparison::Differs(2.0, 4.0));
+        assert_eq!(Figure::within(195.0, 200.0).bound, None);
+    }
+
+    #[test]
     fn the_median_is_a_bound_when_half_the_samples_are() {
-        let mut rate = metric(&[1.0]);
-        rate.add(2.0, Some(Bound::AtLeast));
+        let mut rate = of([Figure::exact(1.0), Figure::at_least(2.0)]);
         assert_eq!(rate.bound, Some(Bound::AtLeast));
-        rate.add(1.0, None);
+        rate.add(Figure::exact(1.0));
         assert_eq!(rate.bound, None);
     }
 }

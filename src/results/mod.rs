@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 pub use folder::Folder;
 pub use host::Host;
 pub use ledger::Ledger;
-pub use metric::{Bound, Comparison, Metric};
+pub use metric::{Bound, Comparison, DOUBT, Figure, Metric};
 use serde::Serialize;
 pub use trial::{
     CpuLoad, CpuUse, Delays, LimitedBy, Percentile, Role, TesterUse, ThreadUse, Trial,
@@ -56,18 +56,13 @@ pub enum Status {
     Failed,
 }
 
-/// One figure of one repeat.
-#[derive(Clone, Debug)]
-pub struct Figure {
-    pub name: String,
-    pub value: f64,
-    pub bound: Option<Bound>,
-}
+/// Figures by the names of their metrics.
+pub type Figures = Vec<(String, Figure)>;
 
 /// What one repeat of a case gave.
 #[derive(Clone, Debug, Default)]
 pub struct Sample {
-    pub figures: Vec<Figure>,
+    pub figures: Figures,
     pub limited_by: LimitedBy,
     pub warnings: Vec<Warning>,
     pub observed: Observed,
@@ -91,8 +86,8 @@ pub struct CaseResult {
 
 impl CaseResult {
     pub fn add(&mut self, sample: Sample) {
-        for Figure { name, value, bound } in sample.figures {
-            self.metrics.entry(name).or_default().add(value, bound);
+        for (name, figure) in sample.figures {
+            self.metrics.entry(name).or_default().add(figure);
         }
         self.limited_by_repeat.push(sample.limited_by);
         self.limited_by = Some(LimitedBy::of_repeats(&self.limited_by_repeat));
@@ -120,8 +115,14 @@ impl CaseResult {
         self.status != Status::Ok || !self.limited_by_repeat.is_empty()
     }
 
-    pub fn has_warning(&self, kind: WarningKind) -> bool {
+    fn has_warning(&self, kind: WarningKind) -> bool {
         self.warnings.iter().any(|warning| warning.kind == kind)
+    }
+
+    /// Whether its figures say too little about the datapath to rank it by.
+    pub fn is_spoilt(&self) -> bool {
+        use WarningKind::{Overload, RateNotOffered, SharedCore};
+        [SharedCore, RateNotOffered, Overload].into_iter().any(|kind| self.has_warning(kind))
     }
 
     /// The setting's text, or nothing where it does not apply.

@@ -84,6 +84,8 @@ pub struct TesterUse {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct CpuUse {
     pub busy_ns: u64,
+    /// The part of `busy_ns` that a poller may have spent idle or pre-empted.
+    pub doubtful_ns: u64,
     /// The cores that it occupied, with a poller's spinning.
     pub percent: f64,
     /// Whether the poller's own counters gave its busy time. `None` without a poller.
@@ -105,7 +107,7 @@ pub struct ThreadUse {
 pub struct CpuLoad {
     pub cpu: usize,
     pub window_ns: u64,
-    /// Other threads, and interrupts while none of the lab's ran.
+    /// Taken by other processes.
     pub foreign_ns: u64,
     /// Taken by a hypervisor.
     pub stolen_ns: u64,

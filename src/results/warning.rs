@@ -15,6 +15,7 @@ pub enum WarningKind {
     DamagedFrames,
     PollerNotCounted,
     PollerPreempted,
+    BridgeNetfilter,
     FewSamples,
     ShortTrial,
 }
@@ -36,14 +37,10 @@ impl WarningKind {
             Self::DamagedFrames => "run --test verify",
             Self::PollerNotCounted => "compare its cpu_percent, not its cost",
             Self::PollerPreempted => "give the datapath two CPUs, as in --datapath-cpus 2+3",
+            Self::BridgeNetfilter => "measure it both ways: --bridge-netfilter on,off",
             Self::FewSamples => "give a longer --duration or a larger --count",
             Self::ShortTrial => "give a longer --duration for figures that you will publish",
         }
-    }
-
-    /// Whether the figures then say too little about the datapath to rank it by.
-    pub fn forbids_ranking(self) -> bool {
-        matches!(self, Self::SharedCore | Self::RateNotOffered | Self::Overload)
     }
 
     pub fn with(self, message: impl Into<String>) -> Warning {

@@ -129,6 +129,8 @@ impl<'a> Runner<'a> {
         let outcome =
             method::measure(&self.cases[index], tester, &mut trials).and_then(|mut sample| {
                 sample.observed.extend(tester.observe()?);
+                let lab = &tester.lab.blueprint;
+                sample.warnings.extend(lab.datapath.warning(lab, &sample.observed));
                 sample.warnings.splice(..0, self.surroundings(others_before));
                 Ok(sample)
             });

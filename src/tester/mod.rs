@@ -88,7 +88,9 @@ impl Bench for Tester<'_> {
         // A gentle warm-up loses nothing, so it leaves nothing in a ring to be counted later.
         let warm_up = Schedule { duration: Some(WARM_UP), count: None, ..spec.schedule };
         self.rehearse(&TrialSpec::gentle(spec.traffic, warm_up))?;
+        self.receiver.set_discard(spec.discard)?;
         let (trial, raw) = self.measure(spec)?;
+        self.receiver.set_discard(false)?;
         self.raw.push(raw);
 
         // A datapath that stopped forwarding during the trial has failed, not lost frames.

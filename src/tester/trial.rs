@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use hopbench_port::{XskReceiver, XskSender};
 use hopbench_traffic::{Latency, Stream};
 use serde::Serialize;
 
 use super::Tester;
-use super::worker::{Listener, Worker};
+use super::worker::{Listener, Sending, Worker};
 use crate::error::{Context, Error, Result};
 use crate::interrupt;
 use crate::lab::Lab;
@@ -61,6 +62,34 @@ fn delays(latency: &Latency) -> Delays {
     Delays { samples: latency.samples(), percentiles: PERCENTILES.map(percentile).into() }
 }
 
+/// Closes the ledger, waiting for frames that neither the tester nor a drop counter has seen.
+fn settle(
+    lab: &mut Lab,
+    worker: &mut Worker<XskSender, XskReceiver>,
+    sending: &Sending,
+    before: &DatapathCounters,
+    spec: &TrialSpec,
+) -> Result<(Ledger, DatapathCounters)> {
+    let deadline = Instant::now() + SETTLE;
+    loop {
+        let after = lab.counters()?;
+        worker.drain(0, QUIET).cannot("receive")?;
+        let mut arrivals = worker.arrivals();
+        arrivals.received += after.discarded - before.discarded;
+        let ledger =
+            Ledger::close(sending.offered, sending.refused, arrivals, after.drops_since(before))
+                .ok_or_else(|| Error::failed("more frames arrived than were sent"))?;
+        if ledger.unattributed <= 0 || Instant::now() > deadline {
+            return Ok((ledger, after));
+        }
+        if !spec.discard {
+            // After an EBUSY, OVS leaves frames in its transmit ring until it has more to send.
+            worker.nudge(&mut Stream::new(spec.traffic, 0)).cannot("send")?;
+        }
+        worker.drain(sending.sent(), QUIET).cannot("receive")?;
+    }
+}
+
 impl Tester<'_> {
     /// Sends frames that are in no ledger, and returns how many arrived.
     pub(super) fn rehearse(&mut self, spec: &TrialSpec) -> Result<u64> {
@@ -80,44 +109,26 @@ impl Tester<'_> {
         // The CPU readings are innermost, as reading a daemon's counters makes work for it.
         let before = lab.counters()?;
         let cpu_before = (lab.side.cpu_times()?, tester_cpu_times(lab)?);
-        let mut worker =
-            Worker::new(&mut self.sender, Some(Listener { port: &mut self.receiver, analyser }));
+        let listener = (!spec.discard).then_some(Listener { port: &mut self.receiver, analyser });
+        let mut worker = Worker::new(&mut self.sender, listener);
         let sending = worker.send(&mut stream, spec.schedule, spec.gentle).cannot("send")?;
         worker.drain(sending.sent(), QUIET).cannot("receive")?;
         interrupt::check()?;
         let tester_cpu = Window { before: cpu_before.1, after: tester_cpu_times(lab)? };
         let datapath_cpu = Window { before: cpu_before.0, after: lab.side.cpu_times()? };
-
         // Frames that leave a queue after the sending has stopped count, and so does their time.
-        let pps = worker.arrivals().received as f64 * 1e9
-            / sending.duration_ns.max(worker.last_arrival) as f64;
+        let delivery_ns = sending.duration_ns.max(worker.last_arrival);
+        let received_in_time = worker.arrivals().received;
 
-        let settle_until = Instant::now() + SETTLE;
-        let (ledger, after) = loop {
-            let after = lab.counters()?;
-            worker.drain(0, QUIET).cannot("receive")?;
-            let ledger = Ledger::close(
-                sending.offered,
-                sending.refused,
-                worker.arrivals(),
-                after.drops_since(&before),
-            )
-            .ok_or_else(|| Error::failed("more frames arrived than were sent"))?;
-            if ledger.unattributed <= 0 || Instant::now() > settle_until {
-                break (ledger, after);
-            }
-            // After an EBUSY, OVS leaves frames in its transmit ring until it has more to send.
-            worker.nudge(&mut Stream::new(spec.traffic, 0)).cannot("send")?;
-            worker.drain(sending.sent(), QUIET).cannot("receive")?;
-        };
-
+        let (ledger, after) = settle(lab, &mut worker, &sending, &before, spec)?;
+        let delivered = if spec.discard { ledger.received } else { received_in_time };
         let poller = after.poller.zip(before.poller);
         let poller_busy_ns = poller.and_then(|(after, before)| after.busy_ns_since(&before));
         let latency = worker.listener.as_ref().and_then(|listener| listener.analyser.latency());
         let trial = Trial {
             asked_pps: spec.schedule.pace.map(|pace| pace.pps),
             offered_pps: sending.offered as f64 * 1e9 / sending.duration_ns as f64,
-            pps,
+            pps: delivered as f64 * 1e9 / delivery_ns as f64,
             duration_ns: sending.duration_ns,
             ledger,
             tester: sending.tester,

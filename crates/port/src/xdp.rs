@@ -5,7 +5,7 @@
 use std::ffi::CString;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
-use aya::maps::{DevMap, XskMap};
+use aya::maps::{DevMap, MapData, XskMap};
 use aya::programs::Xdp;
 use aya::programs::links::FdLink;
 use aya::{Ebpf, EbpfLoader, include_bytes_aligned};
@@ -29,9 +29,9 @@ pub(crate) fn interface_index(name: &str) -> Result<u32, OpenError> {
 }
 
 /// A program on its interfaces, until it is dropped.
-pub(crate) struct Attached {
+struct Attached {
     _links: Vec<FdLink>,
-    _object: Ebpf,
+    object: Ebpf,
 }
 
 /// A loader that skips the kernel's own type information: our programs refer to none of it.
@@ -59,18 +59,34 @@ fn attach(mut object: Ebpf, interfaces: &[u32], mode: XdpMode) -> Result<Attache
         // On EINVAL aya attaches by netlink instead, which would outlive a killed process.
         links.push(link.try_into().map_err(OpenError::bpf("hold the XDP program by a link"))?);
     }
-    Ok(Attached { _links: links, _object: object })
+    Ok(Attached { _links: links, object })
 }
 
-/// Sends all that arrives on queue 0 of `interface` to `socket`.
-pub(crate) fn steer(interface: u32, socket: BorrowedFd) -> Result<Attached, OpenError> {
-    let mut object = loader()
-        .load(include_bytes_aligned!(concat!(env!("OUT_DIR"), "/steer.o")))
-        .map_err(OpenError::bpf("load the XDP steering program"))?;
-    XskMap::try_from(object.map_mut("sockets").expect("the program has this map"))
-        .and_then(|mut sockets| sockets.set(0, socket.as_raw_fd(), 0))
-        .map_err(OpenError::bpf("put the socket in its map"))?;
-    attach(object, &[interface], XdpMode::Native)
+/// Sends all that arrives on queue 0 of an interface to a socket, until it is dropped.
+pub(crate) struct Steering {
+    sockets: XskMap<MapData>,
+    _attached: Attached,
+}
+
+impl Steering {
+    /// Frames are dropped until there is a socket.
+    pub fn attach(interface: u32) -> Result<Steering, OpenError> {
+        let object = loader()
+            .load(include_bytes_aligned!(concat!(env!("OUT_DIR"), "/steer.o")))
+            .map_err(OpenError::bpf("load the XDP steering program"))?;
+        let mut attached = attach(object, &[interface], XdpMode::Native)?;
+        let sockets = attached.object.take_map("sockets").expect("the program has this map");
+        let sockets = sockets.try_into().map_err(OpenError::bpf("open the map of sockets"))?;
+        Ok(Steering { sockets, _attached: attached })
+    }
+
+    pub fn set_socket(&mut self, socket: Option<BorrowedFd>) -> Result<(), OpenError> {
+        match socket {
+            Some(socket) => self.sockets.set(0, socket.as_raw_fd(), 0),
+            None => self.sockets.unset(0),
+        }
+        .map_err(OpenError::bpf("change the map of sockets"))
+    }
 }
 
 /// An XDP forwarder that joins two interfaces, until it is dropped.

@@ -4,7 +4,7 @@ use crate::checksum::{VALID, fold, sum};
 use crate::latency::{Latency, PollWindow};
 use crate::sequence::{Order, SequenceTracker};
 use crate::signature::Signature;
-use crate::{Traffic, layout};
+use crate::{Flows, Traffic, filler, flows, layout};
 
 /// What became of the frames that arrived.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,7 +75,26 @@ impl Analyser {
     #[inline]
     fn intact(&self, frame: &[u8], signature: Signature) -> bool {
         frame.len() == self.traffic.size.buffer_len()
-            && (!self.traffic.verify || content_is_right(frame, signature.sequence))
+            && (!self.traffic.verify || self.content_is_right(frame, signature.sequence))
+    }
+
+    /// Checks the addresses, ports and filler byte for byte, and the other headers by their
+    /// checksums. A datapath may rewrite the MACs and the TTL.
+    fn content_is_right(&self, frame: &[u8], sequence: u32) -> bool {
+        const IPV4: [u8; 2] = [0x08, 0x00];
+        const UDP: u64 = 17;
+        let tuple = match self.traffic.flows {
+            Flows::L2(_) => 0,
+            Flows::L3(count) => (self.sequence.full_number(sequence) % count) as u32,
+        };
+        let datagram = &frame[layout::UDP_HEADER.start..];
+        let pseudo_header = sum(&frame[layout::IP_ADDRESSES]) + UDP + datagram.len() as u64;
+
+        frame[layout::ETHER_TYPE] == IPV4
+            && frame[layout::TUPLE] == flows::tuple(tuple)
+            && fold(sum(&frame[layout::IP_HEADER])) == VALID
+            && fold(pseudo_header + sum(datagram)) == VALID
+            && filler::matches(&frame[layout::FILLER..], sequence)
     }
 
     pub fn arrivals(&self) -> Arrivals {
@@ -92,27 +111,12 @@ impl Analyser {
     }
 }
 
-/// Checks all but the MACs, which a datapath may rewrite: the headers by their checksums, and the
-/// filler byte for byte.
-fn content_is_right(frame: &[u8], sequence: u32) -> bool {
-    const IPV4: [u8; 2] = [0x08, 0x00];
-    const UDP: u64 = 17;
-    let datagram = &frame[layout::UDP_HEADER.start..];
-    let pseudo_header = sum(&frame[layout::IP_ADDRESSES]) + UDP + datagram.len() as u64;
-    let mut filler = frame[layout::FILLER..].chunks(8).zip(layout::filler_words(sequence));
-
-    frame[layout::ETHER_TYPE] == IPV4
-        && fold(sum(&frame[layout::IP_HEADER])) == VALID
-        && fold(pseudo_header + sum(datagram)) == VALID
-        && filler.all(|(bytes, word)| word.starts_with(bytes))
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::{Flows, Stream};
+    use crate::Stream;
 
     fn verified(size: &str) -> Traffic {
         Traffic { size: size.parse().unwrap(), flows: Flows::L3(5000), verify: true }
@@ -151,8 +155,11 @@ mod tests {
     fn damage_that_checksums_miss_shows() {
         let traffic = verified("128");
         let mut frame = frames(traffic, 1, 1).remove(0);
+        let mut readdressed = frame.clone();
         frame[60..64].rotate_left(2);
+        readdressed[26..34].rotate_left(4);
         assert_eq!(analyse(traffic, &[frame]).corrupted, 1);
+        assert_eq!(analyse(traffic, &[readdressed]).corrupted, 1);
     }
 
     #[test]

@@ -26,7 +26,7 @@ pub const NEAR_END: Host = Host { mac: [2, 0, 0, 0, 0, 0], ip: Ipv4Addr::new(198
 pub const FAR_END: Host = Host { mac: [2, 1, 0, 0, 0, 0], ip: Ipv4Addr::new(198, 19, 0, 1) };
 
 /// The first dynamic port (RFC 6335), so that no flow looks like a known protocol.
-const FIRST_PORT: u16 = 49152;
+pub(crate) const FIRST_PORT: u16 = 49152;
 
 /// How many flows there are, and in which layer they differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,15 +47,16 @@ impl Flows {
     }
 }
 
-/// The source address, source port and destination port of an `l3` flow: 12, 10 and 10 bits of
-/// its index.
+/// The addresses and ports of an `l3` flow, as they stand in a frame. The source address takes 12
+/// bits of its index, and each port 10.
 #[inline]
-pub(crate) fn tuple(index: u32) -> (u32, u16, u16) {
-    (
-        NEAR_END.ip.to_bits() + (index & 0xfff),
-        FIRST_PORT + ((index >> 12) & 0x3ff) as u16,
-        FIRST_PORT + (index >> 22) as u16,
-    )
+pub(crate) fn tuple(index: u32) -> [u8; 12] {
+    let mut bytes = [0; 12];
+    bytes[..4].copy_from_slice(&(NEAR_END.ip.to_bits() + (index & 0xfff)).to_be_bytes());
+    bytes[4..8].copy_from_slice(&FAR_END.ip.octets());
+    bytes[8..10].copy_from_slice(&(FIRST_PORT + ((index >> 12) & 0x3ff) as u16).to_be_bytes());
+    bytes[10..].copy_from_slice(&(FIRST_PORT + (index >> 22) as u16).to_be_bytes());
+    bytes
 }
 
 impl FromStr for Flows {
@@ -101,7 +102,6 @@ mod tests {
 
     #[test]
     fn the_last_flow_is_still_inside_the_benchmarking_range() {
-        let (source, ..) = tuple(u32::MAX);
-        assert_eq!(Ipv4Addr::from_bits(source), Ipv4Addr::new(198, 18, 16, 0));
+        assert_eq!(tuple(u32::MAX), [198, 18, 16, 0, 198, 19, 0, 1, 0xc3, 0xff, 0xc3, 0xff]);
     }
 }

@@ -8,6 +8,7 @@
 
 mod analyser;
 mod checksum;
+mod filler;
 mod flows;
 mod latency;
 mod layout;

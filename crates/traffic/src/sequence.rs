@@ -32,6 +32,12 @@ impl SequenceTracker {
         self.next_expected
     }
 
+    /// The full number of a frame that `observe` has just judged to be in the window.
+    #[inline]
+    pub fn full_number(&self, low_bits: u32) -> u64 {
+        self.next_expected - u64::from((self.next_expected as u32).wrapping_sub(low_bits))
+    }
+
     /// Judges a frame by the low 32 bits of its number, taken as the nearest full number.
     #[inline]
     pub fn observe(&mut self, low_bits: u32) -> Order {
@@ -105,6 +111,7 @@ mod tests {
                 };
                 next = next.max(number + 1);
                 prop_assert_eq!(tracker.observe(number as u32), expected);
+                prop_assert_eq!(tracker.full_number(number as u32), number);
             }
         }
     }

@@ -1,11 +1,13 @@
 //! The frames of one trial: a template built once, and the few bytes that change in each frame.
 
+use std::ops::Range;
+
 use etherparse::PacketBuilder;
 
 use crate::checksum::{fold, sum};
-use crate::flows::{self, FAR_END, Flows, NEAR_END};
+use crate::flows::{self, FAR_END, FIRST_PORT, Flows, NEAR_END};
 use crate::signature::Signature;
-use crate::{FrameSize, layout};
+use crate::{FrameSize, filler, layout};
 
 /// What the frames look like. The sender and the analyser are given the same.
 #[derive(Clone, Copy, Debug)]
@@ -31,22 +33,19 @@ pub struct Stream {
 impl Stream {
     pub fn new(traffic: Traffic, id: u16) -> Stream {
         const TTL: u8 = 64;
-        let (source, source_port, destination_port) = flows::tuple(0);
         let len = traffic.size.buffer_len();
         let mut template = Vec::with_capacity(len);
         PacketBuilder::ethernet2(NEAR_END.mac, FAR_END.mac)
-            .ipv4(source.to_be_bytes(), FAR_END.ip.octets(), TTL)
-            .udp(source_port, destination_port)
+            .ipv4(NEAR_END.ip.octets(), FAR_END.ip.octets(), TTL)
+            .udp(FIRST_PORT, FIRST_PORT)
             .write(&mut template, &vec![0; len - layout::UDP_HEADER.end])
             .expect("any frame size fits in a UDP datagram");
 
         // In one's complement, adding a word's inverse takes it away.
-        let without = |value: u64| u64::from(!fold(value));
-        let ports = u64::from(source_port) + u64::from(destination_port);
+        let without = |field: Range<usize>| u64::from(!fold(sum(&template[field])));
         Stream {
-            ip_fixed: without(sum(&template[layout::IP_CHECKSUM])) + without(source.into()),
-            udp_fixed: without(sum(&template[layout::UDP_CHECKSUM]))
-                + without(u64::from(source) + ports),
+            ip_fixed: without(layout::IP_CHECKSUM) + without(layout::IP_ADDRESSES),
+            udp_fixed: without(layout::UDP_CHECKSUM) + without(layout::TUPLE),
             traffic,
             id,
             template,
@@ -87,28 +86,19 @@ impl Stream {
     /// Writes the fields that the checksums cover, and then the checksums.
     #[inline]
     fn write_checksummed(&self, frame: &mut [u8], tuple: u32) {
-        let (source, source_port, destination_port) = flows::tuple(tuple);
-        frame[layout::SOURCE_IP].copy_from_slice(&source.to_be_bytes());
-        frame[layout::SOURCE_PORT].copy_from_slice(&source_port.to_be_bytes());
-        frame[layout::DESTINATION_PORT].copy_from_slice(&destination_port.to_be_bytes());
-
-        let mut udp = self.udp_fixed
-            + u64::from(source)
-            + u64::from(source_port)
-            + u64::from(destination_port);
+        let tuple = flows::tuple(tuple);
+        frame[layout::TUPLE].copy_from_slice(&tuple);
+        let mut udp = self.udp_fixed + sum(&tuple);
         if self.traffic.verify {
-            let filler = &mut frame[layout::FILLER..];
-            for (bytes, word) in filler.chunks_mut(8).zip(layout::filler_words(self.sequence)) {
-                bytes.copy_from_slice(&word[..bytes.len()]);
-            }
-            udp += sum(filler);
+            filler::write(&mut frame[layout::FILLER..], self.sequence);
+            udp += sum(&frame[layout::FILLER..]);
         }
         // Zero would mean "no checksum"; all ones is the same number (RFC 768).
         let udp = match !fold(udp) {
             0 => 0xffff,
             other => other,
         };
-        let ip = !fold(self.ip_fixed + u64::from(source));
+        let ip = !fold(self.ip_fixed + sum(&tuple[..8]));
         frame[layout::IP_CHECKSUM].copy_from_slice(&ip.to_be_bytes());
         frame[layout::UDP_CHECKSUM].copy_from_slice(&udp.to_be_bytes());
     }
@@ -123,7 +113,7 @@ mod tests {
 
     use super::*;
 
-    fn distinct(flows: Flows, frames: usize, field: std::ops::Range<usize>) -> usize {
+    fn distinct(flows: Flows, frames: usize, field: Range<usize>) -> usize {
         let mut stream = Stream::new(Traffic { size: FrameSize::MIN, flows, verify: false }, 1);
         let mut frame = stream.template().to_vec();
         let mut seen = HashSet::new();

@@ -81,9 +81,6 @@ impl Datapath for OvsAfXdp {
     }
 
     fn counters(&self, lab: &Blueprint, room: &mut Room) -> Result<DatapathCounters> {
-        let pmd = room.run(&ovs("ovs-appctl", "dpif-netdev/pmd-stats-show"));
-        let poller = pmd.ok().and_then(|text| statistics::pmd_cycles(&text));
-
         let shown = room.run(&ovs("ovs-appctl", "dpctl/show --statistics"))?;
         let [_, port1] = lab.ports();
         // OVS adds the kernel's count to its own, and the wire already has that.
@@ -93,6 +90,9 @@ impl Datapath for OvsAfXdp {
             ("ovs.upcall_lost".into(), number_after(&shown, "lost:")?),
             ("ovs.transmit_ring".into(), own),
         ];
+        // An OVS that lacks this command is still measured, with a warning.
+        let pmd = room.run(&ovs("ovs-appctl", "dpif-netdev/pmd-stats-show"));
+        let poller = pmd.ok().and_then(|text| statistics::pmd_cycles(&text));
         Ok(DatapathCounters { drops: drops.into(), poller, ..Default::default() })
     }
 

@@ -8,9 +8,11 @@ use super::Request;
 use super::sandbox::Sandbox;
 use crate::error::{Context, Error, Result};
 use crate::lab::blueprint::Blueprint;
+use crate::lab::links;
 use crate::lab::namespace::Namespace;
 use crate::lab::room::Room;
 use crate::meter::{self, CpuTimes, DatapathCounters};
+use crate::plan::XdpMode;
 use crate::results::Observed;
 
 struct Server {
@@ -71,7 +73,12 @@ impl Server {
         let mut counters = datapath.counters(&self.blueprint, &mut self.room)?;
         counters.drops.extend(devices.datapath_drops(&mut self.room)?);
         counters.passed = devices.passed(&self.room)?;
-        counters.memory_bytes = meter::memory_bytes(&self.sandbox.processes()?)?;
+        let processes = self.sandbox.processes()?;
+        // In native mode veth counts these drops itself.
+        if self.blueprint.xdp_mode == Some(XdpMode::Generic) {
+            counters.drops.insert("port0.socket_ring".into(), meter::socket_drops(&processes));
+        }
+        counters.memory_bytes = meter::memory_bytes(&processes)?;
         Ok(counters)
     }
 
@@ -79,7 +86,7 @@ impl Server {
         let mut observed = self.blueprint.datapath.observe(&self.blueprint, &mut self.room)?;
         if let Some(asked) = self.blueprint.xdp_mode {
             for port in self.blueprint.ports() {
-                let got = self.room.namespace.enter(|| crate::lab::links::xdp_mode(port))?;
+                let got = self.room.namespace.enter(|| links::xdp_mode(port))?;
                 if got != Some(asked) {
                     return Err(Error::unsupported(format!(
                         "{} did not attach to {port} in {asked} XDP mode",

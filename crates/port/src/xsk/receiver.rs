@@ -9,14 +9,14 @@ use rustix::net::RecvFlags;
 
 use super::ring::{Consumer, Producer};
 use super::socket::{CopyMode, Socket};
-use crate::xdp::{self, Attached, interface_index};
+use crate::xdp::{Steering, interface_index};
 use crate::{OpenError, Receive};
 
 const CHUNKS: u32 = 4096;
 
 /// Takes every frame that arrives on the interface, so it is for interfaces that the lab owns.
 pub struct XskReceiver {
-    _steering: Attached,
+    steering: Steering,
     fill: Producer<u64>,
     receive: Consumer<xdp_desc>,
     socket: Socket,
@@ -31,9 +31,15 @@ impl XskReceiver {
             socket.receive_rings().map_err(OpenError::system("map the receive rings"))?;
         fill.produce(socket.umem.addresses());
         socket.bind(interface, mode)?;
-        let steering = xdp::steer(interface_index(interface)?, socket.fd.as_fd())?;
+        let mut steering = Steering::attach(interface_index(interface)?)?;
+        steering.set_socket(Some(socket.fd.as_fd()))?;
         let spent = Vec::with_capacity(CHUNKS as usize);
-        Ok(XskReceiver { _steering: steering, fill, receive, socket, spent })
+        Ok(XskReceiver { steering, fill, receive, socket, spent })
+    }
+
+    /// While `discard` is on, frames are dropped in XDP, where the driver counts them.
+    pub fn set_discard(&mut self, discard: bool) -> Result<(), OpenError> {
+        self.steering.set_socket((!discard).then(|| self.socket.fd.as_fd()))
     }
 }
 

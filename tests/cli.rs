@@ -1,0 +1,64 @@
+//! The command line, as far as it goes without privileges.
+
+use assert_cmd::cargo::cargo_bin_cmd;
+
+/// Runs hopbench in an empty folder, checks that it stays empty, and gives the exit status, the
+/// standard output and the standard error.
+fn hopbench(arguments: &str) -> (i32, String, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = cargo_bin_cmd!();
+    let output = command.args(arguments.split(' ')).current_dir(&folder).output().unwrap();
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0, "{arguments}");
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+}
+
+#[test]
+fn bad_input_exits_2_with_its_reason() {
+    for (arguments, reason) in [
+        ("run --datapath xdp,brdige", "Did you mean `bridge`?"),
+        ("run --test latncy", "Did you mean `latency`?"),
+        ("run --datpath xdp", "--datapath"),
+        ("run --size 60", "the smallest Ethernet frame is 64 bytes"),
+        ("run --size 9018", "the largest frame is 1518 bytes"),
+        ("run --rate 0", "more than zero"),
+        ("run --rate=-5kpps", "more than zero"),
+        ("run --rate 100MBps", "bytes or bits"),
+        ("run --rate 50%", "--link-speed"),
+        ("run --test cost --rate 100bps", "less than one frame a second"),
+        ("run --test cost --rate 2Gbps --link-speed 1Gbps", "does not fit in 1Gbps"),
+        ("run --test cost --rate 1pps --duration 10ms", "too short for a single frame"),
+        ("run --test cost --rate 1pps --count 1M", "over 24 hours"),
+        ("run --duration 1m", "minutes or milliseconds"),
+        ("run --count 1m", "million or milli"),
+        ("run --flows 100", "l2:N"),
+        ("run --repeat 0", "1..=1000"),
+        ("run --datapath bridge --xdp-mode generic", "--xdp-mode applies to none of the cases"),
+        ("run --test max --rate 1kpps", "--rate applies to none of the cases"),
+        ("run --tester-cpus 1000", "CPU 1000 does not exist"),
+        ("run --out /", "it is not empty"),
+        ("run --out /dev/null", "Not a directory"),
+        ("send no-such-port", "there is no interface named"),
+    ] {
+        let (status, output, errors) = hopbench(arguments);
+        assert_eq!((status, output.as_str()), (2, ""), "{arguments}: {errors}");
+        assert!(errors.contains(reason), "{arguments}: {errors}");
+    }
+}
+
+#[test]
+fn an_enormous_sweep_is_refused() {
+    let list =
+        |prefix: &str| (64..1000).map(|n| format!("{prefix}{n}")).collect::<Vec<_>>().join(",");
+    let (status, _, errors) = hopbench(&format!("run --size {} --flows {}", list(""), list("l2:")));
+    assert_eq!(status, 2);
+    assert!(errors.contains("over 10000 cases"), "{errors}");
+}
+
+#[test]
+fn a_dry_run_prints_the_cases_and_writes_nothing() {
+    let (status, output, _) =
+        hopbench("run --dry-run --out here --datapath Bridge,XDP --size 64,1518B --test max");
+    assert_eq!((status, output.matches("# case: ").count()), (0, 4));
+    assert!(output.contains("ip link add br0 type bridge"), "{output}");
+}

@@ -1,0 +1,48 @@
+//! The real binary in real labs, with the real Open vSwitch. These tests need root and two CPUs.
+//!
+//! Without those they are skipped, unless `CI` or `HOPBENCH_REQUIRE_LAB` is set: then they fail.
+//! They assert counts and structure, never speed.
+
+mod cleanup;
+mod faults;
+mod measuring;
+mod sending;
+mod support;
+
+use libtest_mimic::{Arguments, Completion, Trial};
+
+/// The tests of a module, with their names.
+#[macro_export]
+macro_rules! tests {
+    ($($test:ident),+ $(,)?) => {
+        pub const TESTS: &[(&str, fn())] = &[$((stringify!($test), $test)),+];
+    };
+}
+
+fn obstacle() -> Option<&'static str> {
+    if !rustix::process::geteuid().is_root() {
+        return Some("needs root: run scripts/test");
+    }
+    (support::allowed_cpus().len() < 2).then_some("needs two CPUs")
+}
+
+fn main() {
+    let mut arguments = Arguments::from_args();
+    // One lab's load would spoil another's.
+    arguments.test_threads = Some(1);
+    let required =
+        ["CI", "HOPBENCH_REQUIRE_LAB"].iter().any(|name| std::env::var_os(name).is_some());
+
+    let all = [measuring::TESTS, faults::TESTS, cleanup::TESTS, sending::TESTS].concat();
+    let trials = all.into_iter().map(|(name, test)| {
+        Trial::ignorable_test(name, move || match obstacle() {
+            Some(reason) if required => Err(reason.into()),
+            Some(reason) => Ok(Completion::ignored_with(reason)),
+            None => {
+                test();
+                Ok(Completion::Completed)
+            }
+        })
+    });
+    libtest_mimic::run(&arguments, trials.collect()).exit();
+}

@@ -1,0 +1,294 @@
+//! What `run` and `doctor` report when all goes well.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::support::*;
+
+crate::tests![
+    the_quick_comparison_measures_every_datapath,
+    the_ledger_closes_under_overload,
+    verify_counts_every_frame_and_no_other,
+    repeats_are_fresh_labs_and_interleaved,
+    a_cost_has_its_floor_even_unasked,
+    a_rate_that_the_tester_cannot_offer_is_flagged,
+    a_link_speed_caps_the_top_rate,
+    what_ran_is_observed,
+    a_shared_core_is_warned_of_and_not_ranked,
+    two_runs_at_once_warn_of_each_other,
+    a_dry_run_prints_the_steps_that_a_run_takes,
+    results_belong_to_the_user_behind_sudo,
+    doctor_probes_every_datapath,
+];
+
+fn the_quick_comparison_measures_every_datapath() {
+    let run = Hopbench::start("run --repeat 1 --duration 200ms").exits(0);
+    let results = run.results();
+    assert_eq!((&results["format"], &results["complete"]), (&1.into(), &true.into()));
+    assert_eq!(results["host"]["kernel"]["release"], output_of("uname -r").trim());
+    let datapath_cpus = &results["host"]["pinning"]["datapath"];
+
+    let cases = run.cases();
+    let name = |case: &Value| format!("{} {}", case["case"]["datapath"], case["case"]["test"]);
+    let expected = DATAPATHS.map(|d| ["max", "cost", "latency"].map(|t| format!("{d:?} {t:?}")));
+    assert_eq!(cases.iter().map(name).collect::<Vec<_>>(), expected.concat());
+    for case in &cases {
+        assert_eq!(case["status"], "ok", "{case}");
+        assert_eq!(&case["observed"]["datapath_cpus"], datapath_cpus, "{case}");
+        items(&case["trials"]).iter().for_each(|trial| assert_ledger_closes(&trial["ledger"]));
+    }
+
+    assert_eq!(cases[0]["limited_by"], "tester");
+    assert_eq!(cases[0]["metrics"]["pps"]["bound"], "at-least");
+    for tests in cases.chunks(3) {
+        let latency = |name| number(&tests[2]["metrics"][format!("latency_{name}_ns")]["median"]);
+        assert!(
+            0.0 < latency("min") && ["min", "p50", "p99", "p9999", "max"].map(latency).is_sorted()
+        );
+        let trial = result_trial(&tests[2]);
+        assert_eq!(trial["latency"]["samples"], trial["ledger"]["received"]);
+    }
+
+    // OVS is charged its receive thread and its PMD's busy cycles, but not the PMD's spinning.
+    let ovs = &cases[10];
+    let threads = items(&result_trial(ovs)["cpu"]["threads"]);
+    let thread =
+        |prefix| threads.iter().find(|t| t["name"].as_str().unwrap().starts_with(prefix)).unwrap();
+    let (pmd, napi) = (thread("pmd-c"), thread("napi/d0"));
+    assert!(
+        0.0 < number(&pmd["busy_ns"]) && number(&pmd["busy_ns"]) < number(&pmd["run_ns"]),
+        "{pmd}"
+    );
+    let charged = number(&ovs["metrics"]["cpu_ns_per_packet"]["median"])
+        * number(&result_trial(ovs)["ledger"]["received"]);
+    assert!(charged + 1.0 >= number(&pmd["busy_ns"]) + number(&napi["busy_ns"]));
+    assert!(number(&ovs["metrics"]["memory_bytes"]["median"]) > 10e6);
+
+    let output = run.output();
+    assert!(
+        output.contains("Verdict") && output.contains("as the tester was the limit"),
+        "{output}"
+    );
+}
+
+/// Takes each of `cpus` in turn for 10 ms, above the lab's real-time threads, until told to stop.
+fn hog(cpus: &[usize], stop: &AtomicBool) {
+    // SAFETY: the kernel only reads the parameter, which outlives the call.
+    let set = unsafe {
+        libc::sched_setscheduler(0, libc::SCHED_FIFO, &libc::sched_param { sched_priority: 50 })
+    };
+    assert_eq!(set, 0);
+    let deadline = Instant::now() + Duration::from_secs(120);
+    for &cpu in cpus
+        .iter()
+        .cycle()
+        .take_while(|_| !stop.load(Ordering::Relaxed) && Instant::now() < deadline)
+    {
+        let mut set = rustix::thread::CpuSet::new();
+        set.set(cpu);
+        rustix::thread::sched_setaffinity(None, &set).unwrap();
+        let began = Instant::now();
+        while began.elapsed() < Duration::from_millis(10) {}
+        thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// The tester alone cannot overload the faster datapaths. Stalling each side in turn overflows
+/// every ring on the way.
+fn the_ledger_closes_under_overload() {
+    let cpus = &allowed_cpus()[..2];
+    let stop = AtomicBool::new(false);
+    let mut run = Hopbench::start(&format!(
+        "run --test max --repeat 1 --duration 400ms --xdp-mode native,generic \
+         --tester-cpus {} --datapath-cpus {}",
+        cpus[0], cpus[1]
+    ));
+    thread::scope(|scope| {
+        scope.spawn(|| hog(cpus, &stop));
+        run.wait();
+        stop.store(true, Ordering::Relaxed);
+    });
+
+    let cases = run.exits(0).cases();
+    assert_eq!(cases.len(), DATAPATHS.len() + 2);
+    for case in &cases {
+        let ledgers: Vec<&Value> =
+            items(&case["trials"]).iter().map(|trial| &trial["ledger"]).collect();
+        ledgers.iter().for_each(|ledger| assert_ledger_closes(ledger));
+        assert!(number(&ledgers[0]["received"]) < 0.9 * number(&ledgers[0]["offered"]), "{case}");
+        // The bare wire has only the ring that refuses.
+        let lost: f64 = ledgers.iter().map(|ledger| number(&ledger["lost"])).sum();
+        assert!(lost > 0.0 || case["case"]["datapath"] == "none", "{case}");
+    }
+    assert!(cases.iter().any(|case| has_warning(case, "foreign-load")));
+}
+
+fn verify_counts_every_frame_and_no_other() {
+    let run = Hopbench::start(
+        "run --test verify --count 20001 --repeat 1 --size 64,1518 --flows l3:5000",
+    )
+    .exits(0);
+    assert_eq!(run.cases().len(), 2 * DATAPATHS.len());
+    for case in run.cases() {
+        let ledger = &result_trial(&case)["ledger"];
+        let counts = ["offered", "received", "foreign"].map(|name| number(&ledger[name]));
+        assert_eq!(counts, [20001.0, 20001.0, 0.0], "{case}");
+    }
+}
+
+fn repeats_are_fresh_labs_and_interleaved() {
+    let run = Hopbench::start("run --datapath bridge,xdp --test latency --count 100").exits(0);
+    let errors = run.errors();
+    let order: Vec<&str> =
+        errors.lines().skip(1).map(|line| line.split(' ').next().unwrap()).collect();
+    assert_eq!(order, ["bridge", "xdp"].repeat(3));
+
+    let case = &run.cases()[1];
+    assert_eq!(items(&case["metrics"]["latency_p50_ns"]["samples"]).len(), 3);
+    let threads =
+        items(&case["trials"]).iter().map(|trial| trial["cpu"]["threads"][0]["name"].to_string());
+    assert_eq!(threads.collect::<std::collections::HashSet<_>>().len(), 3);
+}
+
+fn a_cost_has_its_floor_even_unasked() {
+    let results = Hopbench::start("run --datapath xdp --test cost --count 3200 --repeat 1")
+        .exits(0)
+        .results();
+    let ([case], [floor]) = (items(&results["results"]), items(&results["floors"])) else {
+        panic!("{results}");
+    };
+    assert_eq!(floor["case"]["datapath"], "none");
+    assert_eq!(case["metrics"]["floor_ns_per_packet"], floor["metrics"]["cpu_ns_per_packet"]);
+    for ledger in [case, floor].map(|case| &result_trial(case)["ledger"]) {
+        assert_ledger_closes(ledger);
+        assert_eq!(ledger["offered"], 3200);
+    }
+}
+
+fn a_rate_that_the_tester_cannot_offer_is_flagged() {
+    let run = Hopbench::start(
+        "run --datapath xdp --test cost --rate 500Mpps --duration 100ms --repeat 1",
+    )
+    .exits(0);
+    let case = &run.cases()[0];
+    assert!(has_warning(case, "rate-not-offered") && case["limited_by"] != "none", "{case}");
+    assert!(run.output().contains("xdp cannot be ranked by cost"), "{}", run.output());
+}
+
+fn a_link_speed_caps_the_top_rate() {
+    let run = Hopbench::start(
+        "run --datapath xdp --test max --link-speed 1Mbps --duration 1s --repeat 1",
+    )
+    .exits(0);
+    let case = &run.cases()[0];
+    assert_eq!(
+        (&case["limited_by"], &result_trial(case)["asked_pps"]),
+        (&"line-rate".into(), &1488.into())
+    );
+}
+
+fn what_ran_is_observed() {
+    let run = Hopbench::start(
+        "run --datapath bridge,xdp,ovs-afxdp --xdp-mode generic,native --bridge-netfilter off \
+         --test verify --count 100 --repeat 1",
+    );
+    let cases = run.exits(0).cases();
+    let observed =
+        |name| cases.iter().map(|case| case["observed"][name].clone()).collect::<Vec<_>>();
+    assert_eq!(observed("xdp_mode")[1..], ["generic", "native", "generic", "native"]);
+    assert_eq!(observed("zero_copy"), [false; 5]);
+    assert_eq!(observed("bridge_netfilter")[0], "off");
+    assert_eq!(observed("datapath_flows")[3..], [1, 1]);
+}
+
+fn a_shared_core_is_warned_of_and_not_ranked() {
+    let cpu = allowed_cpus()[1];
+    let arguments =
+        format!("--cpu-list {cpu} {BINARY} run --datapath xdp,bridge --test cost --count 320");
+    let run = Hopbench::start_with("taskset", &arguments, |_| ()).exits(0);
+    for case in run.cases() {
+        assert!(has_warning(&case, "shared-core"), "{case}");
+        assert_eq!(case["observed"]["datapath_cpus"], serde_json::json!([cpu]));
+    }
+    assert!(run.output().contains("xdp and bridge cannot be ranked by cost"), "{}", run.output());
+}
+
+fn two_runs_at_once_warn_of_each_other() {
+    let folder = tempfile::tempdir().unwrap();
+    let runs = [(); 2].map(|()| {
+        let arguments = "run --datapath xdp,ovs-afxdp --test verify --count 2000 --repeat 2";
+        Hopbench::start_with(BINARY, arguments, |command| {
+            command.current_dir(&folder);
+        })
+    });
+    for run in runs {
+        let output = run.exits(0).output();
+        assert!(output.contains("another hopbench run"), "{output}");
+    }
+    assert_eq!(folder.path().read_dir().unwrap().count(), 2);
+}
+
+fn a_dry_run_prints_the_steps_that_a_run_takes() {
+    /// The steps, less the names that differ from lab to lab.
+    fn steps(text: &str) -> Vec<String> {
+        let lines: Vec<&str> = text.lines().filter(|line| line.contains("$ ")).collect();
+        let tag = &text.split_once(" t0-").unwrap().1[..6];
+        lines.iter().map(|line| line.split(" netns ").next().unwrap().replace(tag, "")).collect()
+    }
+    let arguments = "run --datapath ovs-afxdp --test verify --count 10 --repeat 1";
+    let dry = Hopbench::start(&format!("{arguments} --dry-run")).exits(0);
+    let run = Hopbench::start(arguments).exits(0);
+    let files =
+        run.results_folder().join(run.cases()[0]["files"].as_str().unwrap()).join("repeat-1");
+    assert_eq!(
+        steps(&dry.output()),
+        steps(&fs::read_to_string(files.join("commands.txt")).unwrap())
+    );
+    assert!(fs::read_to_string(files.join("ovs-vswitchd.log")).unwrap().contains("bridge br0"));
+}
+
+fn results_belong_to_the_user_behind_sudo() {
+    fn assert_owned(path: &std::path::Path) {
+        let metadata = path.metadata().unwrap();
+        assert_eq!((metadata.uid(), metadata.gid()), (1234, 5678), "{}", path.display());
+        path.read_dir()
+            .into_iter()
+            .flatten()
+            .for_each(|entry| assert_owned(&entry.unwrap().path()));
+    }
+    let label = "../a \"b\"\n$(c)";
+    for out in ["", "--out deep/er"] {
+        let arguments = format!("run --datapath none --test verify --count 10 --repeat 1 {out}");
+        let run = Hopbench::start_with(BINARY, &arguments, |command| {
+            command.args(["--label", label]).env("SUDO_UID", "1234").env("SUDO_GID", "5678");
+        });
+        let run = run.exits(0);
+        assert_owned(&run.results_folder());
+        if out.is_empty() {
+            assert!(run.results_folder().to_str().unwrap().ends_with("-a-b-c"));
+            assert_eq!(run.results()["label"], label);
+        }
+    }
+}
+
+fn doctor_probes_every_datapath() {
+    let findings =
+        |doctor: Hopbench| -> Value { serde_json::from_str(&doctor.exits(0).output()).unwrap() };
+    let whole = findings(Hopbench::start("doctor --json"));
+    assert_eq!(
+        items(&whole["datapaths"]).iter().map(|d| d["ok"] == true).collect::<Vec<_>>(),
+        [true; 4]
+    );
+    let zero_copy = items(&whole["checks"]).iter().find(|check| check["name"] == "zero-copy");
+    assert_eq!(zero_copy.unwrap()["ok"], false);
+
+    let without_ovs = Programs::only(&["ip", "bridge", "ethtool"]);
+    let lacking = findings(Hopbench::start_among(&without_ovs, "doctor --json"));
+    assert_eq!(lacking["datapaths"][2]["ok"], true);
+    assert_eq!(lacking["datapaths"][3]["remedy"], "sudo apt-get install openvswitch-switch");
+}
