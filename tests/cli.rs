@@ -25,7 +25,7 @@ fn bad_input_exits_2_with_its_reason() {
         ("run --rate=-5kpps", "more than zero"),
         ("run --rate 100MBps", "bytes or bits"),
         ("run --rate 50%", "--link-speed"),
-        ("run --test cost --rate 100bps", "less than one frame a second"),
+        ("run --rate 1kpps,100bps", "less than one frame a second"),
         ("run --test cost --rate 2Gbps --link-speed 1Gbps", "does not fit in 1Gbps"),
         ("run --test cost --rate 1pps --duration 10ms", "too short for a single frame"),
         ("run --test cost --rate 1pps --count 1M", "over 24 hours"),

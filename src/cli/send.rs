@@ -92,7 +92,7 @@ impl Send {
         if interrupt::raised() {
             return Ok(ErrorKind::Interrupted.into());
         }
-        if sending.sent() == 0 || sending.silent {
+        if sending.sent() == 0 || sending.tester.gave_up {
             return Err(Error::failed(format!("{} does not take frames", link.name)));
         }
         Ok(ExitCode::SUCCESS)

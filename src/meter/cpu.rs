@@ -15,6 +15,9 @@ use crate::files::{entries, read_value};
 use crate::lab::cpus::CpuId;
 use crate::results::{CpuLoad, CpuUse, ThreadUse};
 
+/// By default the kernel stops a real-time thread for the last 5% of each such period.
+const THROTTLING_PERIOD_NS: u64 = 1_000_000_000;
+
 fn monotonic_ns() -> u64 {
     let now = clock_gettime(ClockId::Monotonic);
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
@@ -28,6 +31,13 @@ fn all_processes_ns() -> Result<u64> {
     let processes = procfs::process::all_processes().cannot("list the processes")?;
     let stats = processes.flatten().filter_map(|process| process.stat().ok());
     Ok(nanos(stats.map(|stat| stat.utime + stat.stime + (stat.cutime + stat.cstime) as u64).sum()))
+}
+
+fn real_time_share() -> Option<f64> {
+    let setting =
+        |name| read_value(format!("/proc/sys/kernel/sched_rt_{name}_us"))?.parse::<u32>().ok();
+    Some(f64::from(setting("runtime")?) / f64::from(setting("period")?))
+        .filter(|&share| share < 1.0)
 }
 
 pub fn threads_of(processes: &[i32]) -> Vec<i32> {
@@ -78,6 +88,8 @@ pub struct CpuTimes {
     cpus: BTreeMap<usize, CpuTime>,
     /// The CPU time of every process on the host, and of those that they have reaped.
     all_processes_ns: u64,
+    /// The share of a CPU that real-time threads may have, if there is a limit.
+    real_time_share: Option<f64>,
 }
 
 impl CpuTimes {
@@ -101,7 +113,13 @@ impl CpuTimes {
         });
         let cpus = cpus.filter(|(id, _)| threads.values().any(|thread| thread.cpu.0 == *id));
         let (at_ns, cpus) = (monotonic_ns(), cpus.collect());
-        Ok(CpuTimes { at_ns, cpus, threads, all_processes_ns: all_processes_ns()? })
+        Ok(CpuTimes {
+            at_ns,
+            cpus,
+            threads,
+            all_processes_ns: all_processes_ns()?,
+            real_time_share: real_time_share(),
+        })
     }
 }
 
@@ -117,12 +135,11 @@ impl Window {
         self.after.at_ns - self.before.at_ns
     }
 
-    /// The threads that ran, with the time for which they did.
+    /// Each thread, with the time for which it ran.
     fn runs(&self) -> impl Iterator<Item = (&ThreadTime, u64)> {
-        let run = |(id, after): (&i32, &ThreadTime)| {
-            after.run_ns - self.before.threads.get(id).map_or(0, |before| before.run_ns)
-        };
-        self.after.threads.iter().map(move |thread| (thread.1, run(thread))).filter(|run| run.1 > 0)
+        self.after.threads.iter().map(|(id, after)| {
+            (after, after.run_ns - self.before.threads.get(id).map_or(0, |before| before.run_ns))
+        })
     }
 
     /// What the side used for traffic that lasted `traffic_ns`.
@@ -135,32 +152,40 @@ impl Window {
         poller_prefix: Option<&str>,
         poller_busy_ns: Option<u64>,
     ) -> CpuUse {
-        let (mut threads, mut occupied_ns) = (Vec::new(), 0);
-        for (thread, run_ns) in self.runs() {
-            let polls = poller_prefix.is_some_and(|prefix| thread.name.starts_with(prefix));
-            // Before and after the traffic, a poller spins with the CPU to itself.
-            let spun_outside = if polls { self.ns().saturating_sub(traffic_ns) } else { 0 };
-            let during_ns = run_ns.saturating_sub(spun_outside);
+        let polls = |thread: &ThreadTime| poller_prefix.is_some_and(|p| thread.name.starts_with(p));
+        let mut used = CpuUse {
+            poller_counted: poller_prefix.map(|_| poller_busy_ns.is_some()),
+            ..CpuUse::default()
+        };
+        let mut occupied_ns = 0;
+
+        for (thread, run_ns) in self.runs().filter(|(thread, run_ns)| *run_ns > 0 || polls(thread))
+        {
+            let (mut during_ns, mut busy_ns) = (run_ns, run_ns);
+            if polls(thread) {
+                // Before and after the traffic, it spins with the CPU to itself.
+                during_ns = run_ns.saturating_sub(self.ns().saturating_sub(traffic_ns));
+                // It counts by the clock, so when another thread pre-empts it in a busy turn, that
+                // time is charged to both. Nothing tells how often that happens.
+                let beside =
+                    self.runs().filter(|(other, _)| !polls(other) && other.cpu == thread.cpu);
+                let beside_ns: u64 = beside.map(|run| run.1).sum();
+                let most_ns = self.ns().saturating_sub(beside_ns);
+                busy_ns = poller_busy_ns.map_or(during_ns, |busy_ns| busy_ns.min(most_ns));
+                used.doubtful_ns += poller_busy_ns.map_or(busy_ns, |_| busy_ns.min(beside_ns));
+            } else {
+                let share = run_ns as f64 / traffic_ns as f64;
+                used.throttled |= self.after.real_time_share.is_some_and(|allowed| {
+                    traffic_ns >= THROTTLING_PERIOD_NS && (share - allowed).abs() < 0.01
+                });
+            }
             occupied_ns += during_ns;
-            // Its cycles go on counting while it is off the CPU, so they can exceed its time there.
-            let busy_ns =
-                poller_busy_ns.filter(|_| polls).map_or(during_ns, |busy| busy.min(run_ns));
-            threads.push(ThreadUse {
-                name: thread.name.clone(),
-                cpu: thread.cpu.0,
-                polls,
-                run_ns,
-                busy_ns,
-            });
+            used.busy_ns += busy_ns;
+            let (name, CpuId(cpu)) = (thread.name.clone(), thread.cpu);
+            used.threads.push(ThreadUse { name, cpu, polls: polls(thread), run_ns, busy_ns });
         }
         let most = 100.0 * self.after.cpus.len() as f64;
-        CpuUse {
-            busy_ns: threads.iter().map(|thread| thread.busy_ns).sum(),
-            doubtful_ns: doubtful_ns(&threads, poller_busy_ns.is_some()),
-            percent: (100.0 * occupied_ns as f64 / traffic_ns as f64).min(most),
-            poller_counted: poller_prefix.map(|_| poller_busy_ns.is_some()),
-            threads,
-        }
+        CpuUse { percent: (100.0 * occupied_ns as f64 / traffic_ns as f64).min(most), ..used }
     }
 
     /// What else took time on this side's CPUs. The threads of `other_side` are the lab's too.
@@ -183,17 +208,6 @@ impl Window {
     }
 }
 
-/// A poller counts by the clock, so when another thread pre-empts it in a busy turn, that time is
-/// charged to both. Nothing tells how often it happens.
-fn doubtful_ns(threads: &[ThreadUse], poller_counted: bool) -> u64 {
-    let doubtful = |poller: &ThreadUse| {
-        let beside = threads.iter().filter(|thread| !thread.polls && thread.cpu == poller.cpu);
-        let beside_ns: u64 = beside.map(|thread| thread.busy_ns).sum();
-        if poller_counted { poller.busy_ns.min(beside_ns) } else { poller.busy_ns }
-    };
-    threads.iter().filter(|thread| thread.polls).map(doubtful).sum()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -208,6 +222,7 @@ mod tests {
                 threads: [(1, thread("napi/d0", napi)), (2, thread("pmd-c01", pmd))].into(),
                 cpus: [(1, CpuTime { idle_ns, stolen_ns: 0 })].into(),
                 all_processes_ns: at_ns,
+                real_time_share: Some(0.95),
             }
         };
         Window {
@@ -228,6 +243,19 @@ mod tests {
         assert_eq!(window.cpu_use(1000, Some("pmd"), Some(300)).doubtful_ns, 200);
         window.after.threads.get_mut(&1).unwrap().cpu = CpuId(2);
         assert_eq!(window.cpu_use(1000, Some("pmd"), Some(300)).doubtful_ns, 0);
+    }
+
+    #[test]
+    fn a_thread_that_ran_for_just_its_allowance_was_throttled() {
+        let throttled = |run_ns| {
+            let mut window = window(0, 0);
+            window.after.threads.get_mut(&1).unwrap().run_ns = run_ns;
+            window.cpu_use(2_000_000_000, None, None).throttled
+        };
+        assert_eq!(
+            [1_000_000_000, 1_900_000_000, 1_990_000_000].map(throttled),
+            [false, true, false]
+        );
     }
 
     #[test]

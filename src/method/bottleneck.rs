@@ -28,7 +28,7 @@ pub fn offered_enough(trial: &Trial) -> bool {
 /// Whether the trial lost more than noise gives.
 pub fn lossy(trial: &Trial) -> bool {
     let brief = trial.tester.lossy_percent <= STALL_LOSSY_PERCENT;
-    let spread = if trial.asked_pps.is_some() { NOISE } else { FLOOD_NOISE };
+    let spread = if never_idle(trial) { FLOOD_NOISE } else { NOISE };
     trial.ledger.loss_ratio() > if brief { STALL_NOISE } else { spread }
 }
 
@@ -36,10 +36,14 @@ fn share(trial: &Trial, ns: u64) -> f64 {
     ns as f64 / trial.duration_ns as f64
 }
 
+fn never_idle(trial: &Trial) -> bool {
+    share(trial, trial.tester.idle_ns) < NEGLIGIBLE
+}
+
 /// Whether the tester had time to spare and still fell short, so that another try may do better.
 pub fn spoilt(trial: &Trial) -> bool {
     let fell_short = !offered_enough(trial) || trial.limited_by == LimitedBy::Tester;
-    fell_short && share(trial, trial.tester.idle_ns) >= NEGLIGIBLE
+    fell_short && !never_idle(trial)
 }
 
 /// The first of these that holds. A `gentle` trial sets its own rate, so it can always deliver it.
@@ -54,7 +58,7 @@ pub fn name(trial: &Trial, line_pps: Option<u64>, gentle: bool) -> LimitedBy {
         LimitedBy::Tester
     } else if lossy || share(trial, trial.tester.ring_wait_ns) >= NEGLIGIBLE {
         LimitedBy::Datapath
-    } else if share(trial, trial.tester.idle_ns) < NEGLIGIBLE {
+    } else if never_idle(trial) {
         LimitedBy::Tester
     } else {
         LimitedBy::Unknown
@@ -120,6 +124,7 @@ mod tests {
         stalled.tester.lossy_percent = 6.0;
         assert_eq!(limit(&stalled), LimitedBy::Tester);
         assert_eq!(limit(&trial(None, 990, 0)), LimitedBy::Tester);
+        assert_eq!(limit(&trial(Some(5000), 990, 0)), LimitedBy::Tester);
         assert_eq!(limit(&trial(Some(1000), 990, 50)), LimitedBy::Datapath);
     }
 }

@@ -2,13 +2,15 @@
 
 use hopbench_traffic::{Pace, Pacer, Schedule};
 
-use super::{Outcome, Session, TrialSpec, bottleneck};
+use super::{Outcome, Session, TrialSpec};
 use crate::error::Result;
 use crate::results::{Figure, LimitedBy, Trial};
 
 /// A flood that loses less than this leaves too little room for a higher peak to be worth finding.
 const ROOM_FOR_A_PEAK: f64 = 0.1;
-const SEARCH_STEPS: u32 = 4;
+/// The search ends when its loads are this close, or after this many steps.
+const CLOSE_ENOUGH: f64 = 1.05;
+const MOST_STEPS: u32 = 7;
 /// A step of the search is this many times shorter than a full trial.
 const SHORTER: u32 = 4;
 /// A step must beat the flood by this much to be confirmed at full length.
@@ -17,21 +19,11 @@ const WORTH_CONFIRMING: f64 = 1.03;
 pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
     let flood = session.run_unspoilt(&session.spec())?;
     let flooded = &session.trials[flood];
-    let (mut best, mut limited_by) = (flood, flooded.limited_by);
-
-    if limited_by == LimitedBy::Datapath
-        && flooded.ledger.loss_ratio() > ROOM_FOR_A_PEAK
-        && let Some(peak) = find_peak(session, flood)?
-    {
-        best = peak;
-        // The flood showed that more overloads the datapath, even if the peak was delivered whole.
-        // But if the tester could not hold a higher rate and the CPU had time left, the true peak
-        // lies somewhere between the two.
-        let peak = &session.trials[peak];
-        if matches!(peak.limited_by, LimitedBy::Tester | LimitedBy::Unknown) && !saturated(peak) {
-            limited_by = LimitedBy::Tester;
-        }
-    }
+    let has_room = flooded.ledger.loss_ratio() > ROOM_FOR_A_PEAK;
+    let (best, limited_by) = match flooded.limited_by {
+        LimitedBy::Datapath if has_room => find_peak(session, flood)?,
+        other => (flood, other),
+    };
 
     let pps = session.trials[best].pps;
     let gbps = pps * session.case.setup.size.wire_bits() as f64 / 1e9;
@@ -40,19 +32,25 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
     Ok(Outcome { trial: best, limited_by, figures })
 }
 
-/// Whether one of the datapath's CPUs was busy for nine tenths of the trial.
-fn saturated(trial: &Trial) -> bool {
+/// Who is to blame for a load below the flood's that was not delivered. If the tester could not
+/// hold it, a higher peak may lie unseen, unless a CPU of the datapath was nine tenths busy already.
+fn ceiling(trial: &Trial) -> LimitedBy {
     let threads = &trial.cpu.threads;
-    threads.iter().any(|thread| {
+    let saturated = threads.iter().any(|thread| {
         let on_its_cpu = threads.iter().filter(|other| other.cpu == thread.cpu);
         10 * on_its_cpu.map(|other| other.busy_ns).sum::<u64>() >= 9 * trial.duration_ns
-    })
+    });
+    if trial.limited_by == LimitedBy::Datapath || saturated {
+        LimitedBy::Datapath
+    } else {
+        LimitedBy::Tester
+    }
 }
 
 /// A datapath that spends its CPU on frames that it then drops delivers more when offered less.
-/// Bisects between what the flood delivered and what it offered, and returns a full-length trial
-/// that did better than the flood.
-fn find_peak(session: &mut Session, flood: usize) -> Result<Option<usize>> {
+/// Bisects between what the flood delivered and what it offered. Returns the best full-length
+/// trial, and what kept the rate from being higher.
+fn find_peak(session: &mut Session, flood: usize) -> Result<(usize, LimitedBy)> {
     let full = session.spec();
     let at = |pps: u64, shorter: u32| TrialSpec {
         schedule: Schedule {
@@ -65,25 +63,32 @@ fn find_peak(session: &mut Session, flood: usize) -> Result<Option<usize>> {
     let flood_pps = session.trials[flood].pps;
     let (mut low, mut high) = (flood_pps as u64, session.trials[flood].offered_pps as u64);
     let (mut best_pps, mut best_load) = (flood_pps * WORTH_CONFIRMING, None);
+    let mut limited_by = LimitedBy::Datapath;
 
-    for _ in 0..SEARCH_STEPS {
+    for _ in 0..MOST_STEPS {
+        if high as f64 <= low as f64 * CLOSE_ENOUGH {
+            break;
+        }
         let load = low.midpoint(high).max(1);
-        let step = session.run(&at(load, SHORTER))?;
+        let step = session.run_unspoilt(&at(load, SHORTER))?;
         let step = &session.trials[step];
         if step.pps > best_pps {
             (best_pps, best_load) = (step.pps, Some(load));
         }
-        if bottleneck::lossy(step) || !bottleneck::offered_enough(step) {
-            high = load;
-        } else {
-            low = load;
+        match step.limited_by {
+            LimitedBy::None | LimitedBy::LineRate => low = load,
+            _ => (high, limited_by) = (load, ceiling(step)),
         }
     }
 
     // The best of several short trials is a lucky one, so it is never the figure.
-    let Some(load) = best_load else { return Ok(None) };
-    let peak = session.run(&at(load, 1))?;
-    Ok((session.trials[peak].pps > flood_pps).then_some(peak))
+    let Some(load) = best_load else { return Ok((flood, limited_by)) };
+    let peak = session.run_unspoilt(&at(load, 1))?;
+    let confirmed = &session.trials[peak];
+    if confirmed.limited_by != LimitedBy::None && ceiling(confirmed) == LimitedBy::Tester {
+        limited_by = LimitedBy::Tester;
+    }
+    Ok((if confirmed.pps > flood_pps { peak } else { flood }, limited_by))
 }
 
 #[cfg(test)]
@@ -91,6 +96,10 @@ mod tests {
     use super::super::simulated::Device;
     use super::*;
     use crate::results::{Bound, Role};
+
+    fn collapsing(offered: f64) -> f64 {
+        offered.min(300e3 - (offered - 300e3) * 0.4)
+    }
 
     #[test]
     fn a_datapath_faster_than_the_tester_gets_a_lower_bound() {
@@ -112,8 +121,17 @@ mod tests {
     }
 
     #[test]
+    fn a_peak_that_the_tester_could_not_search_for_is_a_lower_bound() {
+        let device = Device { stalls: 99, ..Device::delivering(collapsing) };
+        let sample = device.measure("max", None).0.unwrap();
+        assert_eq!(
+            (sample.limited_by, sample.figures[0].1.bound),
+            (LimitedBy::Tester, Some(Bound::AtLeast))
+        );
+    }
+
+    #[test]
     fn a_collapse_is_reported_by_its_peak() {
-        let collapsing = |offered: f64| offered.min(300e3 - (offered - 300e3) * 0.4);
         let (sample, trials) = Device::delivering(collapsing).measure("max", None);
         let sample = sample.unwrap();
         assert_eq!((trials[0].pps, sample.limited_by), (20e3, LimitedBy::Datapath));

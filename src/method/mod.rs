@@ -14,7 +14,7 @@ pub use bottleneck::met_rate;
 use hopbench_traffic::{Schedule, Traffic};
 
 use crate::datapath::DatapathId;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::{Case, Test};
 use crate::results::{Figure, Figures, LimitedBy, Role, Sample, Trial};
 
@@ -71,6 +71,17 @@ pub fn expected_time(case: &Case) -> Duration {
     let counted = schedule.count.map(|count| Duration::from_secs_f64(count as f64 / TYPICAL_PPS));
     let times = schedule.paced_time().into_iter().chain(schedule.duration);
     AROUND_A_TRIAL + times.min().or(counted).unwrap_or_default()
+}
+
+/// Fails a trial that must run its whole length, and did not.
+fn check_unbroken(trial: &Trial) -> Result<()> {
+    if trial.tester.gave_up {
+        return Err(Error::failed(format!(
+            "after {} frames, the datapath delivered nothing for seconds",
+            trial.ledger.received
+        )));
+    }
+    Ok(())
 }
 
 /// What a test concluded.

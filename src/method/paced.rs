@@ -1,12 +1,13 @@
 //! `cost` and `latency`: one trial at a set rate.
 
-use super::{Outcome, Session};
+use super::{Outcome, Session, check_unbroken};
 use crate::error::{Error, Result};
 use crate::results::{Figure, Figures, Percentile, Trial};
 
 fn measure(session: &mut Session, figures: impl Fn(&Trial) -> Figures) -> Result<Outcome> {
     let index = session.run_unspoilt(&session.spec())?;
     let trial = &session.trials[index];
+    check_unbroken(trial)?;
     if trial.ledger.received == 0 {
         return Err(Error::failed(format!("none of {} frames arrived", trial.ledger.offered))
             .help("ask for a lower --rate"));

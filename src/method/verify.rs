@@ -2,7 +2,7 @@
 
 use hopbench_traffic::Traffic;
 
-use super::{Outcome, Session, TrialSpec};
+use super::{Outcome, Session, TrialSpec, check_unbroken};
 use crate::error::{Error, Result};
 use crate::results::{Figure, Ledger};
 
@@ -11,6 +11,7 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
     let TrialSpec { traffic, schedule, .. } = session.spec();
     let index = session.run(&TrialSpec::gentle(Traffic { verify: true, ..traffic }, schedule))?;
     let trial = &session.trials[index];
+    check_unbroken(trial)?;
 
     let Ledger { offered, refused, lost, corrupted, duplicated, reordered, .. } = trial.ledger;
     let faults = [

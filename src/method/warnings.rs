@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::bottleneck;
 use crate::plan::{Case, Test};
-use crate::results::WarningKind::{self, *};
+use crate::results::WarningKind::*;
 use crate::results::{CpuLoad, DOUBT, Trial, Warning};
 use crate::units;
 
@@ -15,7 +15,7 @@ const STOLEN_SHARE: f64 = 0.1;
 const RESOLUTION_NS: u64 = 30_000_000;
 
 pub fn about(case: &Case, trial: &Trial) -> Vec<Warning> {
-    let checks: [(WarningKind, Option<String>); 10] = [
+    let checks = [
         (RateNotOffered, rate_not_offered(case, trial)),
         (Overload, overload(case, trial)),
         (ForeignLoad, load(trial, "other work", FOREIGN_SHARE, |load| load.foreign_ns)),
@@ -24,6 +24,8 @@ pub fn about(case: &Case, trial: &Trial) -> Vec<Warning> {
         (DamagedFrames, damaged_frames(trial)),
         (PollerNotCounted, poller_not_counted(case, trial)),
         (PollerPreempted, poller_preempted(case, trial)),
+        (Throttled, throttled(trial)),
+        (FewBursts, few_bursts(case, trial)),
         (FewSamples, few_samples(trial)),
         (ShortTrial, short_trial(case, trial)),
     ];
@@ -82,6 +84,19 @@ fn poller_preempted(case: &Case, trial: &Trial) -> Option<String> {
     })
 }
 
+fn throttled(trial: &Trial) -> Option<String> {
+    trial
+        .cpu
+        .throttled
+        .then(|| "the kernel's limit on real-time threads held the datapath back".into())
+}
+
+fn few_bursts(case: &Case, trial: &Trial) -> Option<String> {
+    let bursts = trial.ledger.offered.div_ceil(case.burst?.into());
+    (case.test == Test::Cost && bursts < 50)
+        .then(|| format!("a cost needs 50 bursts or more, and this one had {bursts}"))
+}
+
 fn few_samples(trial: &Trial) -> Option<String> {
     // A little under the 10,000 that are sent by default, as a stall may lose a few.
     let samples = trial.latency.as_ref().map(|delays| delays.samples).filter(|&n| n < 9000)?;
@@ -102,11 +117,12 @@ fn short_trial(case: &Case, trial: &Trial) -> Option<String> {
 mod tests {
     use super::*;
     use crate::plan::Plan;
-    use crate::results::{CpuUse, Delays};
+    use crate::results::{CpuUse, Delays, WarningKind};
 
     fn kinds(test: Test, change: impl Fn(&mut Trial)) -> Vec<WarningKind> {
         let (cases, _) = Plan { tests: vec![test], ..Plan::default() }.expand().unwrap();
         let mut trial = Trial { duration_ns: 60_000_000_000, ..Trial::default() };
+        (trial.ledger.offered, trial.ledger.received) = (50_000, 50_000);
         change(&mut trial);
         about(&cases[0], &trial).iter().map(|warning| warning.kind).collect()
     }
@@ -125,6 +141,8 @@ mod tests {
         let shared =
             CpuUse { busy_ns: 10, doubtful_ns: 4, poller_counted: Some(true), ..CpuUse::default() };
         assert_eq!(kinds(Test::Cost, |t| t.cpu = shared.clone()), [PollerPreempted]);
+        assert_eq!(kinds(Test::Max, |t| t.cpu.throttled = true), [Throttled]);
+        assert_eq!(kinds(Test::Cost, |t| t.ledger = Default::default()), [FewBursts]);
         let few =
             |t: &mut Trial| t.latency = Some(Delays { samples: 500, percentiles: Vec::new() });
         assert_eq!(kinds(Test::Latency, few), [FewSamples, ShortTrial]);

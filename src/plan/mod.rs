@@ -89,15 +89,15 @@ impl Plan {
 
         let (possible, impossible): (Vec<Case>, Vec<Case>) =
             cases.into_iter().partition(|case| check(case).is_ok());
-        match impossible.first().and_then(|case| check(case).err()) {
-            Some(error) if possible.is_empty() => Err(error),
-            error => {
-                let note = |error: Error| {
-                    format!("{} of the cases cannot exist: {}", impossible.len(), error.message)
-                };
-                Ok((possible, error.map(note)))
-            }
+        // A rate that no case can have is a mistake, and not just a corner of the sweep.
+        let is_lost = |case: &&Case| possible.iter().all(|other| other.rate != case.rate);
+        if possible.is_empty() || !self.rates.is_empty() {
+            impossible.iter().filter(is_lost).try_for_each(check)?;
         }
+        let note = impossible.first().and_then(|case| check(case).err()).map(|error| {
+            format!("{} of the cases cannot exist: {}", impossible.len(), error.message)
+        });
+        Ok((possible, note))
     }
 
     fn multiply(&self) -> Result<Vec<Case>> {

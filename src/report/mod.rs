@@ -4,9 +4,9 @@ mod notes;
 mod tables;
 mod verdict;
 
-use crate::results::{CaseResult, Results, Status};
+use std::io::IsTerminal;
 
-const WIDTH: usize = 100;
+use crate::results::{CaseResult, Results, Status};
 
 /// The settings under which datapaths are compared, in the order in which they are named.
 const CONDITIONS: [&str; 8] =
@@ -36,22 +36,26 @@ pub fn text(results: &Results) -> String {
             sentences.iter().map(|sentence| indented("  - ", sentence)).collect();
         parts.push(format!("Verdict\n{}", lines.join("\n")));
     }
-    parts.extend(notes::warnings(&measured, &names));
-    parts.extend(notes::not_measured(&all, &names));
+    let with_floors: Vec<&CaseResult> = results.results.iter().chain(&results.floors).collect();
+    parts.extend(notes::warnings(&with_floors, &names));
+    parts.extend(notes::not_measured(&with_floors, &names));
     if !results.complete {
         parts.push("The run did not finish: cases and repeats are missing.".into());
     }
     format!("\n{}\n", parts.join("\n\n"))
 }
 
-/// `head`, then `text` wrapped beside it. Control characters, as a log may have, become spaces.
+/// `head`, with `text` beside it. Lines are wrapped only on a terminal, so that a log can be
+/// searched. Control characters, as a daemon may print, become spaces.
 pub fn indented(head: &str, text: &str) -> String {
     let text = text.replace(|c: char| c.is_control() && c != '\n', " ");
     if text.is_empty() {
         return head.trim_end().to_owned();
     }
+    let is_terminal = std::io::stdout().is_terminal();
+    let width = if is_terminal { textwrap::termwidth().min(100) } else { usize::MAX };
     let margin = " ".repeat(head.chars().count());
-    let options = textwrap::Options::new(WIDTH)
+    let options = textwrap::Options::new(width)
         .initial_indent(head)
         .subsequent_indent(&margin)
         .word_splitter(textwrap::WordSplitter::NoHyphenation)

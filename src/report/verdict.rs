@@ -12,10 +12,10 @@ struct Entry<'a> {
     metric: &'a Metric,
 }
 
-/// Turns entries into the clauses of a sentence.
+/// Turns entries into findings.
 type Judge = fn(Vec<Entry>) -> Vec<String>;
 
-/// One paragraph for each set of conditions: datapaths are compared only under the same ones.
+/// Datapaths are compared only under the same conditions.
 pub(super) fn sentences(test: &str, results: &[&CaseResult], names: &Names) -> Vec<String> {
     let (metric, judge): (&str, Judge) = match test {
         "max" => ("pps", top_rates),
@@ -23,21 +23,21 @@ pub(super) fn sentences(test: &str, results: &[&CaseResult], names: &Names) -> V
         "latency" => ("latency_p50_ns", latencies),
         _ => ("verified_frames", verified),
     };
-    let paragraph = |(conditions, results): (String, Vec<&CaseResult>)| {
+    let of_group = |(conditions, results): (String, Vec<&CaseResult>)| {
         let entries = results.into_iter().filter_map(|result| {
             Some(Entry { name: names.subject(result), result, metric: result.metrics.get(metric)? })
         });
         let is_spoilt = |entry: &Entry| test != "verify" && entry.result.is_spoilt();
         let (spoilt, sound): (Vec<_>, Vec<_>) = entries.partition(is_spoilt);
-        let mut clauses = judge(sound);
+        let mut findings = judge(sound);
         if !spoilt.is_empty() {
-            clauses
+            findings
                 .push(format!("{} cannot be ranked by {test}: see the warnings", named(&spoilt)));
         }
         let lead = if conditions.is_empty() { conditions } else { format!("With {conditions}: ") };
-        (!clauses.is_empty()).then(|| format!("{lead}{}.", clauses.join("; ")))
+        findings.into_iter().map(move |finding| format!("{lead}{finding}."))
     };
-    grouped(results, |result| names.conditions(result)).into_iter().filter_map(paragraph).collect()
+    grouped(results, |result| names.conditions(result)).into_iter().flat_map(of_group).collect()
 }
 
 fn named(entries: &[Entry]) -> String {
@@ -65,10 +65,10 @@ fn ranking(
     differs: impl Fn(&str, String, &str) -> String,
     figures: &str,
 ) -> Vec<String> {
-    let mut clauses = Vec::new();
+    let mut findings = Vec::new();
     for other in entries.iter().skip(1) {
         let (a, b) = (&entries[0].name, &other.name);
-        clauses.push(match entries[0].metric.compare(other.metric) {
+        findings.push(match entries[0].metric.compare(other.metric) {
             Comparison::Differs(least, most) => differs(a, ratios(least, most), b),
             Comparison::Unresolved => {
                 format!(
@@ -86,7 +86,7 @@ fn ranking(
             }
         });
     }
-    clauses
+    findings
 }
 
 fn top_rates(entries: Vec<Entry>) -> Vec<String> {
@@ -95,7 +95,7 @@ fn top_rates(entries: Vec<Entry>) -> Vec<String> {
         entry.result.limited_by_repeat.iter().all(|&limit| limit == LimitedBy::Datapath)
     });
     ranked.sort_by(|a, b| b.metric.median.total_cmp(&a.metric.median));
-    let mut clauses = match ranked.as_slice() {
+    let mut findings = match ranked.as_slice() {
         [only] => vec![format!("{} tops out at {}", only.name, median(only.metric, PPS))],
         _ => ranking(
             &ranked,
@@ -113,28 +113,29 @@ fn top_rates(entries: Vec<Entry>) -> Vec<String> {
         };
         let names: Vec<String> = entries.iter().map(|entry| entry.name.clone()).collect();
         let rates = if names.len() == 1 { "rate" } else { "rates" };
-        clauses.push(format!("the top {rates} of {} cannot be ranked, as {cause}", listed(&names)));
+        findings
+            .push(format!("the top {rates} of {} cannot be ranked, as {cause}", listed(&names)));
     }
-    clauses
+    findings
 }
 
 fn costs(entries: Vec<Entry>) -> Vec<String> {
     let (wire, entries) = wire_and_rest(entries);
-    let mut clauses = match entries.as_slice() {
+    let mut findings = match entries.as_slice() {
         [only] => vec![format!("{} costs {} a packet", only.name, median(only.metric, TIME))],
         _ => ranking(&entries, |a, ratio, b| format!("{a} costs {ratio} what {b} does"), "costs"),
     };
     let floor =
         entries.iter().chain(&wire).find_map(|e| e.result.metrics.get("floor_ns_per_packet"));
-    clauses.extend(
+    findings.extend(
         floor.map(|floor| format!("the wire alone costs {} a packet", median(floor, TIME))),
     );
-    clauses
+    findings
 }
 
 fn latencies(entries: Vec<Entry>) -> Vec<String> {
     let (wire, entries) = wire_and_rest(entries);
-    let mut clauses = match entries.as_slice() {
+    let mut findings = match entries.as_slice() {
         [only] => vec![format!("{}'s median latency is {}", only.name, median(only.metric, TIME))],
         _ => ranking(
             &entries,
@@ -142,8 +143,8 @@ fn latencies(entries: Vec<Entry>) -> Vec<String> {
             "median latencies",
         ),
     };
-    clauses.extend(wire.map(|wire| format!("the wire alone takes {}", median(wire.metric, TIME))));
-    clauses
+    findings.extend(wire.map(|wire| format!("the wire alone takes {}", median(wire.metric, TIME))));
+    findings
 }
 
 fn verified(entries: Vec<Entry>) -> Vec<String> {
@@ -190,7 +191,7 @@ mod tests {
         ];
         assert_eq!(
             verdict(&results),
-            "xdp costs 0.50x what bridge does; the costs of xdp and ovs are indistinguishable."
+            "xdp costs 0.50x what bridge does. the costs of xdp and ovs are indistinguishable."
         );
     }
 
@@ -203,12 +204,12 @@ mod tests {
         ];
         assert_eq!(
             verdict(&results),
-            "bridge delivers 2.0x the top rate of ovs; \
+            "bridge delivers 2.0x the top rate of ovs. \
              the top rate of xdp cannot be ranked, as the tester was the limit."
         );
         results[1].limited_by_repeat[0] = LimitedBy::Tester;
         assert!(
-            verdict(&results).starts_with("ovs tops out at 200 kpps; the top rate of xdp cannot")
+            verdict(&results).starts_with("ovs tops out at 200 kpps. the top rate of xdp cannot")
         );
     }
 
@@ -221,7 +222,7 @@ mod tests {
         results[1].warnings.push(WarningKind::RateNotOffered.with(""));
         assert_eq!(
             verdict(&results),
-            "xdp costs 1.00 µs a packet; bridge cannot be ranked by cost: see the warnings."
+            "xdp costs 1.00 µs a packet. bridge cannot be ranked by cost: see the warnings."
         );
     }
 

@@ -117,6 +117,9 @@ fn cpu() -> Facts {
     cpu.extend([
         ("architecture".into(), Some(std::env::consts::ARCH.into())),
         ("model".into(), field("model name")),
+        // What Arm has instead of a model name.
+        ("implementer".into(), field("CPU implementer")),
+        ("part".into(), field("CPU part")),
         ("microcode".into(), field("microcode")),
         ("hypervisor".into(), is_virtual.map(|is| if is { "yes" } else { "no" }.into())),
     ]);

@@ -121,8 +121,10 @@ impl CaseResult {
 
     /// Whether its figures say too little about the datapath to rank it by.
     pub fn is_spoilt(&self) -> bool {
-        use WarningKind::{Overload, RateNotOffered, SharedCore};
-        [SharedCore, RateNotOffered, Overload].into_iter().any(|kind| self.has_warning(kind))
+        use WarningKind::{FewBursts, Overload, RateNotOffered, SharedCore};
+        [SharedCore, RateNotOffered, Overload, FewBursts]
+            .into_iter()
+            .any(|kind| self.has_warning(kind))
     }
 
     /// The setting's text, or nothing where it does not apply.

@@ -78,6 +78,8 @@ pub struct TesterUse {
     pub longest_pause_ns: u64,
     /// The share of the trial's time in which frames went missing.
     pub lossy_percent: f64,
+    /// It stopped early, because nothing got through.
+    pub gave_up: bool,
 }
 
 /// The CPU time of the datapath's side.
@@ -90,6 +92,8 @@ pub struct CpuUse {
     pub percent: f64,
     /// Whether the poller's own counters gave its busy time. `None` without a poller.
     pub poller_counted: Option<bool>,
+    /// The receive thread ran for just the share that the kernel allows real-time threads.
+    pub throttled: bool,
     pub threads: Vec<ThreadUse>,
 }
 

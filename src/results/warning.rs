@@ -16,6 +16,8 @@ pub enum WarningKind {
     PollerNotCounted,
     PollerPreempted,
     BridgeNetfilter,
+    Throttled,
+    FewBursts,
     FewSamples,
     ShortTrial,
 }
@@ -38,7 +40,8 @@ impl WarningKind {
             Self::PollerNotCounted => "compare its cpu_percent, not its cost",
             Self::PollerPreempted => "give the datapath two CPUs, as in --datapath-cpus 2+3",
             Self::BridgeNetfilter => "measure it both ways: --bridge-netfilter on,off",
-            Self::FewSamples => "give a longer --duration or a larger --count",
+            Self::Throttled => "lift the limit: sudo sysctl kernel.sched_rt_runtime_us=-1",
+            Self::FewBursts | Self::FewSamples => "give a longer --duration or a larger --count",
             Self::ShortTrial => "give a longer --duration for figures that you will publish",
         }
     }

@@ -92,7 +92,8 @@ impl Records {
         }
         let mut all = self.all.clone();
         for (result, floor) in all.iter_mut().zip(&self.floors) {
-            let cost = floor.and_then(|floor| self.all[floor].metrics.get("cpu_ns_per_packet"));
+            let sound = floor.map(|floor| &self.all[floor]).filter(|floor| !floor.is_spoilt());
+            let cost = sound.and_then(|floor| floor.metrics.get("cpu_ns_per_packet"));
             if let Some(cost) = cost.filter(|_| !result.metrics.is_empty()) {
                 result.metrics.insert("floor_ns_per_packet".into(), cost.clone());
             }

@@ -12,7 +12,8 @@ use crate::support::*;
 
 crate::tests![
     the_quick_comparison_measures_every_datapath,
-    the_ledger_closes_under_overload,
+    the_ledger_closes_when_the_datapath_is_overloaded,
+    the_ledger_closes_when_the_tester_is_overloaded,
     verify_counts_every_frame_and_no_other,
     repeats_are_fresh_labs_and_interleaved,
     a_cost_has_its_floor_even_unasked,
@@ -76,56 +77,64 @@ fn the_quick_comparison_measures_every_datapath() {
     );
 }
 
-/// Takes each of `cpus` in turn for 10 ms, above the lab's real-time threads, until told to stop.
-fn hog(cpus: &[usize], stop: &AtomicBool) {
-    // SAFETY: the kernel only reads the parameter, which outlives the call.
-    let set = unsafe {
-        libc::sched_setscheduler(0, libc::SCHED_FIFO, &libc::sched_param { sched_priority: 50 })
-    };
-    assert_eq!(set, 0);
+/// Takes `cpu` for 10 ms in every 15, above the lab's real-time threads, until told to stop.
+fn hog(cpu: usize, stop: &AtomicBool) {
+    let mut set = rustix::thread::CpuSet::new();
+    set.set(cpu);
+    rustix::thread::sched_setaffinity(None, &set).unwrap();
+    let priority = libc::sched_param { sched_priority: 50 };
+    // SAFETY: the kernel only reads `priority`, which outlives the call.
+    assert_eq!(unsafe { libc::sched_setscheduler(0, libc::SCHED_FIFO, &priority) }, 0);
+
     let deadline = Instant::now() + Duration::from_secs(120);
-    for &cpu in cpus
-        .iter()
-        .cycle()
-        .take_while(|_| !stop.load(Ordering::Relaxed) && Instant::now() < deadline)
-    {
-        let mut set = rustix::thread::CpuSet::new();
-        set.set(cpu);
-        rustix::thread::sched_setaffinity(None, &set).unwrap();
+    while !stop.load(Ordering::Relaxed) && Instant::now() < deadline {
         let began = Instant::now();
         while began.elapsed() < Duration::from_millis(10) {}
-        thread::sleep(Duration::from_millis(2));
+        thread::sleep(Duration::from_millis(5));
     }
 }
 
-/// The tester alone cannot overload the faster datapaths. Stalling each side in turn overflows
-/// every ring on the way.
-fn the_ledger_closes_under_overload() {
-    let cpus = &allowed_cpus()[..2];
+/// Floods each datapath while `cpu` keeps stalling, and checks every ledger. The tester alone
+/// cannot overload the faster ones.
+fn overload(cpu: usize, flags: &str) -> Vec<Value> {
     let stop = AtomicBool::new(false);
     let mut run = Hopbench::start(&format!(
-        "run --test max --repeat 1 --duration 400ms --xdp-mode native,generic \
-         --tester-cpus {} --datapath-cpus {}",
-        cpus[0], cpus[1]
+        "run --test max --repeat 1 --duration 400ms --xdp-mode native,generic {flags}"
     ));
     thread::scope(|scope| {
-        scope.spawn(|| hog(cpus, &stop));
+        scope.spawn(|| hog(cpu, &stop));
         run.wait();
         stop.store(true, Ordering::Relaxed);
     });
-
     let cases = run.exits(0).cases();
+    for case in &cases {
+        items(&case["trials"]).iter().for_each(|trial| assert_ledger_closes(&trial["ledger"]));
+        let flood = &case["trials"][0]["ledger"];
+        assert!(number(&flood["received"]) < 0.9 * number(&flood["offered"]), "{case}");
+    }
+    cases
+}
+
+fn the_ledger_closes_when_the_datapath_is_overloaded() {
+    let cpus = allowed_cpus();
+    let cases =
+        overload(cpus[1], &format!("--tester-cpus {} --datapath-cpus {}", cpus[0], cpus[1]));
     assert_eq!(cases.len(), DATAPATHS.len() + 2);
     for case in &cases {
-        let ledgers: Vec<&Value> =
-            items(&case["trials"]).iter().map(|trial| &trial["ledger"]).collect();
-        ledgers.iter().for_each(|ledger| assert_ledger_closes(ledger));
-        assert!(number(&ledgers[0]["received"]) < 0.9 * number(&ledgers[0]["offered"]), "{case}");
-        // The bare wire has only the ring that refuses.
-        let lost: f64 = ledgers.iter().map(|ledger| number(&ledger["lost"])).sum();
-        assert!(lost > 0.0 || case["case"]["datapath"] == "none", "{case}");
+        let blamed = if case["case"]["datapath"] == "none" { "tester" } else { "datapath" };
+        assert_eq!(case["trials"][0]["limited_by"], blamed, "{case}");
+        assert!(has_warning(case, "foreign-load"), "{case}");
     }
-    assert!(cases.iter().any(|case| has_warning(case, "foreign-load")));
+}
+
+fn the_ledger_closes_when_the_tester_is_overloaded() {
+    let (sends, receives) = (allowed_cpus()[0], allowed_cpus()[1]);
+    let flags =
+        format!("--datapath bridge,xdp --tester-cpus {sends}+{receives} --datapath-cpus {sends}");
+    for case in overload(receives, &flags) {
+        assert!(number(&case["trials"][0]["ledger"]["drops"]["tester.wire_ring"]) > 0.0, "{case}");
+        assert_eq!(case["limited_by"], "tester", "{case}");
+    }
 }
 
 fn verify_counts_every_frame_and_no_other() {
@@ -156,9 +165,10 @@ fn repeats_are_fresh_labs_and_interleaved() {
 }
 
 fn a_cost_has_its_floor_even_unasked() {
-    let results = Hopbench::start("run --datapath xdp --test cost --count 3200 --repeat 1")
-        .exits(0)
-        .results();
+    let results =
+        Hopbench::start("run --datapath xdp --test cost --rate 5kpps --count 3200 --repeat 1")
+            .exits(0)
+            .results();
     let ([case], [floor]) = (items(&results["results"]), items(&results["floors"])) else {
         panic!("{results}");
     };

@@ -101,11 +101,13 @@ impl Pacer {
         self.offered += u64::from(frames);
         let Some(pace) = self.pace else { return };
         let gap = 1e9 / pace.pps as f64;
-        let half_period = gap * f64::from(frames) / 2.0;
-        let jitter = if pace.jitter { self.random.f64() * half_period } else { 0.0 };
+        let half_the_time_of = |frames: u64| gap * frames as f64 / 2.0;
+        let next_burst = (self.frames - self.offered).min(pace.burst.into());
+        let jitter =
+            if pace.jitter { self.random.f64() * half_the_time_of(next_burst) } else { 0.0 };
         self.worst_lateness = self.worst_lateness.max(now.saturating_sub(self.due_at));
         self.due_at = (self.offered as f64 * gap + jitter) as u64;
-        self.not_before = now + half_period as u64;
+        self.not_before = now + half_the_time_of(next_burst) as u64;
     }
 
     /// The longest that a burst was overdue.
@@ -175,12 +177,13 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn the_count_is_exact_and_no_frame_is_early(
+        fn the_count_is_exact_and_no_frame_is_early_or_overdue(
             pps in 10_000..400_000u64, burst in 1..=64u32, jitter: bool, count in 1..500u64,
         ) {
             let pace = Some(Pace { pps, burst, jitter });
             let (bursts, _) = play(Schedule { pace, duration: None, count: Some(count) }, 0..0);
             prop_assert_eq!(total(&bursts), count);
+            prop_assert!(bursts.last().unwrap().0 <= count * 1_000_000_000 / pps + 2000);
             for (index, (at, _)) in bursts.iter().enumerate() {
                 prop_assert!(at + 1 >= index as u64 * u64::from(burst) * 1_000_000_000 / pps);
             }

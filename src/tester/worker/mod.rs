@@ -16,8 +16,8 @@ const SILENCE: u64 = 3_000_000_000;
 
 /// The most frames in flight when sending gently: half of a veth's ring.
 const IN_FLIGHT: u64 = 128;
-/// Frames in flight for this long are given up, so that loss cannot block a gentle sender.
-const GIVE_UP: u64 = 200_000_000;
+/// Frames in flight for this long are written off, so that loss cannot block a gentle sender.
+const WRITE_OFF: u64 = 200_000_000;
 
 /// The tester's side of the ledger, and how it spent its time.
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,8 +27,6 @@ pub struct Sending {
     /// The time taken, and for a paced schedule no less than those frames are due to take.
     pub duration_ns: u64,
     pub tester: TesterUse,
-    /// It stopped early, because nothing got through.
-    pub silent: bool,
 }
 
 impl Sending {
@@ -89,20 +87,20 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
         let mut pacer = Pacer::new(schedule);
         let mut sheet = Timesheet::default();
         let mut sending = Sending::default();
-        let (mut queued, mut given_up) = (0, 0);
-        let mut unanswered_since = None;
+        let (mut queued, mut written_off) = (0, 0);
+        let (mut unanswered_since, mut gave_up) = (None, false);
 
         while let Some(due) = pacer.frames_due(self.now).filter(|_| !interrupt::raised()) {
             let now = self.now;
             let waited = if due > 0 { now - *unanswered_since.get_or_insert(now) } else { 0 };
             if waited > SILENCE {
-                sending.silent = true;
+                gave_up = true;
                 break;
             }
-            if gentle && now > self.last_arrival.max(sheet.last_sent()) + GIVE_UP {
-                given_up = queued;
+            if gentle && now > self.last_arrival.max(sheet.last_sent()) + WRITE_OFF {
+                written_off = queued;
             }
-            let in_flight = queued - self.next_expected().max(given_up).min(queued);
+            let in_flight = queued - self.next_expected().max(written_off).min(queued);
             let due = if gentle && in_flight > 0 && in_flight + u64::from(due) > IN_FLIGHT {
                 0
             } else {
@@ -134,10 +132,14 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
 
         self.flush()?;
         sending.refused += self.port.take_refused();
+        // A paced trial lasts as long as its frames are due to, though the last leave before that.
         let due_to_take =
             schedule.pace.map_or(0.0, |pace| sending.offered as f64 * 1e9 / pace.pps as f64);
         sending.duration_ns = self.now.max(due_to_take as u64).max(1);
-        sending.tester = sheet.close(pacer.worst_lateness());
+        while self.now < sending.duration_ns && !interrupt::raised() {
+            self.look()?;
+        }
+        sending.tester = TesterUse { gave_up, ..sheet.close(pacer.worst_lateness()) };
         Ok(sending)
     }
 

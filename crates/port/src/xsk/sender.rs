@@ -13,7 +13,9 @@ use crate::{OpenError, Transmit};
 
 const CHUNKS: u32 = 2048;
 
-/// Raises the 32 frames that one `sendto` takes in copy mode. Older kernels lack the option.
+/// The frames that one `sendto` takes in copy mode, before it says EAGAIN.
+const DEFAULT_BUDGET: u32 = 32;
+/// Raises that. Older kernels lack the option.
 const XDP_MAX_TX_SKB_BUDGET: libc::c_int = 9;
 const BUDGET: u32 = 256;
 
@@ -53,24 +55,28 @@ impl XskSender {
         self.completion.consume(|address| self.free.push(address));
     }
 
-    /// Has the kernel take queued frames for as long as it will. Returns how many are left.
-    fn kick(&mut self) -> io::Result<u32> {
-        let mut pending = self.transmit.pending();
-        while pending > 0 && (!self.zero_copy || self.transmit.needs_wakeup()) {
+    /// Has the kernel take the queued frames, as far as it will.
+    ///
+    /// Only the errors tell how far that was: until recently the kernel moved the ring's consumer
+    /// index only when it had emptied the ring.
+    fn kick(&mut self) -> io::Result<()> {
+        let pending = self.transmit.pending();
+        if pending == 0 || (self.zero_copy && !self.transmit.needs_wakeup()) {
+            return Ok(());
+        }
+        let mut full_calls = pending / DEFAULT_BUDGET;
+        for _ in 0..=pending {
             // `poll` would kick too, but it hides the errors.
             match rustix::net::send(&self.socket.fd, &[], SendFlags::DONTWAIT) {
                 // In copy mode the kernel completes a frame that the driver dropped; only EBUSY
                 // tells, and each EBUSY is one frame.
                 Err(Errno::BUSY) if !self.zero_copy => self.refused += 1,
-                Ok(_) | Err(Errno::AGAIN | Errno::BUSY | Errno::NOBUFS | Errno::INTR) => {}
+                Err(Errno::AGAIN) if !self.zero_copy && full_calls > 0 => full_calls -= 1,
+                Ok(_) | Err(Errno::AGAIN | Errno::BUSY | Errno::NOBUFS | Errno::INTR) => break,
                 Err(other) => return Err(other.into()),
             }
-            let before = std::mem::replace(&mut pending, self.transmit.pending());
-            if pending == before {
-                break;
-            }
         }
-        Ok(pending)
+        Ok(())
     }
 }
 
@@ -102,9 +108,9 @@ impl Transmit for XskSender {
 
     fn flush(&mut self) -> io::Result<u32> {
         self.reclaim();
-        let queued = self.kick()?;
+        self.kick()?;
         // A zero-copy device reads a frame from the UMEM until it completes it.
-        Ok(if self.zero_copy { CHUNKS - self.free.len() as u32 } else { queued })
+        Ok(if self.zero_copy { CHUNKS - self.free.len() as u32 } else { self.transmit.pending() })
     }
 
     fn take_refused(&mut self) -> u64 {
