@@ -84,9 +84,8 @@ fn settle(
         }
         if !spec.discard {
             // After an EBUSY, OVS leaves frames in its transmit ring until it has more to send.
-            worker.nudge(&mut Stream::new(spec.traffic, 0)).cannot("send")?;
+            worker.nudge(&mut Stream::new(spec.traffic, 0), QUIET).cannot("send")?;
         }
-        worker.drain(sending.sent(), QUIET).cannot("receive")?;
     }
 }
 
@@ -142,6 +141,11 @@ impl Tester<'_> {
             latency: latency.map(delays),
             ..Trial::default()
         };
+        // A veth falls back to its sender's CPU without a word, and the datapath would look free.
+        let ingress_ran = trial.cpu.threads.iter().any(|thread| thread.name.starts_with("napi/"));
+        if trial.ledger.received > 0 && !ingress_ran {
+            return Err(Error::failed("the datapath's work did not run in its own thread"));
+        }
         let latency_histogram = latency.map(Latency::histogram);
         Ok((trial, RawCounters { before, after, datapath_cpu, tester_cpu, latency_histogram }))
     }

@@ -17,6 +17,7 @@ crate::tests![
     a_daemon_that_dies_fails_its_case_and_the_run_goes_on,
     a_daemon_that_hangs_fails_its_case_and_the_run_goes_on,
     a_probe_says_where_its_frames_stopped,
+    work_that_falls_on_the_sender_gives_no_figure,
     verify_finds_what_a_datapath_does_to_frames,
     a_poller_without_counters_is_charged_all_its_time,
 ];
@@ -93,7 +94,7 @@ fn a_daemon_that_cannot_start_fails_with_its_log() {
 /// The trial would last a minute, but is given up when nothing gets through.
 fn signal_ovs_in_mid_trial(sent: Signal, reason: &str) {
     let run = Hopbench::start(
-        "run --datapath ovs-afxdp --test latency --rate 1kpps,1Mpps --count 60k --repeat 1",
+        "run --datapath ovs-afxdp --test latency --rate 1kpps,50kpps --count 60k --repeat 1",
     );
     run.wait_for_trial("ovs-afxdp latency");
     signal(run.wait_for_descendant("ovs-vswitchd").pid, sent);
@@ -115,6 +116,13 @@ fn a_probe_says_where_its_frames_stopped() {
     let run =
         Hopbench::start_among(&dropping, &format!("run --datapath ovs-afxdp {BRIEF}")).exits(1);
     assert_reason(&run.cases()[0], &["they came in on port0, and the datapath sent none out"]);
+}
+
+fn work_that_falls_on_the_sender_gives_no_figure() {
+    let leaving_tso_on =
+        Programs::replacing("ethtool", r#"exec $real $(echo "$@" | sed 's/tx off//')"#);
+    let run = Hopbench::start_among(&leaving_tso_on, &format!("run --datapath bridge {BRIEF}"));
+    assert_reason(&run.exits(1).cases()[0], &["did not run in its own thread"]);
 }
 
 fn verify_finds_what_a_datapath_does_to_frames() {

@@ -292,7 +292,7 @@ fn doctor_probes_every_datapath() {
     let whole = findings(Hopbench::start("doctor --json"));
     assert_eq!(
         items(&whole["datapaths"]).iter().map(|d| d["ok"] == true).collect::<Vec<_>>(),
-        [true; 4]
+        [true; DATAPATHS.len()]
     );
     let zero_copy = items(&whole["checks"]).iter().find(|check| check["name"] == "zero-copy");
     assert_eq!(zero_copy.unwrap()["ok"], false);

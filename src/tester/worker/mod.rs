@@ -143,12 +143,19 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
         Ok(sending)
     }
 
-    /// Sends a few frames of another stream, to push on those that a datapath is holding back.
-    pub fn nudge(&mut self, stream: &mut Stream) -> io::Result<()> {
-        self.port.send(4, |frame| stream.write_next(frame, 0))?;
-        self.flush()?;
-        self.port.take_refused();
-        Ok(())
+    /// Sends single frames of another stream, for as long as they push out frames that a datapath
+    /// was holding back.
+    pub fn nudge(&mut self, stream: &mut Stream, patience: Duration) -> io::Result<()> {
+        loop {
+            let before = self.arrivals().distinct();
+            self.port.send(1, |frame| stream.write_next(frame, 0))?;
+            self.flush()?;
+            self.port.take_refused();
+            self.drain(before + 1, patience)?;
+            if self.arrivals().distinct() == before {
+                return Ok(());
+            }
+        }
     }
 
     /// Receives until `expected` frames are in, or until none has come for `patience`.
