@@ -1,6 +1,7 @@
 //! The command line. Results go to standard output, and all else to standard error.
 
 mod doctor;
+mod dry_run;
 mod hold;
 mod progress;
 mod run;
@@ -14,7 +15,8 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::error::Result;
 use crate::interrupt;
-use crate::lab::cpus::{Cpus, Placement};
+use crate::lab::cpus::Cpus;
+use crate::lab::placement::Placement;
 use crate::lab::{presence, side};
 
 const EXIT_STATUS: &str = "Exit status: 0 done; 1 a case failed; 2 bad usage or input; \

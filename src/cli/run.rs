@@ -7,15 +7,12 @@ use clap::{Args, value_parser};
 use hopbench_traffic::{BitRate, Count, Flows, FrameSize, Rate, Span};
 
 use super::progress::Bar;
-use super::{CpuFlags, EXIT_STATUS, hold, show, tell};
+use super::{CpuFlags, EXIT_STATUS, dry_run, hold, show, tell};
 use crate::datapath::DatapathId;
 use crate::error::{ErrorKind, Result};
-use crate::lab::Blueprint;
-use crate::lab::cpus::Placement;
 use crate::lab::namespace::require_root;
 use crate::lab::presence::Presence;
-use crate::lab::veth::FarEnd;
-use crate::plan::{self, Case, Mode, Plan, Rules, Switch, Test, Topology, Wire, XdpMode};
+use crate::plan::{Mode, Plan, Rules, Switch, Test, Topology, Wire, XdpMode};
 use crate::report;
 use crate::results::{Folder, Results, Status};
 use crate::runner::{self, Agenda, Records, Runner};
@@ -133,7 +130,7 @@ impl Run {
         );
         if self.dry_run {
             show(format!("# {summary}"));
-            show_steps(&agenda.cases, &placement);
+            dry_run::show_steps(&agenda.cases, &placement);
             return Ok(ExitCode::SUCCESS);
         }
 
@@ -190,29 +187,5 @@ impl Run {
         } else {
             ExitCode::SUCCESS
         }
-    }
-}
-
-fn show_steps(cases: &[Case], placement: &Placement) {
-    show(
-        "# Each lab has the network namespaces near, datapath and far, and devices with random \
-         names.\n# The datapath's also has PID and mount namespaces, with its own /run, /sys and \
-         /sys/fs/bpf.",
-    );
-    for lab in plan::labs(cases) {
-        let blueprint = Blueprint::new(&cases[lab[0]].setup, placement);
-        show(format!("\n# lab: {}", blueprint.datapath));
-        let mut text = blueprint.steps(|place| place.to_string().to_uppercase()).to_string();
-        let mut placed = None;
-        for case in lab.iter().map(|&index| &cases[index]) {
-            let settings =
-                case.settings().into_iter().map(|(name, value)| format!("{name}={value}"));
-            text += &format!("# case: {}\n", settings.collect::<Vec<_>>().join(" "));
-            let far_end = FarEnd::for_trial(case.test == Test::Latency);
-            if placed.replace(far_end) != Some(far_end) {
-                text += &blueprint.far_end_steps(far_end).to_string();
-            }
-        }
-        show(text.trim_end());
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cpus::Placement;
+use super::placement::Placement;
 use super::step::{Place, Steps};
 use super::veth::{Devices, FarEnd};
 use crate::datapath::DatapathId;

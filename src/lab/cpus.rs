@@ -1,4 +1,4 @@
-//! Which CPUs the tester and the datapath get.
+//! CPUs by number, and keeping a thread on one.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,8 +7,7 @@ use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Context, Error, Result};
-use crate::files::read_value;
+use crate::error::{Context, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct CpuId(pub usize);
@@ -26,6 +25,10 @@ pub struct Cpus(Vec<CpuId>);
 impl Cpus {
     pub fn one(cpu: CpuId) -> Cpus {
         Cpus(vec![cpu])
+    }
+
+    pub fn two(first: CpuId, second: CpuId) -> Cpus {
+        Cpus(vec![first, second])
     }
 
     pub fn all(&self) -> &[CpuId] {
@@ -61,7 +64,7 @@ impl FromStr for Cpus {
             Some(&[first, second])
                 if first != second && (text.contains('+') || second == first + 1) =>
             {
-                Ok(Cpus(vec![CpuId(first), CpuId(second)]))
+                Ok(Cpus::two(CpuId(first), CpuId(second)))
             }
             _ => Err("expected one CPU or two, as in 2, 2+6 or 2-3".into()),
         }
@@ -97,163 +100,9 @@ pub fn pin(thread: Option<Pid>, cpu: CpuId) -> Result<()> {
     sched_setaffinity(thread, &Cpus::one(cpu).as_set()).cannot(format!("use CPU {cpu}"))
 }
 
-/// A CPU's place in the machine.
-#[derive(Clone, Copy, Debug)]
-struct Cpu {
-    id: CpuId,
-    /// The lowest CPU of its core, which SMT siblings have in common.
-    core: usize,
-    /// The lowest CPU behind its last-level cache.
-    cache: usize,
-    /// Within a tenth of the fastest CPU's top frequency: not an efficiency core.
-    fast: bool,
-}
-
-/// The first number in one of a CPU's files in sysfs.
-fn first_number(cpu: CpuId, file: &str) -> Option<usize> {
-    let text = read_value(format!("/sys/devices/system/cpu/cpu{cpu}/{file}"))?;
-    text.split([',', '-']).next()?.parse().ok()
-}
-
-fn core_of(cpu: CpuId) -> usize {
-    first_number(cpu, "topology/thread_siblings_list").unwrap_or(cpu.0)
-}
-
-fn describe(ids: &[CpuId]) -> Vec<Cpu> {
-    let speed = |id| first_number(id, "cpufreq/cpuinfo_max_freq").unwrap_or(0);
-    let top_speed = ids.iter().map(|&id| speed(id)).max().unwrap_or(0);
-    let cpu = |&id: &CpuId| Cpu {
-        id,
-        core: core_of(id),
-        cache: first_number(id, "cache/index3/shared_cpu_list")
-            .or_else(|| first_number(id, "topology/core_siblings_list"))
-            .unwrap_or(0),
-        fast: speed(id) * 10 >= top_speed * 9,
-    };
-    ids.iter().map(cpu).collect()
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Placement {
-    /// The worker runs on the first, and the kernel receives for it on the last.
-    pub tester: Cpus,
-    /// The kernel receives on the first, and a poller runs on the last.
-    pub datapath: Cpus,
-}
-
-impl Placement {
-    /// Takes the CPUs that were asked for, and chooses the rest among those that this process may
-    /// use, keeping off the `taken` ones where it can.
-    pub fn choose(tester: Option<Cpus>, datapath: Option<Cpus>, taken: &[CpuId]) -> Result<Self> {
-        let asked: Vec<CpuId> = tester.iter().chain(&datapath).flat_map(|c| c.0.clone()).collect();
-        // An isolated CPU is outside the affinity, yet just what a user wants: so try each.
-        for &cpu in &asked {
-            Pinned::to(cpu).map_err(|_| {
-                Error::usage(format!(
-                    "CPU {cpu} does not exist, is offline, or is not allowed here"
-                ))
-                .help("`lscpu -e` lists the CPUs")
-            })?;
-        }
-        let affinity = sched_getaffinity(None).cannot("read this process's CPUs")?;
-        let allowed: Vec<CpuId> =
-            (0..CpuSet::MAX_CPU).filter(|&id| affinity.is_set(id)).map(CpuId).collect();
-        let mut chooser = Chooser {
-            allowed: describe(&allowed),
-            taken: taken.iter().map(|&cpu| core_of(cpu)).collect(),
-            chosen: describe(&asked),
-        };
-        Ok(chooser.fill_in(tester, datapath))
-    }
-
-    /// A CPU of the tester and one of the datapath that are the same, or share a core.
-    pub fn shared_core(&self) -> Option<(CpuId, CpuId)> {
-        let mut pairs =
-            self.tester.0.iter().flat_map(|&a| self.datapath.0.iter().map(move |&b| (a, b)));
-        pairs.find(|&(a, b)| core_of(a) == core_of(b))
-    }
-}
-
-struct Chooser {
-    allowed: Vec<Cpu>,
-    /// The cores of other runs.
-    taken: Vec<usize>,
-    chosen: Vec<Cpu>,
-}
-
-impl Chooser {
-    /// Every datapath gets one core, so that their top rates compare. The tester gets a second
-    /// where one is free, as it can only measure what is slower than itself.
-    fn fill_in(&mut self, tester: Option<Cpus>, datapath: Option<Cpus>) -> Placement {
-        let datapath = datapath.unwrap_or_else(|| Cpus::one(self.take_best()));
-        let tester = tester.unwrap_or_else(|| {
-            let mut cpus = vec![self.take_best()];
-            if !self.flaws(&self.best())[..4].contains(&true) {
-                cpus.push(self.take_best());
-            }
-            Cpus(cpus)
-        });
-        Placement { tester, datapath }
-    }
-
-    /// What speaks against a CPU, the worst first.
-    fn flaws(&self, cpu: &Cpu) -> [bool; 6] {
-        [
-            self.chosen.iter().any(|chosen| chosen.id == cpu.id),
-            self.chosen.iter().any(|chosen| chosen.core == cpu.core),
-            self.taken.contains(&cpu.core),
-            !cpu.fast,
-            self.chosen.iter().any(|chosen| chosen.cache != cpu.cache),
-            // Most of a machine's housekeeping falls on its first core.
-            cpu.core == 0,
-        ]
-    }
-
-    fn best(&self) -> Cpu {
-        *self.allowed.iter().min_by_key(|cpu| self.flaws(cpu)).expect("a process has a CPU")
-    }
-
-    fn take_best(&mut self) -> CpuId {
-        let best = self.best();
-        self.chosen.push(best);
-        best.id
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    /// The tester's and the datapath's CPUs, where CPU n is on core `cores[n]`.
-    fn choice(cores: &[usize], taken: &[usize], change: impl Fn(&mut Cpu)) -> String {
-        let cpu = |(id, &core)| Cpu { id: CpuId(id), core, cache: 0, fast: true };
-        let mut allowed: Vec<Cpu> = cores.iter().enumerate().map(cpu).collect();
-        allowed.iter_mut().for_each(change);
-        let Placement { tester, datapath } =
-            Chooser { allowed, taken: taken.into(), chosen: Vec::new() }.fill_in(None, None);
-        format!("{tester} {datapath}")
-    }
-
-    #[test]
-    fn sides_get_separate_cores_where_there_are_enough() {
-        assert_eq!(choice(&[0, 1], &[], |_| ()), "0 1");
-        assert_eq!(choice(&[0, 0, 2, 2], &[], |_| ()), "0 2");
-        assert_eq!(choice(&[0, 1, 2, 3, 0, 1, 2, 3], &[], |_| ()), "2+3 1");
-    }
-
-    #[test]
-    fn siblings_and_then_one_cpu_are_the_last_resort() {
-        assert_eq!(choice(&[0, 0], &[], |_| ()), "1 0");
-        assert_eq!(choice(&[0], &[], |_| ()), "0 0");
-    }
-
-    #[test]
-    fn other_runs_slow_cores_and_far_caches_are_avoided() {
-        let cores = [0, 1, 2, 3, 4, 5, 6, 7];
-        assert_eq!(choice(&cores, &[1, 2, 3], |_| ()), "5+6 4");
-        assert_eq!(choice(&cores, &[], |cpu| cpu.fast = cpu.core < 2), "0 1");
-        assert_eq!(choice(&cores, &[], |cpu| cpu.cache = cpu.core % 2), "3+5 1");
-    }
 
     #[test]
     fn a_side_has_one_cpu_or_two() {

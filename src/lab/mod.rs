@@ -5,6 +5,7 @@ pub mod cpus;
 pub mod links;
 pub mod namespace;
 mod napi;
+pub mod placement;
 pub mod presence;
 pub mod process;
 pub mod room;

@@ -6,7 +6,8 @@
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 
-use super::cpus::{CpuId, Cpus, Placement};
+use super::cpus::{CpuId, Cpus};
+use super::placement::Placement;
 use crate::error::{Context, Result};
 
 const PREFIX: &str = "hopbench/";

@@ -8,7 +8,7 @@
 use hopbench_traffic::{FAR_END, NEAR_END};
 use serde::{Deserialize, Serialize};
 
-use super::cpus::Placement;
+use super::placement::Placement;
 use super::process::{ETHTOOL, IP};
 use super::room::Room;
 use super::step::{Place, Step, Steps};

@@ -3,11 +3,13 @@
 mod cpu;
 mod memory;
 mod sockets;
+mod window;
 
-pub use cpu::{CpuTimes, PollerCycles, Window, threads_of};
+pub use cpu::{CpuTimes, PollerCycles, threads_of};
 pub use memory::memory_bytes;
 use serde::{Deserialize, Serialize};
 pub use sockets::socket_drops;
+pub use window::Window;
 
 use crate::error::{Error, Result};
 use crate::results::Counters;

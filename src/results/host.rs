@@ -7,7 +7,7 @@ use procfs::{CpuInfo, Current, Meminfo};
 use serde::Serialize;
 
 use crate::files::{entries, read_value};
-use crate::lab::cpus::Placement;
+use crate::lab::placement::Placement;
 
 /// Names, each with the text of a file in /proc or /sys.
 type Facts = BTreeMap<String, Option<String>>;

@@ -8,7 +8,7 @@ use std::time::Duration;
 pub use records::{Agenda, Records};
 
 use crate::error::{ErrorKind, Result};
-use crate::lab::cpus::Placement;
+use crate::lab::placement::Placement;
 use crate::lab::{Blueprint, Lab, presence};
 use crate::method;
 use crate::plan::{self, Case};

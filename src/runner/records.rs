@@ -1,7 +1,7 @@
 //! Gathers the repeats of each case into results.
 
 use crate::error::Result;
-use crate::lab::cpus::Placement;
+use crate::lab::placement::Placement;
 use crate::plan::Case;
 use crate::results::{CaseResult, FORMAT, Host, Results, Sample, Status, Trial};
 

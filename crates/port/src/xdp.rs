@@ -34,13 +34,6 @@ struct Attached {
     object: Ebpf,
 }
 
-/// A loader that skips the kernel's own type information: our programs refer to none of it.
-fn loader<'a>() -> EbpfLoader<'a> {
-    let mut loader = EbpfLoader::new();
-    loader.btf(None);
-    loader
-}
-
 fn attach(mut object: Ebpf, interfaces: &[u32], mode: XdpMode) -> Result<Attached, OpenError> {
     let mode = match mode {
         XdpMode::Native => aya::programs::XdpMode::Driver,
@@ -71,7 +64,7 @@ pub(crate) struct Steering {
 impl Steering {
     /// Frames are dropped until there is a socket.
     pub fn attach(interface: u32) -> Result<Steering, OpenError> {
-        let object = loader()
+        let object = EbpfLoader::new()
             .load(include_bytes_aligned!(concat!(env!("OUT_DIR"), "/steer.o")))
             .map_err(OpenError::bpf("load the XDP steering program"))?;
         let mut attached = attach(object, &[interface], XdpMode::Native)?;
@@ -97,7 +90,7 @@ pub struct CrossConnect {
 impl CrossConnect {
     pub fn attach(ports: [&str; 2], mode: XdpMode) -> Result<CrossConnect, OpenError> {
         let ports = [interface_index(ports[0])?, interface_index(ports[1])?];
-        let mut object = loader()
+        let mut object = EbpfLoader::new()
             .override_global("port0_ifindex", &ports[0], true)
             .load(include_bytes_aligned!(concat!(env!("OUT_DIR"), "/cross_connect.o")))
             .map_err(OpenError::bpf("load the XDP forwarder"))?;

@@ -1,0 +1,164 @@
+//! What a side, and everything else, used of the CPUs between two readings.
+
+use serde::Serialize;
+
+use super::cpu::{CpuTime, CpuTimes, ThreadTime};
+use crate::lab::cpus::CpuId;
+use crate::results::{CpuLoad, CpuUse, ThreadUse};
+
+/// By default the kernel stops a real-time thread for the last 5% of each such period.
+const THROTTLING_PERIOD_NS: u64 = 1_000_000_000;
+
+/// Two readings of one side, which enclose a trial's traffic.
+#[derive(Debug, Serialize)]
+pub struct Window {
+    pub before: CpuTimes,
+    pub after: CpuTimes,
+}
+
+impl Window {
+    fn ns(&self) -> u64 {
+        self.after.at_ns - self.before.at_ns
+    }
+
+    /// Each thread, with the time for which it ran.
+    fn runs(&self) -> impl Iterator<Item = (&ThreadTime, u64)> {
+        self.after.threads.iter().map(|(id, after)| {
+            (after, after.run_ns - self.before.threads.get(id).map_or(0, |before| before.run_ns))
+        })
+    }
+
+    /// What the side used for traffic that lasted `traffic_ns`.
+    ///
+    /// The thread whose name begins with `poller_prefix` is charged `poller_busy_ns`, or without
+    /// that all of its time.
+    pub fn cpu_use(
+        &self,
+        traffic_ns: u64,
+        poller_prefix: Option<&str>,
+        poller_busy_ns: Option<u64>,
+    ) -> CpuUse {
+        let polls = |thread: &ThreadTime| poller_prefix.is_some_and(|p| thread.name.starts_with(p));
+        let mut used = CpuUse {
+            poller_counted: poller_prefix.map(|_| poller_busy_ns.is_some()),
+            ..CpuUse::default()
+        };
+        let mut occupied_ns = 0;
+
+        for (thread, run_ns) in self.runs().filter(|(thread, run_ns)| *run_ns > 0 || polls(thread))
+        {
+            let (mut during_ns, mut busy_ns) = (run_ns, run_ns);
+            if polls(thread) {
+                // Before and after the traffic, it spins with the CPU to itself.
+                during_ns = run_ns.saturating_sub(self.ns().saturating_sub(traffic_ns));
+                // It counts by the clock, so when another thread pre-empts it in a busy turn, that
+                // time is charged to both. Nothing tells how often that happens.
+                let beside =
+                    self.runs().filter(|(other, _)| !polls(other) && other.cpu == thread.cpu);
+                let beside_ns: u64 = beside.map(|run| run.1).sum();
+                let most_ns = self.ns().saturating_sub(beside_ns);
+                busy_ns = poller_busy_ns.map_or(during_ns, |busy_ns| busy_ns.min(most_ns));
+                used.doubtful_ns += poller_busy_ns.map_or(busy_ns, |_| busy_ns.min(beside_ns));
+            } else {
+                let share = run_ns as f64 / traffic_ns as f64;
+                used.throttled |= self.after.real_time_share.is_some_and(|allowed| {
+                    traffic_ns >= THROTTLING_PERIOD_NS && (share - allowed).abs() < 0.01
+                });
+            }
+            occupied_ns += during_ns;
+            used.busy_ns += busy_ns;
+            let (name, CpuId(cpu)) = (thread.name.clone(), thread.cpu);
+            used.threads.push(ThreadUse { name, cpu, polls: polls(thread), run_ns, busy_ns });
+        }
+        let most = 100.0 * self.after.cpus.len() as f64;
+        CpuUse { percent: (100.0 * occupied_ns as f64 / traffic_ns as f64).min(most), ..used }
+    }
+
+    /// What else took time on this side's CPUs. The threads of `other_side` are the lab's too.
+    ///
+    /// A CPU's idle time says where the time went, but it too can alias: a quiet CPU has read 73%
+    /// busy. So no more is believed than other processes really used on the whole host.
+    pub fn loads(&self, other_side: &Window) -> Vec<CpuLoad> {
+        let runs = || self.runs().chain(other_side.runs());
+        let all_ns = self.after.all_processes_ns.saturating_sub(self.before.all_processes_ns);
+        let others_ns = all_ns.saturating_sub(runs().map(|run| run.1).sum());
+        let load = |(&cpu, after): (&usize, &CpuTime)| {
+            let before = self.before.cpus.get(&cpu)?;
+            let ours: u64 = runs().filter(|(thread, _)| thread.cpu.0 == cpu).map(|run| run.1).sum();
+            let stolen_ns = after.stolen_ns.saturating_sub(before.stolen_ns);
+            let explained = after.idle_ns.saturating_sub(before.idle_ns) + stolen_ns + ours;
+            let foreign_ns = self.ns().saturating_sub(explained).min(others_ns);
+            Some(CpuLoad { cpu, window_ns: self.ns(), foreign_ns, stolen_ns })
+        };
+        self.after.cpus.iter().filter_map(load).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// 1100 ns in which a receive thread and a poller shared CPU 1.
+    fn window(idle_ns: u64, poller_run_ns: u64) -> Window {
+        let reading = |at_ns, napi, pmd, idle_ns| {
+            let thread =
+                |name: &str, run_ns| ThreadTime { name: name.into(), cpu: CpuId(1), run_ns };
+            CpuTimes {
+                at_ns,
+                threads: [(1, thread("napi/d0", napi)), (2, thread("pmd-c01", pmd))].into(),
+                cpus: [(1, CpuTime { idle_ns, stolen_ns: 0 })].into(),
+                all_processes_ns: at_ns,
+                real_time_share: Some(0.95),
+            }
+        };
+        Window {
+            before: reading(50, 7, 7, 9),
+            after: reading(1150, 207, 7 + poller_run_ns, 9 + idle_ns),
+        }
+    }
+
+    #[test]
+    fn a_poller_costs_its_busy_time_but_occupies_its_core() {
+        let used = window(0, 900).cpu_use(1000, Some("pmd"), Some(300));
+        assert_eq!((used.busy_ns, used.percent, used.poller_counted), (500, 100.0, Some(true)));
+    }
+
+    #[test]
+    fn time_may_be_counted_twice_only_on_a_shared_cpu() {
+        let mut window = window(0, 900);
+        assert_eq!(window.cpu_use(1000, Some("pmd"), Some(300)).doubtful_ns, 200);
+        window.after.threads.get_mut(&1).unwrap().cpu = CpuId(2);
+        assert_eq!(window.cpu_use(1000, Some("pmd"), Some(300)).doubtful_ns, 0);
+    }
+
+    #[test]
+    fn a_thread_that_ran_for_just_its_allowance_was_throttled() {
+        let throttled = |run_ns| {
+            let mut window = window(0, 0);
+            window.after.threads.get_mut(&1).unwrap().run_ns = run_ns;
+            window.cpu_use(2_000_000_000, None, None).throttled
+        };
+        assert_eq!(
+            [1_000_000_000, 1_900_000_000, 1_990_000_000].map(throttled),
+            [false, true, false]
+        );
+    }
+
+    #[test]
+    fn a_poller_without_counters_is_charged_all_its_time() {
+        let used = window(0, 900).cpu_use(1000, Some("pmd"), None);
+        assert_eq!((used.busy_ns, used.poller_counted), (1000, Some(false)));
+    }
+
+    #[test]
+    fn time_that_is_neither_idle_nor_ours_is_foreign() {
+        let mut nobody = window(0, 0);
+        nobody.after.threads.clear();
+        let mut window = window(500, 100);
+        assert_eq!(window.loads(&nobody)[0].foreign_ns, 300);
+
+        // No process but ours ran, so the idle time is wrong.
+        window.after.all_processes_ns = window.before.all_processes_ns + 300;
+        assert_eq!(window.loads(&nobody)[0].foreign_ns, 0);
+    }
+}
