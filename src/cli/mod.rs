@@ -42,6 +42,8 @@ enum Command {
 }
 
 pub fn run() -> Result<ExitCode> {
+    // Otherwise `ps` would show the lab's own children as "exe".
+    let _ = rustix::thread::set_name(c"hopbench");
     match Cli::parse().command {
         Command::Run(run) => interrupt::catch_signals().and_then(|()| run.execute()),
         Command::Send(send) => interrupt::catch_signals().and_then(|()| send.execute()),

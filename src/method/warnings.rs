@@ -100,7 +100,7 @@ fn few_bursts(case: &Case, trial: &Trial) -> Option<String> {
 fn few_samples(trial: &Trial) -> Option<String> {
     // A little under the 10,000 that are sent by default, as a stall may lose a few.
     let samples = trial.latency.as_ref().map(|delays| delays.samples).filter(|&n| n < 9000)?;
-    Some(format!("{samples} delays are too few for p99.99, which is then just the longest"))
+    Some(format!("p99.99 needs 10,000 delays, and is just the longest of {samples}"))
 }
 
 fn short_trial(case: &Case, trial: &Trial) -> Option<String> {

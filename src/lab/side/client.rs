@@ -5,6 +5,7 @@ use std::process::ChildStdout;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, Signal, kill_process};
 use serde::de::DeserializeOwned;
 
 use super::{Request, SERVE_COMMAND};
@@ -90,6 +91,9 @@ impl Side {
 impl Drop for Side {
     fn drop(&mut self) {
         drop(self.child.inner.stdin.take());
+        if self.out_of_step {
+            let _ = kill_process(Pid::from_child(&self.child.inner), Signal::TERM);
+        }
         self.child.wait_briefly();
     }
 }

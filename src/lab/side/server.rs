@@ -2,11 +2,13 @@
 
 use std::io::{self, Write};
 
+use rustix::process::{Signal, set_parent_process_death_signal};
 use serde::Serialize;
 
 use super::Request;
 use super::sandbox::Sandbox;
 use crate::error::{Context, Error, Result};
+use crate::interrupt;
 use crate::lab::blueprint::Blueprint;
 use crate::lab::links;
 use crate::lab::namespace::Namespace;
@@ -24,6 +26,10 @@ struct Server {
 
 /// Answers requests until standard input closes.
 pub fn serve() -> Result<()> {
+    // The signal cuts short a wait for a datapath that hangs, during which no request is read.
+    interrupt::catch_signals()?;
+    set_parent_process_death_signal(Some(Signal::TERM)).cannot("watch the parent process")?;
+
     let mut requests = serde_json::Deserializer::from_reader(io::stdin().lock()).into_iter();
     let Some(Ok(Request::Start(blueprint))) = requests.next() else {
         return Err(Error::usage("this command is for hopbench's own use"));
