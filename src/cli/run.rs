@@ -14,7 +14,7 @@ use crate::lab::namespace::require_root;
 use crate::lab::presence::Presence;
 use crate::plan::{Mode, Plan, Rules, Switch, Test, Topology, Wire, XdpMode};
 use crate::report;
-use crate::results::{Folder, Results, Status};
+use crate::results::{CaseResult, Folder, Results, Status};
 use crate::runner::{self, Agenda, Records, Runner};
 
 /// Build a private lab and measure datapaths in it
@@ -87,7 +87,7 @@ pub struct Run {
     #[arg(value_parser = value_parser!(u32).range(1..=1000))]
     repeat: u32,
 
-    /// A line rate for the wire, as in 10Gbps: it caps max, and a rate in % is a share of it
+    /// A line rate for the wire, as in 10Gbps: it caps every test, and 50% is half of it
     #[arg(long, value_name = "RATE", help_heading = "Trials")]
     link_speed: Option<BitRate>,
 
@@ -175,14 +175,18 @@ impl Run {
 
     /// A skipped case is an error only if a flag named what the host lacks, or nothing ran.
     fn exit_status(&self, results: &Results) -> ExitCode {
-        let any = |status| results.results.iter().any(|result| result.status == status);
-        let named = !self.datapath.is_empty()
-            || !self.xdp_mode.is_empty()
-            || !self.bridge_netfilter.is_empty()
-            || self.mode.contains(&Mode::ZeroCopy);
-        if any(Status::Failed) {
+        let with = |status| {
+            results.results.iter().chain(&results.floors).filter(move |case| case.status == status)
+        };
+        let is_named = |case: &CaseResult| {
+            !self.datapath.is_empty()
+                || case.setting("mode") == "zerocopy"
+                || !case.setting("bridge_netfilter").is_empty()
+                || (!self.xdp_mode.is_empty() && !case.setting("xdp_mode").is_empty())
+        };
+        if with(Status::Failed).next().is_some() {
             ErrorKind::Failed.into()
-        } else if any(Status::Skipped) && (named || !any(Status::Ok)) {
+        } else if with(Status::Skipped).any(is_named) || with(Status::Ok).next().is_none() {
             ErrorKind::Unsupported.into()
         } else {
             ExitCode::SUCCESS

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use procfs::process::Process;
+use procfs::process::{Process, Stat};
 use procfs::{CurrentSI, KernelStats};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
@@ -23,10 +23,11 @@ fn nanos(ticks: u64) -> u64 {
     ticks * (1_000_000_000 / procfs::ticks_per_second())
 }
 
-fn all_processes_ns() -> Result<u64> {
+fn processes_ns() -> Result<Vec<(i32, u64)>> {
     let processes = procfs::process::all_processes().cannot("list the processes")?;
     let stats = processes.flatten().filter_map(|process| process.stat().ok());
-    Ok(nanos(stats.map(|stat| stat.utime + stat.stime + (stat.cutime + stat.cstime) as u64).sum()))
+    let ticks = |stat: &Stat| stat.utime + stat.stime + (stat.cutime + stat.cstime) as u64;
+    Ok(stats.map(|stat| (stat.pid, nanos(ticks(&stat)))).collect())
 }
 
 fn real_time_share() -> Option<f64> {
@@ -82,8 +83,9 @@ pub struct CpuTimes {
     pub(super) at_ns: u64,
     pub(super) threads: BTreeMap<i32, ThreadTime>,
     pub(super) cpus: BTreeMap<usize, CpuTime>,
-    /// The CPU time of every process on the host, and of those that they have reaped.
-    pub(super) all_processes_ns: u64,
+    /// The CPU time of each process on the host, with that of the children that it has reaped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) processes_ns: Vec<(i32, u64)>,
     /// The share of a CPU that real-time threads may have, if there is a limit.
     pub(super) real_time_share: Option<f64>,
 }
@@ -113,7 +115,7 @@ impl CpuTimes {
             at_ns,
             cpus,
             threads,
-            all_processes_ns: all_processes_ns()?,
+            processes_ns: processes_ns()?,
             real_time_share: real_time_share(),
         })
     }

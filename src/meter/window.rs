@@ -1,5 +1,7 @@
 //! What a side, and everything else, used of the CPUs between two readings.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use super::cpu::{CpuTime, CpuTimes, ThreadTime};
@@ -12,11 +14,23 @@ const THROTTLING_PERIOD_NS: u64 = 1_000_000_000;
 /// Two readings of one side, which enclose a trial's traffic.
 #[derive(Debug, Serialize)]
 pub struct Window {
-    pub before: CpuTimes,
-    pub after: CpuTimes,
+    before: CpuTimes,
+    after: CpuTimes,
+    /// What all the host's processes used.
+    all_processes_ns: u64,
 }
 
 impl Window {
+    pub fn between(mut before: CpuTimes, mut after: CpuTimes) -> Window {
+        // Process by process, since a kernel thread that exits takes its time out of any total.
+        let earlier: BTreeMap<i32, u64> =
+            std::mem::take(&mut before.processes_ns).into_iter().collect();
+        let rise =
+            |(pid, ns): (i32, u64)| ns.saturating_sub(earlier.get(&pid).copied().unwrap_or(0));
+        let all_processes_ns = std::mem::take(&mut after.processes_ns).into_iter().map(rise).sum();
+        Window { before, after, all_processes_ns }
+    }
+
     fn ns(&self) -> u64 {
         self.after.at_ns - self.before.at_ns
     }
@@ -80,8 +94,7 @@ impl Window {
     /// busy. So no more is believed than other processes really used on the whole host.
     pub fn loads(&self, other_side: &Window) -> Vec<CpuLoad> {
         let runs = || self.runs().chain(other_side.runs());
-        let all_ns = self.after.all_processes_ns.saturating_sub(self.before.all_processes_ns);
-        let others_ns = all_ns.saturating_sub(runs().map(|run| run.1).sum());
+        let others_ns = self.all_processes_ns.saturating_sub(runs().map(|run| run.1).sum());
         let load = |(&cpu, after): (&usize, &CpuTime)| {
             let before = self.before.cpus.get(&cpu)?;
             let ours: u64 = runs().filter(|(thread, _)| thread.cpu.0 == cpu).map(|run| run.1).sum();
@@ -107,14 +120,16 @@ mod tests {
                 at_ns,
                 threads: [(1, thread("napi/d0", napi)), (2, thread("pmd-c01", pmd))].into(),
                 cpus: [(1, CpuTime { idle_ns, stolen_ns: 0 })].into(),
-                all_processes_ns: at_ns,
+                // A process with a long past exits meanwhile.
+                processes_ns: if at_ns < 100 {
+                    vec![(3, at_ns), (4, 9999)]
+                } else {
+                    vec![(3, at_ns)]
+                },
                 real_time_share: Some(0.95),
             }
         };
-        Window {
-            before: reading(50, 7, 7, 9),
-            after: reading(1150, 207, 7 + poller_run_ns, 9 + idle_ns),
-        }
+        Window::between(reading(50, 7, 7, 9), reading(1150, 207, 7 + poller_run_ns, 9 + idle_ns))
     }
 
     #[test]
@@ -158,7 +173,7 @@ mod tests {
         assert_eq!(window.loads(&nobody)[0].foreign_ns, 300);
 
         // No process but ours ran, so the idle time is wrong.
-        window.after.all_processes_ns = window.before.all_processes_ns + 300;
+        window.all_processes_ns = 300;
         assert_eq!(window.loads(&nobody)[0].foreign_ns, 0);
     }
 }

@@ -63,7 +63,8 @@ fn find_peak(session: &mut Session, flood: usize) -> Result<(usize, LimitedBy)> 
     let flood_pps = session.trials[flood].pps;
     let (mut low, mut high) = (flood_pps as u64, session.trials[flood].offered_pps as u64);
     let (mut best_pps, mut best_load) = (flood_pps * WORTH_CONFIRMING, None);
-    let mut limited_by = LimitedBy::Datapath;
+    // Until a step fails, the flood's loss may have been one long stall.
+    let mut limited_by = LimitedBy::Tester;
 
     for _ in 0..MOST_STEPS {
         if high as f64 <= low as f64 * CLOSE_ENOUGH {
@@ -128,6 +129,14 @@ mod tests {
             (sample.limited_by, sample.figures[0].1.bound),
             (LimitedBy::Tester, Some(Bound::AtLeast))
         );
+    }
+
+    #[test]
+    fn loss_that_no_lower_load_repeats_gives_a_lower_bound() {
+        let only_the_flood = |offered| if offered < Device::TESTER_PPS { offered } else { 5e5 };
+        let sample = Device::delivering(only_the_flood).measure("max", None).0.unwrap();
+        assert_eq!(sample.limited_by, LimitedBy::Tester);
+        assert!(sample.figures[0].1.value > 0.95 * Device::TESTER_PPS);
     }
 
     #[test]

@@ -13,13 +13,14 @@ struct Column(&'static str, Cell);
 enum Cell {
     Median(&'static str, Scale),
     Range(&'static str, Scale),
-    /// A median that needs no unit, with the factor that makes it a percentage.
-    Percent(&'static str, f64),
+    Percent(&'static str),
+    /// A median would hide the loss of a single repeat.
+    WorstLoss,
     Total(&'static str),
     LimitedBy,
 }
 
-const LOSS: Column = Column("loss", Cell::Percent("loss_ratio", 100.0));
+const LOSS: Column = Column("worst loss", Cell::WorstLoss);
 
 fn layout(test: &str) -> (&'static str, &'static [Column]) {
     use Cell::*;
@@ -39,8 +40,8 @@ fn layout(test: &str) -> (&'static str, &'static [Column]) {
             &[
                 Column("CPU a packet", Median("cpu_ns_per_packet", TIME)),
                 Column("range", Range("cpu_ns_per_packet", TIME)),
-                Column("wire's floor", Median("floor_ns_per_packet", TIME)),
-                Column("CPU", Percent("cpu_percent", 1.0)),
+                Column("floor", Median("floor_ns_per_packet", TIME)),
+                Column("CPU", Percent("cpu_percent")),
                 Column("memory", Median("memory_bytes", BYTES)),
                 LOSS,
             ],
@@ -77,7 +78,8 @@ impl Cell {
             Cell::Range(name, scale) => {
                 metric(name).filter(|m| m.samples.len() > 1).map(|m| scale.range(m.low, m.high))?
             }
-            Cell::Percent(name, factor) => units::percent(factor * metric(name)?.median),
+            Cell::Percent(name) => units::percent(metric(name)?.median),
+            Cell::WorstLoss => units::percent(100.0 * metric("loss_ratio")?.high),
             Cell::Total(name) => metric(name)?.samples.iter().sum::<f64>().to_string(),
             Cell::LimitedBy => result.limited_by?.to_string(),
         })

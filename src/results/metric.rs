@@ -47,7 +47,7 @@ pub struct Metric {
     pub high: f64,
     /// One for each repeat, in order.
     pub samples: Vec<f64>,
-    /// Set when at least half of the samples are only bounds, so that the median is one.
+    /// `AtLeast` when half of the samples are; `AtMost` when their doubt reaches the median.
     pub bound: Option<Bound>,
     /// With an upper bound: the least that the median can be.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -89,10 +89,14 @@ impl Metric {
         self.low = samples().fold(f64::MAX, f64::min);
         self.high = samples().fold(f64::MIN, f64::max);
 
-        let bounds: Vec<Bound> = self.figures.iter().filter_map(|figure| figure.bound).collect();
-        self.bound = bounds.first().copied().filter(|_| 2 * bounds.len() >= self.figures.len());
-        self.least = (self.bound == Some(Bound::AtMost))
-            .then(|| median(self.figures.iter().map(|figure| figure.least)));
+        let least = median(self.figures.iter().map(|figure| figure.least));
+        let lower_bounds = self.figures.iter().filter(|f| f.bound == Some(Bound::AtLeast)).count();
+        self.bound = if 2 * lower_bounds >= self.figures.len() {
+            Some(Bound::AtLeast)
+        } else {
+            Figure::within(least, self.median).bound
+        };
+        self.least = (self.bound == Some(Bound::AtMost)).then_some(least);
     }
 
     pub fn compare(&self, other: &Metric) -> Comparison {
@@ -157,5 +161,11 @@ mod tests {
         assert_eq!(rate.bound, Some(Bound::AtLeast));
         rate.add(Figure::exact(1.0));
         assert_eq!(rate.bound, None);
+    }
+
+    #[test]
+    fn one_doubtful_sample_in_the_middle_makes_the_median_doubtful() {
+        let delay = of([Figure::exact(10.0), Figure::within(5.0, 20.0), Figure::exact(30.0)]);
+        assert_eq!((delay.bound, delay.least), (Some(Bound::AtMost), Some(10.0)));
     }
 }

@@ -113,8 +113,8 @@ impl Tester<'_> {
         let sending = worker.send(&mut stream, spec.schedule, spec.gentle).cannot("send")?;
         worker.drain(sending.sent(), QUIET).cannot("receive")?;
         interrupt::check()?;
-        let tester_cpu = Window { before: cpu_before.1, after: tester_cpu_times(lab)? };
-        let datapath_cpu = Window { before: cpu_before.0, after: lab.side.cpu_times()? };
+        let tester_cpu = Window::between(cpu_before.1, tester_cpu_times(lab)?);
+        let datapath_cpu = Window::between(cpu_before.0, lab.side.cpu_times()?);
         // Frames that leave a queue after the sending has stopped count, and so does their time.
         let delivery_ns = sending.duration_ns.max(worker.last_arrival);
         let received_in_time = worker.arrivals().received;

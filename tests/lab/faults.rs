@@ -62,8 +62,12 @@ fn without_root_it_says_what_is_needed() {
 
 fn a_missing_datapath_is_skipped_with_its_install_command() {
     let programs = Programs::only(&["ip", "bridge", "ethtool"]);
-    let run = Hopbench::start_among(&programs, &format!("run {BRIEF}")).exits(0);
-    assert_eq!(statuses(&run), ["ok", "ok", "ok", "skipped"]);
+    let run =
+        Hopbench::start_among(&programs, &format!("run --bridge-netfilter off {BRIEF}")).exits(0);
+    assert_eq!(
+        statuses(&run),
+        DATAPATHS.map(|name| if name.starts_with("ovs") { "skipped" } else { "ok" })
+    );
     assert!(run.output().contains("sudo apt-get install openvswitch-switch"));
 
     let named = Hopbench::start_among(&programs, &format!("run --datapath ovs-afxdp,xdp {BRIEF}"));

@@ -57,14 +57,17 @@ fn the_quick_comparison_measures_every_datapath() {
 
     // OVS is charged its receive thread and its PMD's busy cycles, but not the PMD's spinning.
     let ovs = &cases[10];
-    let threads = items(&result_trial(ovs)["cpu"]["threads"]);
-    let thread =
-        |prefix| threads.iter().find(|t| t["name"].as_str().unwrap().starts_with(prefix)).unwrap();
-    let (pmd, napi) = (thread("pmd-c"), thread("napi/d0"));
+    let thread = |case, prefix| {
+        let threads = items(&result_trial(case)["cpu"]["threads"]);
+        threads.iter().find(|thread| thread["name"].as_str().unwrap().starts_with(prefix)).unwrap()
+    };
+    let at_a_low_rate = thread(&cases[11], "pmd-c");
     assert!(
-        0.0 < number(&pmd["busy_ns"]) && number(&pmd["busy_ns"]) < number(&pmd["run_ns"]),
-        "{pmd}"
+        number(&at_a_low_rate["busy_ns"]) < number(&at_a_low_rate["run_ns"]),
+        "{at_a_low_rate}"
     );
+    let (pmd, napi) = (thread(ovs, "pmd-c"), thread(ovs, "napi/d0"));
+    assert!(number(&pmd["busy_ns"]) > 0.0, "{pmd}");
     let charged = number(&ovs["metrics"]["cpu_ns_per_packet"]["median"])
         * number(&result_trial(ovs)["ledger"]["received"]);
     assert!(charged + 1.0 >= number(&pmd["busy_ns"]) + number(&napi["busy_ns"]));
@@ -106,11 +109,27 @@ fn overload(cpu: usize, flags: &str) -> Vec<Value> {
         run.wait();
         stop.store(true, Ordering::Relaxed);
     });
-    let cases = run.exits(0).cases();
+    let run = run.exits(0);
+    let cases = run.cases();
     for case in &cases {
         items(&case["trials"]).iter().for_each(|trial| assert_ledger_closes(&trial["ledger"]));
         let flood = &case["trials"][0]["ledger"];
         assert!(number(&flood["received"]) < 0.9 * number(&flood["offered"]), "{case}");
+
+        // The kernel's own count of what came in. A frame or two more may have pushed others out.
+        if ["bridge", "xdp"].contains(&case["case"]["datapath"].as_str().unwrap()) {
+            let path = run
+                .results_folder()
+                .join(case["files"].as_str().unwrap())
+                .join("repeat-1/counters.json");
+            let raw: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
+            let came_in = |when: &str| number(&raw[0][when]["passed"][0]);
+            assert!(
+                (0.0..=2.0)
+                    .contains(&(came_in("after") - came_in("before") - number(&flood["sent"]))),
+                "{case}"
+            );
+        }
     }
     cases
 }
@@ -219,7 +238,7 @@ fn what_ran_is_observed() {
 fn a_shared_core_is_warned_of_and_not_ranked() {
     let cpu = allowed_cpus()[1];
     let arguments =
-        format!("--cpu-list {cpu} {BINARY} run --datapath xdp,bridge --test cost --count 320");
+        format!("--cpu-list {cpu} {BINARY} run --datapath xdp,bridge --test cost --count 3200");
     let run = Hopbench::start_with("taskset", &arguments, |_| ()).exits(0);
     for case in run.cases() {
         assert!(has_warning(&case, "shared-core"), "{case}");
