@@ -1,6 +1,10 @@
-//! Reading the kernel's one-value files.
+//! Reading /proc and /sys.
 
 use std::path::{Path, PathBuf};
+
+use procfs::process::Stat;
+
+use crate::error::{Context, Result};
 
 /// The trimmed text of a file in /proc or /sys, or `None` where this host lacks it.
 pub fn read_value(path: impl AsRef<Path>) -> Option<String> {
@@ -15,4 +19,10 @@ pub fn entries(folder: impl AsRef<Path>) -> Vec<(String, PathBuf)> {
         .collect();
     entries.sort();
     entries
+}
+
+/// Every process and kernel thread on the host, less those that end while they are being listed.
+pub fn processes() -> Result<impl Iterator<Item = Stat>> {
+    let all = procfs::process::all_processes().cannot("list the processes")?;
+    Ok(all.flatten().filter_map(|process| process.stat().ok()))
 }

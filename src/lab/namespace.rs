@@ -33,18 +33,12 @@ pub struct Namespace {
 /// Takes the calling thread back to the namespace that it was in, when dropped.
 struct WayBack(File);
 
-fn current_network() -> io::Result<File> {
-    File::open("/proc/thread-self/ns/net")
+fn current_network() -> Result<File> {
+    File::open("/proc/thread-self/ns/net").cannot("open the current network namespace")
 }
 
 fn join(network: &File) -> rustix::io::Result<()> {
     rustix::thread::move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network))
-}
-
-impl WayBack {
-    fn from_here() -> Result<WayBack> {
-        current_network().map(WayBack).cannot("open the current network namespace")
-    }
 }
 
 impl Drop for WayBack {
@@ -64,7 +58,7 @@ pub fn unshare(namespaces: UnshareFlags) -> Result<()> {
 
 impl Namespace {
     pub fn create() -> Result<Namespace> {
-        let home = current_network().cannot("open the current network namespace")?;
+        let home = current_network()?;
         unshare(UnshareFlags::NEWNET)?;
         let _way_back = WayBack(home);
         Namespace::current()
@@ -77,7 +71,7 @@ impl Namespace {
             rustix::mount::fsmount(&fs, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::empty())
         });
         Ok(Namespace {
-            network: current_network().cannot("open the current network namespace")?,
+            network: current_network()?,
             sysfs: sysfs.cannot("mount sysfs").map_err(|e| e.or_unsupported(PRIVILEGE_HELP))?,
         })
     }
@@ -85,7 +79,7 @@ impl Namespace {
     /// Does `work` in the namespace. The programs that it starts, the sockets that it opens and
     /// the /proc/sys/net that it sees belong there.
     pub fn enter<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let _way_back = WayBack::from_here()?;
+        let _way_back = WayBack(current_network()?);
         join(&self.network).cannot("enter a network namespace")?;
         work()
     }

@@ -9,20 +9,18 @@ use rustix::process::Pid;
 use super::cpus::{CpuId, pin};
 use super::namespace::PRIVILEGE_HELP;
 use crate::error::{Context, Error, Result};
+use crate::files::processes;
 
 /// Finds the receive thread of `device`, which must have one queue.
 ///
 /// A thread's name carries no namespace, which is why a lab's devices have random names.
 pub fn find(device: &str) -> Result<i32> {
     let name = format!("napi/{device}");
-    let processes = procfs::process::all_processes().cannot("list the processes")?;
-    let mut threads = processes.flatten().filter_map(|process| process.stat().ok());
-    threads.find(|thread| thread.comm.starts_with(&name)).map(|thread| thread.pid).ok_or_else(
-        || {
-            Error::unsupported(format!("the kernel thread {name} is not to be seen"))
-                .help(PRIVILEGE_HELP)
-        },
-    )
+    let thread = processes()?.find(|thread| thread.comm.starts_with(&name));
+    thread.map(|thread| thread.pid).ok_or_else(|| {
+        Error::unsupported(format!("the kernel thread {name} is not to be seen"))
+            .help(PRIVILEGE_HELP)
+    })
 }
 
 /// Pins the thread, at the lowest real-time priority: at normal priority a poller on the same CPU

@@ -11,7 +11,7 @@ use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, Result};
-use crate::files::{entries, read_value};
+use crate::files::{entries, processes, read_value};
 use crate::lab::cpus::CpuId;
 
 fn monotonic_ns() -> u64 {
@@ -24,10 +24,8 @@ fn nanos(ticks: u64) -> u64 {
 }
 
 fn processes_ns() -> Result<Vec<(i32, u64)>> {
-    let processes = procfs::process::all_processes().cannot("list the processes")?;
-    let stats = processes.flatten().filter_map(|process| process.stat().ok());
     let ticks = |stat: &Stat| stat.utime + stat.stime + (stat.cutime + stat.cstime) as u64;
-    Ok(stats.map(|stat| (stat.pid, nanos(ticks(&stat)))).collect())
+    Ok(processes()?.map(|stat| (stat.pid, nanos(ticks(&stat)))).collect())
 }
 
 fn real_time_share() -> Option<f64> {

@@ -40,8 +40,8 @@ pub(super) fn sentences(test: &str, results: &[&CaseResult], names: &Names) -> V
     grouped(results, |result| names.conditions(result)).into_iter().flat_map(of_group).collect()
 }
 
-fn named(entries: &[Entry]) -> String {
-    listed(&entries.iter().map(|entry| entry.name.clone()).collect::<Vec<_>>())
+fn named<'a>(entries: impl IntoIterator<Item = &'a Entry<'a>>) -> String {
+    listed(&entries.into_iter().map(|entry| entry.name.clone()).collect::<Vec<_>>())
 }
 
 /// The bare wire, which is a reference and takes no part in a ranking; and the rest, lowest first.
@@ -111,10 +111,9 @@ fn top_rates(entries: Vec<Entry>) -> Vec<String> {
             Some(LimitedBy::Datapath) => "the datapath was the limit in only some repeats",
             _ => "the limit is unknown",
         };
-        let names: Vec<String> = entries.iter().map(|entry| entry.name.clone()).collect();
-        let rates = if names.len() == 1 { "rate" } else { "rates" };
+        let rates = if entries.len() == 1 { "rate" } else { "rates" };
         findings
-            .push(format!("the top {rates} of {} cannot be ranked, as {cause}", listed(&names)));
+            .push(format!("the top {rates} of {} cannot be ranked, as {cause}", named(entries)));
     }
     findings
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use procfs::{CpuInfo, Current, Meminfo};
 use serde::Serialize;
 
-use crate::files::{entries, read_value};
+use crate::files::{entries, processes, read_value};
 use crate::lab::placement::Placement;
 
 /// Names, each with the text of a file in /proc or /sys.
@@ -169,9 +169,9 @@ fn nic(path: &Path) -> Option<Facts> {
 fn interrupts() -> Facts {
     let mut interrupts = each("/proc/irq", "", "smp_affinity_list");
     interrupts.retain(|_, cpus| cpus.is_some());
-    let mut names =
-        entries("/proc").into_iter().filter_map(|(_, path)| read_value(path.join("comm")));
-    let irqbalance = if names.any(|name| name == "irqbalance") { "running" } else { "not running" };
+    let is_running =
+        processes().is_ok_and(|mut all| all.any(|process| process.comm == "irqbalance"));
+    let irqbalance = if is_running { "running" } else { "not running" };
     interrupts.insert("irqbalance".into(), Some(irqbalance.into()));
     interrupts
 }

@@ -8,8 +8,7 @@ use crate::results::{CaseResult, FORMAT, Host, Results, Sample, Status, Trial};
 /// The cases of a run: those that were asked for, and then the floors that they lack.
 pub struct Agenda {
     pub cases: Vec<Case>,
-    asked: usize,
-    /// For each case, the one that gives it its floor.
+    /// For each case that was asked for, the one that gives it its floor.
     floors: Vec<Option<usize>>,
 }
 
@@ -24,11 +23,11 @@ impl Agenda {
             })
         };
         let floors = (0..asked).map(&mut floor_of).collect();
-        Agenda { cases, asked, floors }
+        Agenda { cases, floors }
     }
 
     pub fn asked(&self) -> &[Case] {
-        &self.cases[..self.asked]
+        &self.cases[..self.floors.len()]
     }
 }
 
