@@ -14,10 +14,22 @@ struct {
 	__type(value, struct bpf_devmap_val);
 } ports SEC(".maps");
 
-SEC("xdp")
-int hopbench_cross(struct xdp_md *frame)
+static __always_inline int cross(struct xdp_md *frame)
 {
 	__u32 out = frame->ingress_ifindex == port0_ifindex ? 1 : 0;
 
 	return bpf_redirect_map(&ports, out, XDP_DROP);
+}
+
+SEC("xdp")
+int hopbench_cross(struct xdp_md *frame)
+{
+	return cross(frame);
+}
+
+// For frames in several buffers. Kernels before 5.18 refuse it.
+SEC("xdp.frags")
+int hopbench_cross_jumbo(struct xdp_md *frame)
+{
+	return cross(frame);
 }

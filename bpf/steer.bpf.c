@@ -1,17 +1,99 @@
-// Hands every frame to the tester's AF_XDP socket for its queue, and drops it if there is none.
+// Hands frames to the tester's AF_XDP socket for their queue, and drops them if there is none.
+// Unless it is told to take all, frames without a test signature go on to the stack.
 
 #include <linux/bpf.h>
+#include <linux/if_ether.h>
+#include <linux/in.h>
+#include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
+
+#define MAGIC 0x68b1
+#define MOST_TAGS 2
+
+// Set by the loader.
+const volatile __u8 take_all = 0;
 
 struct {
 	__uint(type, BPF_MAP_TYPE_XSKMAP);
-	__uint(max_entries, 1);
+	__uint(max_entries, 1024);
 	__type(key, __u32);
 	__type(value, __u32);
 } sockets SEC(".maps");
 
+// The frames that were left to the stack.
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u64);
+} passed SEC(".maps");
+
+// The whole signature is checked: the magic alone would take one in 65,536 of the host's frames.
+static __always_inline int is_signed(__u16 *lead, __u16 *stamp, __u16 check)
+{
+	__u32 sum = lead[0] + lead[1] + stamp[0] + stamp[1] + stamp[2] + stamp[3] + check;
+
+	return lead[0] == bpf_htons(MAGIC) && sum % 0xffff == 0;
+}
+
+// As crates/traffic/src/layout.rs does.
+static __always_inline int is_test_frame(__u8 *at, __u8 *end)
+{
+	__u16 type, *words;
+	__u8 proto;
+
+	at += ETH_HLEN;
+	if (at + MOST_TAGS * 4 + 20 > end)
+		return 0;
+	type = ((__u16 *)at)[-1];
+	for (int tags = 0; tags < MOST_TAGS; tags++) {
+		if (type != bpf_htons(ETH_P_8021Q) && type != bpf_htons(ETH_P_8021AD))
+			break;
+		type = ((__u16 *)at)[1];
+		at += 4;
+	}
+
+	if (type == bpf_htons(ETH_P_IP)) {
+		proto = at[9];
+		at += 4 * (at[0] & 15);
+	} else if (type == bpf_htons(ETH_P_IPV6)) {
+		proto = at[6];
+		at += 40;
+	} else {
+		return 0;
+	}
+
+	words = (__u16 *)at;
+	if (proto == IPPROTO_UDP && at + 22 <= end)
+		return is_signed(words + 4, words + 6, words[10]);
+	if (proto == IPPROTO_TCP && at + 26 <= end)
+		return is_signed(words + 10, words + 2, words[12]);
+	return 0;
+}
+
+static __always_inline int steer(struct xdp_md *frame)
+{
+	__u32 first = 0;
+	__u64 *count;
+
+	if (take_all || is_test_frame((__u8 *)(long)frame->data, (__u8 *)(long)frame->data_end))
+		return bpf_redirect_map(&sockets, frame->rx_queue_index, XDP_DROP);
+
+	count = bpf_map_lookup_elem(&passed, &first);
+	if (count)
+		++*count;
+	return XDP_PASS;
+}
+
 SEC("xdp")
 int hopbench_steer(struct xdp_md *frame)
 {
-	return bpf_redirect_map(&sockets, frame->rx_queue_index, XDP_DROP);
+	return steer(frame);
+}
+
+// For frames in several buffers. Kernels before 5.18 refuse it.
+SEC("xdp.frags")
+int hopbench_steer_jumbo(struct xdp_md *frame)
+{
+	return steer(frame);
 }

@@ -47,6 +47,11 @@ impl Error {
         Error { help: Some(help.into()), ..self }
     }
 
+    /// For a step that fails only on bad input.
+    pub fn into_usage(self) -> Error {
+        Error { kind: ErrorKind::Usage, ..self }
+    }
+
     /// For a step that fails only where the host lacks something: the failure becomes a skip.
     pub fn or_unsupported(self, help: impl Into<String>) -> Error {
         match self.kind {
@@ -88,10 +93,25 @@ impl From<OpenError> for Error {
             OpenError::NoAfXdp => {
                 Error::unsupported(message).help("boot a kernel built with CONFIG_XDP_SOCKETS")
             }
-            OpenError::QueueInUse(_) => Error::failed(message)
+            OpenError::QueueInUse(..) => Error::failed(message)
                 .help("stop the program that holds it; `ss --xdp -p` names it"),
+            OpenError::ProgramInUse(_) => Error::failed(message)
+                .help("stop its owner, or give --mode packet to see the frames that it passes on"),
+            OpenError::NoNativeXdp(..) => Error::unsupported(message).help(
+                "generic XDP works anywhere. A veth needs as many queues to receive on as its peer \
+                 has to send on",
+            ),
+            OpenError::NoMultiBuffer => Error::unsupported(message).help("boot Linux 6.6 or later"),
+            OpenError::LockedMemory(_) => Error::unsupported(message)
+                .help("raise it with `ulimit -l`, or give the process CAP_IPC_LOCK"),
             _ => Error::failed(message),
         }
+    }
+}
+
+impl From<hopbench_traffic::ParseError> for Error {
+    fn from(error: hopbench_traffic::ParseError) -> Error {
+        Error::usage(error.to_string())
     }
 }
 

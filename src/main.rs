@@ -16,6 +16,7 @@ mod report;
 mod results;
 mod runner;
 mod tester;
+mod tool;
 mod units;
 
 use std::process::ExitCode;

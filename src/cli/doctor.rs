@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::Args;
 use serde::Serialize;
 
-use super::{CpuFlags, show};
+use super::{CpuFlags, facts, show};
 use crate::datapath::DatapathId;
 use crate::error::{Error, Result};
 use crate::interrupt;
@@ -52,12 +52,8 @@ impl Finding {
     }
 
     fn text(&self) -> String {
-        let fact = |(name, value): (&String, &serde_json::Value)| {
-            format!("{name}: {}", value.as_str().map_or_else(|| value.to_string(), String::from))
-        };
-        let facts = self.observed.iter().map(fact).collect::<Vec<_>>().join(", ");
         let head = format!("{:<4}{:<11}", if self.ok { "yes" } else { "no" }, self.name);
-        let mut text = self.reason.clone().unwrap_or(facts);
+        let mut text = self.reason.clone().unwrap_or_else(|| facts(&self.observed));
         text.extend(self.remedy.iter().map(|remedy| format!("\nhelp: {remedy}")));
         indented(&head, &text)
     }

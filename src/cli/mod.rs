@@ -2,8 +2,11 @@
 
 mod doctor;
 mod dry_run;
+mod frames;
 mod hold;
 mod progress;
+mod reception;
+mod recv;
 mod run;
 mod send;
 
@@ -13,14 +16,15 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::lab::cpus::Cpus;
 use crate::lab::placement::Placement;
 use crate::lab::{presence, side};
+use crate::results::Observed;
 
-const EXIT_STATUS: &str = "Exit status: 0 done; 1 a case failed; 2 bad usage or input; \
-    3 this host cannot do what was asked; 130 interrupted.";
+const EXIT_STATUS: &str = "Exit status: 0 done; 1 a case failed, or --verify found a fault; \
+    2 bad usage or input; 3 this host cannot do what was asked; 130 interrupted.";
 
 /// Measures what a packet's hop through this host costs, and which datapath should carry it
 #[derive(Parser)]
@@ -33,7 +37,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(Box<run::Run>),
-    Send(send::Send),
+    Send(Box<send::Send>),
+    Recv(recv::Recv),
     Doctor(doctor::Doctor),
     #[command(name = side::SERVE_COMMAND, hide = true)]
     Side,
@@ -47,6 +52,7 @@ pub fn run() -> Result<ExitCode> {
     match Cli::parse().command {
         Command::Run(run) => interrupt::catch_signals().and_then(|()| run.execute()),
         Command::Send(send) => interrupt::catch_signals().and_then(|()| send.execute()),
+        Command::Recv(recv) => interrupt::catch_signals().and_then(|()| recv.execute()),
         Command::Doctor(doctor) => interrupt::catch_signals().and_then(|()| doctor.execute()),
         Command::Side => side::serve().map(|()| ExitCode::SUCCESS),
         Command::Init => side::hold_pid_namespace().map(|()| ExitCode::SUCCESS),
@@ -61,6 +67,24 @@ fn show(text: impl Display) {
 /// The same for standard error.
 pub fn tell(text: impl Display) {
     let _ = writeln!(io::stderr(), "{text}");
+}
+
+/// "mode: copy, queues: 2".
+fn facts(observed: &Observed) -> String {
+    let fact = |(name, value): (&String, &serde_json::Value)| {
+        format!("{name}: {}", value.as_str().map_or_else(|| value.to_string(), String::from))
+    };
+    observed.iter().map(fact).collect::<Vec<_>>().join(", ")
+}
+
+/// Refuses the first of these flags that was given for a port that is a file.
+fn only_for_interfaces<const N: usize>(flags: [(&str, bool); N]) -> Result<()> {
+    match flags.into_iter().find(|&(_, is_given)| is_given) {
+        Some((flag, _)) => {
+            Err(Error::usage(format!("--{flag} is for a port that is an interface")))
+        }
+        None => Ok(()),
+    }
 }
 
 #[derive(Args, Default)]

@@ -4,15 +4,16 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, value_parser};
-use hopbench_traffic::{BitRate, Count, Flows, FrameSize, Rate, Span};
+use hopbench_traffic::{BitRate, Count, Flows, Rate, Shape, Sizes, Span};
 
+use super::frames::FrameFlags;
 use super::progress::Bar;
 use super::{CpuFlags, EXIT_STATUS, dry_run, hold, show, tell};
 use crate::datapath::DatapathId;
 use crate::error::{ErrorKind, Result};
 use crate::lab::namespace::require_root;
 use crate::lab::presence::Presence;
-use crate::plan::{Mode, Plan, Rules, Switch, Test, Topology, Wire, XdpMode};
+use crate::plan::{Mode, Pacing, Plan, Proto, Rules, Switch, Test, Topology, Wire, XdpMode};
 use crate::report;
 use crate::results::{CaseResult, Folder, Results, Status};
 use crate::runner::{self, Agenda, Records, Runner};
@@ -33,13 +34,18 @@ pub struct Run {
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
     test: Vec<Test>,
 
-    /// Bytes in a frame, with its FCS: 64 to 1518 [default: 64]
+    /// Bytes in a frame with its FCS, 64 to 9018; or a mix: imix, imix:aaafg, 64x7+570x4+1518
+    /// [default: 64, or the least that the headers need]
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
-    size: Vec<FrameSize>,
+    size: Vec<Sizes>,
 
     /// l2:N for N source MACs, l3:N for N 5-tuples [default: l2:1]
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
     flows: Vec<Flows>,
+
+    /// udp, tcp [default: udp]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
+    proto: Vec<Proto>,
 
     /// As in 100kpps, 1Gbps or 50% [default: 100kpps for cost, 10kpps for latency]
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
@@ -50,7 +56,11 @@ pub struct Run {
     #[arg(value_parser = value_parser!(u32).range(1..=128))]
     burst: Vec<u32>,
 
-    /// The tester's AF_XDP mode: auto, zerocopy, copy [default: auto]
+    /// smooth, jittered [default: jittered for cost, else smooth]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
+    pacing: Vec<Pacing>,
+
+    /// The tester's ports: auto, zerocopy or copy (AF_XDP), packet (AF_PACKET) [default: auto]
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
     mode: Vec<Mode>,
 
@@ -108,12 +118,15 @@ pub struct Run {
     hold: bool,
 
     #[command(flatten)]
+    frames: FrameFlags,
+
+    #[command(flatten)]
     cpus: CpuFlags,
 }
 
 impl Run {
     pub fn execute(self) -> Result<ExitCode> {
-        let (cases, left_out) = self.plan().expand()?;
+        let (cases, left_out) = self.plan()?.expand()?;
         let agenda = Agenda::new(cases);
         let placement = self.cpus.placement()?;
         self.out.as_deref().map_or(Ok(()), Folder::check)?;
@@ -153,8 +166,11 @@ impl Run {
         Ok(self.exit_status(results))
     }
 
-    fn plan(&self) -> Plan {
-        Plan {
+    fn plan(&self) -> Result<Plan> {
+        Ok(Plan {
+            shape: self.frames.over(Shape::default())?,
+            protos: self.proto.clone(),
+            pacings: self.pacing.clone(),
             datapaths: self.datapath.clone(),
             wires: self.wire.clone(),
             topologies: self.topology.clone(),
@@ -170,7 +186,7 @@ impl Run {
             duration: self.duration,
             count: self.count,
             link_speed: self.link_speed,
-        }
+        })
     }
 
     /// A skipped case is an error only if a flag named what the host lacks, or nothing ran.

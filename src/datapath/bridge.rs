@@ -34,16 +34,21 @@ impl Datapath for Bridge {
         // A bridge that snoops multicast sends IGMP reports of its own.
         let add = Step::from(IP.with("link add br0 type bridge mcast_snooping 0"));
         let netfilter = lab.bridge_netfilter.unwrap_or_else(netfilter);
+        let calls = |name: &str| Step::Sysctl {
+            name: name.into(),
+            value: (netfilter == Switch::On).into(),
+        };
         let mut steps = vec![
             add.needs("load the bridge module: sudo modprobe bridge"),
-            Step::Sysctl { name: CALL_IPTABLES.into(), value: u64::from(netfilter == Switch::On) },
+            calls(CALL_IPTABLES),
+            calls("bridge/bridge-nf-call-ip6tables"),
         ];
         // `port` rules: nothing is learnt, and each end is known, so nothing is flooded either.
         for (port, end) in lab.ports().iter().zip([NEAR_END, FAR_END]) {
             steps.extend([
                 IP.with(format!("link set {port} master br0")).into(),
                 BRIDGE.with(format!("link set dev {port} learning off")).into(),
-                BRIDGE.with(format!("fdb add {} dev {port} master static", end.mac_text())).into(),
+                BRIDGE.with(format!("fdb add {} dev {port} master static", end.mac)).into(),
             ]);
         }
         steps.push(IP.with("link set br0 up").into());

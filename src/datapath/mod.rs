@@ -8,6 +8,7 @@ mod xdp;
 use std::fmt;
 use std::str::FromStr;
 
+use hopbench_traffic::FrameSize;
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use crate::error::Result;
@@ -23,6 +24,10 @@ pub trait Datapath: Sync {
     /// Whether it has an XDP program, and so takes `--xdp-mode`.
     fn uses_xdp(&self) -> bool {
         false
+    }
+
+    fn largest_frame(&self) -> FrameSize {
+        FrameSize::MAX
     }
 
     /// How the names of its threads that spin begin.

@@ -23,7 +23,7 @@ impl Blueprint {
             datapath: setup.datapath,
             xdp_mode: setup.xdp_mode,
             bridge_netfilter: setup.bridge_netfilter,
-            devices: Devices::with_random_names(setup.datapath == DatapathId::NONE),
+            devices: Devices::with_random_names(setup),
             placement: placement.clone(),
         }
     }

@@ -77,6 +77,12 @@ impl fmt::Display for Cpus {
     }
 }
 
+/// The CPUs that the calling thread may use.
+pub fn allowed() -> Result<Vec<CpuId>> {
+    let affinity = sched_getaffinity(None).cannot("read this process's CPUs")?;
+    Ok((0..CpuSet::MAX_CPU).filter(|&id| affinity.is_set(id)).map(CpuId).collect())
+}
+
 /// Keeps the calling thread on one CPU, until dropped.
 pub struct Pinned {
     before: CpuSet,

@@ -14,6 +14,8 @@ pub struct Link {
     altnames: Vec<String>,
     flags: Vec<String>,
     pub mtu: usize,
+    #[serde(default)]
+    link_type: String,
     /// The bond or bridge that it is a member of.
     master: Option<String>,
     /// The interface that it is stacked on, or a veth's peer.
@@ -43,6 +45,11 @@ struct Route {
 impl Link {
     pub fn is_called(&self, name: &str) -> bool {
         self.name == name || self.altnames.iter().any(|other| other == name)
+    }
+
+    /// The loopback interface has Ethernet's framing too.
+    pub fn is_ethernet(&self) -> bool {
+        ["ether", "loopback"].contains(&self.link_type.as_str())
     }
 
     pub fn has_flag(&self, flag: &str) -> bool {

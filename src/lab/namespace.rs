@@ -101,6 +101,15 @@ impl Namespace {
         text.cannot(&action)?.trim().parse().cannot(&action)
     }
 
+    /// How many queues a device has in use in one `direction`, `rx` or `tx`.
+    pub fn queues(&self, device: &str, direction: &str) -> u32 {
+        let exists = |queue: &u32| {
+            self.open_attribute(device, &format!("queues/{direction}-{queue}"), OFlags::PATH)
+                .is_ok()
+        };
+        1 + (1..).take_while(exists).count() as u32
+    }
+
     pub fn set_attribute(&self, device: &str, name: &str, value: u64) -> Result<()> {
         self.open_attribute(device, name, OFlags::WRONLY)
             .and_then(|mut file| file.write_all(value.to_string().as_bytes()))

@@ -1,10 +1,9 @@
 //! Which CPUs the tester and the datapath get.
 
-use rustix::thread::{CpuSet, sched_getaffinity};
 use serde::{Deserialize, Serialize};
 
-use super::cpus::{CpuId, Cpus, Pinned};
-use crate::error::{Context, Error, Result};
+use super::cpus::{self, CpuId, Cpus, Pinned};
+use crate::error::{Error, Result};
 use crate::files::read_value;
 
 /// A CPU's place in the machine.
@@ -66,11 +65,8 @@ impl Placement {
                 .help("`lscpu -e` lists the CPUs")
             })?;
         }
-        let affinity = sched_getaffinity(None).cannot("read this process's CPUs")?;
-        let allowed: Vec<CpuId> =
-            (0..CpuSet::MAX_CPU).filter(|&id| affinity.is_set(id)).map(CpuId).collect();
         let mut chooser = Chooser {
-            allowed: describe(&allowed),
+            allowed: describe(&cpus::allowed()?),
             taken: taken.iter().map(|&cpu| core_of(cpu)).collect(),
             chosen: describe(&asked),
         };

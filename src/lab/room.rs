@@ -60,8 +60,8 @@ impl Room {
                 napi::place(thread, *cpu)?;
                 self.napi_thread = Some(thread);
             }
-            Step::CrossConnect { ports: [port0, port1], mode } => {
-                let attach = || Ok(CrossConnect::attach([port0, port1], (*mode).into())?);
+            Step::CrossConnect { ports: [port0, port1], mode, jumbo } => {
+                let attach = || Ok(CrossConnect::attach([port0, port1], (*mode).into(), *jumbo)?);
                 self.forwarders.push(self.namespace.enter(attach)?);
             }
             Step::Needs { step, help } => {

@@ -59,6 +59,7 @@ pub enum Step {
     CrossConnect {
         ports: [String; 2],
         mode: XdpMode,
+        jumbo: bool,
     },
     /// A step that fails only on a host that lacks something. The case is then skipped.
     Needs {
@@ -98,7 +99,7 @@ impl fmt::Display for Step {
             Step::PlaceNapi { device, cpu } => {
                 write!(f, "# pin the kernel thread napi/{device} to CPU {cpu}, at SCHED_FIFO 1")
             }
-            Step::CrossConnect { ports: [port0, port1], mode } => {
+            Step::CrossConnect { ports: [port0, port1], mode, .. } => {
                 write!(
                     f,
                     "# attach hopbench's XDP forwarder to {port0} and {port1}, in {mode} mode"

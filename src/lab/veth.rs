@@ -12,8 +12,10 @@ use super::placement::Placement;
 use super::process::{ETHTOOL, IP};
 use super::room::Room;
 use super::step::{Place, Step, Steps};
+use crate::datapath::DatapathId;
 use crate::error::Result;
 use crate::meter::{DatapathCounters, number_after};
+use crate::plan::{Mode, Setup};
 use crate::results::Counters;
 
 /// The lab's devices. `ports` is `None` on the bare wire.
@@ -22,6 +24,11 @@ pub struct Devices {
     pub near: String,
     pub ports: Option<[String; 2]>,
     pub far: String,
+    mtu: usize,
+    /// Without its FCS.
+    pub longest_frame: usize,
+    /// The far end's stack sees the test frames, as it does beside AF_PACKET.
+    stack_sees_frames: bool,
 }
 
 /// Where the kernel does the work of receiving for the tester.
@@ -42,11 +49,18 @@ impl FarEnd {
 
 impl Devices {
     /// With `napi/` before it, a name still fits in the 15 characters of a thread's name.
-    pub fn with_random_names(bare: bool) -> Devices {
+    pub fn with_random_names(setup: &Setup) -> Devices {
         let tag = format!("{:06x}", fastrand::u32(..1 << 24));
         let name = |device: &str| format!("{device}-{tag}");
-        let ports = (!bare).then(|| [name("d0"), name("d1")]);
-        Devices { near: name("t0"), ports, far: name("t1") }
+        let traffic = setup.traffic();
+        Devices {
+            near: name("t0"),
+            ports: (setup.datapath != DatapathId::NONE).then(|| [name("d0"), name("d1")]),
+            far: name("t1"),
+            mtu: traffic.mtu().max(1500),
+            longest_frame: traffic.sizes.largest().buffer_len(),
+            stack_sees_frames: setup.mode == Mode::Packet,
+        }
     }
 
     fn all(&self) -> Vec<(Place, &str)> {
@@ -86,14 +100,18 @@ impl Devices {
         for (place, device, host) in
             [(Place::Near, &self.near, NEAR_END), (Place::Far, &self.far, FAR_END)]
         {
-            steps.push(place, IP.with(format!("link set {device} address {}", host.mac_text())));
-            steps.push(place, IP.with(format!("address add {}/15 dev {device}", host.ip)));
+            steps.push(place, IP.with(format!("link set {device} address {}", host.mac)));
+            // A stack that had the frames' address would answer them.
+            if !(place == Place::Far && self.stack_sees_frames) {
+                steps.push(place, IP.with(format!("address add {}/15 dev {device}", host.ip)));
+            }
         }
         for (place, device) in self.all() {
             // A veth receives through NAPI, and takes XDP redirects, only with GRO on and with TSO
-            // off on its peer. Turning transmit checksumming off turns TSO off too.
-            steps.push(place, ETHTOOL.with(format!("-K {device} gro on tx off")));
-            steps.push(place, IP.with(format!("link set {device} up")));
+            // off on its peer. Turning transmit checksumming off turns TSO off too. With VLAN offload
+            // a tag would travel beside its frame, where XDP cannot see it.
+            steps.push(place, ETHTOOL.with(format!("-K {device} gro on tx off txvlan off")));
+            steps.push(place, IP.with(format!("link set {device} mtu {} up", self.mtu)));
         }
     }
 

@@ -25,8 +25,7 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
         other => (flood, other),
     };
 
-    let pps = session.trials[best].pps;
-    let gbps = pps * session.case.setup.size.wire_bits() as f64 / 1e9;
+    let Trial { pps, gbps, .. } = session.trials[best];
     let figure = if limited_by == LimitedBy::Datapath { Figure::exact } else { Figure::at_least };
     let figures = vec![("pps".into(), figure(pps)), ("gbps".into(), figure(gbps))];
     Ok(Outcome { trial: best, limited_by, figures })
@@ -58,7 +57,7 @@ fn find_peak(session: &mut Session, flood: usize) -> Result<(usize, LimitedBy)> 
             duration: full.schedule.duration.map(|duration| duration / shorter),
             count: full.schedule.count.map(|count| count.div_ceil(shorter.into())),
         },
-        ..full
+        ..full.clone()
     };
     let flood_pps = session.trials[flood].pps;
     let (mut low, mut high) = (flood_pps as u64, session.trials[flood].offered_pps as u64);

@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::plan::{Case, Test};
 use crate::results::{Figure, Figures, LimitedBy, Role, Sample, Trial};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct TrialSpec {
     pub traffic: Traffic,
     pub schedule: Schedule,

@@ -2,7 +2,7 @@
 
 use super::{Outcome, Session, check_unbroken};
 use crate::error::{Error, Result};
-use crate::results::{Figure, Figures, Percentile, Trial};
+use crate::results::{DelayVariation, Figure, Figures, Percentile, Trial};
 
 fn measure(session: &mut Session, figures: impl Fn(&Trial) -> Figures) -> Result<Outcome> {
     let index = session.run_unspoilt(&session.spec())?;
@@ -31,11 +31,16 @@ pub(super) fn cost(session: &mut Session) -> Result<Outcome> {
 
 pub(super) fn latency(session: &mut Session) -> Result<Outcome> {
     measure(session, |trial| {
-        let percentiles = trial.latency.iter().flat_map(|delays| &delays.percentiles);
-        let figure = |&Percentile { name, ns, at_least_ns }| {
-            (format!("latency_{name}_ns"), Figure::within(at_least_ns as f64, ns as f64))
+        let figure = |kind, Percentile { name, ns, at_least_ns }| {
+            (format!("{kind}_{name}_ns"), Figure::within(at_least_ns as f64, ns as f64))
         };
-        percentiles.map(figure).collect()
+        let latency = trial.latency.iter().flat_map(|delays| &delays.percentiles);
+        let mut figures: Figures = latency.map(|&at| figure("latency", at)).collect();
+        if let Some(DelayVariation { ipdv, pdv: Some(pdv), .. }) = &trial.delay_variation {
+            figures.extend(ipdv.percentile("p99").map(|at| figure("ipdv", at)));
+            figures.extend(pdv.percentile("p99").map(|at| figure("pdv", at)));
+        }
+        figures
     })
 }
 

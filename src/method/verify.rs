@@ -1,32 +1,17 @@
 //! `verify`: the order and content of every frame.
 
-use hopbench_traffic::Traffic;
-
 use super::{Outcome, Session, TrialSpec, check_unbroken};
-use crate::error::{Error, Result};
-use crate::results::{Figure, Ledger};
+use crate::error::Result;
+use crate::results::Figure;
 
 /// The frames go gently, so that any loss is a fault and not an overload or a stall.
 pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
     let TrialSpec { traffic, schedule, .. } = session.spec();
-    let index = session.run(&TrialSpec::gentle(Traffic { verify: true, ..traffic }, schedule))?;
+    let index = session.run(&TrialSpec::gentle(traffic.verified(true), schedule))?;
     let trial = &session.trials[index];
     check_unbroken(trial)?;
-
-    let Ledger { offered, refused, lost, corrupted, duplicated, reordered, .. } = trial.ledger;
-    let faults = [
-        (refused, "refused"),
-        (lost, "lost"),
-        (corrupted, "corrupted"),
-        (duplicated, "duplicated"),
-        (reordered, "reordered"),
-    ];
-    let faults = faults.iter().filter(|(frames, _)| *frames > 0);
-    let faults: Vec<String> = faults.map(|(frames, fault)| format!("{frames} {fault}")).collect();
-    if !faults.is_empty() {
-        return Err(Error::failed(format!("of {offered} frames: {}", faults.join(", "))));
-    }
-    let figures = vec![("verified_frames".into(), Figure::exact(offered as f64))];
+    trial.ledger.check_faultless()?;
+    let figures = vec![("verified_frames".into(), Figure::exact(trial.ledger.offered as f64))];
     Ok(Outcome { trial: index, limited_by: trial.limited_by, figures })
 }
 

@@ -1,13 +1,13 @@
 //! One combination of every setting.
 
-use hopbench_traffic::{BitRate, Count, Flows, FrameSize, Pace, Rate, Schedule, Span, Traffic};
+use hopbench_traffic::{BitRate, Count, Field, Pace, Proto, Rate, Schedule, Shape, Span, Traffic};
 
-use super::names::{Mode, Rules, Switch, Test, Topology, Wire, XdpMode};
+use super::names::{Mode, Pacing, Rules, Switch, Test, Topology, Wire, XdpMode};
 use crate::datapath::DatapathId;
 use crate::results::Settings;
 
 /// The settings that tests must have in common to share a lab.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Setup {
     pub datapath: DatapathId,
     pub wire: Wire,
@@ -18,8 +18,7 @@ pub struct Setup {
     pub xdp_mode: Option<XdpMode>,
     /// `None` for other datapaths than the bridge, and for one that is set as the host's are.
     pub bridge_netfilter: Option<Switch>,
-    pub size: FrameSize,
-    pub flows: Flows,
+    pub shape: Shape,
 }
 
 impl Default for Setup {
@@ -32,8 +31,7 @@ impl Default for Setup {
             mode: Mode::Auto,
             xdp_mode: None,
             bridge_netfilter: None,
-            size: FrameSize::MIN,
-            flows: Flows::ONE,
+            shape: Shape::default(),
         }
     }
 }
@@ -46,11 +44,11 @@ impl Setup {
 
     /// Frames that are not verified.
     pub fn traffic(&self) -> Traffic {
-        Traffic { size: self.size, flows: self.flows, verify: false }
+        self.shape.traffic().expect("a case that cannot exist was left out of the plan")
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Case {
     pub setup: Setup,
     pub test: Test,
@@ -58,23 +56,29 @@ pub struct Case {
     pub rate: Option<Rate>,
     /// The frames that leave together when there is a rate.
     pub burst: Option<u32>,
+    /// `None` for the test's own.
+    pub pacing: Option<Pacing>,
     pub duration: Option<Span>,
     pub count: Option<Count>,
     pub link_speed: Option<BitRate>,
 }
 
 impl Case {
+    fn wire_bits(&self) -> f64 {
+        self.setup.traffic().sizes.wire_bits()
+    }
+
     pub fn line_pps(&self) -> Option<u64> {
-        self.link_speed.map(|speed| speed.pps(self.setup.size))
+        self.link_speed.map(|speed| speed.pps(self.wire_bits()))
     }
 
     pub fn pps(&self) -> Option<u64> {
-        self.rate?.pps(self.setup.size, self.link_speed)
+        self.rate?.pps(self.wire_bits(), self.link_speed)
     }
 
     /// At the case's rate; without one, as fast as the link allows.
     pub fn schedule(&self) -> Schedule {
-        let jitter = self.test == Test::Cost;
+        let jitter = self.pacing.unwrap_or(self.test.pacing()) == Pacing::Jittered;
         let asked = self.pps().zip(self.burst).map(|(pps, burst)| Pace { pps, burst, jitter });
         Schedule {
             pace: asked.or(self.line_pps().map(Pace::smooth)),
@@ -89,17 +93,22 @@ impl Case {
             datapath: DatapathId::NONE,
             xdp_mode: None,
             bridge_netfilter: None,
-            ..self.setup
+            // AF_PACKET cannot drop frames as they come off the wire.
+            mode: if self.setup.mode == Mode::Packet { Mode::Auto } else { self.setup.mode },
+            ..self.setup.clone()
         };
-        (self.test == Test::Cost).then_some(Case { setup, ..*self })
+        (self.test == Test::Cost).then_some(Case { setup, ..self.clone() })
     }
 
-    /// Every setting that applies, in its canonical spelling.
+    /// Every setting that applies, in its canonical spelling. One that stored results may lack is
+    /// left out at its default, so that they still match.
     pub fn settings(&self) -> Settings {
         fn text(value: Option<impl ToString>) -> Option<String> {
             value.map(|value| value.to_string())
         }
-        let setup = &self.setup;
+        let (setup, shape) = (&self.setup, &self.setup.shape);
+        let ranges = shape.fields.iter().filter(|values| values.varies()).map(ToString::to_string);
+        let ranges = Some(ranges.collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty());
         let settings = [
             ("datapath", text(Some(setup.datapath))),
             ("wire", text(Some(setup.wire))),
@@ -108,15 +117,27 @@ impl Case {
             ("mode", text(Some(setup.mode))),
             ("xdp_mode", text(setup.xdp_mode)),
             ("bridge_netfilter", text(setup.bridge_netfilter)),
-            ("size", text(Some(setup.size))),
-            ("flows", text(Some(setup.flows))),
+            ("size", text(Some(setup.traffic().sizes))),
+            ("flows", text(Some(shape.flows))),
+            ("proto", text((shape.proto == Proto::Tcp).then_some("tcp"))),
+            ("ip", text(shape.is_ipv6().then_some("ipv6"))),
+            ("vary", ranges),
+            ("seed", text(shape.seed)),
             ("test", text(Some(self.test))),
             ("rate", text(self.rate)),
             ("burst", text(self.burst)),
+            ("pacing", text(self.pacing)),
             ("duration", text(self.duration)),
             ("count", text(self.count.map(|count| count.0))),
             ("link_speed", text(self.link_speed)),
         ];
-        settings.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect()
+        let fixed = Field::ALL.into_iter().filter_map(|field| {
+            Some((field.to_string().replace('-', "_"), shape.unusual(field)?.text()))
+        });
+        settings
+            .into_iter()
+            .filter_map(|(name, value)| Some((name.into(), value?)))
+            .chain(fixed)
+            .collect()
     }
 }

@@ -7,8 +7,8 @@ mod order;
 use std::time::Duration;
 
 pub use case::{Case, Setup};
-use hopbench_traffic::{BitRate, Count, Flows, FrameSize, Rate, Span};
-pub use names::{Mode, Rules, Switch, Test, Topology, Wire, XdpMode, choose};
+use hopbench_traffic::{BitRate, Count, Flows, Rate, Shape, Sizes, Span};
+pub use names::{Mode, Order, Pacing, Proto, Rules, Switch, Test, Topology, Wire, XdpMode, choose};
 pub use order::labs;
 
 use crate::datapath::DatapathId;
@@ -26,11 +26,15 @@ pub struct Plan {
     pub modes: Vec<Mode>,
     pub xdp_modes: Vec<XdpMode>,
     pub bridge_netfilter: Vec<Switch>,
-    pub sizes: Vec<FrameSize>,
+    /// What all cases' frames have in common.
+    pub shape: Shape,
+    pub protos: Vec<Proto>,
+    pub sizes: Vec<Sizes>,
     pub flows: Vec<Flows>,
     pub tests: Vec<Test>,
     pub rates: Vec<Rate>,
     pub bursts: Vec<u32>,
+    pub pacings: Vec<Pacing>,
     pub duration: Option<Span>,
     pub count: Option<Count>,
     pub link_speed: Option<BitRate>,
@@ -44,6 +48,10 @@ struct Defaults {
 }
 
 impl Test {
+    fn pacing(self) -> Pacing {
+        if self == Test::Cost { Pacing::Jittered } else { Pacing::Smooth }
+    }
+
     fn defaults(self) -> Defaults {
         let (pps, burst, millis) = match self {
             Test::Max | Test::Verify => (None, 32, 500),
@@ -56,7 +64,7 @@ impl Test {
 }
 
 /// Each of `items` with each of `values`, less repeats. With no values, `items` as they are.
-fn sweep<T: Copy + PartialEq, V: Copy>(
+fn sweep<T: Clone + PartialEq, V: Clone>(
     items: Vec<T>,
     values: &[V],
     with: impl Fn(T, V) -> T,
@@ -67,8 +75,8 @@ fn sweep<T: Copy + PartialEq, V: Copy>(
     let mut swept = Vec::new();
     for item in items {
         let first = swept.len();
-        for &value in values {
-            let item = with(item, value);
+        for value in values {
+            let item = with(item.clone(), value.clone());
             if !swept[first..].contains(&item) {
                 swept.push(item);
             }
@@ -104,17 +112,30 @@ impl Plan {
         fn or<'a, T>(list: &'a [T], default: &'a [T]) -> &'a [T] {
             if list.is_empty() { default } else { list }
         }
-        let setups = vec![Setup::default()];
+        let setups = vec![Setup { shape: self.shape.clone(), ..Setup::default() }];
         let setups = sweep(setups, &self.wires, |setup, wire| Setup { wire, ..setup })?;
         let setups = sweep(setups, &self.topologies, |s, topology| Setup { topology, ..s })?;
         let setups = sweep(setups, &self.rules, |setup, rules| Setup { rules, ..setup })?;
         let setups = sweep(setups, &self.modes, |setup, mode| Setup { mode, ..setup })?;
-        let setups = sweep(setups, &self.sizes, |setup, size| Setup { size, ..setup })?;
-        let setups = sweep(setups, &self.flows, |setup, flows| Setup { flows, ..setup })?;
+        let setups = sweep(setups, &self.sizes, |s, sizes| Setup {
+            shape: Shape { sizes: Some(sizes), ..s.shape },
+            ..s
+        })?;
+        let setups = sweep(setups, &self.flows, |s, flows| Setup {
+            shape: Shape { flows, ..s.shape },
+            ..s
+        })?;
+        let setups = sweep(setups, &self.protos, |s, proto| Setup {
+            shape: Shape { proto: proto.into(), ..s.shape },
+            ..s
+        })?;
         let setups = sweep(setups, or(&self.datapaths, DatapathId::ALL), |setup, datapath| {
             setup.with_datapath(datapath, XdpMode::Native)
         })?;
-        let setups = sweep(setups, &self.xdp_modes, |s, mode| s.with_datapath(s.datapath, mode))?;
+        let setups = sweep(setups, &self.xdp_modes, |s, mode| Setup {
+            xdp_mode: s.xdp_mode.and(Some(mode)),
+            ..s
+        })?;
         let setups = sweep(setups, &self.bridge_netfilter, |setup, switch| Setup {
             bridge_netfilter: (setup.datapath == DatapathId::BRIDGE).then_some(switch),
             ..setup
@@ -127,6 +148,10 @@ impl Plan {
             Test::Max => case,
             test => Case { rate: Some(rate), burst: Some(test.defaults().burst), ..case },
         })?;
+        let cases = sweep(cases, &self.pacings, |case, pacing| {
+            let pacing = case.rate.and(Some(pacing)).filter(|&pacing| pacing != case.test.pacing());
+            Case { pacing, ..case }
+        })?;
         sweep(cases, &self.bursts, |case, burst| Case { burst: case.rate.and(Some(burst)), ..case })
     }
 
@@ -137,6 +162,7 @@ impl Plan {
             test,
             rate,
             burst: rate.and(Some(burst)),
+            pacing: None,
             duration: self.duration.or(self.count.is_none().then_some(Span(duration))),
             count: self.count,
             link_speed: self.link_speed,
@@ -157,6 +183,7 @@ impl Plan {
         check("xdp-mode", !self.xdp_modes.is_empty(), |case| case.setup.xdp_mode.is_some(), XDP)?;
         check("rate", !self.rates.is_empty(), |case| case.rate.is_some(), PACED)?;
         check("burst", !self.bursts.is_empty(), |case| case.rate.is_some(), PACED)?;
+        check("pacing", !self.pacings.is_empty(), |case| case.rate.is_some(), PACED)?;
         check(
             "bridge-netfilter",
             !self.bridge_netfilter.is_empty(),
@@ -168,7 +195,11 @@ impl Plan {
 
 /// Says why a case cannot exist, if it cannot.
 fn check(case: &Case) -> Result<()> {
-    let size = case.setup.size;
+    let (size, datapath) = (case.setup.shape.traffic()?.sizes, case.setup.datapath);
+    if size.largest() > datapath.largest_frame() {
+        let largest = datapath.largest_frame();
+        return Err(Error::usage(format!("{datapath} carries frames of up to {largest} bytes")));
+    }
     if let Some(rate) = case.rate {
         let Some(pps) = case.pps() else {
             return Err(Error::usage(format!("{rate} of what? A veth wire has no line rate"))

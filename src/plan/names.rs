@@ -54,21 +54,37 @@ named!(Rules, "kind of rules" { Port = "port" });
 named!(Test, "test" { Max = "max", Cost = "cost", Latency = "latency", Verify = "verify" });
 named!(
     /// How the tester's ports move frames.
-    Mode, "mode" { Auto = "auto", ZeroCopy = "zerocopy", Copy = "copy" }
+    Mode, "mode" { Auto = "auto", ZeroCopy = "zerocopy", Copy = "copy", Packet = "packet" }
 );
 named!(
     /// Where the datapath's XDP program runs.
     XdpMode, "XDP mode" { Native = "native", Generic = "generic" }
 );
 
+named!(Proto, "protocol" { Udp = "udp", Tcp = "tcp" });
+named!(
+    /// In which order a stream takes its flows.
+    Order, "order" { Counting = "counting", Random = "random" }
+);
+named!(Pacing, "pacing" { Smooth = "smooth", Jittered = "jittered" });
 named!(Switch, "setting" { On = "on", Off = "off" });
 
-impl From<Mode> for hopbench_port::CopyMode {
+impl From<Mode> for hopbench_port::Mode {
     fn from(mode: Mode) -> Self {
         match mode {
             Mode::Auto => Self::Auto,
             Mode::ZeroCopy => Self::ZeroCopy,
             Mode::Copy => Self::Copy,
+            Mode::Packet => Self::Packet,
+        }
+    }
+}
+
+impl From<Proto> for hopbench_traffic::Proto {
+    fn from(proto: Proto) -> Self {
+        match proto {
+            Proto::Udp => Self::Udp,
+            Proto::Tcp => Self::Tcp,
         }
     }
 }

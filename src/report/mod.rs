@@ -9,8 +9,8 @@ use std::io::IsTerminal;
 use crate::results::{CaseResult, Results, Status};
 
 /// The settings under which datapaths are compared, in the order in which they are named.
-const CONDITIONS: [&str; 8] =
-    ["size", "flows", "rate", "burst", "mode", "wire", "topology", "rules"];
+const CONDITIONS: [&str; 10] =
+    ["size", "flows", "proto", "rate", "burst", "pacing", "mode", "wire", "topology", "rules"];
 
 const TESTS: [&str; 4] = ["max", "cost", "latency", "verify"];
 
@@ -100,7 +100,8 @@ impl Names {
         let mut swept = Vec::new();
         for (test, results) in grouped(results, |result| result.setting("test")) {
             for name in ["xdp_mode"].into_iter().chain(CONDITIONS) {
-                let mut values = results.iter().filter_map(|result| result.case.get(name));
+                let values = results.iter().map(|result| result.setting(name));
+                let mut values = values.filter(|value| !value.is_empty());
                 if values.next().is_some_and(|first| values.any(|value| value != first)) {
                     swept.push((test.to_owned(), name));
                 }

@@ -20,6 +20,21 @@ enum Cell {
     LimitedBy,
 }
 
+/// The settings that a title gives, where the cases have them.
+const SHARED: [&str; 11] = [
+    "size",
+    "flows",
+    "vary",
+    "proto",
+    "ip",
+    "vlan",
+    "seed",
+    "rate",
+    "burst",
+    "pacing",
+    "link_speed",
+];
+
 const LOSS: Column = Column("worst loss", Cell::WorstLoss);
 
 fn layout(test: &str) -> (&'static str, &'static [Column]) {
@@ -91,7 +106,7 @@ pub(super) fn table(test: &str, results: &[&CaseResult], names: &Names) -> Strin
     let (title, columns) = layout(test);
     let swept: Vec<&str> =
         CONDITIONS.into_iter().filter(|name| names.is_swept(test, name)).collect();
-    let shared = ["size", "flows", "rate", "burst", "link_speed"].into_iter().filter_map(|name| {
+    let shared = SHARED.into_iter().filter_map(|name| {
         let value = results[0].case.get(name).filter(|_| !swept.contains(&name))?;
         Some(format!("{} {value}", name.replace('_', " ")))
     });

@@ -4,6 +4,7 @@ use hopbench_traffic::Arrivals;
 use serde::Serialize;
 
 use super::Counters;
+use crate::error::{Error, Result};
 
 /// How the names of the tester's own places of loss begin.
 const TESTER_PLACES: &str = "tester.";
@@ -35,7 +36,7 @@ impl Ledger {
         arrivals: Arrivals,
         drops: Counters,
     ) -> Option<Ledger> {
-        let Arrivals { received, reordered, corrupted, duplicated, late, foreign } = arrivals;
+        let Arrivals { received, reordered, corrupted, duplicated, late, foreign, .. } = arrivals;
         let sent = offered.checked_sub(refused)?;
         let lost = sent.checked_sub(arrivals.distinct())?;
         let unattributed = drops.values().fold(lost, |left, &n| left.wrapping_sub(n)) as i64;
@@ -62,6 +63,25 @@ impl Ledger {
 
     pub fn loss_ratio(&self) -> f64 {
         self.missing() as f64 / self.offered.max(1) as f64
+    }
+
+    /// Fails unless each frame arrived once, intact and in order.
+    pub fn check_faultless(&self) -> Result<()> {
+        let Ledger { offered, refused, lost, corrupted, duplicated, reordered, .. } = *self;
+        let faults = [
+            (refused, "refused"),
+            (lost, "lost"),
+            (corrupted, "corrupted"),
+            (duplicated, "duplicated"),
+            (reordered, "reordered"),
+        ];
+        let faults = faults.iter().filter(|(frames, _)| *frames > 0);
+        let faults: Vec<String> =
+            faults.map(|(frames, fault)| format!("{frames} {fault}")).collect();
+        if faults.is_empty() {
+            return Ok(());
+        }
+        Err(Error::failed(format!("of {offered} frames: {}", faults.join(", "))))
     }
 
     pub fn dropped_by_tester(&self) -> u64 {

@@ -1,23 +1,24 @@
 //! The stored format, results.json. docs/results.md describes it, and stored files must keep
 //! opening: add fields, and never rename or reinterpret one.
 
+mod arrival;
 mod folder;
 mod host;
 mod ledger;
 mod metric;
+pub mod observed;
 mod trial;
 mod warning;
 
 use std::collections::BTreeMap;
 
+pub use arrival::{DelayVariation, Delays, Percentile, Reordering};
 pub use folder::Folder;
 pub use host::Host;
 pub use ledger::Ledger;
 pub use metric::{Bound, Comparison, DOUBT, Figure, Metric};
 use serde::Serialize;
-pub use trial::{
-    CpuLoad, CpuUse, Delays, LimitedBy, Percentile, Role, TesterUse, ThreadUse, Trial,
-};
+pub use trial::{CpuLoad, CpuUse, LimitedBy, Role, TesterUse, ThreadUse, Trial};
 pub use warning::{Warning, WarningKind};
 
 use crate::error::{Error, ErrorKind};
@@ -129,6 +130,16 @@ impl CaseResult {
 
     /// The setting's text, or nothing where it does not apply.
     pub fn setting(&self, name: &str) -> &str {
-        self.case.get(name).map_or("", String::as_str)
+        self.case.get(name).map_or_else(|| self.default_of(name), String::as_str)
+    }
+
+    /// What a setting is where the case leaves it out.
+    fn default_of(&self, name: &str) -> &'static str {
+        match name {
+            "proto" => "udp",
+            "pacing" if self.setting("test") == "cost" => "jittered",
+            "pacing" if self.case.contains_key("rate") => "smooth",
+            _ => "",
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 use serde_with::SerializeDisplay;
 
-use super::Ledger;
+use super::{DelayVariation, Delays, Ledger, Reordering};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, SerializeDisplay)]
 pub enum LimitedBy {
@@ -60,13 +60,16 @@ pub struct Trial {
     pub asked_pps: Option<u64>,
     pub offered_pps: f64,
     pub pps: f64,
+    pub gbps: f64,
     pub duration_ns: u64,
     pub ledger: Ledger,
     pub tester: TesterUse,
     pub cpu: CpuUse,
     pub loads: Vec<CpuLoad>,
     pub memory_bytes: u64,
+    pub reordering: Reordering,
     pub latency: Option<Delays>,
+    pub delay_variation: Option<DelayVariation>,
 }
 
 /// How the tester spent a trial.
@@ -115,20 +118,6 @@ pub struct CpuLoad {
     pub foreign_ns: u64,
     /// Taken by a hypervisor.
     pub stolen_ns: u64,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Delays {
-    pub samples: u64,
-    pub percentiles: Vec<Percentile>,
-}
-
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct Percentile {
-    pub name: &'static str,
-    pub ns: u64,
-    /// The least that it can be, were the tester never late to look.
-    pub at_least_ns: u64,
 }
 
 #[cfg(test)]

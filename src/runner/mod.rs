@@ -85,7 +85,7 @@ impl<'a> Runner<'a> {
         repeat: u32,
         progress: &mut dyn Progress,
     ) -> Result<Option<Lab>> {
-        let setup = self.cases[waiting[0]].setup;
+        let setup = self.cases[waiting[0]].setup.clone();
         progress.begin(&self.cases[waiting[0]], repeat, self.done, LAB_TIME);
         self.done += LAB_TIME;
         let mut lab = Lab::new(Blueprint::new(&setup, self.placement))?;

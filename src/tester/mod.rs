@@ -7,7 +7,7 @@ pub mod worker;
 
 use std::time::Duration;
 
-use hopbench_port::{Transmit, XskReceiver, XskSender};
+use hopbench_port::{Intake, Interface, Sender, Share, Transmit};
 use hopbench_traffic::{Analyser, Schedule, Stream, Traffic};
 pub use trial::RawCounters;
 
@@ -18,7 +18,7 @@ use crate::lab::cpus::Pinned;
 use crate::lab::veth::FarEnd;
 use crate::method::{Bench, TrialSpec};
 use crate::plan::Setup;
-use crate::results::{Observed, Trial};
+use crate::results::{Observed, Trial, observed};
 
 const PROBE: Schedule = Schedule { pace: None, duration: None, count: Some(8) };
 /// A link that has just come up may take the kernel a second to notice.
@@ -27,8 +27,8 @@ const WARM_UP: Duration = Duration::from_millis(30);
 
 pub struct Tester<'lab> {
     pub lab: &'lab mut Lab,
-    sender: XskSender,
-    receiver: XskReceiver,
+    sender: Sender,
+    intake: Intake,
     traffic: Traffic,
     last_stream: u16,
     /// The readings behind each trial, until they are taken.
@@ -43,17 +43,22 @@ impl<'lab> Tester<'lab> {
         let (devices, mode) = (&lab.blueprint.devices, setup.mode.into());
         // The buffers should be in the memory of the tester's NUMA node.
         let _pinned = Pinned::to(lab.blueprint.placement.tester.first())?;
-        let sender = lab.near.namespace.enter(|| Ok(XskSender::open(&devices.near, mode)?))?;
-        let receiver = lab.far.namespace.enter(|| Ok(XskReceiver::open(&devices.far, mode)?))?;
+        let [near, far] = [&devices.near, &devices.far].map(|name| Interface {
+            name,
+            mode,
+            longest: devices.longest_frame,
+        });
+        let sender = lab.near.namespace.enter(|| Ok(Sender::open(near, 0)?))?;
+        let intake = lab.far.namespace.enter(|| Ok(Intake::open(far, Share::Everything, || 1)?))?;
         let traffic = setup.traffic();
-        let mut tester = Tester { lab, sender, receiver, traffic, last_stream: 0, raw: Vec::new() };
+        let mut tester = Tester { lab, sender, intake, traffic, last_stream: 0, raw: Vec::new() };
         tester.probe()?;
         Ok(tester)
     }
 
     pub fn observe(&mut self) -> Result<Observed> {
         let mut observed = self.lab.side.observe()?;
-        observed.insert("zero_copy".into(), self.sender.zero_copy().into());
+        observed.extend(observed::of_port(self.sender.facts()));
         Ok(observed)
     }
 
@@ -61,13 +66,13 @@ impl<'lab> Tester<'lab> {
     fn next_stream(&mut self, spec: &TrialSpec) -> (Stream, Analyser) {
         // Stream 0 is left for nudges.
         self.last_stream = self.last_stream.checked_add(1).unwrap_or(1);
-        let stream = Stream::new(spec.traffic, self.last_stream);
-        self.sender.prime(stream.template());
-        (stream, Analyser::new(spec.traffic, self.last_stream, spec.latency))
+        self.sender.clear();
+        let stream = Stream::new(&spec.traffic, self.last_stream);
+        (stream, Analyser::of_stream(&spec.traffic, self.last_stream, spec.latency))
     }
 
     fn probe(&mut self) -> Result<()> {
-        let spec = TrialSpec::gentle(self.traffic, PROBE);
+        let spec = TrialSpec::gentle(self.traffic.clone(), PROBE);
         let arrives = || Ok((self.rehearse(&spec)? > 0).then_some(()));
         if interrupt::retry(PROBE_FOR, arrives)?.is_some() {
             return Ok(());
@@ -87,10 +92,10 @@ impl Bench for Tester<'_> {
 
         // A gentle warm-up loses nothing, so it leaves nothing in a ring to be counted later.
         let warm_up = Schedule { duration: Some(WARM_UP), count: None, ..spec.schedule };
-        self.rehearse(&TrialSpec::gentle(spec.traffic, warm_up))?;
-        self.receiver.set_discard(spec.discard)?;
+        self.rehearse(&TrialSpec::gentle(spec.traffic.clone(), warm_up))?;
+        self.intake.set_discard(spec.discard)?;
         let (trial, raw) = self.measure(spec)?;
-        self.receiver.set_discard(false)?;
+        self.intake.set_discard(false)?;
         self.raw.push(raw);
 
         // A datapath that stopped forwarding during the trial has failed, not lost frames.

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use hopbench_port::{XskReceiver, XskSender};
-use hopbench_traffic::{Latency, Stream};
+use hopbench_port::{Receive, Receiver, Sender};
+use hopbench_traffic::{Analyser, Spread, Stream};
 use serde::Serialize;
 
 use super::Tester;
@@ -13,22 +13,12 @@ use crate::interrupt;
 use crate::lab::Lab;
 use crate::meter::{CpuTimes, DatapathCounters, Window};
 use crate::method::TrialSpec;
-use crate::results::{Delays, Ledger, Percentile, Trial};
+use crate::results::{DelayVariation, Delays, Ledger, Reordering, Trial};
 
 /// Frames that are missing after this much quiet are looked for in the drop counters.
 const QUIET: Duration = Duration::from_millis(20);
 /// How long frames that no counter explains may take to arrive (RFC 2544, section 23).
 const SETTLE: Duration = Duration::from_secs(2);
-
-const PERCENTILES: [(&str, f64); 7] = [
-    ("min", 0.0),
-    ("p50", 0.5),
-    ("p90", 0.9),
-    ("p99", 0.99),
-    ("p999", 0.999),
-    ("p9999", 0.9999),
-    ("max", 1.0),
-];
 
 /// The readings from which a trial's figures were computed.
 #[derive(Serialize)]
@@ -53,26 +43,27 @@ fn tester_cpu_times(lab: &Lab) -> Result<CpuTimes> {
     CpuTimes::read(&[worker].into_iter().chain(lab.far.napi_thread).collect::<Vec<_>>())
 }
 
-fn delays(latency: &Latency) -> Delays {
-    let percentile = |(name, quantile)| Percentile {
-        name,
-        ns: latency.quantile(quantile),
-        at_least_ns: latency.quantile_at_least(quantile),
-    };
-    Delays { samples: latency.samples(), percentiles: PERCENTILES.map(percentile).into() }
+/// The wire's counters. An AF_XDP socket's drops are among them, and an AF_PACKET socket's are not.
+fn counters(lab: &mut Lab, queues: Option<&mut [Receiver]>) -> Result<DatapathCounters> {
+    let mut counters = lab.counters()?;
+    if let Some([socket @ Receiver::Packet(_)]) = queues {
+        *counters.drops.entry("tester.socket_ring".into()).or_default() +=
+            socket.dropped().cannot("count the tester's drops")?;
+    }
+    Ok(counters)
 }
 
 /// Closes the ledger, waiting for frames that neither the tester nor a drop counter has seen.
 fn settle(
     lab: &mut Lab,
-    worker: &mut Worker<XskSender, XskReceiver>,
+    worker: &mut Worker<Sender, [Receiver]>,
     sending: &Sending,
     before: &DatapathCounters,
     spec: &TrialSpec,
 ) -> Result<(Ledger, DatapathCounters)> {
     let deadline = Instant::now() + SETTLE;
     loop {
-        let after = lab.counters()?;
+        let after = counters(lab, worker.listener.as_mut().map(|listener| &mut *listener.port))?;
         worker.drain(0, QUIET).cannot("receive")?;
         let mut arrivals = worker.arrivals();
         arrivals.received += after.discarded - before.discarded;
@@ -84,7 +75,7 @@ fn settle(
         }
         if !spec.discard {
             // After an EBUSY, OVS leaves frames in its transmit ring until it has more to send.
-            worker.nudge(&mut Stream::new(spec.traffic, 0), QUIET).cannot("send")?;
+            worker.nudge(&mut Stream::new(&spec.traffic, 0), QUIET).cannot("send")?;
         }
     }
 }
@@ -93,8 +84,10 @@ impl Tester<'_> {
     /// Sends frames that are in no ledger, and returns how many arrived.
     pub(super) fn rehearse(&mut self, spec: &TrialSpec) -> Result<u64> {
         let (mut stream, analyser) = self.next_stream(spec);
-        let mut worker =
-            Worker::new(&mut self.sender, Some(Listener { port: &mut self.receiver, analyser }));
+        let mut worker = Worker::new(
+            &mut self.sender,
+            Some(Listener { port: &mut self.intake.queues[..], analyser }),
+        );
         let sending = worker.send(&mut stream, spec.schedule, spec.gentle).cannot("send")?;
         worker.drain(sending.sent(), 5 * QUIET).cannot("receive")?;
         interrupt::check()?;
@@ -106,9 +99,10 @@ impl Tester<'_> {
         let lab = &mut *self.lab;
 
         // The CPU readings are innermost, as reading a daemon's counters makes work for it.
-        let before = lab.counters()?;
+        let before = counters(lab, Some(&mut self.intake.queues))?;
         let cpu_before = (lab.side.cpu_times()?, tester_cpu_times(lab)?);
-        let listener = (!spec.discard).then_some(Listener { port: &mut self.receiver, analyser });
+        let listener =
+            (!spec.discard).then_some(Listener { port: &mut self.intake.queues[..], analyser });
         let mut worker = Worker::new(&mut self.sender, listener);
         let sending = worker.send(&mut stream, spec.schedule, spec.gentle).cannot("send")?;
         worker.drain(sending.sent(), QUIET).cannot("receive")?;
@@ -123,11 +117,15 @@ impl Tester<'_> {
         let delivered = if spec.discard { ledger.received } else { received_in_time };
         let poller = after.poller.zip(before.poller);
         let poller_busy_ns = poller.and_then(|(after, before)| after.busy_ns_since(&before));
-        let latency = worker.listener.as_ref().and_then(|listener| listener.analyser.latency());
+        let analyser = worker.listener.as_ref().map(|listener| &listener.analyser);
+        let delays = analyser.and_then(Analyser::delays);
+        let latency = delays.as_ref().and_then(|delays| delays.latency.as_ref());
+        let pps = delivered as f64 * 1e9 / delivery_ns as f64;
         let trial = Trial {
             asked_pps: spec.schedule.pace.map(|pace| pace.pps),
             offered_pps: sending.offered as f64 * 1e9 / sending.duration_ns as f64,
-            pps: delivered as f64 * 1e9 / delivery_ns as f64,
+            pps,
+            gbps: pps * analyser.map_or(sending.wire_bits_each(), Analyser::wire_bits_each) / 1e9,
             duration_ns: sending.duration_ns,
             ledger,
             tester: sending.tester,
@@ -138,7 +136,9 @@ impl Tester<'_> {
             ),
             loads: [tester_cpu.loads(&datapath_cpu), datapath_cpu.loads(&tester_cpu)].concat(),
             memory_bytes: after.memory_bytes,
-            latency: latency.map(delays),
+            reordering: analyser.map(Reordering::of).unwrap_or_default(),
+            latency: latency.map(Delays::of),
+            delay_variation: delays.as_ref().and_then(DelayVariation::of),
             ..Trial::default()
         };
         // A veth falls back to its sender's CPU without a word, and the datapath would look free.
@@ -146,7 +146,7 @@ impl Tester<'_> {
         if trial.ledger.received > 0 && !ingress_ran {
             return Err(Error::failed("the datapath's work did not run in its own thread"));
         }
-        let latency_histogram = latency.map(Latency::histogram);
+        let latency_histogram = latency.map(Spread::histogram);
         Ok((trial, RawCounters { before, after, datapath_cpu, tester_cpu, latency_histogram }))
     }
 }

@@ -6,6 +6,8 @@
 mod cleanup;
 mod faults;
 mod measuring;
+mod pair;
+mod receiving;
 mod sending;
 mod support;
 
@@ -33,7 +35,8 @@ fn main() {
     let required =
         ["CI", "HOPBENCH_REQUIRE_LAB"].iter().any(|name| std::env::var_os(name).is_some());
 
-    let all = [measuring::TESTS, faults::TESTS, cleanup::TESTS, sending::TESTS].concat();
+    let all = [measuring::TESTS, faults::TESTS, cleanup::TESTS, sending::TESTS, receiving::TESTS]
+        .concat();
     let trials = all.into_iter().map(|(name, test)| {
         Trial::ignorable_test(name, move || match obstacle() {
             Some(reason) if required => Err(reason.into()),

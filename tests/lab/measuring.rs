@@ -15,6 +15,8 @@ crate::tests![
     the_ledger_closes_when_the_datapath_is_overloaded,
     the_ledger_closes_when_the_tester_is_overloaded,
     verify_counts_every_frame_and_no_other,
+    every_datapath_carries_every_kind_of_frame,
+    packet_mode_closes_its_ledger_and_has_a_floor,
     repeats_are_fresh_labs_and_interleaved,
     a_cost_has_its_floor_even_unasked,
     a_rate_that_the_tester_cannot_offer_is_flagged,
@@ -167,6 +169,46 @@ fn verify_counts_every_frame_and_no_other() {
         let counts = ["offered", "received", "foreign"].map(|name| number(&ledger[name]));
         assert_eq!(counts, [20001.0, 20001.0, 0.0], "{case}");
     }
+}
+
+fn every_datapath_carries_every_kind_of_frame() {
+    for (flags, settings, cases) in [
+        (
+            "--size imix --vary vlan=1..9 --flows l3:99",
+            [("size", "imix"), ("vary", "vlan=1..9")],
+            4,
+        ),
+        (
+            "--size 1668 --ipv6 --proto TCP --seed 7 --flows l2:99",
+            [("ip", "ipv6"), ("proto", "tcp")],
+            4,
+        ),
+        (
+            "--size 68+9018 --vlan 5 --dst-mac 02:01:00:00:00:00",
+            [("vlan", "5"), ("dst_mac", "")],
+            3,
+        ),
+    ] {
+        let run =
+            Hopbench::start(&format!("run --test verify --count 2000 --repeat 1 {flags}")).exits(0);
+        assert_eq!(run.cases().len(), cases, "{flags}");
+        for case in run.cases() {
+            assert_eq!(result_trial(&case)["ledger"]["received"], 2000, "{case}");
+            for (name, value) in settings {
+                assert_eq!(case["case"][name].as_str().unwrap_or_default(), value);
+            }
+        }
+    }
+}
+
+fn packet_mode_closes_its_ledger_and_has_a_floor() {
+    let run =
+        Hopbench::start("run --mode packet --test max,cost --duration 100ms --repeat 1").exits(0);
+    for case in run.cases() {
+        assert_eq!(case["observed"]["mode"], "packet");
+        items(&case["trials"]).iter().for_each(|trial| assert_ledger_closes(&trial["ledger"]));
+    }
+    assert_eq!(run.results()["floors"][0]["case"]["mode"], "auto");
 }
 
 fn repeats_are_fresh_labs_and_interleaved() {

@@ -1,9 +1,9 @@
 //! `hopbench send`, on a veth pair in a namespace that has nothing else.
 
 use rustix::process::Signal;
-use rustix::thread::UnshareFlags;
 use serde_json::Value;
 
+use crate::pair::with_pair;
 use crate::support::*;
 
 crate::tests![
@@ -11,24 +11,8 @@ crate::tests![
     send_reports_on_ctrl_c,
     send_refuses_an_interface_with_a_default_route,
     send_names_what_is_wrong_with_its_port,
+    a_low_memlock_limit_is_named_and_auto_goes_round_it,
 ];
-
-/// Runs `test` on a thread whose namespace has the pair `out` and `in`. Its children inherit it.
-fn with_pair(test: fn()) {
-    let in_namespace = move || {
-        // SAFETY: only unsharing the table of file descriptors is unsound.
-        unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWNET) }.unwrap();
-        // A kernel without IPv6 has no such file, and is silent anyway.
-        let _ = std::fs::write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1");
-        for command in ["add out type veth peer name in", "set out up", "set in up"] {
-            output_of(&format!("ip link {command}"));
-        }
-        test();
-    };
-    std::thread::spawn(in_namespace)
-        .join()
-        .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-}
 
 /// The frames and bytes that have arrived.
 fn arrived() -> (f64, f64) {
@@ -39,15 +23,16 @@ fn arrived() -> (f64, f64) {
 }
 
 fn ledger(send: &Hopbench) -> [f64; 3] {
-    let summary: Value = serde_json::from_str(&send.output()).unwrap();
+    let summary = send.summary();
     ["offered", "refused", "sent"].map(|name| number(&summary["ledger"][name]))
 }
 
 fn send_sends_exactly_what_its_ledger_says() {
-    with_pair(|| {
+    with_pair("", || {
         for (flags, count, bytes) in [
             ("--count 1", 1.0, 60.0),
             ("--count 100_001 --size 1518 --flows l3:1M", 100_001.0, 1514.0),
+            ("--count 1000 --size 200 --mode packet", 1000.0, 196.0),
             ("--count 777 --rate 1% --size 65", 777.0, 61.0),
         ] {
             let before = arrived();
@@ -60,17 +45,18 @@ fn send_sends_exactly_what_its_ledger_says() {
 }
 
 fn send_reports_on_ctrl_c() {
-    with_pair(|| {
+    with_pair("", || {
         let send = Hopbench::start("send out --json --rate 1kpps --duration 1min");
         wait_for("frames", || (arrived().0 > 0.0).then_some(()));
-        Hopbench::start("send out --count 1").exits(1);
+        let busy = Hopbench::start("send out --count 1").exits(1).errors();
+        assert!(busy.contains("queue 0 of out is in use") && busy.contains("ss --xdp"), "{busy}");
         signal(send.pid(), Signal::INT);
         assert_eq!(ledger(&send.exits(130))[2], arrived().0);
     });
 }
 
 fn send_refuses_an_interface_with_a_default_route() {
-    with_pair(|| {
+    with_pair("", || {
         let refusal = || Hopbench::start("send out --count 1").exits(2).errors();
         output_of("ip route add default dev out table 7");
         assert!(refusal().contains("out carries a default route:"));
@@ -98,7 +84,7 @@ fn send_refuses_an_interface_with_a_default_route() {
 }
 
 fn send_names_what_is_wrong_with_its_port() {
-    with_pair(|| {
+    with_pair("", || {
         let errors = |flags: &str, status| {
             Hopbench::start(&format!("send out --count 1 {flags}")).exits(status).errors()
         };
@@ -107,5 +93,19 @@ fn send_names_what_is_wrong_with_its_port() {
         assert!(errors("--size 1019", 2).contains("ip link set out mtu 1001"));
         output_of("ip link set in down");
         assert!(errors("", 2).contains("the link of out is down"));
+    });
+}
+
+fn a_low_memlock_limit_is_named_and_auto_goes_round_it() {
+    with_pair("", || {
+        let send = |mode, status| {
+            let limited = format!("--memlock=65536 setpriv --bounding-set=-ipc_lock {BINARY}");
+            let arguments = format!("{limited} send out --count 1 --mode {mode}");
+            Hopbench::start_with("prlimit", &arguments, |_| ()).exits(status).errors()
+        };
+        assert!(send("copy", 3).contains("ulimit -l"));
+        let errors = send("auto", 0);
+        assert!(errors.contains("memlock") && errors.contains("mode: packet"), "{errors}");
+        assert_eq!(arrived().0, 1.0);
     });
 }

@@ -117,6 +117,11 @@ impl Hopbench {
         fs::read_to_string(self.streams.path().join("output")).unwrap()
     }
 
+    /// What `--json` printed.
+    pub fn summary(&self) -> Value {
+        serde_json::from_str(&self.output()).unwrap()
+    }
+
     pub fn errors(&self) -> String {
         fs::read_to_string(self.streams.path().join("errors")).unwrap()
     }

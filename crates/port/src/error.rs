@@ -9,10 +9,18 @@ pub enum OpenError {
     NoSuchInterface(String),
     #[error("{0} cannot do zero-copy: its driver does not support it")]
     NoZeroCopy(String),
-    #[error("queue 0 of {0} is in use by another AF_XDP socket")]
-    QueueInUse(String),
+    #[error("queue {1} of {0} is in use by another AF_XDP socket")]
+    QueueInUse(String, u32),
+    #[error("{0} already has an XDP program")]
+    ProgramInUse(String),
+    #[error("the driver of {0} cannot run XDP as the interface is set up")]
+    NoNativeXdp(String, #[source] io::Error),
     #[error("this kernel has no AF_XDP sockets")]
     NoAfXdp,
+    #[error("this kernel's XDP has no frames of several buffers, which jumbo frames need")]
+    NoMultiBuffer,
+    #[error("the limit on locked memory (memlock) leaves no room for {} kB of buffers", .0 / 1024)]
+    LockedMemory(u64),
     #[error("cannot {action}")]
     System { action: &'static str, source: io::Error },
     #[error("cannot {action}")]

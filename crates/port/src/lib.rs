@@ -4,25 +4,37 @@
 //! The kernel's ABI and all shared-memory `unsafe` live here, behind safe types. The crate is
 //! internal to hopbench: its items are not a stable interface.
 
+pub mod capture;
 mod error;
+mod intake;
+mod interface;
+mod mapping;
+mod option;
+mod packet;
+mod sender;
 mod xdp;
 mod xsk;
 
 use std::io;
 
 pub use error::OpenError;
+pub use intake::{Intake, Receiver, Share};
+pub use interface::{Facts, Interface, Mode};
+pub use sender::Sender;
 pub use xdp::{CrossConnect, XdpMode};
-pub use xsk::{CopyMode, XskReceiver, XskSender};
+pub use xsk::ONE_BUFFER;
 
 /// The sending half of a port.
 pub trait Transmit {
-    /// Copies `template` into every buffer, so that `send` need only patch it. No frame may be
-    /// pending.
-    fn prime(&mut self, template: &[u8]);
+    /// Zeroes every buffer. No frame may be pending.
+    fn clear(&mut self);
 
-    /// Queues up to `frames` frames, calling `patch` on each, and starts them on their way.
-    /// Returns how many there was room for.
-    fn send(&mut self, frames: u32, patch: impl FnMut(&mut [u8])) -> io::Result<u32>;
+    /// Queues up to `frames` frames and starts them on their way. Returns how many there was room
+    /// for.
+    ///
+    /// `write` puts a frame in a buffer and returns its length. The buffer is as `write` last left
+    /// it, and has at least 2 kB.
+    fn send(&mut self, frames: u32, write: impl FnMut(&mut [u8]) -> usize) -> io::Result<u32>;
 
     /// Pushes queued frames on, and returns how many have still not left.
     fn flush(&mut self) -> io::Result<u32>;
@@ -33,9 +45,31 @@ pub trait Transmit {
 
 /// The receiving half of a port.
 pub trait Receive {
-    /// Takes note of the frames that have arrived, and returns their number.
+    /// Takes note of what has arrived, and returns its number of buffers.
     fn poll(&mut self) -> io::Result<u32>;
 
     /// Shows each frame that the last `poll` found to `observe`, and recycles its buffer.
     fn receive(&mut self, observe: impl FnMut(&[u8]));
+
+    /// The frames that it has had no room for, since it was opened.
+    fn dropped(&mut self) -> io::Result<u64> {
+        Ok(0)
+    }
+}
+
+/// Several queues, each taken in turn.
+impl<R: Receive> Receive for [R] {
+    #[inline]
+    fn poll(&mut self) -> io::Result<u32> {
+        self.iter_mut().map(R::poll).sum()
+    }
+
+    #[inline]
+    fn receive(&mut self, mut observe: impl FnMut(&[u8])) {
+        self.iter_mut().for_each(|queue| queue.receive(&mut observe));
+    }
+
+    fn dropped(&mut self) -> io::Result<u64> {
+        self.iter_mut().map(R::dropped).sum()
+    }
 }

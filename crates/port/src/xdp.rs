@@ -3,14 +3,16 @@
 //! Each is held by a BPF link, which the kernel detaches when the process ends, however it ends.
 
 use std::ffi::CString;
+use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
-use aya::maps::{DevMap, MapData, XskMap};
-use aya::programs::Xdp;
+use aya::maps::{DevMap, MapData, PerCpuArray, XskMap};
 use aya::programs::links::FdLink;
+use aya::programs::{ProgramError, Xdp};
+use aya::sys::SyscallError;
 use aya::{Ebpf, EbpfLoader, include_bytes_aligned};
 
-use crate::OpenError;
+use crate::{Interface, OpenError};
 
 /// Where an XDP program runs. The kernel gives the mode that is asked for, or an error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,68 +30,112 @@ pub(crate) fn interface_index(name: &str) -> Result<u32, OpenError> {
     index.ok().filter(|&index| index != 0).ok_or_else(|| OpenError::NoSuchInterface(name.into()))
 }
 
-/// A program on its interfaces, until it is dropped.
-struct Attached {
-    _links: Vec<FdLink>,
-    object: Ebpf,
-}
-
-fn attach(mut object: Ebpf, interfaces: &[u32], mode: XdpMode) -> Result<Attached, OpenError> {
-    let mode = match mode {
-        XdpMode::Native => aya::programs::XdpMode::Driver,
-        XdpMode::Generic => aya::programs::XdpMode::Skb,
-    };
-    let (_, program) = object.programs_mut().next().expect("each object has one program");
-    let program: &mut Xdp = program.try_into().expect("the program is for XDP");
-    program.load().map_err(OpenError::bpf("load the XDP program"))?;
-
-    let mut links = Vec::new();
-    for &interface in interfaces {
-        let link = program
-            .attach_to_if_index(interface, mode)
-            .and_then(|id| program.take_link(id))
-            .map_err(OpenError::bpf("attach the XDP program"))?;
-        // On EINVAL aya attaches by netlink instead, which would outlive a killed process.
-        links.push(link.try_into().map_err(OpenError::bpf("hold the XDP program by a link"))?);
+/// Each object has its program twice: as `name`, and for jumbo frames.
+fn attach(
+    object: &mut Ebpf,
+    name: &str,
+    interfaces: &[&str],
+    mode: XdpMode,
+    jumbo: bool,
+) -> Result<Vec<FdLink>, OpenError> {
+    let program = object.program_mut(&format!("{name}{}", if jumbo { "_jumbo" } else { "" }));
+    let program: &mut Xdp = program.expect("it is there").try_into().expect("it is for XDP");
+    match program.load() {
+        Err(ProgramError::LoadError { io_error, .. }) if jumbo && is(&io_error, libc::EINVAL) => {
+            return Err(OpenError::NoMultiBuffer);
+        }
+        Ok(()) | Err(ProgramError::AlreadyLoaded) => {}
+        Err(other) => return Err(OpenError::bpf("load the XDP program")(other)),
     }
-    Ok(Attached { _links: links, object })
+
+    let attach = |&interface: &&str| {
+        let place = match mode {
+            XdpMode::Native => aya::programs::XdpMode::Driver,
+            XdpMode::Generic => aya::programs::XdpMode::Skb,
+        };
+        let id = program.attach_to_if_index(interface_index(interface)?, place);
+        let link = id.and_then(|id| program.take_link(id)).map_err(|error| match error {
+            ProgramError::SyscallError(SyscallError { io_error, .. })
+                if is(&io_error, libc::EBUSY) || is(&io_error, libc::EEXIST) =>
+            {
+                OpenError::ProgramInUse(interface.into())
+            }
+            other if mode == XdpMode::Native => {
+                OpenError::NoNativeXdp(interface.into(), io::Error::other(other))
+            }
+            other => OpenError::bpf("attach the XDP program")(other),
+        })?;
+        // On EINVAL aya attaches by netlink instead, which would outlive a killed process.
+        link.try_into().map_err(OpenError::bpf("hold the XDP program by a link"))
+    };
+    interfaces.iter().map(attach).collect()
 }
 
-/// Sends all that arrives on queue 0 of an interface to a socket, until it is dropped.
+fn is(error: &io::Error, errno: i32) -> bool {
+    error.raw_os_error() == Some(errno)
+}
+
+/// Sends frames that arrive on an interface to a socket for each queue, until it is dropped.
 pub(crate) struct Steering {
+    pub mode: XdpMode,
     sockets: XskMap<MapData>,
-    _attached: Attached,
+    passed: PerCpuArray<MapData, u64>,
+    _links: Vec<FdLink>,
 }
 
 impl Steering {
-    /// Frames are dropped until there is a socket.
-    pub fn attach(interface: u32) -> Result<Steering, OpenError> {
-        let object = EbpfLoader::new()
+    /// Frames are dropped until there is a socket. Without a `mode` it takes the best that works.
+    pub fn attach(
+        interface: Interface,
+        mode: Option<XdpMode>,
+        take_all: bool,
+    ) -> Result<Steering, OpenError> {
+        let mut object = EbpfLoader::new()
+            .override_global("take_all", &u8::from(take_all), true)
             .load(include_bytes_aligned!(concat!(env!("OUT_DIR"), "/steer.o")))
             .map_err(OpenError::bpf("load the XDP steering program"))?;
-        let mut attached = attach(object, &[interface], XdpMode::Native)?;
-        let sockets = attached.object.take_map("sockets").expect("the program has this map");
-        let sockets = sockets.try_into().map_err(OpenError::bpf("open the map of sockets"))?;
-        Ok(Steering { sockets, _attached: attached })
+        let mut attach = |mode| {
+            attach(&mut object, "hopbench_steer", &[interface.name], mode, interface.is_jumbo())
+                .map(|links| (mode, links))
+        };
+        let (mode, links) = match attach(mode.unwrap_or(XdpMode::Native)) {
+            Err(OpenError::NoNativeXdp(..)) if mode.is_none() => attach(XdpMode::Generic),
+            outcome => outcome,
+        }?;
+        let mut map = |name| object.take_map(name).expect("the program has this map");
+        Ok(Steering {
+            mode,
+            sockets: map("sockets")
+                .try_into()
+                .map_err(OpenError::bpf("open the map of sockets"))?,
+            passed: map("passed").try_into().map_err(OpenError::bpf("open the map of counts"))?,
+            _links: links,
+        })
     }
 
-    pub fn set_socket(&mut self, socket: Option<BorrowedFd>) -> Result<(), OpenError> {
+    pub fn set_socket(&mut self, queue: u32, socket: Option<BorrowedFd>) -> Result<(), OpenError> {
         match socket {
-            Some(socket) => self.sockets.set(0, socket.as_raw_fd(), 0),
-            None => self.sockets.unset(0),
+            Some(socket) => self.sockets.set(queue, socket.as_raw_fd(), 0),
+            None => self.sockets.unset(queue),
         }
         .map_err(OpenError::bpf("change the map of sockets"))
+    }
+
+    /// The frames that were left to the stack.
+    pub fn passed(&self) -> io::Result<u64> {
+        Ok(self.passed.get(&0, 0).map_err(io::Error::other)?.iter().sum())
     }
 }
 
 /// An XDP forwarder that joins two interfaces, until it is dropped.
 pub struct CrossConnect {
-    _attached: Attached,
+    _links: Vec<FdLink>,
+    _object: Ebpf,
 }
 
 impl CrossConnect {
-    pub fn attach(ports: [&str; 2], mode: XdpMode) -> Result<CrossConnect, OpenError> {
-        let ports = [interface_index(ports[0])?, interface_index(ports[1])?];
+    pub fn attach(names: [&str; 2], mode: XdpMode, jumbo: bool) -> Result<CrossConnect, OpenError> {
+        let ports = [interface_index(names[0])?, interface_index(names[1])?];
         let mut object = EbpfLoader::new()
             .override_global("port0_ifindex", &ports[0], true)
             .load(include_bytes_aligned!(concat!(env!("OUT_DIR"), "/cross_connect.o")))
@@ -99,6 +145,7 @@ impl CrossConnect {
         for (slot, port) in (0..).zip(ports) {
             map.set(slot, port, None, 0).map_err(OpenError::bpf("put a port in its map"))?;
         }
-        Ok(CrossConnect { _attached: attach(object, &ports, mode)? })
+        let links = attach(&mut object, "hopbench_cross", &names, mode, jumbo)?;
+        Ok(CrossConnect { _links: links, _object: object })
     }
 }

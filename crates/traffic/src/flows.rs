@@ -1,32 +1,11 @@
-//! Which addresses and ports each flow has. Flows are computed from their index, never stored.
+//! Which values each flow has. Flows are computed from their index, never stored.
 
 use std::fmt;
-use std::net::Ipv4Addr;
 use std::str::FromStr;
 
+use crate::field::{Field, Values};
 use crate::quantity::{Count, ParseError, refuse};
-
-/// One end of the lab: a locally administered MAC, and an address in the benchmarking range
-/// 198.18.0.0/15.
-#[derive(Clone, Copy, Debug)]
-pub struct Host {
-    pub mac: [u8; 6],
-    pub ip: Ipv4Addr,
-}
-
-impl Host {
-    pub fn mac_text(&self) -> String {
-        self.mac.map(|byte| format!("{byte:02x}")).join(":")
-    }
-}
-
-/// The source of the first flow.
-pub const NEAR_END: Host = Host { mac: [2, 0, 0, 0, 0, 0], ip: Ipv4Addr::new(198, 18, 0, 1) };
-/// The destination of every flow. Its MAC lies outside the 2^32 that sources can take.
-pub const FAR_END: Host = Host { mac: [2, 1, 0, 0, 0, 0], ip: Ipv4Addr::new(198, 19, 0, 1) };
-
-/// The first dynamic port (RFC 6335), so that no flow looks like a known protocol.
-pub(crate) const FIRST_PORT: u16 = 49152;
+use crate::shuffle::Shuffle;
 
 /// How many flows there are, and in which layer they differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,26 +16,34 @@ pub enum Flows {
     L3(u64),
 }
 
+impl Default for Flows {
+    fn default() -> Flows {
+        Flows::L2(1)
+    }
+}
+
 impl Flows {
-    pub const ONE: Flows = Flows::L2(1);
-    const MOST: u64 = 1 << 32;
+    pub(crate) const MOST: u64 = 1 << 32;
 
     pub fn count(self) -> u64 {
         let (Flows::L2(count) | Flows::L3(count)) = self;
         count
     }
-}
 
-/// The addresses and ports of an `l3` flow, as they stand in a frame. The source address takes 12
-/// bits of its index, and each port 10.
-#[inline]
-pub(crate) fn tuple(index: u32) -> [u8; 12] {
-    let mut bytes = [0; 12];
-    bytes[..4].copy_from_slice(&(NEAR_END.ip.to_bits() + (index & 0xfff)).to_be_bytes());
-    bytes[4..8].copy_from_slice(&FAR_END.ip.octets());
-    bytes[8..10].copy_from_slice(&(FIRST_PORT + ((index >> 12) & 0x3ff) as u16).to_be_bytes());
-    bytes[10..].copy_from_slice(&(FIRST_PORT + (index >> 22) as u16).to_be_bytes());
-    bytes
+    /// The fields that it counts through, the fastest first, each with its number of values.
+    pub(crate) fn fields(self) -> Vec<(Field, u64)> {
+        let most: &[(Field, u64)] = match self {
+            Flows::L2(_) => &[(Field::SrcMac, Self::MOST)],
+            Flows::L3(_) => &[(Field::SrcIp, 4096), (Field::SrcPort, 1024), (Field::DstPort, 1024)],
+        };
+        let mut left = self.count();
+        let take = |&(field, most): &(Field, u64)| {
+            let values = left.min(most);
+            left = left.div_ceil(most);
+            (values > 1).then_some((field, values))
+        };
+        most.iter().filter_map(take).collect()
+    }
 }
 
 impl FromStr for Flows {
@@ -88,6 +75,86 @@ impl fmt::Display for Flows {
     }
 }
 
+/// One wheel of the odometer that counts through the flows.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Wheel {
+    pub values: Values,
+    /// It moves on once in this many flows.
+    stride: u64,
+    /// It starts again after this many, wherever it is.
+    span: u64,
+}
+
+impl Wheel {
+    /// The index of its value in a flow.
+    #[inline]
+    pub fn place(&self, flow: u64) -> u64 {
+        let place = flow % self.span / self.stride % self.values.count;
+        let to_the_end = self.values.count - self.values.start;
+        if place < to_the_end { self.values.start + place } else { place - to_the_end }
+    }
+
+    /// Whether it moves from each flow to the next.
+    pub fn is_fast(&self) -> bool {
+        self.stride == 1
+    }
+
+    /// How often a fast wheel can take a step from `flow`, before it goes back.
+    #[inline]
+    pub fn steps_left(&self, flow: u64) -> u64 {
+        (self.values.count - 1 - self.place(flow)).min(self.span - 1 - flow % self.span)
+    }
+}
+
+/// The flows of a stream. Its frames take each once, and then begin again.
+#[derive(Clone, Debug)]
+pub(crate) struct FlowCycle {
+    pub wheels: Vec<Wheel>,
+    pub count: u64,
+    pub shuffle: Option<Shuffle>,
+}
+
+impl FlowCycle {
+    /// `count` flows that count through `values`, and are then cut off.
+    pub fn counting(values: &[Values], count: u64) -> FlowCycle {
+        let mut stride = 1;
+        let wheel = |&values: &Values| {
+            let wheel = Wheel { values, stride, span: count };
+            stride *= values.count;
+            wheel
+        };
+        FlowCycle { wheels: values.iter().map(wheel).collect(), count, shuffle: None }
+    }
+
+    /// Takes every flow so far with each of `values`.
+    pub fn multiply(&mut self, values: Values) -> Result<(), ParseError> {
+        let Some(span) = self.count.checked_mul(values.count).filter(|&n| n <= Flows::MOST) else {
+            refuse!("the ranges multiply to over 2^32 flows, which is the limit");
+        };
+        self.wheels.push(Wheel { values, stride: self.count, span });
+        self.count = span;
+        Ok(())
+    }
+
+    /// Has `values` move on with every frame, beside the others.
+    pub fn run_beside(&mut self, values: Values) -> Result<(), ParseError> {
+        let count = num_integer::lcm(u128::from(self.count), values.count.into());
+        let Ok(count) = count.try_into() else {
+            refuse!("together the ranges come to over 2^64 flows");
+        };
+        self.wheels.push(Wheel { values, stride: 1, span: values.count });
+        self.count = count;
+        Ok(())
+    }
+
+    /// The flow of the frame at `position` in the stream.
+    #[inline]
+    pub fn flow(&self, position: u64) -> u64 {
+        let index = position % self.count;
+        self.shuffle.as_ref().map_or(index, |shuffle| shuffle.of(index))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -98,10 +165,5 @@ mod tests {
         for text in ["10", "l4:10", "l2:0", "l3:4294967297"] {
             assert!(text.parse::<Flows>().is_err(), "{text}");
         }
-    }
-
-    #[test]
-    fn the_last_flow_is_still_inside_the_benchmarking_range() {
-        assert_eq!(tuple(u32::MAX), [198, 18, 16, 0, 198, 19, 0, 1, 0xc3, 0xff, 0xc3, 0xff]);
     }
 }

@@ -1,18 +1,151 @@
-//! Where things are in a test frame: Ethernet, IPv4 without options, UDP, signature, filler.
+//! Where things are in a test frame: Ethernet, VLAN tags, IPv4 or IPv6, UDP or TCP, the signature
+//! and the filler. bpf/steer.bpf.c finds the signature in the same way.
 
 use std::ops::Range;
 
-use crate::signature;
+use crate::checksum::{fold, sum};
+use crate::field::Field;
 
-/// The part of the source MAC that `l2` flows vary.
-pub(crate) const SOURCE_MAC_TAIL: Range<usize> = 8..12;
-pub(crate) const ETHER_TYPE: Range<usize> = 12..14;
-pub(crate) const IP_HEADER: Range<usize> = 14..34;
-pub(crate) const IP_CHECKSUM: Range<usize> = 24..26;
-/// Both addresses and both ports.
-pub(crate) const TUPLE: Range<usize> = 26..38;
-pub(crate) const IP_ADDRESSES: Range<usize> = 26..34;
-pub(crate) const UDP_HEADER: Range<usize> = 34..42;
-pub(crate) const UDP_CHECKSUM: Range<usize> = 40..42;
-pub(crate) const SIGNATURE: Range<usize> = 42..FILLER;
-pub(crate) const FILLER: usize = 42 + signature::LEN;
+const IPV4: u16 = 0x0800;
+const IPV6: u16 = 0x86dd;
+const TAGS: [u16; 2] = [0x8100, 0x88a8];
+const MOST_TAGS: usize = 2;
+const TCP: u8 = 6;
+const UDP: u8 = 17;
+
+#[inline]
+pub(crate) fn word(frame: &[u8], at: usize) -> Option<u16> {
+    Some(u16::from_be_bytes(*frame.get(at..)?.first_chunk()?))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Layout {
+    pub ip: usize,
+    pub ipv6: bool,
+    /// Where the UDP or TCP header begins.
+    pub transport: usize,
+    pub tcp: bool,
+}
+
+impl Layout {
+    /// Untagged UDP over IPv4.
+    pub const PLAIN: Layout = Layout { ip: 14, ipv6: false, transport: 34, tcp: false };
+
+    /// Calls `work` with the layout as a constant, where it is a common one. Offsets,
+    /// lengths and their checks are then worked out by the compiler, which saves most of the work.
+    #[inline(always)]
+    pub fn specialise<T>(self, work: impl FnOnce(Layout) -> T) -> T {
+        let of =
+            |ip, ipv6, tcp| Layout { ip, ipv6, transport: ip + if ipv6 { 40 } else { 20 }, tcp };
+        match (self.ip, self.ipv6, self.transport - self.ip, self.tcp) {
+            (14, false, 20, false) => work(of(14, false, false)),
+            (14, false, 20, true) => work(of(14, false, true)),
+            (18, false, 20, false) => work(of(18, false, false)),
+            (14, true, 40, false) => work(of(14, true, false)),
+            _ => work(self),
+        }
+    }
+
+    /// A quick way to tell most frames of which `of` would give `PLAIN`.
+    #[inline]
+    pub fn is_plain(frame: &[u8]) -> bool {
+        frame
+            .first_chunk::<{ Self::PLAIN.filler() }>()
+            .is_some_and(|frame| frame[12..16] == [0x08, 0, 0x45, 0] && frame[23] == UDP)
+    }
+
+    /// The layout of a frame that has room for a signature.
+    #[inline]
+    pub fn of(frame: &[u8]) -> Option<Layout> {
+        let mut ip = 14;
+        while ip < 14 + 4 * MOST_TAGS && TAGS.contains(&word(frame, ip - 2)?) {
+            ip += 4;
+        }
+        let (ipv6, header, proto) = match (word(frame, ip - 2)?, *frame.get(ip)?) {
+            (IPV4, first @ 0x45..=0x4f) => (false, 4 * usize::from(first & 15), frame.get(ip + 9)?),
+            (IPV6, 0x60..=0x6f) => (true, 40, frame.get(ip + 6)?),
+            _ => return None,
+        };
+        let layout = Layout { ip, ipv6, transport: ip + header, tcp: *proto == TCP };
+        ([TCP, UDP].contains(proto) && frame.len() >= layout.filler()).then_some(layout)
+    }
+
+    /// Where the payload begins.
+    #[inline]
+    pub const fn payload(self) -> usize {
+        self.transport + if self.tcp { 20 } else { 8 }
+    }
+
+    /// Where the signature ends. TCP's sequence and acknowledgement numbers hold 8 of its bytes.
+    #[inline]
+    pub const fn filler(self) -> usize {
+        self.payload() + if self.tcp { 6 } else { 14 }
+    }
+
+    /// Where the frame's number and time are.
+    #[inline]
+    pub fn stamp(self) -> usize {
+        if self.tcp { self.transport + 4 } else { self.payload() + 4 }
+    }
+
+    #[inline]
+    pub fn addresses(self) -> Range<usize> {
+        if self.ipv6 { self.ip + 8..self.ip + 40 } else { self.ip + 12..self.ip + 20 }
+    }
+
+    #[inline]
+    pub fn ports(self) -> Range<usize> {
+        self.transport..self.transport + 4
+    }
+
+    #[inline]
+    pub fn field(self, field: Field) -> Range<usize> {
+        let Range { start, end } = self.addresses();
+        match field {
+            Field::DstMac => 0..6,
+            Field::SrcMac => 6..12,
+            Field::Vlan => 14..16,
+            Field::SrcIp => start..start.midpoint(end),
+            Field::DstIp => start.midpoint(end)..end,
+            Field::SrcPort => self.transport..self.transport + 2,
+            Field::DstPort => self.transport + 2..self.transport + 4,
+        }
+    }
+
+    /// Where the IP header has its length, and the byte that the length counts from.
+    #[inline]
+    pub fn ip_length(self) -> (usize, usize) {
+        if self.ipv6 { (self.ip + 4, self.transport) } else { (self.ip + 2, self.ip) }
+    }
+
+    /// Where the IP header says that the packet ends.
+    #[inline]
+    pub fn end(self, frame: &[u8]) -> usize {
+        let (at, from) = self.ip_length();
+        from + usize::from(word(frame, at).expect("the layout is inside the frame"))
+    }
+
+    #[inline]
+    pub fn ip_checksum(self) -> Option<usize> {
+        (!self.ipv6).then_some(self.ip + 10)
+    }
+
+    #[inline]
+    pub fn transport_checksum(self) -> usize {
+        self.transport + if self.tcp { 16 } else { 6 }
+    }
+
+    #[inline(always)]
+    pub fn ip_sum(self, frame: &[u8]) -> u16 {
+        fold(sum(&frame[self.ip..self.transport])).swap_bytes()
+    }
+
+    /// The sum of the pseudo-header of a packet that ends at `end`, and of all that `frame` has
+    /// from the transport header on.
+    #[inline(always)]
+    pub fn transport_sum(self, frame: &[u8], end: usize) -> u16 {
+        let proto = if self.tcp { TCP } else { UDP };
+        let pseudo = ((end - self.transport) as u64 + u64::from(proto)) << 8;
+        fold(pseudo + sum(&frame[self.addresses()]) + sum(&frame[self.transport..])).swap_bytes()
+    }
+}

@@ -8,24 +8,46 @@
 
 mod analyser;
 mod checksum;
+mod field;
 mod filler;
 mod flows;
-mod latency;
+mod head;
 mod layout;
+mod mix;
 mod pacer;
+pub mod pktgen;
 mod quantity;
+mod reorder;
+mod replay;
 mod sequence;
+mod shape;
+mod shuffle;
+mod sighting;
 mod signature;
 mod size;
+mod spread;
 mod stream;
+mod timing;
 
 pub use analyser::{Analyser, Arrivals};
-pub use flows::{FAR_END, Flows, Host, NEAR_END};
-pub use latency::{Latency, PollWindow};
+pub use field::{Field, Values};
+pub use flows::Flows;
+pub use head::HEAD;
+pub use mix::Sizes;
 pub use pacer::{Pace, Pacer, Schedule};
 pub use quantity::{BitRate, Count, ParseError, Rate, Span};
-pub use size::FrameSize;
-pub use stream::{Stream, Traffic};
+pub use replay::{Recording, Replay};
+pub use shape::{FAR_END, Host, Marks, NEAR_END, Proto, Shape, Traffic};
+pub use sighting::Sighting;
+pub use size::{FrameSize, wire_bits_each};
+pub use spread::Spread;
+pub use stream::{Source, Stream};
+pub use timing::{Clock, Delays, PollWindow};
+
+/// An array that is too large for the stack.
+fn filled<T: Clone, const N: usize>(value: T) -> Box<[T; N]> {
+    vec![value; N].try_into().unwrap_or_else(|_| unreachable!("it has that length"))
+}
 
 /// The same cases on every run, so that a failure in CI can be repeated.
 #[cfg(test)]

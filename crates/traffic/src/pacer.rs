@@ -36,6 +36,11 @@ impl Schedule {
         timed.into_iter().chain(self.count).min()
     }
 
+    /// The nanoseconds that `frames` are due to take, though the last leave before that.
+    pub fn due_to_take(&self, frames: u64) -> u64 {
+        self.pace.map_or(0.0, |pace| frames as f64 * 1e9 / pace.pps as f64) as u64
+    }
+
     /// The time that a paced schedule takes when nothing is late.
     pub fn paced_time(&self) -> Option<Duration> {
         Some(Duration::from_secs_f64(self.frames()? as f64 / self.pace?.pps as f64))
@@ -89,7 +94,7 @@ impl Pacer {
         }
         let due = match self.pace {
             None => Self::BATCH,
-            Some(pace) if now >= self.due_at.max(self.not_before) => pace.burst,
+            Some(pace) if now >= self.due_at() => pace.burst,
             Some(_) => 0,
         };
         Some(left.min(due.into()) as u32)
@@ -108,6 +113,11 @@ impl Pacer {
         self.worst_lateness = self.worst_lateness.max(now.saturating_sub(self.due_at));
         self.due_at = (self.offered as f64 * gap + jitter) as u64;
         self.not_before = now + half_the_time_of(next_burst) as u64;
+    }
+
+    /// When the next burst is due.
+    pub fn due_at(&self) -> u64 {
+        self.due_at.max(self.not_before)
     }
 
     /// The longest that a burst was overdue.

@@ -4,8 +4,6 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::FrameSize;
-
 /// Why a piece of text is not the quantity that was wanted, and how to write it.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -128,9 +126,9 @@ impl fmt::Display for Span {
 pub struct BitRate(pub u64);
 
 impl BitRate {
-    /// The frames a second that fill this rate (RFC 2544, appendix B).
-    pub fn pps(self, size: FrameSize) -> u64 {
-        self.0 / size.wire_bits()
+    /// The frames a second that fill this rate, at `wire_bits` each (RFC 2544, appendix B).
+    pub fn pps(self, wire_bits: f64) -> u64 {
+        (self.0 as f64 / wire_bits) as u64
     }
 }
 
@@ -169,11 +167,13 @@ pub enum Rate {
 
 impl Rate {
     /// Frames a second, or `None` for a share of a link whose speed is not known.
-    pub fn pps(self, size: FrameSize, link: Option<BitRate>) -> Option<u64> {
+    pub fn pps(self, wire_bits: f64, link: Option<BitRate>) -> Option<u64> {
         match self {
             Rate::Frames(pps) => Some(pps),
-            Rate::Bits(bits) => Some(bits.pps(size)),
-            Rate::Share(share) => link.map(|link| BitRate(link.0 * share / 1_000_000).pps(size)),
+            Rate::Bits(bits) => Some(bits.pps(wire_bits)),
+            Rate::Share(share) => {
+                link.map(|link| BitRate(link.0 * share / 1_000_000).pps(wire_bits))
+            }
         }
     }
 }
@@ -262,11 +262,12 @@ mod tests {
     #[test]
     fn line_rates_match_rfc_2544_appendix_b() {
         for (size, pps) in [("64", 14880), ("128", 8445), ("512", 2349), ("1518", 812)] {
-            assert_eq!(BitRate(10_000_000).pps(size.parse().unwrap()), pps);
+            let size: crate::Sizes = size.parse().unwrap();
+            assert_eq!(BitRate(10_000_000).pps(size.wire_bits()), pps);
         }
         let half: Rate = "50%".parse().unwrap();
-        assert_eq!(half.pps(FrameSize::MIN, Some(BitRate(10_000_000_000))), Some(7_440_476));
-        assert_eq!(half.pps(FrameSize::MIN, None), None);
+        assert_eq!(half.pps(672.0, Some(BitRate(10_000_000_000))), Some(7_440_476));
+        assert_eq!(half.pps(672.0, None), None);
     }
 
     proptest! {

@@ -1,17 +1,17 @@
-//! Tells new frames from reordered and duplicated ones, in constant memory.
+//! Tells new frames from overtaken and duplicated ones, in constant memory.
 
 /// How far behind the highest number a frame may arrive and still be judged.
 pub(crate) const WINDOW: u64 = 1 << 20;
 
-/// One word more than the window needs, as the newest word is only partly in use.
-const WORDS: usize = (WINDOW / 64) as usize + 1;
+/// The next power of two above what the window needs, as the newest word is only partly in use.
+const WORDS: usize = (WINDOW / 32) as usize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Order {
     /// At or above the next expected number. A gap is loss, not reordering (RFC 4737, 3.3).
     Next,
     /// Below the next expected number, and not seen before.
-    Reordered,
+    Overtaken,
     Duplicate,
     /// Behind the window, where a first copy cannot be told from a second.
     Late,
@@ -19,17 +19,41 @@ pub(crate) enum Order {
 
 pub(crate) struct SequenceTracker {
     next_expected: u64,
-    /// A ring of bits, one for each number in the window.
-    seen: Box<[u64]>,
+    /// Until `next_expected` passes this, a frame that was missed may still come.
+    watch_until: u64,
+    /// Numbers in the window that are below this have all been seen, whatever `seen` says.
+    whole_until: u64,
+    /// A ring of bits, one for each number in the window. It is kept only while frames are missing.
+    seen: Box<[u64; WORDS]>,
 }
 
 impl SequenceTracker {
     pub fn new() -> Self {
-        SequenceTracker { next_expected: 0, seen: vec![0; WORDS].into() }
+        let seen = crate::filled(0);
+        SequenceTracker { next_expected: 0, watch_until: 0, whole_until: 0, seen }
     }
 
+    #[inline]
     pub fn next_expected(&self) -> u64 {
         self.next_expected
+    }
+
+    /// Whether a frame in the window may be missing.
+    #[inline]
+    pub fn has_gap(&self) -> bool {
+        self.next_expected < self.watch_until
+    }
+
+    /// Takes the frame that was expected next, and says whether an earlier one may be missing.
+    #[inline(always)]
+    pub fn take_next(&mut self) -> bool {
+        let (number, has_gap) = (self.next_expected, self.has_gap());
+        self.next_expected += 1;
+        if has_gap {
+            let word = &mut self.seen[(number / 64) as usize % WORDS];
+            *word = (1 << (number % 64)) | if number.is_multiple_of(64) { 0 } else { *word };
+        }
+        has_gap
     }
 
     /// The full number of a frame that `observe` has just judged to be in the window.
@@ -41,25 +65,39 @@ impl SequenceTracker {
     /// Judges a frame by the low 32 bits of its number, taken as the nearest full number.
     #[inline]
     pub fn observe(&mut self, low_bits: u32) -> Order {
-        let ahead = low_bits.wrapping_sub(self.next_expected as u32) as i32;
-        let number = match self.next_expected.checked_add_signed(ahead.into()) {
-            Some(number) if i64::from(ahead) >= -(WINDOW as i64) => number,
+        if low_bits == self.next_expected as u32 {
+            self.take_next();
+            return Order::Next;
+        }
+        let ahead = match self.next_expected {
+            0 => low_bits.into(),
+            next => i64::from(low_bits.wrapping_sub(next as u32) as i32),
+        };
+        let number = match self.next_expected.checked_add_signed(ahead) {
+            Some(number) if ahead >= -(WINDOW as i64) => number,
             _ => return Order::Late,
         };
-        if ahead >= 0 {
+        if !self.has_gap() {
+            self.whole_until = self.next_expected;
+            self.seen[(self.next_expected / 64) as usize % WORDS] = 0;
+        }
+        if number < self.whole_until {
+            return Order::Duplicate;
+        }
+        if ahead > 0 {
             let fresh_words = self.next_expected.div_ceil(64)..number / 64 + 1;
             for word in fresh_words.take(WORDS) {
                 self.seen[word as usize % WORDS] = 0;
             }
-            self.next_expected = number + 1;
+            (self.next_expected, self.watch_until) = (number + 1, number + WINDOW);
         }
 
         let (word, bit) = (&mut self.seen[(number / 64) as usize % WORDS], 1 << (number % 64));
         let seen_before = *word & bit != 0;
         *word |= bit;
-        match (ahead >= 0, seen_before) {
+        match (ahead > 0, seen_before) {
             (true, _) => Order::Next,
-            (false, false) => Order::Reordered,
+            (false, false) => Order::Overtaken,
             (false, true) => Order::Duplicate,
         }
     }
@@ -74,13 +112,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn rfc_4737_table_4_has_three_reordered_frames() {
-        let mut tracker = SequenceTracker::new();
-        let reordered: Vec<u32> = [1, 2, 3, 6, 7, 4, 5, 8, 9, 10, 12, 13, 11, 14, 15, 16]
-            .into_iter()
-            .filter(|&number| tracker.observe(number) == Order::Reordered)
-            .collect();
-        assert_eq!(reordered, [4, 5, 11]);
+    fn a_gap_is_watched_for_the_length_of_the_window() {
+        for (arrived, order) in [(WINDOW - 1, Order::Overtaken), (WINDOW, Order::Late)] {
+            let mut tracker = SequenceTracker::new();
+            assert!((1..=arrived).all(|number| tracker.observe(number as u32) == Order::Next));
+            assert_eq!(tracker.has_gap(), order == Order::Overtaken);
+            assert_eq!(tracker.observe(0), order);
+            assert_eq!(tracker.observe(arrived as u32 - 70), Order::Duplicate);
+        }
     }
 
     proptest! {
@@ -91,6 +130,7 @@ mod tests {
         fn agrees_with_a_tracker_that_remembers_everything(
             jumps in prop::collection::vec(
                 prop_oneof![
+                    8 => Just(0),
                     8 => -70..70i64,
                     2 => -(WINDOW as i64) - 3..-(WINDOW as i64) + 70,
                     1 => WINDOW as i64 - 70..WINDOW as i64 + 70,
@@ -106,7 +146,7 @@ mod tests {
                 let expected = match (number, seen.insert(number)) {
                     (n, _) if n >= next => Order::Next,
                     (n, _) if next - n > WINDOW => Order::Late,
-                    (_, true) => Order::Reordered,
+                    (_, true) => Order::Overtaken,
                     (_, false) => Order::Duplicate,
                 };
                 next = next.max(number + 1);

@@ -1,16 +1,15 @@
-//! The 14 bytes that mark a test frame. docs/method.md describes the format.
+//! The 14 bytes that mark a test frame. docs/frames.md describes the format.
 
 use crate::checksum::{VALID, fold};
-
-/// Fits the 64-byte frames of UDP, of UDP over a VLAN, and of TCP with its sequence fields.
-pub(crate) const LEN: usize = 14;
+use crate::head::put;
+use crate::layout::Layout;
 
 /// Twelve fixed bits, then the format's version.
 const MAGIC: u16 = 0x68b1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Signature {
-    /// Tells a trial's frames from those of probes, warm-ups and earlier trials.
+    /// Tells one sender's frames from another's, and a trial's from those of its warm-up.
     pub stream: u16,
     /// The low 32 bits of the frame's number.
     pub sequence: u32,
@@ -18,42 +17,72 @@ pub(crate) struct Signature {
     pub sent_at: u32,
 }
 
+/// A signature as it stands in a frame, in two numbers that are quick to compare.
+#[derive(Clone, Copy)]
+pub(crate) struct Raw {
+    /// The magic, the stream and the sequence.
+    pub name: u64,
+    /// The time and the check word.
+    rest: u64,
+}
+
+#[inline(always)]
+fn long_word(frame: &[u8], at: usize) -> u64 {
+    u32::from_be_bytes(frame[at..at + 4].try_into().expect("four bytes")).into()
+}
+
+impl Raw {
+    #[inline(always)]
+    pub fn at(frame: &[u8], layout: Layout) -> Raw {
+        let (stamp, end) = (layout.stamp(), layout.filler());
+        let eight = |at: usize| u64::from_be_bytes(frame[at..at + 8].try_into().expect("eight"));
+        if layout.tcp {
+            let name = (long_word(frame, layout.payload()) << 32) | long_word(frame, stamp);
+            let check = long_word(frame, end - 4) & 0xffff;
+            Raw { name, rest: (long_word(frame, stamp + 4) << 16) | check }
+        } else {
+            Raw { name: eight(layout.payload()), rest: eight(end - 8) << 16 >> 16 }
+        }
+    }
+
+    /// Whether its words add up to one's-complement zero, which is any multiple of 0xffff. Just
+    /// those multiples come out small when multiplied by its inverse.
+    #[inline(always)]
+    pub fn adds_up(self) -> bool {
+        const INVERSE: u64 = 0x0001_0001_0001_0001_u64.wrapping_neg();
+        self.name.wrapping_add(self.rest).wrapping_mul(INVERSE) <= u64::MAX / u64::from(VALID)
+    }
+
+    #[inline(always)]
+    pub fn sent_at(self) -> u32 {
+        (self.rest >> 16) as u32
+    }
+}
+
 impl Signature {
+    #[inline]
+    pub fn name(self) -> u64 {
+        (u64::from(MAGIC) << 48) | (u64::from(self.stream) << 32) | u64::from(self.sequence)
+    }
+
     /// The check word makes the signature's words add up to one's-complement zero. So a damaged
-    /// signature shows, and stamping a frame leaves its UDP checksum as it was.
-    #[inline]
-    fn check(self) -> u16 {
-        VALID
-            - fold(
-                u64::from(MAGIC)
-                    + u64::from(self.stream)
-                    + u64::from(self.sequence)
-                    + u64::from(self.sent_at),
-            )
+    /// signature shows, and stamping a frame leaves its checksum as it was.
+    #[inline(always)]
+    pub fn write(self, frame: &mut [u8], layout: Layout) {
+        let (payload, stamp, lead) = (layout.payload(), layout.stamp(), self.name() >> 32);
+        frame[payload..payload + 4].copy_from_slice(&(lead as u32).to_be_bytes());
+        frame[stamp..stamp + 4].copy_from_slice(&self.sequence.to_be_bytes());
+        frame[stamp + 4..stamp + 8].copy_from_slice(&self.sent_at.to_be_bytes());
+        let sum = fold(lead + u64::from(self.sequence) + u64::from(self.sent_at));
+        put(frame, layout.filler() - 2, VALID - sum);
     }
 
-    #[inline]
-    pub fn write(self, out: &mut [u8]) {
-        out[0..2].copy_from_slice(&MAGIC.to_be_bytes());
-        out[2..4].copy_from_slice(&self.stream.to_be_bytes());
-        out[4..8].copy_from_slice(&self.sequence.to_be_bytes());
-        out[8..12].copy_from_slice(&self.sent_at.to_be_bytes());
-        out[12..14].copy_from_slice(&self.check().to_be_bytes());
-    }
-
-    #[inline]
-    pub fn read(bytes: &[u8]) -> Option<Signature> {
-        let (magic, rest) = bytes.split_first_chunk()?;
-        let (stream, rest) = rest.split_first_chunk()?;
-        let (sequence, rest) = rest.split_first_chunk()?;
-        let (sent_at, rest) = rest.split_first_chunk()?;
-        let signature = Signature {
-            stream: u16::from_be_bytes(*stream),
-            sequence: u32::from_be_bytes(*sequence),
-            sent_at: u32::from_be_bytes(*sent_at),
-        };
-        let check = u16::from_be_bytes(*rest.first_chunk()?);
-        (u16::from_be_bytes(*magic) == MAGIC && check == signature.check()).then_some(signature)
+    #[inline(always)]
+    pub fn read(frame: &[u8], layout: Layout) -> Option<Signature> {
+        let raw = Raw::at(frame, layout);
+        let (stream, sequence) = ((raw.name >> 32) as u16, raw.name as u32);
+        let signature = Signature { stream, sequence, sent_at: raw.sent_at() };
+        (raw.name == signature.name() && raw.adds_up()).then_some(signature)
     }
 }
 
@@ -63,8 +92,12 @@ mod tests {
 
     #[test]
     fn the_wire_format_is_as_documented() {
-        let mut bytes = [0; LEN];
-        Signature { stream: 1, sequence: 0x0002_0003, sent_at: 0x0004_0005 }.write(&mut bytes);
-        assert_eq!(bytes, [0x68, 0xb1, 0, 1, 0, 2, 0, 3, 0, 4, 0, 5, 0x97, 0x3f]);
+        let signature = Signature { stream: 1, sequence: 0x0002_0003, sent_at: 0x0004_0005 };
+        let (mut udp, mut tcp) = ([0; 60], [0; 60]);
+        signature.write(&mut udp, Layout::PLAIN);
+        assert_eq!(udp[42..56], [0x68, 0xb1, 0, 1, 0, 2, 0, 3, 0, 4, 0, 5, 0x97, 0x3f]);
+        signature.write(&mut tcp, Layout { tcp: true, ..Layout::PLAIN });
+        assert_eq!(tcp[38..46], [0, 2, 0, 3, 0, 4, 0, 5]);
+        assert_eq!(tcp[54..], [0x68, 0xb1, 0, 1, 0x97, 0x3f]);
     }
 }

@@ -1,162 +1,301 @@
-//! The frames of one trial: a template built once, and the few bytes that change in each frame.
+//! Writes numbered test frames.
+//!
+//! Frames that leave together mostly differ by a constant in a few bytes: the last of the number,
+//! of the fields that count, and of the sums that cover those. So the first of such a run is built
+//! in full, and each of the others by adding one array of bytes to the frame before.
 
-use std::ops::Range;
-
-use etherparse::PacketBuilder;
-
-use crate::checksum::{fold, sum};
-use crate::flows::{self, FAR_END, FIRST_PORT, Flows, NEAR_END};
+use crate::checksum::VALID;
+use crate::field::Field;
+use crate::head::{HEAD, put, set_flow, set_len};
+use crate::layout::Layout;
 use crate::signature::Signature;
-use crate::{FrameSize, filler, layout};
+use crate::{Traffic, filler};
 
-/// What the frames look like. The sender and the analyser are given the same.
-#[derive(Clone, Copy, Debug)]
-pub struct Traffic {
-    pub size: FrameSize,
-    pub flows: Flows,
-    /// Fill each frame with bytes of its own, and check them on arrival.
-    pub verify: bool,
+/// Where a sender's frames come from.
+pub trait Source {
+    /// Writes the next frame, and returns its length.
+    ///
+    /// `buffer` is at least as long as any frame and as [`HEAD`], and holds zeros or an earlier
+    /// frame of this source.
+    fn write_next(&mut self, buffer: &mut [u8], now: u64) -> usize;
 }
 
-/// Numbered frames that take the flows in turn.
+/// A cache line. Most heads fit in one, and the second is then left alone.
+const LINE: usize = HEAD / 2;
+
+/// A byte that changes by `step` from each frame of a run to the next.
+struct Counter {
+    at: usize,
+    step: i32,
+}
+
+/// Numbered frames that take the flows, and the sizes, in turn.
 pub struct Stream {
     traffic: Traffic,
     id: u16,
-    template: Vec<u8>,
-    /// The template's checksummed words, less those that `write_next` may change.
-    ip_fixed: u64,
-    udp_fixed: u64,
-    sequence: u32,
-    flow: u64,
+    /// The next frame's.
+    number: u64,
+    /// Where frame 0 stands in the cycles of flows and sizes.
+    first_position: u64,
+    /// `None` for traffic that has no runs.
+    counters: Option<Vec<Counter>>,
+    steps: [u8; HEAD],
+    /// The head of the frame before, and its length and time.
+    last: [u8; HEAD],
+    len: usize,
+    sent_at: u64,
+    /// The number of the first frame past its run.
+    run_end: u64,
+    two_lines: bool,
+}
+
+fn counters(traffic: &Traffic) -> Option<Vec<Counter>> {
+    if traffic.verify || traffic.flows.shuffle.is_some() || traffic.sizes.cycle().len() > 1 {
+        return None;
+    }
+    let layout = traffic.head.layout;
+    let mut counters = vec![(layout.stamp() + 3, 1), (layout.filler() - 1, -1)];
+    let (mut in_addresses, mut in_ports) = (0, 0);
+    for wheel in traffic.flows.wheels.iter().filter(|wheel| wheel.is_fast()) {
+        let step = i32::from(u8::try_from(wheel.values.step).ok()?);
+        counters.push((layout.field(wheel.values.field).end - 1, step));
+        match wheel.values.field {
+            Field::SrcIp | Field::DstIp => in_addresses += step,
+            Field::SrcPort | Field::DstPort => in_ports += step,
+            Field::SrcMac | Field::DstMac | Field::Vlan => {}
+        }
+    }
+    counters.extend(layout.ip_checksum().map(|at| (at + 1, -in_addresses)));
+    counters.push((layout.transport_checksum() + 1, -in_addresses - in_ports));
+    let moving = counters.into_iter().filter(|&(_, step)| step != 0);
+    Some(moving.map(|(at, step)| Counter { at, step }).collect())
 }
 
 impl Stream {
-    pub fn new(traffic: Traffic, id: u16) -> Stream {
-        const TTL: u8 = 64;
-        let len = traffic.size.buffer_len();
-        let mut template = Vec::with_capacity(len);
-        PacketBuilder::ethernet2(NEAR_END.mac, FAR_END.mac)
-            .ipv4(NEAR_END.ip.octets(), FAR_END.ip.octets(), TTL)
-            .udp(FIRST_PORT, FIRST_PORT)
-            .write(&mut template, &vec![0; len - layout::UDP_HEADER.end])
-            .expect("any frame size fits in a UDP datagram");
-
-        // In one's complement, adding a word's inverse takes it away.
-        let without = |field: Range<usize>| u64::from(!fold(sum(&template[field])));
+    pub fn new(traffic: &Traffic, id: u16) -> Stream {
+        let counters = counters(traffic);
+        let mut steps = [0; HEAD];
+        for counter in counters.iter().flatten() {
+            steps[counter.at] = counter.step as u8;
+        }
         Stream {
-            ip_fixed: without(layout::IP_CHECKSUM) + without(layout::IP_ADDRESSES),
-            udp_fixed: without(layout::UDP_CHECKSUM) + without(layout::TUPLE),
-            traffic,
+            two_lines: traffic.head.layout.filler() > LINE,
+            traffic: traffic.clone(),
             id,
-            template,
-            sequence: 0,
-            flow: 0,
+            number: 0,
+            first_position: 0,
+            counters,
+            steps,
+            last: [0; HEAD],
+            len: 0,
+            sent_at: 0,
+            run_end: 0,
         }
     }
 
-    /// What a buffer must hold before its first `write_next`.
-    pub fn template(&self) -> &[u8] {
-        &self.template
+    /// Begins with the flow and size that frame `position` would have had.
+    pub fn starting_at(self, position: u64) -> Stream {
+        Stream { first_position: position, ..self }
     }
 
-    /// Turns `frame`, which holds the template or an earlier frame of this stream, into the next.
-    #[inline]
-    pub fn write_next(&mut self, frame: &mut [u8], now: u64) {
-        let signature = Signature { stream: self.id, sequence: self.sequence, sent_at: now as u32 };
-        signature.write(&mut frame[layout::SIGNATURE]);
-
-        let flow = self.flow as u32;
-        match self.traffic.flows {
-            Flows::L2(_) => {
-                frame[layout::SOURCE_MAC_TAIL].copy_from_slice(&flow.to_be_bytes());
-                if self.traffic.verify {
-                    self.write_checksummed(frame, 0);
-                }
-            }
-            Flows::L3(_) => self.write_checksummed(frame, flow),
-        }
-
-        self.sequence = self.sequence.wrapping_add(1);
-        self.flow += 1;
-        if self.flow == self.traffic.flows.count() {
-            self.flow = 0;
-        }
+    /// Numbers the frames from `number`, as if those before it had been written.
+    #[cfg(test)]
+    pub(crate) fn skip_to(&mut self, number: u64) {
+        (self.number, self.run_end) = (number, number);
     }
 
-    /// Writes the fields that the checksums cover, and then the checksums.
-    #[inline]
-    fn write_checksummed(&self, frame: &mut [u8], tuple: u32) {
-        let tuple = flows::tuple(tuple);
-        frame[layout::TUPLE].copy_from_slice(&tuple);
-        let mut udp = self.udp_fixed + sum(&tuple);
-        if self.traffic.verify {
-            filler::write(&mut frame[layout::FILLER..], self.sequence);
-            udp += sum(&frame[layout::FILLER..]);
+    /// Builds a frame in full, and notes how long a run begins with it.
+    #[inline(never)]
+    fn build(&mut self, buffer: &mut [u8], now: u64) {
+        let position = self.first_position + self.number;
+        let flow = self.traffic.flows.flow(position);
+        self.len = self.traffic.len_at(position);
+        self.traffic.head.layout.specialise(
+            #[inline(always)]
+            |layout| self.write(buffer, layout, flow, now),
+        );
+
+        let Some(counters) = &self.counters else { return };
+        // A run ends before any byte would carry. A sum stops short of zero, which has two forms.
+        let mut followers = u64::MAX;
+        for &Counter { at, step } in counters {
+            let room = if step > 0 { u8::MAX - buffer[at] } else { buffer[at].saturating_sub(1) };
+            followers = followers.min((u32::from(room) / step.unsigned_abs()).into());
         }
-        // Zero would mean "no checksum"; all ones is the same number (RFC 768).
-        let udp = match !fold(udp) {
-            0 => 0xffff,
-            other => other,
+        for wheel in self.traffic.flows.wheels.iter().filter(|wheel| wheel.is_fast()) {
+            followers = followers.min(wheel.steps_left(flow));
+        }
+        (self.run_end, self.sent_at) = (self.number + 1 + followers, now);
+        self.last.copy_from_slice(&buffer[..HEAD]);
+    }
+
+    #[inline(always)]
+    fn write(&self, buffer: &mut [u8], layout: Layout, flow: u64, now: u64) {
+        let Traffic { head: template, flows, verify, .. } = &self.traffic;
+        let (len, sequence) = (self.len, self.number as u32);
+        let head: &mut [u8; HEAD] = buffer.first_chunk_mut().expect("a buffer holds a head");
+        let head_len = if layout.filler() > LINE { HEAD } else { LINE };
+        head[..head_len].copy_from_slice(&template.bytes[..head_len]);
+        set_flow(head, layout, flows, flow);
+        set_len(head, layout, len);
+        if let Some(at) = layout.ip_checksum() {
+            let checksum = !layout.ip_sum(head);
+            put(head, at, checksum);
+        }
+        let sum = if *verify {
+            filler::write(&mut buffer[layout.filler()..len], sequence);
+            layout.transport_sum(&buffer[..len], len)
+        } else {
+            layout.transport_sum(&buffer[..layout.payload()], len)
         };
-        let ip = !fold(self.ip_fixed + sum(&tuple[..8]));
-        frame[layout::IP_CHECKSUM].copy_from_slice(&ip.to_be_bytes());
-        frame[layout::UDP_CHECKSUM].copy_from_slice(&udp.to_be_bytes());
+        // In UDP zero would mean "no checksum"; all ones is the same number (RFC 768).
+        put(
+            buffer,
+            layout.transport_checksum(),
+            if sum == VALID && !layout.tcp { sum } else { !sum },
+        );
+        Signature { stream: self.id, sequence, sent_at: now as u32 }.write(buffer, layout);
+    }
+
+    #[inline(always)]
+    fn step(&mut self, buffer: &mut [u8; HEAD], from: usize) {
+        let line: [u8; LINE] =
+            std::array::from_fn(|at| self.last[from + at].wrapping_add(self.steps[from + at]));
+        self.last[from..from + LINE].copy_from_slice(&line);
+        buffer[from..from + LINE].copy_from_slice(&line);
+    }
+}
+
+impl Source for Stream {
+    #[inline(always)]
+    fn write_next(&mut self, buffer: &mut [u8], now: u64) -> usize {
+        if self.number < self.run_end && now == self.sent_at {
+            let head = buffer.first_chunk_mut().expect("a buffer holds a head");
+            self.step(head, 0);
+            if self.two_lines {
+                self.step(head, LINE);
+            }
+        } else {
+            self.build(buffer, now);
+        }
+        self.number += 1;
+        self.len
+    }
+}
+
+#[cfg(test)]
+impl Stream {
+    /// The next `count` frames, all of one burst, written into the same buffer.
+    pub(crate) fn frames(&mut self, count: usize, now: u64) -> Vec<Vec<u8>> {
+        let mut buffer = vec![0; HEAD.max(self.traffic.sizes.largest().buffer_len())];
+        let mut next = || {
+            let len = self.write_next(&mut buffer, now);
+            buffer[..len].to_vec()
+        };
+        (0..count).map(|_| next()).collect()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use std::collections::HashSet;
+    use std::ops::Range;
 
     use etherparse::{NetHeaders, PacketHeaders, TransportHeader};
     use proptest::prelude::*;
 
     use super::*;
+    use crate::Shape;
 
-    fn distinct(flows: Flows, frames: usize, field: Range<usize>) -> usize {
-        let mut stream = Stream::new(Traffic { size: FrameSize::MIN, flows, verify: false }, 1);
-        let mut frame = stream.template().to_vec();
-        let mut seen = HashSet::new();
-        for _ in 0..frames {
-            stream.write_next(&mut frame, 0);
-            seen.insert(frame[field.clone()].to_vec());
-        }
-        seen.len()
+    fn distinct(words: &str, frames: usize, field: Range<usize>) -> usize {
+        let frames = Stream::new(&Shape::of(words).traffic().unwrap(), 1).frames(frames, 0);
+        frames.iter().map(|frame| &frame[field.clone()]).collect::<HashSet<_>>().len()
     }
 
     #[test]
     fn there_are_exactly_as_many_flows_as_asked() {
         let (source_mac, tuple) = (6..12, 26..38);
-        assert_eq!(distinct(Flows::L2(10_000), 25_000, source_mac.clone()), 10_000);
-        assert_eq!(distinct(Flows::L2(10_000), 25_000, tuple.clone()), 1);
-        assert_eq!(distinct(Flows::L3(130_050), 300_000, tuple), 130_050);
-        assert_eq!(distinct(Flows::L3(130_050), 1000, source_mac), 1);
+        assert_eq!(distinct("l2:10000", 25_000, source_mac.clone()), 10_000);
+        assert_eq!(distinct("l2:10000", 25_000, tuple.clone()), 1);
+        assert_eq!(distinct("l3:130050", 300_000, tuple.clone()), 130_050);
+        assert_eq!(distinct("l3:130050 random", 130_050, tuple.clone()), 130_050);
+        assert_eq!(distinct("l3:130050", 1000, source_mac), 1);
+        assert_eq!(distinct("l3:5000 dst-port=1..3", 20_000, tuple.clone()), 15_000);
+        assert_eq!(distinct("src-port=1..6 dst-port=1..4", 100, tuple.clone()), 24);
+        assert_eq!(distinct("src-port=1..6 dst-port=1..4 together", 100, tuple), 12);
+    }
+
+    fn assert_checksums_are_valid(frame: &[u8]) {
+        let parsed = PacketHeaders::from_ethernet_slice(frame).unwrap();
+        let payload = parsed.payload.slice();
+        assert_eq!(payload.as_ptr_range().end, frame.as_ptr_range().end);
+        let (has, should) = match (parsed.net.unwrap(), parsed.transport.unwrap()) {
+            (NetHeaders::Ipv4(ip, _), transport) => {
+                assert_eq!(ip.header_checksum, ip.calc_header_checksum());
+                match transport {
+                    TransportHeader::Udp(udp) => {
+                        (udp.checksum, udp.calc_checksum_ipv4(&ip, payload))
+                    }
+                    TransportHeader::Tcp(tcp) => {
+                        (tcp.checksum, tcp.calc_checksum_ipv4(&ip, payload))
+                    }
+                    other => panic!("{other:?}"),
+                }
+            }
+            (NetHeaders::Ipv6(ip, _), TransportHeader::Udp(udp)) => {
+                (udp.checksum, udp.calc_checksum_ipv6(&ip, payload))
+            }
+            (NetHeaders::Ipv6(ip, _), TransportHeader::Tcp(tcp)) => {
+                (tcp.checksum, tcp.calc_checksum_ipv6(&ip, payload))
+            }
+            other => panic!("{other:?}"),
+        };
+        assert_eq!(Ok(has), should);
+    }
+
+    #[test]
+    fn a_checksum_is_valid_at_every_value() {
+        for words in ["src-port=0..65535", "tcp src-ip=198.18.0.0..198.18.255.255"] {
+            let frames = Stream::new(&Shape::of(words).traffic().unwrap(), 1).frames(1 << 16, 0);
+            frames.iter().for_each(|frame| assert_checksums_are_valid(frame));
+        }
+    }
+
+    fn any_traffic() -> impl Strategy<Value = Traffic> {
+        let one_of =
+            |words: &'static str| prop::sample::select(words.split('|').collect::<Vec<_>>());
+        let words = [
+            one_of("|tcp"),
+            one_of("|ipv6"),
+            one_of("|vlan=5..5|vlan=250..300"),
+            one_of("|l2:300|l3:4100|l3:4294967296|together src-port=7..17 dst-port=250..700"),
+            one_of("|||random"),
+            one_of("|101|1518|88x2+9018"),
+        ];
+        (words, prop::bool::weighted(0.2)).prop_map(|(words, verify)| {
+            let mut shape = Shape::of(&words.join(" "));
+            if shape.flows.count() > 1 << 20 {
+                shape.fields.iter_mut().for_each(|values| values.count = 1);
+            }
+            Traffic { verify, ..shape.traffic().unwrap() }
+        })
     }
 
     proptest! {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn etherparse_agrees_with_every_checksum(
-            size in 64..=1518u16, l3: bool, verify: bool, first: u32, id: u16, now: u64,
+        fn a_run_is_what_building_each_frame_would_give(
+            traffic in any_traffic(), first in 0..1u64 << 33, id: u16, now: u64,
         ) {
-            let flows = if l3 { Flows::L3(1 << 32) } else { Flows::L2(1 << 32) };
-            let size = size.to_string().parse().unwrap();
-            let mut stream = Stream::new(Traffic { size, flows, verify }, id);
-            (stream.sequence, stream.flow) = (first, first.into());
-            let mut frame = stream.template().to_vec();
-            prop_assert_eq!(frame.len(), size.buffer_len());
-
-            for _ in 0..50 {
-                stream.write_next(&mut frame, now);
-                let parsed = PacketHeaders::from_ethernet_slice(&frame).unwrap();
-                let (Some(NetHeaders::Ipv4(ip, _)), Some(TransportHeader::Udp(udp))) =
-                    (parsed.net, parsed.transport)
-                else {
-                    panic!("not UDP over IPv4");
-                };
-                prop_assert_eq!(ip.header_checksum, ip.calc_header_checksum());
-                prop_assert_eq!(Ok(udp.checksum), udp.calc_checksum_ipv4(&ip, parsed.payload.slice()));
+            let (mut quick, mut slow) = (Stream::new(&traffic, id), Stream::new(&traffic, id));
+            slow.counters = None;
+            quick.skip_to(first);
+            slow.skip_to(first);
+            for now in [now, now.wrapping_add(1000)] {
+                let frames = quick.frames(300, now);
+                prop_assert!(frames == slow.frames(300, now));
+                frames[..20].iter().for_each(|frame| assert_checksums_are_valid(frame));
             }
         }
     }

@@ -4,6 +4,8 @@
 
 mod statistics;
 
+use hopbench_traffic::FrameSize;
+
 use super::Datapath;
 use crate::error::{Error, Result};
 use crate::lab::Blueprint;
@@ -36,6 +38,11 @@ impl Datapath for OvsAfXdp {
 
     fn uses_xdp(&self) -> bool {
         true
+    }
+
+    /// Its buffers have 2048 bytes, of which XDP's headroom takes 256 and its own 128.
+    fn largest_frame(&self) -> FrameSize {
+        FrameSize::holding(2048 - 256 - 128)
     }
 
     fn poller_prefix(&self) -> Option<&'static str> {

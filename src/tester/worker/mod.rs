@@ -2,10 +2,12 @@
 //! dynamic call.
 
 use std::io;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use hopbench_port::{Receive, Transmit};
-use hopbench_traffic::{Analyser, Arrivals, Pacer, PollWindow, Schedule, Stream};
+use hopbench_traffic::{Analyser, Arrivals, Pacer, PollWindow, Schedule, Source, wire_bits_each};
 
 use super::timesheet::{Timesheet, Turn};
 use crate::interrupt;
@@ -24,6 +26,9 @@ const WRITE_OFF: u64 = 200_000_000;
 pub struct Sending {
     pub offered: u64,
     pub refused: u64,
+    /// The frames that were written, and their bytes.
+    pub queued: u64,
+    pub bytes: u64,
     /// The time taken, and for a paced schedule no less than those frames are due to take.
     pub duration_ns: u64,
     pub tester: TesterUse,
@@ -33,26 +38,42 @@ impl Sending {
     pub fn sent(&self) -> u64 {
         self.offered - self.refused
     }
+
+    /// The mean bit times for which a frame occupied the link.
+    pub fn wire_bits_each(&self) -> f64 {
+        wire_bits_each(self.queued, self.bytes)
+    }
+
+    /// What two workers did at the same time.
+    pub fn beside(self, other: Sending) -> Sending {
+        Sending {
+            offered: self.offered + other.offered,
+            refused: self.refused + other.refused,
+            queued: self.queued + other.queued,
+            bytes: self.bytes + other.bytes,
+            duration_ns: self.duration_ns.max(other.duration_ns),
+            tester: if self.tester.gave_up { self.tester } else { other.tester },
+        }
+    }
 }
 
 /// The receiving half of a worker.
-pub struct Listener<'p, R> {
+pub struct Listener<'p, R: ?Sized> {
     pub port: &'p mut R,
     pub analyser: Analyser,
 }
 
-/// For the type of a worker that only sends.
-pub enum Deaf {}
-
-impl Receive for Deaf {
-    fn poll(&mut self) -> io::Result<u32> {
-        match *self {}
-    }
-
-    fn receive(&mut self, _: impl FnMut(&[u8])) {}
+/// A worker's counts so far, for another thread to show.
+#[derive(Default)]
+#[repr(align(64))]
+pub struct Gauge {
+    pub sent: AtomicU64,
+    pub refused: AtomicU64,
+    pub received: AtomicU64,
 }
 
-pub struct Worker<'p, T, R> {
+pub struct Worker<'p, T, R: ?Sized> {
+    gauge: Option<&'p Gauge>,
     port: &'p mut T,
     pub listener: Option<Listener<'p, R>>,
     start: Instant,
@@ -63,10 +84,11 @@ pub struct Worker<'p, T, R> {
     pub last_arrival: u64,
 }
 
-impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
-    /// The worker's clock starts here, so `port` must already hold its template.
+impl<'p, T: Transmit, R: Receive + ?Sized> Worker<'p, T, R> {
+    /// The worker's clock starts here, so `port` must already be clear.
     pub fn new(port: &'p mut T, listener: Option<Listener<'p, R>>) -> Self {
         Worker {
+            gauge: None,
             port,
             listener,
             start: Instant::now(),
@@ -76,22 +98,26 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
         }
     }
 
+    pub fn watched_by(self, gauge: &'p Gauge) -> Self {
+        Worker { gauge: Some(gauge), ..self }
+    }
+
     /// Sends `stream` on `schedule`, while receiving. A `gentle` sender holds frames back rather
     /// than fill any ring. Ctrl-C ends it early.
     pub fn send(
         &mut self,
-        stream: &mut Stream,
+        stream: &mut impl Source,
         schedule: Schedule,
         gentle: bool,
     ) -> io::Result<Sending> {
         let mut pacer = Pacer::new(schedule);
         let mut sheet = Timesheet::default();
         let mut sending = Sending::default();
-        let (mut queued, mut written_off) = (0, 0);
+        let mut written_off = 0;
         let (mut unanswered_since, mut gave_up) = (None, false);
 
         while let Some(due) = pacer.frames_due(self.now).filter(|_| !interrupt::raised()) {
-            let now = self.now;
+            let (now, queued) = (self.now, sending.queued);
             let waited = if due > 0 { now - *unanswered_since.get_or_insert(now) } else { 0 };
             if waited > SILENCE {
                 gave_up = true;
@@ -107,14 +133,18 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
                 due
             };
 
-            let taken = self.port.send(due, |frame| stream.write_next(frame, now))?;
+            let taken = self.port.send(due, |buffer| {
+                let len = stream.write_next(buffer, now);
+                sending.bytes += len as u64;
+                len
+            })?;
             // A paced frame that meets a full ring is refused, so back-pressure cannot hide
             // overload. An unpaced one waits.
             let offered = if schedule.pace.is_some() { due } else { taken };
             if offered > 0 {
                 pacer.offered(offered, now);
             }
-            queued += u64::from(taken);
+            sending.queued += u64::from(taken);
             sending.offered += u64::from(offered);
             sending.refused += u64::from(offered - taken) + self.port.take_refused();
 
@@ -128,14 +158,16 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
                 _ => Turn::Sent,
             };
             sheet.record(turn, now..self.now, sending.refused + self.gaps());
+            if let Some(gauge) = self.gauge {
+                gauge.sent.store(sending.sent(), Relaxed);
+                gauge.refused.store(sending.refused, Relaxed);
+                gauge.received.store(self.arrivals().received, Relaxed);
+            }
         }
 
         self.flush()?;
         sending.refused += self.port.take_refused();
-        // A paced trial lasts as long as its frames are due to, though the last leave before that.
-        let due_to_take =
-            schedule.pace.map_or(0.0, |pace| sending.offered as f64 * 1e9 / pace.pps as f64);
-        sending.duration_ns = self.now.max(due_to_take as u64).max(1);
+        sending.duration_ns = self.now.max(schedule.due_to_take(sending.offered)).max(1);
         while self.now < sending.duration_ns && !interrupt::raised() {
             self.look()?;
         }
@@ -145,7 +177,7 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
 
     /// Sends single frames of another stream, for as long as they push out frames that a datapath
     /// was holding back.
-    pub fn nudge(&mut self, stream: &mut Stream, patience: Duration) -> io::Result<()> {
+    pub fn nudge(&mut self, stream: &mut impl Source, patience: Duration) -> io::Result<()> {
         loop {
             let before = self.arrivals().distinct();
             self.port.send(1, |frame| stream.write_next(frame, 0))?;

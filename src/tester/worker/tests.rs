@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 
-use hopbench_traffic::Pace;
+use hopbench_traffic::{Pace, Stream};
 
 use super::*;
 use crate::plan::Setup;
@@ -13,7 +13,6 @@ struct Wire {
     capacity: usize,
     /// Whether a full ring drops frames, as a veth does, or holds the sender back.
     drops: bool,
-    template: Vec<u8>,
     ring: VecDeque<Vec<u8>>,
     refused: u64,
 }
@@ -21,17 +20,16 @@ struct Wire {
 struct End<'w>(&'w RefCell<Wire>);
 
 impl Transmit for End<'_> {
-    fn prime(&mut self, template: &[u8]) {
-        self.0.borrow_mut().template = template.into();
-    }
+    fn clear(&mut self) {}
 
-    fn send(&mut self, frames: u32, mut patch: impl FnMut(&mut [u8])) -> io::Result<u32> {
+    fn send(&mut self, frames: u32, mut write: impl FnMut(&mut [u8]) -> usize) -> io::Result<u32> {
         let wire = &mut *self.0.borrow_mut();
         let room = (wire.capacity - wire.ring.len()) as u32;
         let taken = if wire.drops { frames } else { frames.min(room) };
         for index in 0..taken {
-            let mut frame = wire.template.clone();
-            patch(&mut frame);
+            let mut frame = vec![0; 2048];
+            let len = write(&mut frame);
+            frame.truncate(len);
             if index < room { wire.ring.push_back(frame) } else { wire.refused += 1 }
         }
         Ok(taken)
@@ -58,15 +56,13 @@ impl Receive for End<'_> {
 
 /// Offers 5000 frames, and gives what the worker says of them and how many arrived.
 fn offer(drops: bool, pace: Option<Pace>, gentle: bool) -> (Sending, u64) {
-    let wire =
-        Wire { capacity: 256, drops, template: Vec::new(), ring: VecDeque::new(), refused: 0 };
+    let wire = Wire { capacity: 256, drops, ring: VecDeque::new(), refused: 0 };
     let wire = RefCell::new(wire);
     let (mut near, mut far) = (End(&wire), End(&wire));
     let traffic = Setup::default().traffic();
-    let mut stream = Stream::new(traffic, 1);
-    near.prime(stream.template());
+    let mut stream = Stream::new(&traffic, 1);
 
-    let listener = Listener { port: &mut far, analyser: Analyser::new(traffic, 1, false) };
+    let listener = Listener { port: &mut far, analyser: Analyser::of_stream(&traffic, 1, false) };
     let mut worker = Worker::new(&mut near, Some(listener));
     let schedule = Schedule { pace, duration: None, count: Some(5000) };
     let sending = worker.send(&mut stream, schedule, gentle).unwrap();

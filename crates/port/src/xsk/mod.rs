@@ -1,9 +1,8 @@
 //! AF_XDP ports, after the kernel's Documentation/networking/af_xdp.rst.
 //!
-//! A socket serves queue 0 of one interface in one direction, from a UMEM of its own. One frame
-//! is one chunk. The interface is looked up in the calling thread's network namespace.
+//! A socket serves one queue of an interface in one direction, from a UMEM of its own. A frame is
+//! one chunk, or several where the interface carries jumbo frames.
 
-mod mapping;
 mod receiver;
 mod ring;
 mod sender;
@@ -12,4 +11,6 @@ mod umem;
 
 pub use receiver::XskReceiver;
 pub use sender::XskSender;
-pub use socket::CopyMode;
+
+/// The longest frame that a chunk receives, after XDP's headroom.
+pub const ONE_BUFFER: usize = umem::CHUNK as usize - 256;

@@ -1,45 +1,66 @@
 //! Receives on an AF_XDP socket.
 
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 
-use libc::xdp_desc;
+use libc::{SOL_SOCKET, c_int, xdp_desc};
 use rustix::io::Errno;
-use rustix::net::RecvFlags;
+use rustix::net::{RecvFlags, sockopt};
 
 use super::ring::{Consumer, Producer};
-use super::socket::{CopyMode, Socket};
-use crate::xdp::{Steering, interface_index};
-use crate::{OpenError, Receive};
+use super::socket::Socket;
+use crate::{Interface, OpenError, Receive, option};
 
-const CHUNKS: u32 = 4096;
-
-/// Takes every frame that arrives on the interface, so it is for interfaces that the lab owns.
 pub struct XskReceiver {
-    steering: Steering,
     fill: Producer<u64>,
     receive: Consumer<xdp_desc>,
     socket: Socket,
     /// The chunks of one batch, on their way back to the fill ring.
     spent: Vec<u64>,
+    /// The parts so far of a frame that comes in several chunks.
+    gathered: Vec<u8>,
+    pub(crate) zero_copy: bool,
+    /// `None` until the first frame, by which time the kernel knows whether it can.
+    pub(crate) busy_poll: Option<bool>,
 }
 
 impl XskReceiver {
-    pub fn open(interface: &str, mode: CopyMode) -> Result<XskReceiver, OpenError> {
-        let socket = Socket::new(CHUNKS)?;
+    pub fn open(interface: Interface, queue: u32, chunks: u32) -> Result<XskReceiver, OpenError> {
+        let socket = Socket::new(chunks)?;
         let (mut fill, receive) =
             socket.receive_rings().map_err(OpenError::system("map the receive rings"))?;
         fill.produce(socket.umem.addresses());
-        socket.bind(interface, mode)?;
-        let mut steering = Steering::attach(interface_index(interface)?)?;
-        steering.set_socket(Some(socket.fd.as_fd()))?;
-        let spent = Vec::with_capacity(CHUNKS as usize);
-        Ok(XskReceiver { steering, fill, receive, socket, spent })
+        Ok(XskReceiver {
+            zero_copy: socket.bind(interface, queue)?,
+            fill,
+            receive,
+            socket,
+            spent: Vec::with_capacity(chunks as usize),
+            gathered: Vec::with_capacity(interface.longest),
+            busy_poll: Some(false),
+        })
     }
 
-    /// While `discard` is on, frames are dropped in XDP, where the driver counts them.
-    pub fn set_discard(&mut self, discard: bool) -> Result<(), OpenError> {
-        self.steering.set_socket((!discard).then(|| self.socket.fd.as_fd()))
+    /// Has each look at an empty ring run the driver's receive work, in place of an interrupt, if
+    /// the driver ties the socket to that work. A veth does not.
+    pub(crate) fn try_busy_polling(&mut self) {
+        const SO_PREFER_BUSY_POLL: c_int = 69;
+        const SO_BUSY_POLL_BUDGET: c_int = 70;
+        let settings =
+            [(SO_PREFER_BUSY_POLL, 1), (libc::SO_BUSY_POLL, 20), (SO_BUSY_POLL_BUDGET, 64)];
+        let set =
+            |(name, value): (c_int, c_int)| option::set(&self.socket.fd, SOL_SOCKET, name, &value);
+        if settings.into_iter().try_for_each(set).is_ok() {
+            self.busy_poll = None;
+        }
+    }
+
+    pub(crate) fn fd(&self) -> BorrowedFd<'_> {
+        self.socket.fd.as_fd()
+    }
+
+    pub(crate) fn hugepages(&self) -> bool {
+        self.socket.umem.hugepages
     }
 }
 
@@ -47,7 +68,11 @@ impl Receive for XskReceiver {
     #[inline]
     fn poll(&mut self) -> io::Result<u32> {
         let found = self.receive.poll();
-        if found == 0 && self.fill.needs_wakeup() {
+        if found > 0 && self.busy_poll.is_none() {
+            let napi = option::get::<u32>(&self.socket.fd, SOL_SOCKET, libc::SO_INCOMING_NAPI_ID);
+            self.busy_poll = Some(napi.is_ok_and(|id| id != 0));
+        }
+        if found == 0 && (self.fill.needs_wakeup() || self.busy_poll == Some(true)) {
             match rustix::net::recv(&self.socket.fd, &mut [0u8; 0], RecvFlags::DONTWAIT) {
                 Ok(_) | Err(Errno::AGAIN | Errno::BUSY | Errno::INTR) => {}
                 Err(other) => return Err(other.into()),
@@ -58,13 +83,27 @@ impl Receive for XskReceiver {
 
     #[inline]
     fn receive(&mut self, mut observe: impl FnMut(&[u8])) {
-        self.receive.consume(|frame| {
+        self.receive.consume(|part| {
+            self.spent.push(part.addr);
             // SAFETY: the kernel has just handed the chunk back.
-            observe(unsafe { self.socket.umem.frame(frame.addr, frame.len) });
-            self.spent.push(frame.addr);
+            let mut frame: &[u8] = unsafe { self.socket.umem.frame(part.addr, part.len) };
+            let goes_on = part.options & libc::XDP_PKT_CONTD != 0;
+            if goes_on || !self.gathered.is_empty() {
+                self.gathered.extend(frame);
+                frame = &self.gathered;
+            }
+            if !goes_on {
+                observe(frame);
+                self.gathered.clear();
+            }
         });
         if !self.spent.is_empty() {
             self.fill.produce(self.spent.drain(..));
         }
+    }
+
+    fn dropped(&mut self) -> io::Result<u64> {
+        let statistics = sockopt::xdp_statistics(&self.socket.fd)?;
+        Ok(statistics.rx_dropped + statistics.rx_ring_full.unwrap_or(0))
     }
 }

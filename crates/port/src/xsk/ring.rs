@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use libc::xdp_ring_offset;
 
-use super::mapping::Mapping;
+use crate::mapping::Mapping;
 
 /// The memory of a ring. `T` must be valid for any bytes.
 pub(super) struct Ring<T> {

@@ -4,16 +4,17 @@ use std::io;
 
 use libc::xdp_desc;
 use rustix::io::Errno;
-use rustix::net::{SendFlags, sockopt};
+use rustix::net::SendFlags;
 
 use super::ring::{Consumer, Producer};
-use super::socket::{CopyMode, Socket};
+use super::socket::Socket;
 use super::umem::CHUNK;
-use crate::{OpenError, Transmit};
+use crate::{Interface, OpenError, Transmit};
 
-const CHUNKS: u32 = 2048;
+/// The frames that can be on their way at once. Half as many, if they are jumbo frames.
+const BUFFERS: u32 = 2048;
 
-/// The frames that one `sendto` takes in copy mode, before it says EAGAIN.
+/// The descriptors that one `sendto` takes in copy mode, before it says EAGAIN.
 const DEFAULT_BUDGET: u32 = 32;
 /// Raises that. Older kernels lack the option.
 const XDP_MAX_TX_SKB_BUDGET: libc::c_int = 9;
@@ -23,36 +24,47 @@ pub struct XskSender {
     transmit: Producer<xdp_desc>,
     completion: Consumer<u64>,
     socket: Socket,
-    /// The chunks that are ours. A stack, so that those still in the cache are used first.
+    /// A buffer is this many chunks in a row, so that a frame can be written in one piece.
+    chunks: u32,
+    /// The buffers that are ours. A stack, so that those still in the cache are used first.
     free: Vec<u64>,
-    frame_len: u32,
+    /// For each buffer of several chunks, how many of them the kernel has.
+    lent: Vec<u8>,
     refused: u64,
-    zero_copy: bool,
+    pub(crate) zero_copy: bool,
 }
 
 impl XskSender {
-    pub fn open(interface: &str, mode: CopyMode) -> Result<XskSender, OpenError> {
-        let socket = Socket::new(CHUNKS)?;
+    pub fn open(interface: Interface, queue: u32) -> Result<XskSender, OpenError> {
+        let chunks = interface.longest.div_ceil(CHUNK as usize).max(1) as u32;
+        let buffers = if chunks > 1 { BUFFERS / 2 } else { BUFFERS };
+        let socket = Socket::new(buffers * chunks)?;
         let (transmit, completion) =
             socket.transmit_rings().map_err(OpenError::system("map the transmit rings"))?;
-        // With the default buffer, large frames in flight would hold the sender back before any
-        // ring filled, and an overloaded datapath would look like a slow tester.
-        sockopt::set_socket_send_buffer_size_force(&socket.fd, 2 * socket.umem.bytes() as usize)
-            .map_err(OpenError::system("enlarge the socket's send buffer"))?;
-        let zero_copy = socket.bind(interface, mode)?;
+        crate::option::make_send_buffer(&socket.fd, 2 * socket.umem.bytes() as usize)?;
+        let zero_copy = socket.bind(interface, queue)?;
         let _ = socket.set(XDP_MAX_TX_SKB_BUDGET, &BUDGET);
 
-        let free = socket.umem.addresses().collect();
-        Ok(XskSender { transmit, completion, socket, free, frame_len: 0, refused: 0, zero_copy })
+        let free = socket.umem.addresses().step_by(chunks as usize).collect();
+        let lent = vec![0; buffers as usize];
+        Ok(XskSender { transmit, completion, socket, chunks, free, lent, refused: 0, zero_copy })
     }
 
-    pub fn zero_copy(&self) -> bool {
-        self.zero_copy
+    pub(crate) fn hugepages(&self) -> bool {
+        self.socket.umem.hugepages
     }
 
     fn reclaim(&mut self) {
         self.completion.poll();
-        self.completion.consume(|address| self.free.push(address));
+        if self.chunks == 1 {
+            return self.completion.consume(|address| self.free.push(address));
+        }
+        let len = u64::from(self.chunks) * CHUNK;
+        self.completion.consume(|address| {
+            let lent = &mut self.lent[(address / len) as usize];
+            *lent -= 1;
+            self.free.extend((*lent == 0).then_some(address - address % len));
+        });
     }
 
     /// Has the kernel take the queued frames, as far as it will.
@@ -80,28 +92,44 @@ impl XskSender {
     }
 }
 
+/// A descriptor for each chunk of a frame.
+fn parts(start: u64, len: u64) -> impl Iterator<Item = xdp_desc> {
+    (0..len).step_by(CHUNK as usize).map(move |offset| xdp_desc {
+        addr: start + offset,
+        len: (len - offset).min(CHUNK) as u32,
+        options: if offset + CHUNK < len { libc::XDP_PKT_CONTD } else { 0 },
+    })
+}
+
 impl Transmit for XskSender {
-    fn prime(&mut self, template: &[u8]) {
-        assert!(template.len() <= CHUNK as usize && self.transmit.pending() == 0);
-        self.frame_len = template.len() as u32;
-        for address in self.socket.umem.addresses() {
-            // SAFETY: the kernel never writes to a sender's chunks, and it has taken every
-            // queued frame.
-            unsafe { self.socket.umem.frame(address, self.frame_len) }.copy_from_slice(template);
-        }
+    fn clear(&mut self) {
+        assert!(self.transmit.pending() == 0);
+        let len = self.socket.umem.bytes() as u32;
+        // SAFETY: the kernel never writes to a sender's chunks, and it has taken every frame.
+        unsafe { self.socket.umem.frame(0, len) }.fill(0);
     }
 
     #[inline]
-    fn send(&mut self, frames: u32, mut patch: impl FnMut(&mut [u8])) -> io::Result<u32> {
+    fn send(&mut self, frames: u32, mut write: impl FnMut(&mut [u8]) -> usize) -> io::Result<u32> {
         self.reclaim();
-        let frames = frames.min(self.free.len() as u32).min(self.transmit.room());
-        let (umem, len) = (&mut self.socket.umem, self.frame_len);
+        let frames = frames.min(self.free.len() as u32).min(self.transmit.room() / self.chunks);
+        let (umem, room) = (&mut self.socket.umem, self.chunks * CHUNK as u32);
         let kept = self.free.len() - frames as usize;
-        self.transmit.produce(self.free.drain(kept..).map(|addr| {
-            // SAFETY: the chunk was on the free list.
-            patch(unsafe { umem.frame(addr, len) });
-            xdp_desc { addr, len, options: 0 }
-        }));
+        // SAFETY: the buffer was on the free list.
+        let written =
+            self.free.drain(kept..).map(|at| (at, write(unsafe { umem.frame(at, room) })));
+        if self.chunks == 1 {
+            self.transmit.produce(written.map(|(addr, len)| xdp_desc {
+                addr,
+                len: len as u32,
+                options: 0,
+            }));
+        } else {
+            self.transmit.produce(written.flat_map(|(addr, len)| {
+                self.lent[(addr / u64::from(room)) as usize] = len.div_ceil(CHUNK as usize) as u8;
+                parts(addr, len as u64)
+            }));
+        }
         self.kick()?;
         Ok(frames)
     }
@@ -110,7 +138,11 @@ impl Transmit for XskSender {
         self.reclaim();
         self.kick()?;
         // A zero-copy device reads a frame from the UMEM until it completes it.
-        Ok(if self.zero_copy { CHUNKS - self.free.len() as u32 } else { self.transmit.pending() })
+        Ok(if self.zero_copy {
+            (self.lent.len() - self.free.len()) as u32
+        } else {
+            self.transmit.pending()
+        })
     }
 
     fn take_refused(&mut self) -> u64 {

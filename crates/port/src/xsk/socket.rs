@@ -1,28 +1,18 @@
 //! The system calls that set up an AF_XDP socket.
 
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 use std::{io, mem, thread};
 
-use libc::{SOL_XDP, c_int, socklen_t, xdp_desc};
+use libc::{SOL_XDP, c_int, xdp_desc};
 use rustix::io::Errno;
 use rustix::net::xdp::{SocketAddrXdp, SocketAddrXdpFlags};
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
-use super::mapping::Mapping;
 use super::ring::{Consumer, Producer, Ring};
 use super::umem::{CHUNK, Umem};
-use crate::OpenError;
-use crate::xdp::interface_index;
-
-/// Whether the kernel copies frames between the UMEM and the device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CopyMode {
-    /// Zero-copy where the driver has it.
-    Auto,
-    ZeroCopy,
-    Copy,
-}
+use crate::mapping::Mapping;
+use crate::{Interface, Mode, OpenError, option};
 
 /// The kernel frees a closed socket's queue from a work queue, so it stays busy for a moment.
 const QUEUE_RELEASE: Duration = Duration::from_secs(2);
@@ -49,7 +39,7 @@ impl Socket {
         let umem = Umem::new(chunks).map_err(OpenError::system("allocate frame buffers"))?;
         // The kernel publishes its place in a ring lazily, so a ring with just one place for each
         // chunk could look full when a chunk came back.
-        let ring_size = 2 * chunks;
+        let ring_size = (2 * chunks).next_power_of_two();
         let socket = Socket { fd, umem, ring_size };
 
         // SAFETY: the structure holds only integers.
@@ -57,12 +47,17 @@ impl Socket {
         registration.addr = socket.umem.start();
         registration.len = socket.umem.bytes();
         registration.chunk_size = CHUNK as u32;
+        socket.set(libc::XDP_UMEM_REG, &registration).map_err(|error| {
+            match error.raw_os_error() {
+                Some(libc::ENOBUFS) => OpenError::LockedMemory(registration.len),
+                _ => OpenError::system("lock the frame buffers in memory")(error),
+            }
+        })?;
+        // The kernel wants both of these rings, even on a socket that has one direction.
         socket
-            .set(libc::XDP_UMEM_REG, &registration)
-            // The kernel wants both of these rings, even on a socket that has one direction.
-            .and_then(|()| socket.set(libc::XDP_UMEM_FILL_RING, &ring_size))
+            .set(libc::XDP_UMEM_FILL_RING, &ring_size)
             .and_then(|()| socket.set(libc::XDP_UMEM_COMPLETION_RING, &ring_size))
-            .map_err(OpenError::system("lock the frame buffers in memory"))?;
+            .map_err(OpenError::system("make the socket's rings"))?;
         Ok(socket)
     }
 
@@ -84,28 +79,28 @@ impl Socket {
         ))
     }
 
-    /// Binds to queue 0, and returns whether the kernel really gave zero-copy.
-    pub fn bind(&self, interface: &str, mode: CopyMode) -> Result<bool, OpenError> {
-        let flags = SocketAddrXdpFlags::XDP_USE_NEED_WAKEUP
-            | match mode {
-                CopyMode::Auto => SocketAddrXdpFlags::empty(),
-                CopyMode::ZeroCopy => SocketAddrXdpFlags::XDP_ZEROCOPY,
-                CopyMode::Copy => SocketAddrXdpFlags::XDP_COPY,
-            };
-        let address = SocketAddrXdp::new(flags, interface_index(interface)?, 0);
+    /// Returns whether the kernel really gave zero-copy.
+    pub fn bind(&self, interface: Interface, queue: u32) -> Result<bool, OpenError> {
+        let mut flags = SocketAddrXdpFlags::XDP_USE_NEED_WAKEUP;
+        flags.set(SocketAddrXdpFlags::XDP_ZEROCOPY, interface.mode == Mode::ZeroCopy);
+        flags.set(SocketAddrXdpFlags::XDP_COPY, interface.mode == Mode::Copy);
+        flags.set(SocketAddrXdpFlags::XDP_USE_SG, interface.is_jumbo());
+        let address = SocketAddrXdp::new(flags, interface.index()?, queue);
+        let name = || interface.name.to_owned();
         let deadline = Instant::now() + QUEUE_RELEASE;
-        loop {
-            match rustix::net::bind(&self.fd, &address) {
-                Ok(()) => break,
-                Err(Errno::BUSY) if Instant::now() < deadline => {
+        while let Err(errno) = rustix::net::bind(&self.fd, &address) {
+            return Err(match errno {
+                Errno::BUSY if Instant::now() < deadline => {
                     thread::sleep(Duration::from_millis(5));
+                    continue;
                 }
-                Err(Errno::BUSY) => return Err(OpenError::QueueInUse(interface.into())),
-                Err(Errno::OPNOTSUPP) if mode == CopyMode::ZeroCopy => {
-                    return Err(OpenError::NoZeroCopy(interface.into()));
+                Errno::BUSY => OpenError::QueueInUse(name(), queue),
+                Errno::OPNOTSUPP if interface.mode == Mode::ZeroCopy => {
+                    OpenError::NoZeroCopy(name())
                 }
-                Err(other) => return Err(OpenError::system("bind the AF_XDP socket")(other)),
-            }
+                Errno::INVAL if interface.is_jumbo() => OpenError::NoMultiBuffer,
+                other => OpenError::system("bind the AF_XDP socket")(other),
+            });
         }
         let options: libc::xdp_options =
             self.get(libc::XDP_OPTIONS).map_err(OpenError::system("read the socket's mode"))?;
@@ -113,25 +108,11 @@ impl Socket {
     }
 
     pub fn set<T>(&self, option: c_int, value: &T) -> io::Result<()> {
-        let (value, len) = (std::ptr::from_ref(value).cast(), size_of::<T>() as socklen_t);
-        // SAFETY: `value` points at `len` readable bytes.
-        match unsafe { libc::setsockopt(self.fd.as_raw_fd(), SOL_XDP, option, value, len) } {
-            0 => Ok(()),
-            _ => Err(io::Error::last_os_error()),
-        }
+        option::set(&self.fd, SOL_XDP, option, value)
     }
 
-    /// `T` is one of the kernel's structures of integers.
     fn get<T: Copy>(&self, option: c_int) -> io::Result<T> {
-        let (mut value, mut len) = (mem::MaybeUninit::<T>::zeroed(), size_of::<T>() as socklen_t);
-        let fd = self.fd.as_raw_fd();
-        // SAFETY: the kernel writes at most `len` bytes, which `value` has.
-        match unsafe { libc::getsockopt(fd, SOL_XDP, option, value.as_mut_ptr().cast(), &mut len) }
-        {
-            // SAFETY: integers are valid with any bytes, and all of these were zeroed or written.
-            0 => Ok(unsafe { value.assume_init() }),
-            _ => Err(io::Error::last_os_error()),
-        }
+        option::get(&self.fd, SOL_XDP, option)
     }
 
     fn map<T>(&self, page_offset: u64, offsets: &libc::xdp_ring_offset) -> io::Result<Ring<T>> {

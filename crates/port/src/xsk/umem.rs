@@ -3,19 +3,26 @@
 use std::io;
 use std::slice;
 
-use super::mapping::Mapping;
+use crate::mapping::Mapping;
 
-/// The smallest chunk that the kernel takes. It holds a 1518-byte frame after XDP's headroom.
+/// The smallest chunk that the kernel takes.
 pub(super) const CHUNK: u64 = 2048;
 
 pub(super) struct Umem {
     mapping: Mapping,
     chunks: u32,
+    pub hugepages: bool,
 }
 
 impl Umem {
     pub fn new(chunks: u32) -> io::Result<Umem> {
-        Ok(Umem { mapping: Mapping::zeroed(chunks as usize * CHUNK as usize)?, chunks })
+        let len = chunks as usize * CHUNK as usize;
+        let huge = Mapping::in_hugepages(len);
+        Ok(Umem {
+            hugepages: huge.is_ok(),
+            mapping: huge.or_else(|_| Mapping::zeroed(len))?,
+            chunks,
+        })
     }
 
     pub fn start(&self) -> u64 {
@@ -35,7 +42,7 @@ impl Umem {
     ///
     /// # Safety
     ///
-    /// The chunk must be ours: not handed to the kernel by a fill or transmit ring, or since
+    /// The chunks must be ours: not handed to the kernel by a fill or transmit ring, or since
     /// handed back.
     #[inline]
     pub unsafe fn frame(&mut self, address: u64, len: u32) -> &mut [u8] {

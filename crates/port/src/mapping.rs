@@ -9,7 +9,7 @@ use rustix::mm::{self, MapFlags, ProtFlags};
 const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
 /// A page-aligned mapping, unmapped when dropped.
-pub(super) struct Mapping {
+pub(crate) struct Mapping {
     start: NonNull<u8>,
     len: usize,
 }
@@ -18,8 +18,17 @@ pub(super) struct Mapping {
 unsafe impl Send for Mapping {}
 
 impl Mapping {
+    /// Fails unless the host has that many hugepages reserved and free.
+    pub fn in_hugepages(len: usize) -> io::Result<Mapping> {
+        Mapping::anonymous(len.next_multiple_of(2 << 20), MapFlags::HUGETLB | MapFlags::HUGE_2MB)
+    }
+
     pub fn zeroed(len: usize) -> io::Result<Mapping> {
-        let flags = MapFlags::PRIVATE | MapFlags::POPULATE;
+        Mapping::anonymous(len, MapFlags::empty())
+    }
+
+    fn anonymous(len: usize, flags: MapFlags) -> io::Result<Mapping> {
+        let flags = flags | MapFlags::PRIVATE | MapFlags::POPULATE;
         // SAFETY: the kernel chooses the address, so no memory in use is replaced.
         let start = unsafe { mm::mmap_anonymous(ptr::null_mut(), len, READ_WRITE, flags) }?;
         Ok(Mapping::at(start.cast(), len))

@@ -1,16 +1,13 @@
-//! The command line, as far as it goes without privileges.
+//! Bad usage, and what needs no lab.
 
-use assert_cmd::cargo::cargo_bin_cmd;
+use crate::support::Folder;
 
-/// Runs hopbench in an empty folder, checks that it stays empty, and gives the exit status, the
-/// standard output and the standard error.
+/// Runs hopbench in an empty folder, and checks that it stays empty.
 fn hopbench(arguments: &str) -> (i32, String, String) {
-    let folder = tempfile::tempdir().unwrap();
-    let mut command = cargo_bin_cmd!();
-    let output = command.args(arguments.split(' ')).current_dir(&folder).output().unwrap();
-    assert_eq!(folder.path().read_dir().unwrap().count(), 0, "{arguments}");
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+    let folder = Folder::new();
+    let outcome = folder.hopbench(arguments);
+    assert_eq!(folder.0.path().read_dir().unwrap().count(), 0, "{arguments}");
+    outcome
 }
 
 #[test]
@@ -20,7 +17,9 @@ fn bad_input_exits_2_with_its_reason() {
         ("run --test latncy", "Did you mean `latency`?"),
         ("run --datpath xdp", "--datapath"),
         ("run --size 60", "the smallest Ethernet frame is 64 bytes"),
-        ("run --size 9018", "the largest frame is 1518 bytes"),
+        ("run --size 9019", "the largest frame is 9018 bytes"),
+        ("run --size 9018 --datapath ovs-afxdp", "ovs-afxdp carries frames of up to 1668 bytes"),
+        ("run --size imix --ipv6", "the smallest size that does is 80"),
         ("run --rate 0", "more than zero"),
         ("run --rate=-5kpps", "more than zero"),
         ("run --rate 100MBps", "bytes or bits"),
@@ -39,6 +38,18 @@ fn bad_input_exits_2_with_its_reason() {
         ("run --out /", "it is not empty"),
         ("run --out /dev/null", "Not a directory"),
         ("send no-such-port", "there is no interface named"),
+        ("recv tcp:no-such-port", "an interface's name, or pcap:FILE"),
+        ("send pcap:out --size 64 --proto tcp --vlan 1", "the smallest size that does is 68"),
+        ("send pcap:out --flows l3:9 --vary src-ip=198.18.0.1..198.18.0.2", "cannot vary too"),
+        (
+            "send pcap:out --src-ip 198.18.0.1 --dst-ip 2001:2::1",
+            "is IPv4, and the frames are IPv6",
+        ),
+        ("send pcap:out --vlan 4096", "from 0 to 4095"),
+        ("send pcap:out --order counting --seed 2", "--seed is for --order random"),
+        ("send pcap:out --count 1 --burst 2", "need a rate"),
+        ("send pcap:out --count 1 --mode copy", "--mode is for a port that is an interface"),
+        ("send pcap:out --pcap in --size 64", "cannot be used with"),
     ] {
         let (status, output, errors) = hopbench(arguments);
         assert_eq!((status, output.as_str()), (2, ""), "{arguments}: {errors}");

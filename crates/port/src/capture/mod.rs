@@ -1,0 +1,7 @@
+//! Capture files as ports: classic pcap is written, and pcap or pcapng is read.
+
+mod reader;
+mod writer;
+
+pub use reader::{CaptureError, Packet, read};
+pub use writer::Writer;

@@ -1,0 +1,129 @@
+//! The receiving half of any kind of port, with all of its queues.
+
+use std::io;
+use std::os::fd::OwnedFd;
+
+use crate::packet::{self, PacketReceiver};
+use crate::xdp::Steering;
+use crate::xsk::XskReceiver;
+use crate::{Facts, Interface, Mode, OpenError, Receive, XdpMode};
+
+/// One queue. AF_PACKET has one for the whole interface.
+pub enum Receiver {
+    Xsk(XskReceiver),
+    Packet(PacketReceiver),
+}
+
+macro_rules! each {
+    ($receiver:expr, $port:ident => $work:expr) => {
+        match $receiver {
+            Receiver::Xsk($port) => $work,
+            Receiver::Packet($port) => $work,
+        }
+    };
+}
+
+impl Receive for Receiver {
+    #[inline]
+    fn poll(&mut self) -> io::Result<u32> {
+        each!(self, port => port.poll())
+    }
+
+    #[inline]
+    fn receive(&mut self, observe: impl FnMut(&[u8])) {
+        each!(self, port => port.receive(observe))
+    }
+
+    fn dropped(&mut self) -> io::Result<u64> {
+        each!(self, port => port.dropped())
+    }
+}
+
+/// How much of an interface the tester takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Share {
+    /// Every frame, in native XDP mode: for an interface that the lab owns.
+    Everything,
+    /// Test frames, to any MAC. The rest go on to the stack. Without a mode, the best that works.
+    TestFrames(Option<XdpMode>),
+}
+
+/// Holds an interface's frames for the tester, until it is dropped.
+pub struct Intake {
+    steering: Option<Steering>,
+    pub queues: Vec<Receiver>,
+    _promiscuous: Option<OwnedFd>,
+}
+
+impl Intake {
+    /// `count_queues` is called after the attach, which may change their number.
+    pub fn open(
+        interface: Interface,
+        share: Share,
+        count_queues: impl FnOnce() -> u32,
+    ) -> Result<Intake, OpenError> {
+        let is_own = share == Share::Everything;
+        // Nothing else runs on a lab's CPU, so it needs less room for a pause.
+        let buffers: u32 = if is_own { 4096 } else { 16_384 };
+        let _promiscuous = (!is_own).then(|| packet::promiscuous(interface)).transpose()?;
+        if interface.mode == Mode::Packet {
+            let queues = vec![Receiver::Packet(PacketReceiver::open(interface, buffers)?)];
+            return Ok(Intake { steering: None, queues, _promiscuous });
+        }
+
+        let xdp_mode = match share {
+            Share::TestFrames(None) if interface.mode != Mode::ZeroCopy => None,
+            Share::TestFrames(Some(mode)) => Some(mode),
+            _ => Some(XdpMode::Native),
+        };
+        let steering = Steering::attach(interface, xdp_mode, is_own)?;
+        // Generic XDP never sees the frames of a queue that is in zero-copy mode.
+        let mode = if steering.mode == XdpMode::Generic { Mode::Copy } else { interface.mode };
+        let count = count_queues();
+        let open = |queue| {
+            let chunks = (buffers / count).max(1024);
+            let mut port = XskReceiver::open(Interface { mode, ..interface }, queue, chunks)?;
+            if !is_own {
+                port.try_busy_polling();
+            }
+            Ok(Receiver::Xsk(port))
+        };
+        let queues = (0..count).map(open).collect::<Result<_, _>>()?;
+        let mut intake = Intake { steering: Some(steering), queues, _promiscuous };
+        intake.set_discard(false).map(|()| intake)
+    }
+
+    /// While `discard` is on, frames are dropped in XDP, where the driver counts them. It does
+    /// nothing to a port that has no XDP program.
+    pub fn set_discard(&mut self, discard: bool) -> Result<(), OpenError> {
+        for (queue, port) in (0..).zip(&self.queues) {
+            if let (Some(steering), Receiver::Xsk(port)) = (&mut self.steering, port) {
+                steering.set_socket(queue, (!discard).then(|| port.fd()))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The frames that were left to the stack, and so not shown.
+    pub fn passed(&self) -> io::Result<u64> {
+        self.steering.as_ref().map_or(Ok(0), Steering::passed)
+    }
+
+    pub fn facts(&self) -> Facts {
+        let sockets = || {
+            self.queues.iter().filter_map(|queue| match queue {
+                Receiver::Xsk(port) => Some(port),
+                _ => None,
+            })
+        };
+        let Some(steering) = &self.steering else { return Facts::PACKET };
+        Facts {
+            xdp_mode: Some(steering.mode),
+            busy_poll: Some(sockets().any(|port| port.busy_poll == Some(true))),
+            ..Facts::of_xsk(
+                sockets().all(|port| port.zero_copy),
+                sockets().all(XskReceiver::hugepages),
+            )
+        }
+    }
+}

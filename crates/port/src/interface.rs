@@ -1,0 +1,54 @@
+//! What is asked of a port on a network interface, and what it turned out to be.
+
+use crate::{ONE_BUFFER, OpenError, XdpMode};
+
+/// How frames get between the tester and the device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// AF_XDP, with zero-copy where the driver has it.
+    Auto,
+    ZeroCopy,
+    Copy,
+    /// AF_PACKET.
+    Packet,
+}
+
+/// An interface in the calling thread's network namespace.
+#[derive(Clone, Copy, Debug)]
+pub struct Interface<'a> {
+    pub name: &'a str,
+    pub mode: Mode,
+    /// The bytes of the longest frame, without its FCS.
+    pub longest: usize,
+}
+
+impl Interface<'_> {
+    pub(crate) fn index(self) -> Result<u32, OpenError> {
+        crate::xdp::interface_index(self.name)
+    }
+
+    pub(crate) fn is_jumbo(self) -> bool {
+        self.longest > ONE_BUFFER
+    }
+}
+
+/// What the kernel really gave.
+#[derive(Clone, Copy, Debug)]
+pub struct Facts {
+    /// Never `Auto`.
+    pub mode: Mode,
+    pub hugepages: bool,
+    /// These two are for a port that receives through AF_XDP.
+    pub xdp_mode: Option<XdpMode>,
+    pub busy_poll: Option<bool>,
+}
+
+impl Facts {
+    pub(crate) const PACKET: Facts =
+        Facts { mode: Mode::Packet, hugepages: false, xdp_mode: None, busy_poll: None };
+
+    pub(crate) fn of_xsk(zero_copy: bool, hugepages: bool) -> Facts {
+        let mode = if zero_copy { Mode::ZeroCopy } else { Mode::Copy };
+        Facts { mode, hugepages, ..Facts::PACKET }
+    }
+}

@@ -1,0 +1,58 @@
+//! The sending half of any kind of port. The kind is looked at once a batch.
+
+use std::io;
+
+use crate::packet::PacketSender;
+use crate::xsk::XskSender;
+use crate::{Facts, Interface, Mode, OpenError, Transmit};
+
+pub enum Sender {
+    Xsk(XskSender),
+    Packet(PacketSender),
+}
+
+macro_rules! each {
+    ($sender:expr, $port:ident => $work:expr) => {
+        match $sender {
+            Sender::Xsk($port) => $work,
+            Sender::Packet($port) => $work,
+        }
+    };
+}
+
+impl Sender {
+    /// AF_PACKET leaves the choice of queue to the kernel.
+    pub fn open(interface: Interface, queue: u32) -> Result<Sender, OpenError> {
+        match interface.mode {
+            Mode::Packet => PacketSender::open(interface).map(Sender::Packet),
+            _ => XskSender::open(interface, queue).map(Sender::Xsk),
+        }
+    }
+
+    pub fn facts(&self) -> Facts {
+        match self {
+            Sender::Xsk(port) => Facts::of_xsk(port.zero_copy, port.hugepages()),
+            Sender::Packet(_) => Facts::PACKET,
+        }
+    }
+}
+
+impl Transmit for Sender {
+    fn clear(&mut self) {
+        each!(self, port => port.clear())
+    }
+
+    #[inline]
+    fn send(&mut self, frames: u32, write: impl FnMut(&mut [u8]) -> usize) -> io::Result<u32> {
+        each!(self, port => port.send(frames, write))
+    }
+
+    fn flush(&mut self) -> io::Result<u32> {
+        each!(self, port => port.flush())
+    }
+
+    #[inline]
+    fn take_refused(&mut self) -> u64 {
+        each!(self, port => port.take_refused())
+    }
+}

@@ -1,0 +1,52 @@
+//! The work that bench/instructions counts: `frames COUNT FLOWS [OPTION...]`.
+//!
+//! Frames go in batches of 64 through 2 kB buffers, as they do at a port. Only the functions
+//! `produce` and `analyse` are counted.
+
+use std::hint::black_box;
+
+use hopbench_traffic::{Analyser, Clock, Field, PollWindow, Proto, Shape, Source, Stream};
+
+const BATCH: usize = 64;
+
+#[inline(never)]
+fn produce(stream: &mut Stream, buffers: &mut [(Vec<u8>, usize)], now: u64) {
+    for (buffer, len) in buffers {
+        *len = stream.write_next(buffer, now);
+    }
+}
+
+#[inline(never)]
+fn analyse(analyser: &mut Analyser, frames: &[&[u8]], window: PollWindow) {
+    for frame in frames {
+        analyser.observe(frame, window);
+    }
+}
+
+fn main() {
+    let words: Vec<String> = std::env::args().skip(1).collect();
+    let [count, flows, options @ ..] = &words[..] else { panic!("usage: COUNT FLOWS [OPTION...]") };
+    let has = |option: &str| options.iter().any(|given| given == option);
+    let shape = Shape {
+        flows: flows.parse().expect("flows"),
+        sizes: has("imix").then(|| "imix".parse().expect("a mix")),
+        fields: Field::Vlan.fixed("1").into_iter().filter(|_| has("vlan")).collect(),
+        seed: has("random").then_some(1),
+        proto: if has("tcp") { Proto::Tcp } else { Proto::Udp },
+        ..Shape::default()
+    };
+    let traffic = shape.traffic().expect("possible traffic").verified(has("verify"));
+    let mut stream = Stream::new(&traffic, 1);
+    let mut analyser = Analyser::of_any(traffic.verify, Some(Clock::Other));
+    let mut buffers = vec![(vec![0; 2048], 0); BATCH];
+
+    let (batches, lost) =
+        (count.parse::<u64>().expect("a count") / BATCH as u64, has("lossy").into());
+    for now in (0..batches).map(|batch| batch * 5000) {
+        produce(&mut stream, black_box(&mut buffers), now);
+        let by = now + 9000 + now % 7000;
+        let frames: Vec<&[u8]> = buffers.iter().map(|(buffer, len)| &buffer[..*len]).collect();
+        analyse(&mut analyser, black_box(&frames[lost..]), PollWindow { after: by - 100, by });
+    }
+    assert_eq!(analyser.arrivals().received, batches * (BATCH - lost) as u64);
+}

@@ -1,0 +1,111 @@
+//! The headers of a test frame: built once, and then set for each flow and size.
+
+use etherparse::{
+    IpDscp, IpEcn, IpHeaders, Ipv4Header, Ipv6Header, PacketBuilder, SingleVlanHeader, VlanHeader,
+    VlanPcp,
+};
+
+use crate::field::Field;
+use crate::flows::FlowCycle;
+use crate::layout::Layout;
+use crate::shape::{Marks, Proto, Shape};
+
+/// Holds the longest headers with their signature. A stream's buffers have at least this much.
+pub const HEAD: usize = 128;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Head {
+    /// The checksums and the signature are zero.
+    pub bytes: [u8; HEAD],
+    pub layout: Layout,
+}
+
+/// The headers of a frame whose addresses, ports and VLAN are still zero.
+fn blank(shape: &Shape) -> [u8; HEAD] {
+    let Marks { ttl, tos, priority } = shape.marks;
+    let ip = if shape.is_ipv6() {
+        let header = Ipv6Header { hop_limit: ttl, traffic_class: tos, ..Default::default() };
+        IpHeaders::Ipv6(header, Default::default())
+    } else {
+        let header = Ipv4Header {
+            time_to_live: ttl,
+            dscp: IpDscp::try_new(tos >> 2).expect("six bits"),
+            ecn: IpEcn::try_new(tos & 3).expect("two bits"),
+            dont_fragment: true,
+            ..Default::default()
+        };
+        IpHeaders::Ipv4(header, Default::default())
+    };
+    let link = PacketBuilder::ethernet2([0; 6], [0; 6]);
+    let packet = if shape.is_tagged() {
+        let pcp = VlanPcp::try_new(priority & 7).expect("three bits");
+        link.vlan(VlanHeader::Single(SingleVlanHeader { pcp, ..Default::default() })).ip(ip)
+    } else {
+        link.ip(ip)
+    };
+    let mut bytes = [0; HEAD];
+    match shape.proto {
+        Proto::Udp => packet.udp(0, 0).write(&mut &mut bytes[..], &[]),
+        // With PSH, receive offload never merges one frame with the next.
+        Proto::Tcp => packet.tcp(0, 0, 0, u16::MAX).ack(0).psh().write(&mut &mut bytes[..], &[]),
+    }
+    .expect("the headers fit");
+    bytes
+}
+
+#[inline]
+pub(crate) fn put(bytes: &mut [u8], at: usize, word: u16) {
+    bytes[at..at + 2].copy_from_slice(&word.to_be_bytes());
+}
+
+impl Head {
+    pub fn new(shape: &Shape) -> Head {
+        let bytes = blank(shape);
+        let layout = Layout::of(&bytes).expect("these are the headers of a test frame");
+        let mut head = Head { bytes, layout };
+        for at in layout.ip_checksum().into_iter().chain([layout.transport_checksum()]) {
+            put(&mut head.bytes, at, 0);
+        }
+        for values in Field::ALL.into_iter().filter_map(|field| shape.values(field)) {
+            set(&mut head.bytes, layout, values.field, values.first);
+        }
+        head
+    }
+}
+
+#[inline(always)]
+fn set(head: &mut [u8; HEAD], layout: Layout, field: Field, value: u128) {
+    #[inline(always)]
+    fn copy(place: &mut [u8], value: u128) {
+        place.copy_from_slice(&value.to_be_bytes()[16 - place.len()..]);
+    }
+    // Each arm knows its place, and so needs no call to copy.
+    match field {
+        Field::SrcMac => copy(&mut head[layout.field(Field::SrcMac)], value),
+        Field::DstMac => copy(&mut head[layout.field(Field::DstMac)], value),
+        Field::SrcIp => copy(&mut head[layout.field(Field::SrcIp)], value),
+        Field::DstIp => copy(&mut head[layout.field(Field::DstIp)], value),
+        Field::SrcPort => copy(&mut head[layout.field(Field::SrcPort)], value),
+        Field::DstPort => copy(&mut head[layout.field(Field::DstPort)], value),
+        Field::Vlan => {
+            let priority = u16::from(head[14] & 0xf0) << 8;
+            put(head, 14, priority | value as u16);
+        }
+    }
+}
+
+#[inline(always)]
+pub(crate) fn set_flow(head: &mut [u8; HEAD], layout: Layout, flows: &FlowCycle, flow: u64) {
+    for wheel in &flows.wheels {
+        set(head, layout, wheel.values.field, wheel.values.nth(wheel.place(flow)));
+    }
+}
+
+#[inline(always)]
+pub(crate) fn set_len(head: &mut [u8; HEAD], layout: Layout, len: usize) {
+    let (at, from) = layout.ip_length();
+    put(head, at, (len - from) as u16);
+    if !layout.tcp {
+        put(head, layout.transport + 4, (len - layout.transport) as u16);
+    }
+}

@@ -1,0 +1,159 @@
+//! Reads Pktgen-DPDK's command scripts, with the defaults and meaning of its releases since 2019.
+
+mod port;
+mod template;
+#[cfg(test)]
+mod tests;
+
+use port::{Effect, Port};
+
+use crate::quantity::{ParseError, refuse};
+use crate::{Rate, Shape};
+
+/// What a script has one port send.
+#[derive(Debug, Default, PartialEq)]
+pub struct Script {
+    pub shape: Shape,
+    /// `None` at 100%.
+    pub rate: Option<Rate>,
+    pub count: Option<u64>,
+    pub burst: Option<u32>,
+    /// The commands that do not shape traffic, each named once.
+    pub passed_over: Vec<String>,
+    /// Where Pktgen does not do what a line seems to say.
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {reason}")]
+pub struct ScriptError {
+    /// From 1.
+    pub line: usize,
+    pub reason: String,
+}
+
+const NOT_SHAPING: &str = "page port ports theme geometry geom redisplay cls on off clear clr save \
+    help dbg debug bonding echo env version history ls cd pwd screen screen.clear blink ppp quit \
+    mac_from_arp";
+const LUA: [&str; 8] =
+    ["--", "package.", "require", "pktgen.", "local", "function", "printf(", "print("];
+
+/// Whether a list such as `all` or `0,2-3` has `port`.
+fn is_listed(port: u8, list: &str) -> Result<bool, ParseError> {
+    let mut listed = list == "all";
+    for part in list.split(',').filter(|_| list != "all") {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        match (first.parse::<u8>(), last.parse::<u8>()) {
+            (Ok(first), Ok(last)) if first <= last => listed |= (first..=last).contains(&port),
+            _ => refuse!("`{list}` is not a list of ports, such as 0, 0,1, 0-3 or all"),
+        }
+    }
+    Ok(listed)
+}
+
+struct Reader {
+    number: u8,
+    port: Port,
+    is_sending: bool,
+    /// The port as it was while time passed with traffic flowing.
+    sent: Option<Port>,
+    /// Whether any line was for this port, and the first that was for others only.
+    addressed: bool,
+    first_for_others: Option<usize>,
+    passed_over: Vec<String>,
+}
+
+impl Reader {
+    fn time_passes(&mut self) -> Result<(), ParseError> {
+        if self.is_sending && *self.sent.get_or_insert_with(|| self.port.clone()) != self.port {
+            refuse!(
+                "the traffic has changed since it first flowed, and one `send` has one kind: split \
+                 the script, or sweep with `hopbench run`"
+            );
+        }
+        Ok(())
+    }
+
+    fn run_control(&mut self, words: &[&str]) -> Result<(), ParseError> {
+        let is_ours = |list| is_listed(self.number, list);
+        match *words {
+            ["start", list] => self.is_sending |= is_ours(list)?,
+            ["str"] => self.is_sending = true,
+            ["stop" | "restart", list] if !is_ours(list)? => {}
+            ["stop" | "restart", _] | ["stp"] => {
+                self.time_passes()?;
+                self.is_sending = false;
+            }
+            ["sleep" | "delay", ..] => self.time_passes()?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn command(&mut self, words: &[&str], line: usize) -> Result<Effect, ParseError> {
+        match *words {
+            ["start" | "stop" | "str" | "stp" | "restart" | "sleep" | "delay", ..] => {
+                self.run_control(words)?
+            }
+            ["rst"] => return self.command(&["reset", "all"], line),
+            ["set", "ports_per_page", _] | ["pcap", "show" | "filter", ..] => {}
+            ["enable" | "disable", "screen" | "mac_from_arp" | "clock_gettime"] => {}
+            [verb @ ("set" | "range" | "enable" | "disable" | "reset"), list, ref rest @ ..] => {
+                if !is_listed(self.number, list)? {
+                    self.first_for_others.get_or_insert(line);
+                    return Ok(Effect::Elsewhere);
+                }
+                self.addressed = true;
+                return self.port.apply(verb, rest, line);
+            }
+            ["seq" | "sequence", _, list, ..] if !is_listed(self.number, list)? => {}
+            ["seq" | "sequence", ..] => refuse!("hopbench has no sequences: use ranges, or --pcap"),
+            ["load" | "script", ..] => refuse!("other files are not read: paste the commands in"),
+            [first, ..] if first == "lua" || LUA.iter().any(|lua| first.starts_with(lua)) => {
+                refuse!("this is Lua, and hopbench reads only Pktgen's command scripts")
+            }
+            [first, ..] if NOT_SHAPING.split_whitespace().any(|known| known == first) => {}
+            _ => refuse!("hopbench does not know this command"),
+        }
+        Ok(Effect::None)
+    }
+}
+
+/// What `text` has Pktgen's port `number` send.
+pub fn read(text: &str, number: u8) -> Result<Script, ScriptError> {
+    let mut reader = Reader {
+        number,
+        port: Port::new(number),
+        is_sending: false,
+        sent: None,
+        addressed: false,
+        first_for_others: None,
+        passed_over: Vec::new(),
+    };
+    let at = |line| move |ParseError(reason)| ScriptError { line, reason };
+    let text = text.replace("\r\n", "\n").to_lowercase();
+    let mut last = 0;
+    for (line, text) in (1..).zip(text.split(['\n', '\r'])) {
+        let command = text.split('#').next().unwrap_or_default();
+        let words: Vec<&str> = command.split_whitespace().collect();
+        let name = match words[..] {
+            [] => continue,
+            [verb @ ("set" | "range" | "enable" | "disable"), _, what, ..] => {
+                format!("{verb} {what}")
+            }
+            [verb, ..] => verb.to_owned(),
+        };
+        last = line;
+        let effect = reader.command(&words, line).map_err(at(line))?;
+        if effect == Effect::None && !reader.passed_over.contains(&name) {
+            reader.passed_over.push(name);
+        }
+    }
+    reader.time_passes().map_err(at(last))?;
+    if let Some(line) = reader.first_for_others.filter(|_| !reader.addressed) {
+        let reason = format!("no line is for port {number}: choose another with --pktgen-port");
+        return Err(ScriptError { line, reason });
+    }
+    let script = reader.sent.unwrap_or(reader.port).script()?;
+    Ok(Script { passed_over: reader.passed_over, ..script })
+}

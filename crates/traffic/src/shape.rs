@@ -1,0 +1,276 @@
+//! Traffic as a user describes it, and the same once it is known to be possible.
+
+use std::fmt;
+use std::net::Ipv4Addr;
+
+use crate::field::{Field, Kind, Values};
+use crate::flows::{FlowCycle, Flows};
+use crate::head::Head;
+use crate::quantity::{ParseError, refuse};
+use crate::shuffle::Shuffle;
+use crate::{FrameSize, Sizes};
+
+/// One end of the lab: a locally administered MAC, and addresses in the benchmarking ranges
+/// 198.18.0.0/15 and 2001:2::/48.
+#[derive(Clone, Copy, Debug)]
+pub struct Host {
+    pub mac: &'static str,
+    pub ip: Ipv4Addr,
+    ipv6: &'static str,
+}
+
+/// The source of the first flow.
+pub const NEAR_END: Host =
+    Host { mac: "02:00:00:00:00:00", ip: Ipv4Addr::new(198, 18, 0, 1), ipv6: "2001:2::1" };
+/// The destination of every flow. Its MAC lies outside the 2^32 that sources can take.
+pub const FAR_END: Host =
+    Host { mac: "02:01:00:00:00:00", ip: Ipv4Addr::new(198, 19, 0, 1), ipv6: "2001:2:0:1::1" };
+
+/// The first dynamic port (RFC 6335), so that no flow looks like a known protocol.
+const FIRST_PORT: &str = "49152";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Proto {
+    #[default]
+    Udp,
+    Tcp,
+}
+
+/// Header fields that are the same in every flow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Marks {
+    pub ttl: u8,
+    /// IPv4's type of service, or IPv6's traffic class.
+    pub tos: u8,
+    /// The priority in a VLAN tag.
+    pub priority: u8,
+}
+
+impl Default for Marks {
+    fn default() -> Marks {
+        Marks { ttl: 64, tos: 0, priority: 0 }
+    }
+}
+
+/// What a user says of the frames. What is not said has the lab's defaults.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Shape {
+    /// By default, the smallest that holds the signature.
+    pub sizes: Option<Sizes>,
+    pub flows: Flows,
+    pub fields: Vec<Values>,
+    /// The ranges among `fields` all move on with each frame, as Pktgen's do, and do not multiply.
+    pub together: bool,
+    /// Take the flows in a random order, from this seed.
+    pub seed: Option<u64>,
+    pub proto: Proto,
+    /// An IPv6 address among `fields` says the same.
+    pub ipv6: bool,
+    pub marks: Marks,
+}
+
+impl Shape {
+    fn given(&self, field: Field) -> Option<Values> {
+        self.fields.iter().copied().find(|values| values.field == field)
+    }
+
+    pub fn is_ipv6(&self) -> bool {
+        self.ipv6 || self.fields.iter().any(|values| values.kind == Kind::Ipv6)
+    }
+
+    fn default_of(&self, field: Field) -> Option<Values> {
+        let ip = |host: Host| if self.is_ipv6() { host.ipv6.into() } else { host.ip.to_string() };
+        let text = match field {
+            Field::SrcMac => NEAR_END.mac.into(),
+            Field::DstMac => FAR_END.mac.into(),
+            Field::SrcIp => ip(NEAR_END),
+            Field::DstIp => ip(FAR_END),
+            Field::SrcPort | Field::DstPort => FIRST_PORT.into(),
+            Field::Vlan => return None,
+        };
+        field.fixed(&text).ok()
+    }
+
+    /// `None` only for the VLAN of untagged frames.
+    pub(crate) fn values(&self, field: Field) -> Option<Values> {
+        self.given(field).or_else(|| self.default_of(field))
+    }
+
+    /// The field's one value, if it was given one that is not its default.
+    pub fn unusual(&self, field: Field) -> Option<Values> {
+        self.given(field)
+            .filter(|&values| !values.varies() && Some(values) != self.default_of(field))
+    }
+
+    pub fn is_tagged(&self) -> bool {
+        self.given(Field::Vlan).is_some()
+    }
+
+    fn flow_cycle(&self) -> Result<FlowCycle, ParseError> {
+        let mut counted = Vec::new();
+        for (field, count) in self.flows.fields() {
+            let values = self.values(field).expect("only a VLAN has no default");
+            if values.varies() {
+                refuse!("flows {} count through {field}, so it cannot vary too", self.flows);
+            }
+            counted.push(values.counting(count)?);
+        }
+        let mut cycle = FlowCycle::counting(&counted, self.flows.count());
+        for &values in self.fields.iter().filter(|values| values.varies()) {
+            if self.together { cycle.run_beside(values) } else { cycle.multiply(values) }?;
+        }
+        cycle.shuffle = self.seed.map(|seed| Shuffle::new(cycle.count, seed));
+        Ok(cycle)
+    }
+
+    /// Frames that are not verified, or why there can be none.
+    pub fn traffic(&self) -> Result<Traffic, ParseError> {
+        for (index, values) in self.fields.iter().enumerate() {
+            if self.fields[..index].iter().any(|earlier| earlier.field == values.field) {
+                refuse!("{} is given twice: give it one value, or one range", values.field);
+            }
+            if values.kind == Kind::Ipv4 && self.is_ipv6() {
+                refuse!("{values} is IPv4, and the frames are IPv6");
+            }
+        }
+        let head = Head::new(self);
+        let least = FrameSize::holding(head.layout.filler());
+        let sizes = self.sizes.clone().unwrap_or(least.into());
+        if sizes.smallest() < least {
+            refuse!(
+                "a {}-byte frame of {} has no room for the test signature: the smallest size that \
+                 does is {least}",
+                sizes.smallest(),
+                self.protocols(),
+            );
+        }
+        Ok(Traffic { flows: self.flow_cycle()?, shape: self.clone(), head, sizes, verify: false })
+    }
+
+    fn protocols(&self) -> String {
+        let proto = if self.proto == Proto::Tcp { "TCP" } else { "UDP" };
+        let tag = if self.is_tagged() { " in a VLAN" } else { "" };
+        format!("{proto} over IPv{}{tag}", if self.is_ipv6() { 6 } else { 4 })
+    }
+}
+
+/// What the frames of a stream look like.
+#[derive(Clone, Debug)]
+pub struct Traffic {
+    pub shape: Shape,
+    pub sizes: Sizes,
+    /// Fill each frame with bytes of its own, and check them on arrival.
+    pub verify: bool,
+    pub(crate) head: Head,
+    pub(crate) flows: FlowCycle,
+}
+
+impl Traffic {
+    pub fn verified(self, verify: bool) -> Traffic {
+        Traffic { verify, ..self }
+    }
+
+    pub fn flow_count(&self) -> u64 {
+        self.flows.count
+    }
+
+    /// The bytes in the buffer of the frame at `position` in the stream.
+    #[inline]
+    pub(crate) fn len_at(&self, position: u64) -> usize {
+        let cycle = self.sizes.cycle();
+        cycle[(position % cycle.len() as u64) as usize].buffer_len()
+    }
+
+    /// The smallest MTU that carries every frame.
+    pub fn mtu(&self) -> usize {
+        self.sizes.largest().mtu(self.shape.is_tagged())
+    }
+
+    /// The values of each field that the frames have.
+    pub fn fields(&self) -> impl Iterator<Item = Values> {
+        Field::ALL.into_iter().filter_map(|field| {
+            let mut counted = self.flows.wheels.iter().map(|wheel| wheel.values);
+            counted.find(|values| values.field == field).or(self.shape.values(field))
+        })
+    }
+}
+
+/// The traffic as understood, on several lines.
+impl fmt::Display for Traffic {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}, size {}", self.shape.protocols(), self.sizes)?;
+        if self.sizes.cycle().len() > 1 {
+            write!(f, " ({} to {} bytes)", self.sizes.smallest(), self.sizes.largest())?;
+        }
+        match (self.flow_count(), self.shape.seed) {
+            (1, _) => write!(f, ", 1 flow")?,
+            (flows, None) => write!(f, ", {flows} flows in counting order")?,
+            (flows, Some(seed)) => write!(f, ", {flows} flows in random order (seed {seed})")?,
+        }
+        self.fields().try_for_each(|values| {
+            write!(f, "\n  {:8}  {}", values.field.to_string(), values.text())
+        })
+    }
+}
+
+#[cfg(test)]
+impl Shape {
+    /// From words such as `tcp`, `ipv6`, `random`, `l3:5`, `vlan=1..9` and `imix`.
+    pub(crate) fn of(words: &str) -> Shape {
+        let mut shape = Shape::default();
+        for word in words.split_whitespace() {
+            match word {
+                "tcp" => shape.proto = Proto::Tcp,
+                "ipv6" => shape.ipv6 = true,
+                "random" => shape.seed = Some(1),
+                "together" => shape.together = true,
+                _ if word.starts_with('l') => shape.flows = word.parse().unwrap(),
+                _ if word.contains('=') => shape.fields.push(word.parse().unwrap()),
+                _ => shape.sizes = Some(word.parse().unwrap()),
+            }
+        }
+        shape
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_smallest_size_is_the_default_and_is_named() {
+        for (words, least) in [
+            ("", 64),
+            ("tcp", 64),
+            ("vlan=1..1", 64),
+            ("tcp vlan=1..1", 68),
+            ("ipv6", 80),
+            ("tcp src-ip=2001:2::5..2001:2::5 vlan=1..1", 88),
+        ] {
+            assert_eq!(Shape::of(words).traffic().unwrap().sizes.to_string(), least.to_string());
+            let error = Shape::of(&format!("{words} imix")).traffic().err();
+            assert_eq!(error.is_some_and(|e| e.0.ends_with(&format!("is {least}"))), least > 64);
+        }
+    }
+
+    #[test]
+    fn contradictions_are_refused() {
+        for (words, reason) in [
+            ("vlan=1..1 vlan=2..3", "given twice"),
+            ("ipv6 src-ip=198.18.0.1..198.18.0.1", "is IPv4"),
+            ("l3:5 src-ip=198.18.0.1..198.18.0.9", "cannot vary too"),
+            ("l3:1M src-port=65500..65500", "there are not 245 values of src-port"),
+            ("l2:65537 src-port=0..65535", "over 2^32 flows"),
+        ] {
+            assert!(Shape::of(words).traffic().unwrap_err().0.contains(reason), "{words}");
+        }
+    }
+
+    #[test]
+    fn the_most_flows_are_still_inside_the_benchmarking_range() {
+        let described = Shape::of("l3:4294967296").traffic().unwrap().to_string();
+        for part in ["4294967296 flows", "198.18.0.1..198.18.16.0", "dst-port  49152..50175"] {
+            assert!(described.contains(part), "{described}");
+        }
+    }
+}

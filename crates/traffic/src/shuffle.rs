@@ -1,0 +1,70 @@
+//! A seeded order for up to 2^64 flows, in constant memory. Addresses that count upwards hash
+//! unlike real ones (RFC 4814, section 4).
+
+/// A permutation of the numbers below `count`.
+#[derive(Clone, Debug)]
+pub(crate) struct Shuffle {
+    count: u64,
+    mask: u64,
+    half: u32,
+    /// An odd factor and a term for each round.
+    rounds: [(u64, u64); 3],
+}
+
+impl Shuffle {
+    pub fn new(count: u64, seed: u64) -> Shuffle {
+        // Over very few bits, the rounds would reach few of the possible orders.
+        let bits = (u64::BITS - (count - 1).leading_zeros()).max(4);
+        let mut random = fastrand::Rng::with_seed(seed);
+        let rounds = std::array::from_fn(|_| (random.u64(..) | 1, random.u64(..)));
+        Shuffle { count, mask: u64::MAX >> (u64::BITS - bits), half: bits / 2, rounds }
+    }
+
+    /// Each round permutes the numbers up to the mask. Following that permutation until it comes
+    /// back below `count` permutes those.
+    #[inline]
+    pub fn of(&self, mut index: u64) -> u64 {
+        loop {
+            for (factor, term) in self.rounds {
+                index = index.wrapping_mul(factor).wrapping_add(term) & self.mask;
+                index ^= index >> self.half;
+            }
+            if index < self.count {
+                return index;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn order(count: u64, seed: u64) -> Vec<u64> {
+        let shuffle = Shuffle::new(count, seed);
+        (0..count).map(|index| shuffle.of(index)).collect()
+    }
+
+    #[test]
+    fn the_order_follows_the_seed_and_has_no_favourite_step() {
+        assert_ne!(order(1000, 1), order(1000, 2));
+        let mut steps = [0; 1000];
+        for pair in order(1000, 1).windows(2) {
+            steps[(1000 + pair[1] - pair[0]) as usize % 1000] += 1;
+        }
+        assert!(steps.iter().all(|&times| times < 12));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn every_flow_comes_once(count in 1..3000u64, seed: u64) {
+            let mut order = order(count, seed);
+            order.sort_unstable();
+            prop_assert!(order.into_iter().eq(0..count));
+        }
+    }
+}

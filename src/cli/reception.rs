@@ -1,0 +1,95 @@
+//! The summary of what a port received, for `recv` and `send --recv`.
+
+use serde::Serialize;
+
+use super::tell;
+use crate::error::{Error, Result};
+use crate::results::{DelayVariation, Delays, Figure, Ledger, Percentile, Reordering};
+use crate::tool::Heard;
+use crate::units::{self, GBPS, TIME};
+
+#[derive(Serialize)]
+pub struct Reception {
+    pub ledger: Ledger,
+    streams: usize,
+    duration_ns: u64,
+    pps: Option<f64>,
+    gbps: Option<f64>,
+    reordering: Reordering,
+    latency: Option<Delays>,
+    delay_variation: Option<DelayVariation>,
+}
+
+/// "p50 1.00 µs, p99 ≤ 2.00 µs, ...".
+fn percentiles(delays: &Delays) -> String {
+    let show = |(name, label)| {
+        let Percentile { ns, at_least_ns, .. } = delays.percentile(name)?;
+        let is_bound = Figure::within(at_least_ns as f64, ns as f64).bound.is_some();
+        Some(format!("{label} {}{}", if is_bound { "≤ " } else { "" }, TIME.show(ns as f64)))
+    };
+    let names = [("p50", "p50"), ("p99", "p99"), ("p999", "p99.9"), ("max", "max")];
+    names.into_iter().filter_map(show).collect::<Vec<_>>().join(", ")
+}
+
+impl Reception {
+    /// Of `offered` frames, `refused` never left.
+    pub fn new(heard: &Heard, offered: u64, refused: u64) -> Result<Reception> {
+        let analyser = &heard.tally.analyser;
+        let mut arrivals = analyser.arrivals();
+        arrivals.foreign += heard.passed;
+        let ledger = Ledger::close(offered, refused, arrivals, heard.drops.clone())
+            .ok_or_else(|| Error::failed("more frames arrived than were sent"))?;
+        let delays = analyser.delays().filter(|_| heard.is_timed);
+        let pps = heard.tally.pps().filter(|_| heard.is_timed);
+        Ok(Reception {
+            ledger,
+            streams: analyser.first_numbers().len(),
+            duration_ns: heard.tally.duration_ns(),
+            pps,
+            gbps: pps.map(|pps| pps * analyser.wire_bits_each() / 1e9),
+            reordering: Reordering::of(analyser),
+            latency: delays.as_ref().and_then(|delays| delays.latency.as_ref()).map(Delays::of),
+            delay_variation: delays.as_ref().and_then(DelayVariation::of),
+        })
+    }
+
+    /// Says what limits the counts.
+    pub fn warn(&self) {
+        let (own, late, unjudged) =
+            (self.ledger.dropped_by_tester(), self.ledger.late, self.reordering.unjudged);
+        for (frames, what) in [
+            (own, "were dropped in hopbench's own ring: it fell behind"),
+            (late, "came too late to be told from duplicates, and count as lost"),
+            (unjudged, "were overtaken from too far back to be judged, and count as in order"),
+        ] {
+            if frames > 0 {
+                tell(format!("warning: {frames} frames {what}"));
+            }
+        }
+    }
+
+    pub fn text(&self) -> String {
+        let Ledger { received, lost, corrupted, duplicated, reordered, foreign, .. } = self.ledger;
+        let mut text = format!("received {received} frames");
+        if let Some((pps, gbps)) = self.pps.zip(self.gbps) {
+            let time = TIME.show(self.duration_ns as f64);
+            text += &format!(" in {time}: {}, {}", units::pps(pps), GBPS.show(gbps));
+        }
+        text += &format!(
+            "\n{lost} lost, {corrupted} corrupted, {duplicated} duplicated, {reordered} reordered"
+        );
+        if reordered > 0 {
+            text += &format!(" (extent up to {})", self.reordering.max_extent);
+        }
+        text += &format!(", {foreign} foreign");
+        let variation = self.delay_variation.as_ref();
+        for (name, delays) in [
+            ("latency", self.latency.as_ref()),
+            ("delay above the least (PDV)", variation.and_then(|variation| variation.pdv.as_ref())),
+            ("delay from frame to frame (IPDV)", variation.map(|variation| &variation.ipdv)),
+        ] {
+            text.extend(delays.map(|delays| format!("\n{name}: {}", percentiles(delays))));
+        }
+        text
+    }
+}

@@ -1,0 +1,23 @@
+//! What a port turned out to be, by the names that results use.
+
+use hopbench_port::{Facts, Mode, XdpMode};
+
+use super::Observed;
+
+pub fn of_port(facts: Facts) -> Observed {
+    let mode = match facts.mode {
+        Mode::ZeroCopy => "zerocopy",
+        Mode::Auto | Mode::Copy => "copy",
+        Mode::Packet => "packet",
+    };
+    let xdp_mode =
+        facts.xdp_mode.map(|mode| if mode == XdpMode::Native { "native" } else { "generic" });
+    let all = [
+        ("mode", Some(mode.into())),
+        ("zero_copy", Some((facts.mode == Mode::ZeroCopy).into())),
+        ("tester_hugepages", Some(facts.hugepages.into())),
+        ("xdp_mode", xdp_mode.map(Into::into)),
+        ("busy_poll", facts.busy_poll.map(Into::into)),
+    ];
+    all.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect()
+}

@@ -1,0 +1,141 @@
+//! Sending to a capture file, and receiving from one. Neither waits for a clock.
+
+use std::fmt;
+use std::fs::File;
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::time::Duration;
+
+use hopbench_port::capture::{self, CaptureError, Packet, Writer};
+use hopbench_traffic::{
+    Clock, FrameSize, HEAD, Pacer, PollWindow, Schedule, Sighting, Source, Stream,
+};
+use serde::Serialize;
+
+use super::Load;
+use super::receiving::{Heard, Tally};
+use crate::error::{Context, Error, Result};
+use crate::interrupt;
+use crate::tester::worker::Sending;
+use crate::units::BYTES;
+
+const MOST_BYTES_WRITTEN: f64 = 4e9;
+
+/// What the packets of a capture were.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Packets {
+    pub packets: u64,
+    pub whole_ethernet_frames: u64,
+    /// Those of the whole frames that are longer than hopbench sends.
+    pub too_long: u64,
+    pub cut_short: u64,
+    pub not_ethernet: u64,
+}
+
+impl fmt::Display for Packets {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Packets { packets, too_long, cut_short, not_ethernet, .. } = self;
+        write!(f, "of {packets} packets, {cut_short} cut short, {not_ethernet} not Ethernet")?;
+        if *too_long > 0 { write!(f, ", {too_long} over {} bytes", FrameSize::MAX) } else { Ok(()) }
+    }
+}
+
+/// Shows each packet to `visit`. Ctrl-C ends it early.
+pub(super) fn each_packet(
+    path: &Path,
+    mut visit: impl FnMut(&Packet) -> ControlFlow<()>,
+) -> Result<Packets> {
+    let action = format!("read {}", path.display());
+    let file = File::open(path).cannot(&action).map_err(Error::into_usage)?;
+    let mut seen = Packets::default();
+    let outcome = capture::read(file, |packet| {
+        seen.packets += 1;
+        *match (packet.is_ethernet, packet.is_whole()) {
+            (false, _) => &mut seen.not_ethernet,
+            (true, false) => &mut seen.cut_short,
+            (true, true) => &mut seen.whole_ethernet_frames,
+        } += 1;
+        seen.too_long += u64::from(packet.is_whole() && packet.len > FrameSize::MAX.buffer_len());
+        if interrupt::raised() { ControlFlow::Break(()) } else { visit(&packet) }
+    });
+    let help = match outcome {
+        Err(CaptureError::NotACapture | CaptureError::Obsolete) => {
+            "unpack or convert it first, as with gunzip or editcap".into()
+        }
+        Err(CaptureError::Unreadable) => "give the path of a capture file".into(),
+        _ => format!(
+            "its first {} packets are whole, and `editcap -r FILE NEW 1-{0}` saves them",
+            seen.packets
+        ),
+    };
+    outcome.cannot(action).map_err(|error| error.into_usage().help(help))?;
+    Ok(seen)
+}
+
+/// Analyses a capture to its end, by its own timestamps.
+pub fn read_frames(path: &Path, verify: bool) -> Result<(Heard, Packets)> {
+    let mut tally = Tally::new(verify, Clock::Other);
+    let (mut origin, mut is_timed, mut padded) = (None, true, Vec::new());
+    let packets = each_packet(path, |packet| {
+        let time = packet.time.unwrap_or_default();
+        // A capture of several queues is not in the order of time.
+        let origin = *origin.get_or_insert(time.saturating_sub(Duration::from_secs(3600)));
+        let by = time.saturating_sub(origin).as_nanos() as u64;
+        let (window, before) = (PollWindow { after: by, by }, tally.analyser.arrivals().received);
+        tally.take(by, |analyser| match packet.is_ethernet {
+            true if packet.is_whole() => analyser.observe(packet.bytes, window),
+            // It was the capture that cut it. Its signature may be there, and its content is not.
+            true if Sighting::of(packet.bytes, false).is_some() => {
+                packet.bytes.clone_into(&mut padded);
+                padded.resize(packet.len.min(1 << 16), 0);
+                analyser.count(Sighting::of(&padded, false), window);
+            }
+            _ => analyser.count(None, window),
+        });
+        is_timed &= packet.time.is_some() || tally.analyser.arrivals().received == before;
+        ControlFlow::Continue(())
+    })?;
+    Ok((Heard { is_timed, ..Heard::of(tally) }, packets))
+}
+
+/// Writes the frames of a paced `schedule`, each with the time at which it is due. The same flags
+/// always give the same file.
+pub fn write_frames(path: &Path, load: &Load, schedule: Schedule) -> Result<Sending> {
+    // Of the 24 bytes that a frame has on the wire and not in a buffer, a record has 16.
+    let bytes = schedule.frames().unwrap_or(u64::MAX) as f64 * (load.wire_bits() / 8.0 - 8.0);
+    if bytes > MOST_BYTES_WRITTEN {
+        let (bytes, most) = (BYTES.show(bytes), BYTES.show(MOST_BYTES_WRITTEN));
+        return Err(Error::usage(format!(
+            "the capture would have {bytes}, and the limit is {most}"
+        ))
+        .help("give --count, or a lower --rate or shorter --duration"));
+    }
+    let action = format!("write {}", path.display());
+    let file = File::create(path).cannot(&action).map_err(Error::into_usage)?;
+    match load {
+        Load::Generated(traffic) => write(file, Stream::new(traffic, 1), schedule),
+        Load::Recorded(recording, _) => write(file, recording.replay(), schedule),
+    }
+    .cannot(action)
+}
+
+fn write(file: File, mut source: impl Source, schedule: Schedule) -> std::io::Result<Sending> {
+    let mut buffer = vec![0; HEAD.max(FrameSize::MAX.buffer_len())];
+    let (mut writer, mut pacer) = (Writer::new(file)?, Pacer::new(schedule));
+    let mut sending = Sending::default();
+    while let Some(due) = pacer.frames_due(pacer.due_at()).filter(|_| !interrupt::raised()) {
+        let now = pacer.due_at();
+        // The stamp in a frame agrees with that of its record.
+        let stamp = now / 1000 * 1000;
+        for _ in 0..due {
+            let len = source.write_next(&mut buffer, stamp);
+            writer.write(&buffer[..len], Duration::from_nanos(stamp))?;
+            sending.bytes += len as u64;
+        }
+        pacer.offered(due, now);
+        sending.offered += u64::from(due);
+    }
+    writer.finish()?;
+    let duration_ns = schedule.due_to_take(sending.offered).max(1);
+    Ok(Sending { queued: sending.offered, duration_ns, ..sending })
+}

@@ -1,0 +1,102 @@
+//! The frames that `send` sends, and the files that they may come from.
+
+use std::fs::File;
+use std::io::Read;
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use hopbench_traffic::pktgen::{self, Script};
+use hopbench_traffic::{FrameSize, Recording, Traffic};
+
+use super::capture::{Packets, each_packet};
+use crate::error::{Context, Error, Result};
+use crate::units::BYTES;
+
+const MOST_SCRIPT_BYTES: u64 = 1_000_000;
+/// A replay is held in memory.
+const MOST_REPLAY_BYTES: u64 = 1_000_000_000;
+
+pub enum Load {
+    Generated(Box<Traffic>),
+    Recorded(Recording, Packets),
+}
+
+fn too_large(path: &Path, most: u64) -> Error {
+    Error::usage(format!("{} is over the limit of {}", path.display(), BYTES.show(most as f64)))
+}
+
+/// What a Pktgen-DPDK script has its port `number` send.
+pub fn read_script(path: &Path, number: u8) -> Result<Script> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MOST_SCRIPT_BYTES + 1).read_to_end(&mut bytes))
+        .cannot(format!("read {}", path.display()))
+        .map_err(Error::into_usage)?;
+    if bytes.len() as u64 > MOST_SCRIPT_BYTES {
+        return Err(too_large(path, MOST_SCRIPT_BYTES).help("give a Pktgen command script"));
+    }
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    pktgen::read(&text, number).map_err(|error| {
+        let line = text.lines().nth(error.line - 1).unwrap_or_default();
+        let line: String = line.trim().chars().take(120).collect();
+        let message = format!("{}, {error}\n  | {line}", path.display());
+        Error::usage(message.replace(|c: char| c.is_control() && c != '\n', " "))
+    })
+}
+
+impl Load {
+    /// The whole Ethernet frames of a capture.
+    pub fn recorded(path: &Path) -> Result<Load> {
+        let too_large = || too_large(path, MOST_REPLAY_BYTES).help("split it with `editcap -c`");
+        if path.metadata().is_ok_and(|file| file.len() > MOST_REPLAY_BYTES) {
+            return Err(too_large());
+        }
+        let (mut recording, mut bytes) = (Recording::default(), 0);
+        let packets = each_packet(path, |packet| {
+            if packet.is_whole() && packet.len <= FrameSize::MAX.buffer_len() {
+                recording.push(packet.bytes);
+            }
+            // A pipe has no length to check beforehand.
+            bytes += 16 + packet.bytes.len() as u64;
+            if bytes > MOST_REPLAY_BYTES {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        })?;
+        crate::interrupt::check()?;
+        if bytes > MOST_REPLAY_BYTES {
+            return Err(too_large());
+        }
+        if recording.count() == 0 {
+            return Err(Error::usage(format!(
+                "{} has no frame to send: {packets}",
+                path.display()
+            ))
+            .help("capture whole frames on an Ethernet interface: tcpdump -s 0 -i IFACE"));
+        }
+        Ok(Load::Recorded(recording, packets))
+    }
+
+    pub fn largest(&self) -> FrameSize {
+        match self {
+            Load::Generated(traffic) => traffic.sizes.largest(),
+            Load::Recorded(recording, _) => recording.largest(),
+        }
+    }
+
+    pub fn mtu(&self) -> usize {
+        match self {
+            Load::Generated(traffic) => traffic.mtu(),
+            Load::Recorded(recording, _) => recording.mtu(),
+        }
+    }
+
+    /// The mean bit times for which a frame occupies a link.
+    pub fn wire_bits(&self) -> f64 {
+        match self {
+            Load::Generated(traffic) => traffic.sizes.wire_bits(),
+            Load::Recorded(recording, _) => recording.wire_bits(),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! The tester as a tool of its own: on a user's interface or capture file, with no lab.
+
+mod capture;
+mod interface;
+mod load;
+mod receiving;
+mod sending;
+mod ticker;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+pub use capture::{read_frames, write_frames};
+pub use interface::Checked;
+pub use load::{Load, read_script};
+pub use receiving::{Heard, Listening};
+pub use sending::{send_and_receive, send_on};
+
+/// A place to send or receive.
+#[derive(Clone, Debug)]
+pub enum Port {
+    Interface(String),
+    Capture(PathBuf),
+}
+
+impl FromStr for Port {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Port, String> {
+        // No interface's name has a colon.
+        let Some((kind, path)) = text.split_once(':') else {
+            return Ok(Port::Interface(text.into()));
+        };
+        match kind.to_lowercase().as_str() {
+            "pcap" if !path.is_empty() => Ok(Port::Capture(path.into())),
+            _ => Err("a port is an interface's name, or pcap:FILE".into()),
+        }
+    }
+}
+
+impl fmt::Display for Port {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Port::Interface(name) => f.write_str(name),
+            Port::Capture(path) => write!(f, "pcap:{}", path.display()),
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Sends on ports, with a thread for each.
+
+use std::io;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, SystemTime};
+
+use hopbench_port::{Intake, Receiver, Sender};
+use hopbench_traffic::{Analyser, Pace, Schedule, Stream, Traffic};
+
+use super::Load;
+use super::receiving::{Heard, Tally};
+use super::ticker::{Rise, watch};
+use crate::error::{Context, Result};
+use crate::lab::cpus::{self, CpuId};
+use crate::tester::worker::{Gauge, Listener, Sending, Worker};
+
+/// How long frames may take to come back (RFC 2544, section 23).
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// A stream that no sender beside this one has, nor any in the minutes before: process ids and the
+/// time both only rise. The next few are free too, as threads use up process ids.
+fn fresh_stream() -> u16 {
+    let ticks = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64 / 10;
+    (ticks + u64::from(std::process::id())) as u16
+}
+
+/// The `nth` of `parts` shares that differ by at most one.
+fn share(total: u64, nth: u64, parts: u64) -> u64 {
+    total / parts + u64::from(nth < total % parts)
+}
+
+/// Runs each job on a CPU of its own, beginning with the one that hopbench started on.
+fn run<T: Send>(
+    jobs: Vec<impl FnOnce(&Gauge) -> io::Result<T> + Send>,
+    listens: bool,
+) -> Result<Vec<T>> {
+    let mut cpus = cpus::allowed()?;
+    let here = cpus.iter().position(|cpu| *cpu == CpuId(rustix::thread::sched_getcpu()));
+    cpus.rotate_left(here.unwrap_or(0));
+    let gauges: Vec<Gauge> = jobs.iter().map(|_| Gauge::default()).collect();
+    let total = |count: fn(&Gauge) -> u64| gauges.iter().map(count).sum::<u64>();
+    let (mut sent, mut received) = (Rise::default(), Rise::default());
+
+    std::thread::scope(|scope| {
+        let spawn = |((job, gauge), &cpu): ((_, _), &CpuId)| {
+            scope.spawn(move || cpus::pin(None, cpu).and_then(|()| call(job, gauge)))
+        };
+        let workers = jobs.into_iter().zip(&gauges).zip(cpus.iter().cycle()).map(spawn).collect();
+        let outcomes = watch(workers, |_, since_last| {
+            let (time, refused) = (since_last?, total(|gauge| gauge.refused.load(Relaxed)));
+            let sent = sent.show(total(|gauge| gauge.sent.load(Relaxed)), time);
+            let received = received.show(total(|gauge| gauge.received.load(Relaxed)), time);
+            let received = if listens { format!("  received {received}") } else { String::new() };
+            Some(format!("sent {sent}  refused {refused}{received}"))
+        });
+        outcomes.into_iter().collect()
+    })
+}
+
+fn call<T>(job: impl FnOnce(&Gauge) -> io::Result<T>, gauge: &Gauge) -> Result<T> {
+    job(gauge).cannot("send")
+}
+
+/// Shares the schedule among `ports`. Each sends a stream of its own, and starts at its own place
+/// among the flows.
+pub fn send_on(ports: &mut [Sender], load: &Load, schedule: Schedule) -> Result<Sending> {
+    let frames = schedule.frames();
+    let least = [frames, schedule.pace.map(|pace| pace.pps)].into_iter().flatten().min();
+    let parts = least.unwrap_or(u64::MAX).min(ports.len() as u64);
+    let first_stream = fresh_stream();
+    let jobs = (0..parts).zip(ports).map(|(nth, port)| {
+        let pace = schedule.pace.map(|pace| Pace { pps: share(pace.pps, nth, parts), ..pace });
+        let count = schedule.count.map(|count| share(count, nth, parts));
+        let own = Schedule { pace, count, ..schedule };
+        move |gauge: &Gauge| {
+            let mut worker = Worker::<_, [Receiver]>::new(port, None).watched_by(gauge);
+            match load {
+                Load::Recorded(recording, _) => worker.send(&mut recording.replay(), own, false),
+                Load::Generated(traffic) => {
+                    let total = frames.unwrap_or(traffic.flow_count());
+                    let start = (0..nth).map(|earlier| share(total, earlier, parts)).sum();
+                    let stream = Stream::new(traffic, first_stream.wrapping_add(nth as u16));
+                    worker.send(&mut stream.starting_at(start), own, false)
+                }
+            }
+        }
+    });
+    Ok(run(jobs.collect(), false)?.into_iter().fold(Sending::default(), Sending::beside))
+}
+
+/// Sends, and receives on `intake` by the same clock.
+pub fn send_and_receive(
+    port: &mut Sender,
+    intake: &mut Intake,
+    traffic: &Traffic,
+    schedule: Schedule,
+) -> Result<(Sending, Heard)> {
+    let (id, queues) = (fresh_stream(), &mut intake.queues[..]);
+    let job = move |gauge: &Gauge| {
+        let listener = Listener { port: queues, analyser: Analyser::of_stream(traffic, id, true) };
+        let mut worker = Worker::new(port, Some(listener)).watched_by(gauge);
+        let sending = worker.send(&mut Stream::new(traffic, id), schedule, false)?;
+        worker.drain(sending.sent(), PATIENCE)?;
+        let time = sending.duration_ns.max(worker.last_arrival);
+        let analyser = worker.listener.expect("it was given one").analyser;
+        Ok((sending, Tally::over(analyser, time)))
+    };
+    let (sending, tally) = run(vec![job], true)?.remove(0);
+    Ok((sending, Heard::of(tally).on(intake)?))
+}

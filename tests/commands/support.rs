@@ -1,0 +1,72 @@
+//! Running hopbench and Wireshark's tools in a folder of their own.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub struct Folder(pub TempDir);
+
+impl Folder {
+    pub fn new() -> Folder {
+        Folder(tempfile::tempdir().unwrap())
+    }
+
+    /// The exit status, the standard output and the standard error.
+    pub fn run(&self, program: &str, arguments: &str) -> (i32, String, String) {
+        let mut command = Command::new(program);
+        let output = command.args(arguments.split_whitespace()).current_dir(&self.0).output();
+        let output = output.unwrap_or_else(|error| panic!("{program}: {error}; run scripts/test"));
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+    }
+
+    pub fn hopbench(&self, arguments: &str) -> (i32, String, String) {
+        self.run(env!("CARGO_BIN_EXE_hopbench"), arguments)
+    }
+
+    /// The summary of a command that must succeed.
+    #[track_caller]
+    pub fn summary(&self, arguments: &str) -> Value {
+        let (status, output, errors) = self.hopbench(&format!("{arguments} --json"));
+        assert_eq!(status, 0, "{arguments}: {errors}");
+        serde_json::from_str(&output).unwrap()
+    }
+
+    /// What a command that must be refused says.
+    #[track_caller]
+    pub fn refusal(&self, arguments: &str) -> String {
+        let (status, output, errors) = self.hopbench(arguments);
+        assert_eq!((status, output.as_str()), (2, ""), "{arguments}: {errors}");
+        errors
+    }
+
+    /// A line for each frame, with these of tshark's fields.
+    pub fn dissect(&self, file: &str, fields: &str) -> Vec<String> {
+        let checks = ["ip", "udp", "tcp"].map(|layer| format!("-o {layer}.check_checksum:TRUE"));
+        let fields: String = fields.split(' ').map(|field| format!(" -e {field}")).collect();
+        let arguments =
+            format!("-n -r {file} {} -T fields -E separator=/s{fields}", checks.join(" "));
+        let (status, output, errors) = self.run("tshark", &arguments);
+        assert_eq!(status, 0, "{errors}");
+        output.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+    }
+
+    pub fn read(&self, file: &str) -> Vec<u8> {
+        fs::read(self.0.path().join(file)).unwrap()
+    }
+
+    pub fn write(&self, file: &str, bytes: impl AsRef<[u8]>) {
+        fs::write(self.0.path().join(file), bytes).unwrap();
+    }
+
+    pub fn has(&self, file: &str) -> bool {
+        self.0.path().join(file).exists()
+    }
+
+    /// A file of that many zeros, which takes no room.
+    pub fn write_zeros(&self, file: &str, len: u64) {
+        fs::File::create(self.0.path().join(file)).unwrap().set_len(len).unwrap();
+    }
+}
