@@ -1,5 +1,5 @@
 // Hands frames to the tester's AF_XDP socket for their queue, and drops them if there is none.
-// Unless it is told to take all, frames without a test signature go on to the stack.
+// The frames that it does not take go on to the stack.
 
 #include <linux/bpf.h>
 #include <linux/if_ether.h>
@@ -11,7 +11,7 @@
 #define MOST_TAGS 2
 
 // Set by the loader.
-const volatile __u8 take_all = 0;
+const volatile enum { TEST_FRAMES, ALL, NONE } takes = TEST_FRAMES;
 
 struct {
 	__uint(type, BPF_MAP_TYPE_XSKMAP);
@@ -73,10 +73,11 @@ static __always_inline int is_test_frame(__u8 *at, __u8 *end)
 
 static __always_inline int steer(struct xdp_md *frame)
 {
+	__u8 *start = (__u8 *)(long)frame->data, *end = (__u8 *)(long)frame->data_end;
 	__u32 first = 0;
 	__u64 *count;
 
-	if (take_all || is_test_frame((__u8 *)(long)frame->data, (__u8 *)(long)frame->data_end))
+	if (takes == ALL || (takes == TEST_FRAMES && is_test_frame(start, end)))
 		return bpf_redirect_map(&sockets, frame->rx_queue_index, XDP_DROP);
 
 	count = bpf_map_lookup_elem(&passed, &first);

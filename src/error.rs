@@ -94,13 +94,17 @@ impl From<OpenError> for Error {
                 Error::unsupported(message).help("boot a kernel built with CONFIG_XDP_SOCKETS")
             }
             OpenError::QueueInUse(..) => Error::failed(message)
-                .help("stop the program that holds it; `ss --xdp -p` names it"),
+                .help("stop the program that holds it, which `ss --xdp -p` names, or give --mode packet"),
             OpenError::ProgramInUse(_) => Error::failed(message)
                 .help("stop its owner, or give --mode packet to see the frames that it passes on"),
             OpenError::NoNativeXdp(..) => Error::unsupported(message).help(
                 "generic XDP works anywhere. A veth needs as many queues to receive on as its peer \
                  has to send on",
             ),
+            OpenError::NotOffered(_) => Error::unsupported(message)
+                .help("ask for less, with --ring or --queues; --ring auto takes the best on offer"),
+            OpenError::NoAnswer | OpenError::Handshake(_) => Error::failed(message)
+                .help("the other side must be a vhost-user back end, such as net_vhost, that is not in use"),
             OpenError::NoMultiBuffer => Error::unsupported(message).help("boot Linux 6.6 or later"),
             OpenError::LockedMemory(_) => Error::unsupported(message)
                 .help("raise it with `ulimit -l`, or give the process CAP_IPC_LOCK"),

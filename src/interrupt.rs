@@ -5,16 +5,31 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
 
 use crate::error::{Context, Error, ErrorKind, Result};
+
+const SIGNALS: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
 
 static RAISED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 pub fn catch_signals() -> Result<()> {
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
+    for signal in SIGNALS {
         signal_hook::flag::register(signal, Arc::clone(&RAISED)).cannot("catch signals")?;
     }
     Ok(())
+}
+
+/// The same, but the process ends a few seconds after the signal, whatever it is doing. That is for
+/// commands that leave nothing to undo, and that may be blocked on a pipe.
+pub fn catch_signals_briefly() -> Result<()> {
+    let mut signals = Signals::new(SIGNALS).cannot("catch signals")?;
+    std::thread::spawn(move || {
+        signals.forever().next();
+        std::thread::sleep(Duration::from_secs(5));
+        std::process::exit(ErrorKind::Interrupted as i32);
+    });
+    catch_signals()
 }
 
 #[inline]
@@ -24,6 +39,16 @@ pub fn raised() -> bool {
 
 pub fn check() -> Result<()> {
     if raised() { Err(Error::new(ErrorKind::Interrupted, "interrupted")) } else { Ok(()) }
+}
+
+/// Sleeps, without waking often enough to disturb a poller.
+pub fn sleep(time: Duration) -> Result<()> {
+    let deadline = Instant::now() + time;
+    while let Some(left) = deadline.checked_duration_since(Instant::now()) {
+        std::thread::sleep(left.min(Duration::from_millis(100)));
+        check()?;
+    }
+    Ok(())
 }
 
 /// Calls `attempt` until it gives something. `None` means that the time ran out.

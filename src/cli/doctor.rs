@@ -12,7 +12,7 @@ use crate::interrupt;
 use crate::lab::namespace::require_root;
 use crate::lab::placement::Placement;
 use crate::lab::{Blueprint, Lab};
-use crate::plan::{Mode, Setup, XdpMode};
+use crate::plan::{Mode, Setup, Topology};
 use crate::report::indented;
 use crate::results::{Host, Observed, WarningKind};
 use crate::tester::Tester;
@@ -66,7 +66,7 @@ impl Doctor {
         let probe = |setup| root.clone().and_then(|()| probe(setup, &placement));
 
         let datapaths = DatapathId::ALL.iter().map(|&datapath| {
-            Finding::new(datapath, probe(Setup::default().with_datapath(datapath, XdpMode::Native)))
+            Finding::new(datapath, probe(Setup::default().with_datapath(datapath, None)))
         });
         let datapaths: Vec<Finding> = datapaths.collect();
         let checks = [
@@ -93,7 +93,7 @@ impl Doctor {
 }
 
 fn cores(placement: &Placement) -> Result<Observed> {
-    if placement.shared_core().is_some() {
+    if placement.for_lab(1, 0, Topology::P2p).shared_core(Topology::P2p).is_some() {
         return Err(Error::unsupported(
             "this process may use only one core, which tester and datapath would share",
         )

@@ -4,11 +4,13 @@ mod doctor;
 mod dry_run;
 mod frames;
 mod hold;
+mod port;
 mod progress;
 mod reception;
 mod recv;
 mod run;
 mod send;
+mod virtio;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -16,7 +18,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::interrupt;
 use crate::lab::cpus::Cpus;
 use crate::lab::placement::Placement;
@@ -51,8 +53,8 @@ pub fn run() -> Result<ExitCode> {
     let _ = rustix::thread::set_name(c"hopbench");
     match Cli::parse().command {
         Command::Run(run) => interrupt::catch_signals().and_then(|()| run.execute()),
-        Command::Send(send) => interrupt::catch_signals().and_then(|()| send.execute()),
-        Command::Recv(recv) => interrupt::catch_signals().and_then(|()| recv.execute()),
+        Command::Send(send) => interrupt::catch_signals_briefly().and_then(|()| send.execute()),
+        Command::Recv(recv) => interrupt::catch_signals_briefly().and_then(|()| recv.execute()),
         Command::Doctor(doctor) => interrupt::catch_signals().and_then(|()| doctor.execute()),
         Command::Side => side::serve().map(|()| ExitCode::SUCCESS),
         Command::Init => side::hold_pid_namespace().map(|()| ExitCode::SUCCESS),
@@ -77,16 +79,6 @@ fn facts(observed: &Observed) -> String {
     observed.iter().map(fact).collect::<Vec<_>>().join(", ")
 }
 
-/// Refuses the first of these flags that was given for a port that is a file.
-fn only_for_interfaces<const N: usize>(flags: [(&str, bool); N]) -> Result<()> {
-    match flags.into_iter().find(|&(_, is_given)| is_given) {
-        Some((flag, _)) => {
-            Err(Error::usage(format!("--{flag} is for a port that is an interface")))
-        }
-        None => Ok(()),
-    }
-}
-
 #[derive(Args, Default)]
 #[command(next_help_heading = "CPUs")]
 struct CpuFlags {
@@ -95,14 +87,22 @@ struct CpuFlags {
     #[arg(long, value_name = "CPUS")]
     tester_cpus: Option<Cpus>,
 
-    /// The datapath's CPU. With two, a poller gets the second [default: one core of its own]
+    /// The datapath's CPUs. Pollers get the last of them [default: one core, or one for each
+    /// poller]
     #[arg(long, value_name = "CPUS")]
     datapath_cpus: Option<Cpus>,
+
+    /// The CPUs of testpmd guests [default: a core each, as far as there are any]
+    #[arg(long, value_name = "CPUS")]
+    guest_cpus: Option<Cpus>,
 }
 
 impl CpuFlags {
     fn placement(&self) -> Result<Placement> {
         let taken: Vec<_> = presence::other_runs().into_iter().flat_map(|run| run.cpus).collect();
-        Placement::choose(self.tester_cpus.clone(), self.datapath_cpus.clone(), &taken)
+        Placement::choose(
+            [&self.tester_cpus, &self.datapath_cpus, &self.guest_cpus].map(Clone::clone),
+            &taken,
+        )
     }
 }

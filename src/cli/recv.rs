@@ -6,13 +6,14 @@ use clap::{Args, value_parser};
 use hopbench_traffic::{Analyser, Count, Span};
 use serde_json::json;
 
+use super::port::{PortFlags, check_applies};
 use super::reception::Reception;
-use super::{EXIT_STATUS, facts, only_for_interfaces, show, tell};
+use super::{EXIT_STATUS, facts, show, tell};
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::plan::{Mode, XdpMode};
-use crate::results::{Observed, observed};
-use crate::tool::{self, Checked, Heard, Listening, Port};
+use crate::results::Observed;
+use crate::tool::{self, Endpoint, Heard, Listening, Needs, Opened, Port};
 
 /// Count and analyse the test frames that arrive on a port
 ///
@@ -22,7 +23,7 @@ use crate::tool::{self, Checked, Heard, Listening, Port};
 #[derive(Args)]
 #[command(after_help = EXIT_STATUS)]
 pub struct Recv {
-    /// An interface, or pcap:FILE to read a pcap or pcapng file to its end
+    /// An interface, virtio:SOCKET for a vhost-user socket, or pcap:FILE to read a pcap or pcapng file to its end
     port: Port,
 
     /// How many frames are sent, so that a lost tail is seen. It ends when they are in or, without
@@ -38,10 +39,6 @@ pub struct Recv {
     #[arg(long)]
     verify: bool,
 
-    /// auto (the fastest that works), zerocopy or copy (AF_XDP), packet (AF_PACKET)
-    #[arg(long, default_value = "auto")]
-    mode: Mode,
-
     /// native, generic [default: native where the driver has it]
     #[arg(long, value_name = "MODE")]
     xdp_mode: Option<XdpMode>,
@@ -50,29 +47,32 @@ pub struct Recv {
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=256))]
     threads: u16,
 
-    /// Attach even to an interface that carries a default route
-    #[arg(long)]
-    force: bool,
-
     /// Print the summary as one JSON object
     #[arg(long)]
     json: bool,
+
+    #[command(flatten)]
+    ports: PortFlags,
 }
 
 impl Recv {
     pub fn execute(self) -> Result<ExitCode> {
+        self.ports.check(&[&self.port])?;
+        let is_interface = matches!(self.port, Port::Interface(_));
+        check_applies([("xdp-mode", self.xdp_mode.is_some())], is_interface, "an interface")?;
+        check_applies(
+            [("queues", self.ports.queues > 1)],
+            !is_interface,
+            "virtio: an interface's are all used",
+        )?;
         let (heard, observed, packets) = match &self.port {
             Port::Capture(path) => {
-                only_for_interfaces([
-                    ("mode", self.mode != Mode::Auto),
-                    ("xdp-mode", self.xdp_mode.is_some()),
-                    ("threads", self.threads > 1),
-                ])?;
+                check_applies([("threads", self.threads > 1)], false, "not a file")?;
                 let (heard, packets) = tool::read_frames(path, self.verify)?;
                 (heard, Observed::new(), Some(packets))
             }
-            Port::Interface(name) => {
-                let (heard, observed) = self.listen(&Checked::new(name, self.force)?)?;
+            port => {
+                let (heard, observed) = self.listen(&Endpoint::new(port, self.ports.force)?)?;
                 (heard, observed, None)
             }
         };
@@ -100,31 +100,43 @@ impl Recv {
         interrupt::check()?;
         if self.verify {
             reception.ledger.check_faultless()?;
+            if reception.ledger.received == 0 && packets.is_none() {
+                return Err(Error::failed("no test frame came, so none was verified"));
+            }
         }
         Ok(ExitCode::SUCCESS)
     }
 
-    fn listen(&self, interface: &Checked) -> Result<(Heard, Observed)> {
+    fn listen(&self, endpoint: &Endpoint) -> Result<(Heard, Observed)> {
+        let mode = self.ports.mode;
         if let Some(xdp_mode) = self.xdp_mode
-            && (self.mode == Mode::Packet
-                || (self.mode, xdp_mode) == (Mode::ZeroCopy, XdpMode::Generic))
+            && (mode == Mode::Packet || (mode, xdp_mode) == (Mode::ZeroCopy, XdpMode::Generic))
         {
-            return Err(Error::usage(format!("--mode {} has no {xdp_mode} XDP", self.mode)));
+            return Err(Error::usage(format!("--mode {mode} has no {xdp_mode} XDP")));
         }
-        let mut intake = interface.intake(self.mode, self.xdp_mode)?;
-        let (queues, threads) = (intake.queues.len(), intake.queues.len().min(self.threads.into()));
-        let observe = |port| {
-            let counts = [("queues".into(), queues.into()), ("threads".into(), threads.into())];
-            observed::of_port(port).into_iter().chain(counts).collect::<Observed>()
+        let mut port = endpoint.open(Needs {
+            receives: true,
+            xdp_mode: self.xdp_mode,
+            ..self.ports.needs()
+        })?;
+        let threads = port
+            .intake
+            .iter()
+            .map(|intake| intake.queues.len())
+            .sum::<usize>()
+            .min(self.threads.into());
+        let observe = |port: &Opened| {
+            port.observed().into_iter().chain([("threads".into(), threads.into())]).collect()
         };
-        tell(format!("listening on {} ({})", interface.name, facts(&observe(intake.facts()))));
+        tell(format!("listening on {} ({})", self.port, facts(&observe(&port))));
         let listening = Listening {
             verify: self.verify,
             threads,
             duration: self.duration.map(|span| span.0),
             count: self.count.map(|count| count.0),
         };
-        Ok((listening.receive(&mut intake)?, observe(intake.facts())))
+        let heard = listening.receive(port.intake.as_mut().expect("it was opened to receive"))?;
+        Ok((heard, observe(&port)))
     }
 
     /// The frames that were sent, if the user has said so and can be believed.

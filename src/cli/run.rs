@@ -8,6 +8,7 @@ use hopbench_traffic::{BitRate, Count, Flows, Rate, Shape, Sizes, Span};
 
 use super::frames::FrameFlags;
 use super::progress::Bar;
+use super::virtio::VirtioFlags;
 use super::{CpuFlags, EXIT_STATUS, dry_run, hold, show, tell};
 use crate::datapath::DatapathId;
 use crate::error::{ErrorKind, Result};
@@ -25,7 +26,8 @@ use crate::runner::{self, Agenda, Records, Runner};
 #[derive(Args)]
 #[command(after_help = EXIT_STATUS)]
 pub struct Run {
-    /// What to measure: none (the bare wire), bridge, xdp, ovs-afxdp [default: all]
+    /// What to measure: none (the bare wire), bridge, xdp, ovs-afxdp, ovs-dpdk, testpmd
+    /// [default: all]
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
     datapath: Vec<DatapathId>,
 
@@ -72,15 +74,18 @@ pub struct Run {
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
     bridge_netfilter: Vec<Switch>,
 
-    /// What joins tester and datapath: veth
+    /// What joins tester and datapath: veth, virtio [default: virtio for ovs-dpdk and testpmd, else
+    /// veth]
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
     wire: Vec<Wire>,
 
-    /// The way through the datapath: p2p (port to port)
+    /// The way through the datapath: p2p (port to port), pv (port to guests), pvp (port, guest,
+    /// port), loop (between two testpmds) [default: p2p]
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
     topology: Vec<Topology>,
 
-    /// How the datapath forwards: port (in on one, out on the other)
+    /// How the datapath forwards: port (in on one, out on another), learning (by MAC) [default:
+    /// port]
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
     rules: Vec<Rules>,
 
@@ -119,6 +124,9 @@ pub struct Run {
 
     #[command(flatten)]
     frames: FrameFlags,
+
+    #[command(flatten)]
+    virtio: VirtioFlags,
 
     #[command(flatten)]
     cpus: CpuFlags,
@@ -186,6 +194,7 @@ impl Run {
             duration: self.duration,
             count: self.count,
             link_speed: self.link_speed,
+            ..self.virtio.plan()
         })
     }
 
@@ -197,7 +206,9 @@ impl Run {
         let is_named = |case: &CaseResult| {
             !self.datapath.is_empty()
                 || case.setting("mode") == "zerocopy"
-                || !case.setting("bridge_netfilter").is_empty()
+                || ["bridge_netfilter", "ring", "binary", "pmd_cores", "virtio_path"]
+                    .iter()
+                    .any(|&name| case.case.contains_key(name))
                 || (!self.xdp_mode.is_empty() && !case.setting("xdp_mode").is_empty())
         };
         if with(Status::Failed).next().is_some() {

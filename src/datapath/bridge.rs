@@ -1,6 +1,6 @@
 //! The Linux bridge.
 
-use hopbench_traffic::{FAR_END, NEAR_END};
+use hopbench_traffic::NEAR_END;
 
 use super::Datapath;
 use crate::error::{Error, Result};
@@ -9,7 +9,7 @@ use crate::lab::Blueprint;
 use crate::lab::process::{IP, Program};
 use crate::lab::room::Room;
 use crate::lab::step::Step;
-use crate::plan::Switch;
+use crate::plan::{Rules, Setup, Switch};
 use crate::results::{Observed, Warning, WarningKind};
 
 const BRIDGE: Program = Program { name: "bridge", package: "iproute2" };
@@ -30,6 +30,10 @@ impl Datapath for Bridge {
         "bridge"
     }
 
+    fn lacks(&self, setup: &Setup) -> Option<String> {
+        super::lacks_vhost(setup)
+    }
+
     fn steps(&self, lab: &Blueprint) -> Vec<Step> {
         // A bridge that snoops multicast sends IGMP reports of its own.
         let add = Step::from(IP.with("link add br0 type bridge mcast_snooping 0"));
@@ -43,13 +47,16 @@ impl Datapath for Bridge {
             calls(CALL_IPTABLES),
             calls("bridge/bridge-nf-call-ip6tables"),
         ];
-        // `port` rules: nothing is learnt, and each end is known, so nothing is flooded either.
-        for (port, end) in lab.ports().iter().zip([NEAR_END, FAR_END]) {
-            steps.extend([
-                IP.with(format!("link set {port} master br0")).into(),
-                BRIDGE.with(format!("link set dev {port} learning off")).into(),
-                BRIDGE.with(format!("fdb add {} dev {port} master static", end.mac)).into(),
-            ]);
+        // No frame comes from the far end, so it is always known, and nothing is flooded.
+        let learning = if lab.rules == Rules::Learning { Switch::On } else { Switch::Off };
+        let known =
+            [(learning == Switch::Off).then_some(NEAR_END.mac), Some(&*lab.destinations[0])];
+        for (port, mac) in lab.port_pair().iter().zip(known) {
+            steps.push(IP.with(format!("link set {port} master br0")).into());
+            steps.push(BRIDGE.with(format!("link set dev {port} learning {learning}")).into());
+            steps.extend(mac.map(|mac| {
+                BRIDGE.with(format!("fdb replace {mac} dev {port} master static")).into()
+            }));
         }
         steps.push(IP.with("link set br0 up").into());
         steps

@@ -3,6 +3,7 @@
 mod bridge;
 mod none;
 mod ovs;
+mod testpmd;
 mod xdp;
 
 use std::fmt;
@@ -16,23 +17,43 @@ use crate::lab::Blueprint;
 use crate::lab::room::Room;
 use crate::lab::step::Step;
 use crate::meter::DatapathCounters;
+use crate::plan::{Rules, Setup, Topology, Tunable, Wire};
 use crate::results::{Observed, Warning};
 
 pub trait Datapath: Sync {
     fn name(&self) -> &'static str;
 
-    /// Whether it has an XDP program, and so takes `--xdp-mode`.
+    fn default_wire(&self) -> Wire {
+        Wire::Veth
+    }
+
+    /// What `setup` asks for that it does not have, as in "topology pvp".
+    fn lacks(&self, setup: &Setup) -> Option<String> {
+        lacks_vhost(setup)
+            .or((setup.rules != Rules::Port).then(|| format!("{} rules", setup.rules)))
+    }
+
+    fn takes(&self, _tunable: Tunable) -> bool {
+        false
+    }
+
+    /// Whether it has an XDP program on the veth wire, and so takes `--xdp-mode`.
     fn uses_xdp(&self) -> bool {
         false
     }
 
-    fn largest_frame(&self) -> FrameSize {
+    fn largest_frame(&self, _wire: Wire) -> FrameSize {
         FrameSize::MAX
     }
 
-    /// How the names of its threads that spin begin.
-    fn poller_prefix(&self) -> Option<&'static str> {
+    /// What the names of its threads that spin have in them.
+    fn poller_name(&self) -> Option<&'static str> {
         None
+    }
+
+    /// Whether it makes its vhost-user sockets. Otherwise it connects to them.
+    fn is_vhost_server(&self) -> bool {
+        false
     }
 
     /// What starts it in its namespace, where its ports are already up.
@@ -54,6 +75,12 @@ pub trait Datapath: Sync {
     }
 }
 
+/// What a datapath lacks that has no vhost-user ports.
+fn lacks_vhost(setup: &Setup) -> Option<String> {
+    let wire = (setup.wire != Wire::Veth).then(|| format!("{} wire", setup.wire));
+    wire.or((setup.topology != Topology::P2p).then(|| format!("topology {}", setup.topology)))
+}
+
 #[derive(Clone, Copy, SerializeDisplay, DeserializeFromStr)]
 pub struct DatapathId(&'static dyn Datapath);
 
@@ -61,8 +88,14 @@ impl DatapathId {
     pub const NONE: DatapathId = DatapathId(&none::BareWire);
     pub const BRIDGE: DatapathId = DatapathId(&bridge::Bridge);
 
-    pub const ALL: &[DatapathId] =
-        &[DatapathId::NONE, DatapathId::BRIDGE, DatapathId(&xdp::Xdp), DatapathId(&ovs::OvsAfXdp)];
+    pub const ALL: &[DatapathId] = &[
+        DatapathId::NONE,
+        DatapathId::BRIDGE,
+        DatapathId(&xdp::Xdp),
+        DatapathId(&ovs::Ovs::AfXdp),
+        DatapathId(&ovs::Ovs::Dpdk),
+        DatapathId(&testpmd::Testpmd),
+    ];
 }
 
 impl std::ops::Deref for DatapathId {

@@ -17,7 +17,7 @@ impl Datapath for Xdp {
 
     fn steps(&self, lab: &Blueprint) -> Vec<Step> {
         let mode = lab.xdp_mode.expect("a datapath that uses XDP is given a mode");
-        let jumbo = lab.devices.longest_frame > hopbench_port::ONE_BUFFER;
-        vec![Step::CrossConnect { ports: lab.ports().clone(), mode, jumbo }]
+        let jumbo = lab.longest_frame > hopbench_port::ONE_BUFFER;
+        vec![Step::CrossConnect { ports: lab.port_pair(), mode, jumbo }]
     }
 }

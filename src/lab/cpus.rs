@@ -18,17 +18,14 @@ impl fmt::Display for CpuId {
     }
 }
 
-/// The one or two CPUs of a side: `2`, `2+6` or `2-3`.
+/// The CPUs of a side: `2`, `2+6` or `2-5`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cpus(Vec<CpuId>);
 
 impl Cpus {
-    pub fn one(cpu: CpuId) -> Cpus {
-        Cpus(vec![cpu])
-    }
-
-    pub fn two(first: CpuId, second: CpuId) -> Cpus {
-        Cpus(vec![first, second])
+    /// There must be one.
+    pub fn of(cpus: &[CpuId]) -> Cpus {
+        Cpus(cpus.into())
     }
 
     pub fn all(&self) -> &[CpuId] {
@@ -39,7 +36,6 @@ impl Cpus {
         self.0[0]
     }
 
-    /// The second, or the only one.
     pub fn last(&self) -> CpuId {
         self.0[self.0.len() - 1]
     }
@@ -56,18 +52,19 @@ impl FromStr for Cpus {
 
     fn from_str(text: &str) -> Result<Cpus, String> {
         if text.contains(',') {
-            return Err("a comma means a sweep, and CPUs are not swept: join two with +".into());
+            return Err("a comma means a sweep, and CPUs are not swept: join them with +".into());
         }
         let cpu = |text: &str| text.trim().parse().ok().filter(|&id| id < CpuSet::MAX_CPU);
-        match text.split(['+', '-']).map(cpu).collect::<Option<Vec<usize>>>().as_deref() {
-            Some(&[only]) => Ok(Cpus::one(CpuId(only))),
-            Some(&[first, second])
-                if first != second && (text.contains('+') || second == first + 1) =>
-            {
-                Ok(Cpus::two(CpuId(first), CpuId(second)))
-            }
-            _ => Err("expected one CPU or two, as in 2, 2+6 or 2-3".into()),
+        let range = |part: &str| {
+            let (first, last) = part.split_once('-').unwrap_or((part, part));
+            Some(cpu(first)?..=cpu(last)?).filter(|range| !range.is_empty())
+        };
+        let ranges: Option<Vec<_>> = text.split('+').map(range).collect();
+        let cpus: Vec<CpuId> = ranges.into_iter().flatten().flatten().map(CpuId).collect();
+        if cpus.is_empty() || cpus.iter().enumerate().any(|(nth, cpu)| cpus[..nth].contains(cpu)) {
+            return Err("expected different CPUs, as in 2, 2+6 or 2-5".into());
         }
+        Ok(Cpus(cpus))
     }
 }
 
@@ -103,7 +100,7 @@ impl Drop for Pinned {
 }
 
 pub fn pin(thread: Option<Pid>, cpu: CpuId) -> Result<()> {
-    sched_setaffinity(thread, &Cpus::one(cpu).as_set()).cannot(format!("use CPU {cpu}"))
+    sched_setaffinity(thread, &Cpus::of(&[cpu]).as_set()).cannot(format!("use CPU {cpu}"))
 }
 
 #[cfg(test)]
@@ -111,9 +108,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_side_has_one_cpu_or_two() {
-        assert_eq!("2-3".parse::<Cpus>().unwrap().to_string(), "2+3");
-        for text in ["", "2,3", "2-5", "2+2", "1+2+3", "-1", "99999"] {
+    fn cpus_are_joined_or_given_as_a_range() {
+        assert_eq!("7+2-4".parse::<Cpus>().unwrap().to_string(), "7+2+3+4");
+        for text in ["", "2,3", "5-2", "2+2", "1-3+2", "-1", "99999"] {
             assert!(text.parse::<Cpus>().is_err(), "{text}");
         }
     }

@@ -1,7 +1,9 @@
 //! The private lab: three network namespaces, the wire between them, and the datapath's side.
 
 mod blueprint;
+mod child;
 pub mod cpus;
+pub mod dpdk;
 pub mod links;
 pub mod namespace;
 mod napi;
@@ -10,16 +12,17 @@ pub mod presence;
 pub mod process;
 pub mod room;
 pub mod side;
+pub mod socket;
 pub mod step;
 pub mod veth;
 
-pub use blueprint::Blueprint;
+pub use blueprint::{Blueprint, Port};
 use namespace::Namespace;
 use process::IP;
 use room::Room;
 use side::Side;
 use step::{Place, Steps};
-use veth::FarEnd;
+use veth::{Devices, FarEnd};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::meter::DatapathCounters;
@@ -53,6 +56,13 @@ impl Lab {
 
     /// Lays the wire and starts the datapath.
     pub fn build(&mut self) -> Result<()> {
+        let (pollers, cpus) = (self.blueprint.tuning.pmd_cores, &self.blueprint.placement.datapath);
+        if cpus.all().len() < pollers as usize {
+            return Err(Error::unsupported(format!(
+                "{pollers} PMD cores do not fit on CPU {cpus}"
+            ))
+            .help("give the datapath more with --datapath-cpus"));
+        }
         let steps = self.blueprint.steps(|place| self.path_of(place));
         self.apply(steps)
     }
@@ -61,7 +71,7 @@ impl Lab {
         if self.far_end.replace(far_end) == Some(far_end) {
             return Ok(());
         }
-        self.far.napi_thread = None;
+        (self.near.napi_thread, self.far.napi_thread) = (None, None);
         self.apply(self.blueprint.far_end_steps(far_end))
     }
 
@@ -72,6 +82,11 @@ impl Lab {
             Place::Datapath => self.side.apply(step),
             Place::Far => self.far.apply(step),
         })
+    }
+
+    /// One of the tester's two.
+    pub fn room(&self, place: Place) -> &Room {
+        if place == Place::Near { &self.near } else { &self.far }
     }
 
     fn path_of(&self, place: Place) -> String {
@@ -95,12 +110,21 @@ impl Lab {
     /// The datapath's counters, with the drops of the whole wire.
     pub fn counters(&mut self) -> Result<DatapathCounters> {
         let mut counters = self.side.counters()?;
-        self.blueprint.devices.count_far_end(&mut self.far, &mut counters)?;
+        if let Some((place, device)) = self.blueprint.veth.as_ref().and_then(Devices::far_end) {
+            let room = if place == Place::Near { &mut self.near } else { &mut self.far };
+            veth::count_far_end(room, device, &mut counters)?;
+        }
         Ok(counters)
     }
 
-    /// Adds the end of the datapath's log to a failure.
+    /// Adds the end of the datapath's log to a failure, and its death if that is not yet said.
     pub fn explain(&mut self, mut error: Error) -> Error {
+        if error.kind == ErrorKind::Failed
+            && let Err(death) = self.side.cpu_times()
+            && !error.message.contains(&death.message)
+        {
+            error.message += &format!(": {}", death.message);
+        }
         if error.kind == ErrorKind::Failed
             && let Some((name, log)) = self.side.logs().unwrap_or_default().first()
         {
@@ -118,10 +142,9 @@ impl Drop for Lab {
     /// The kernel would remove the links with their namespaces, but in the background, during the
     /// next trial; and not at all while a user's shell is in them.
     fn drop(&mut self) {
-        let devices = &self.blueprint.devices;
-        for (room, device) in [(&self.near, &devices.near), (&self.far, &devices.far)] {
+        for (place, device) in self.blueprint.veth.iter().flat_map(Devices::ends) {
             let delete = || IP.with(format!("link delete {device}")).spawn(None);
-            if let Ok(mut process) = room.namespace.enter(delete) {
+            if let Ok(mut process) = self.room(place).namespace.enter(delete) {
                 process.child.wait_briefly();
             }
         }

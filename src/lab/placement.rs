@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::cpus::{self, CpuId, Cpus, Pinned};
 use crate::error::{Error, Result};
 use crate::files::read_value;
+use crate::plan::Topology;
 
 /// A CPU's place in the machine.
 #[derive(Clone, Copy, Debug)]
@@ -46,16 +47,30 @@ fn describe(ids: &[CpuId]) -> Vec<Cpu> {
 pub struct Placement {
     /// The worker runs on the first, and the kernel receives for it on the last.
     pub tester: Cpus,
-    /// The kernel receives on the first, and a poller runs on the last.
+    /// The kernel receives on the first, and pollers run on the last.
     pub datapath: Cpus,
+    /// One for each guest that has a thread of its own. Before `for_lab`, those that were asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub guests: Vec<CpuId>,
+    /// The CPUs for a lab that needs more, the best first. The tester's own come last.
+    #[serde(skip)]
+    spare: Vec<CpuId>,
+    #[serde(skip)]
+    datapath_may_grow: bool,
 }
 
 impl Placement {
     /// Takes the CPUs that were asked for, and chooses the rest among those that this process may
     /// use, keeping off the `taken` ones where it can.
-    pub fn choose(tester: Option<Cpus>, datapath: Option<Cpus>, taken: &[CpuId]) -> Result<Self> {
-        let asked: Vec<CpuId> =
-            tester.iter().chain(&datapath).flat_map(|c| c.all().to_vec()).collect();
+    pub fn choose([tester, datapath, guests]: [Option<Cpus>; 3], taken: &[CpuId]) -> Result<Self> {
+        if tester.as_ref().is_some_and(|cpus| cpus.all().len() > 2) {
+            return Err(Error::usage("the tester has one CPU or two"));
+        }
+        let asked: Vec<CpuId> = [&tester, &datapath, &guests]
+            .into_iter()
+            .flatten()
+            .flat_map(|c| c.all().to_vec())
+            .collect();
         // An isolated CPU is outside the affinity, yet just what a user wants: so try each.
         for &cpu in &asked {
             Pinned::to(cpu).map_err(|_| {
@@ -70,17 +85,43 @@ impl Placement {
             taken: taken.iter().map(|&cpu| core_of(cpu)).collect(),
             chosen: describe(&asked),
         };
-        Ok(chooser.fill_in(tester, datapath))
+        let guests = guests.map(|cpus| cpus.all().to_vec()).unwrap_or_default();
+        Ok(Placement { guests, ..chooser.fill_in(tester, datapath) })
     }
 
-    /// A CPU of the tester and one of the datapath that are the same, or share a core.
-    pub fn shared_core(&self) -> Option<(CpuId, CpuId)> {
-        let mut pairs = self
+    /// With a CPU for each of the datapath's `pollers`, as far as there are any, and for each of
+    /// that many `guests`.
+    pub fn for_lab(&self, pollers: u32, guests: u32, topology: Topology) -> Placement {
+        let mut spare = self.spare.clone();
+        let short = (pollers as usize).saturating_sub(self.datapath.all().len());
+        let more = spare.drain(..if self.datapath_may_grow { short.min(spare.len()) } else { 0 });
+        let datapath =
+            Cpus::of(&self.datapath.all().iter().copied().chain(more).collect::<Vec<_>>());
+        let for_guests = match (&self.guests[..], &spare[..]) {
+            ([], _) if topology == Topology::Loop => self.tester.all(),
+            ([], []) => self.tester.all(),
+            ([], cpus) | (cpus, _) => cpus,
+        };
+        let guests = for_guests.iter().cycle().take(guests as usize).copied().collect();
+        Placement { datapath, guests, ..self.clone() }
+    }
+
+    /// Two that spin on the same CPU, or on one core, in words. A loop has no tester.
+    pub fn shared_core(&self, topology: Topology) -> Option<String> {
+        let tester = self
             .tester
             .all()
             .iter()
-            .flat_map(|&a| self.datapath.all().iter().map(move |&b| (a, b)));
-        pairs.find(|&(a, b)| core_of(a) == core_of(b))
+            .filter(|_| topology != Topology::Loop)
+            .map(|&cpu| ("the tester", cpu));
+        let datapath = self.datapath.all().iter().map(|&cpu| ("the datapath", cpu));
+        let all: Vec<_> =
+            tester.chain(datapath).chain(self.guests.iter().map(|&cpu| ("a guest", cpu))).collect();
+        let mut pairs =
+            all.iter().enumerate().flat_map(|(nth, a)| all[nth + 1..].iter().map(move |b| (a, b)));
+        let ((one, a), (other, b)) =
+            pairs.find(|(a, b)| (a.0 != b.0 || a.1 == b.1) && core_of(a.1) == core_of(b.1))?;
+        Some(format!("{one} (CPU {a}) and {other} (CPU {b}) share a core"))
     }
 }
 
@@ -95,17 +136,23 @@ impl Chooser {
     /// Every datapath gets one core, so that their top rates compare. The tester gets a second
     /// where one is free, as it can only measure what is slower than itself.
     fn fill_in(&mut self, tester: Option<Cpus>, datapath: Option<Cpus>) -> Placement {
-        let datapath = datapath.unwrap_or_else(|| Cpus::one(self.take_best()));
+        let datapath_may_grow = datapath.is_none();
+        let datapath = datapath.unwrap_or_else(|| Cpus::of(&[self.take_best()]));
         let tester = tester.unwrap_or_else(|| {
             let first = self.take_best();
             let [grave @ .., _, _] = self.flaws(&self.best());
             if grave.contains(&true) {
-                Cpus::one(first)
+                Cpus::of(&[first])
             } else {
-                Cpus::two(first, self.take_best())
+                Cpus::of(&[first, self.take_best()])
             }
         });
-        Placement { tester, datapath }
+        let mut spare = Vec::new();
+        while !self.flaws(&self.best())[0] {
+            spare.push(self.take_best());
+        }
+        spare.extend(tester.all().iter().rev().filter(|cpu| !datapath.all().contains(cpu)));
+        Placement { tester, datapath, guests: Vec::new(), spare, datapath_may_grow }
     }
 
     /// What speaks against a CPU, the worst first.
@@ -141,7 +188,7 @@ mod tests {
         let cpu = |(id, &core)| Cpu { id: CpuId(id), core, cache: 0, fast: true };
         let mut allowed: Vec<Cpu> = cores.iter().enumerate().map(cpu).collect();
         allowed.iter_mut().for_each(change);
-        let Placement { tester, datapath } =
+        let Placement { tester, datapath, .. } =
             Chooser { allowed, taken: taken.into(), chosen: Vec::new() }.fill_in(None, None);
         format!("{tester} {datapath}")
     }
@@ -151,6 +198,22 @@ mod tests {
         assert_eq!(choice(&[0, 1], &[], |_| ()), "0 1");
         assert_eq!(choice(&[0, 0, 2, 2], &[], |_| ()), "0 2");
         assert_eq!(choice(&[0, 1, 2, 3, 0, 1, 2, 3], &[], |_| ()), "2+3 1");
+    }
+
+    #[test]
+    fn pollers_and_guests_get_spare_cores_and_then_share_the_tester_s() {
+        let lab = |cpus: usize, pollers, guests, topology| {
+            let allowed =
+                (0..cpus).map(|id| Cpu { id: CpuId(id), core: id, cache: 0, fast: true }).collect();
+            let chosen =
+                Chooser { allowed, taken: Vec::new(), chosen: Vec::new() }.fill_in(None, None);
+            let lab = chosen.for_lab(pollers, guests, topology);
+            format!("{} {} {}", lab.tester, lab.datapath, Cpus::of(&lab.guests))
+        };
+        assert_eq!(lab(8, 2, 2, Topology::Pv), "2+3 1+4 5+6");
+        assert_eq!(lab(2, 1, 1, Topology::Pvp), "0 1 0");
+        assert_eq!(lab(2, 3, 1, Topology::Pvp), "0 1+0 0");
+        assert_eq!(lab(8, 1, 1, Topology::Loop), "2+3 1 2");
     }
 
     #[test]

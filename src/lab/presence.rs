@@ -18,7 +18,7 @@ pub struct Presence {
 
 impl Presence {
     pub fn announce(placement: &Placement) -> Result<Presence> {
-        let Placement { tester, datapath } = placement;
+        let Placement { tester, datapath, .. } = placement;
         let name = format!("{PREFIX}{}/{tester}/{datapath}", std::process::id());
         let socket =
             SocketAddr::from_abstract_name(name).and_then(|name| UnixDatagram::bind_addr(&name));

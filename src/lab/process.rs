@@ -1,25 +1,21 @@
 //! Starts other programs: with argument lists, never through a shell, and never without a time-out.
 
 use std::fmt;
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::time::{Duration, Instant};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::Duration;
 
-use rustix::fs::{MemfdFlags, OFlags, fcntl_setfl, memfd_create};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::child::Process;
 use super::cpus::Cpus;
 use crate::error::{Context, Error, Result};
 use crate::interrupt;
 
 /// How long a command, or a daemon that is starting, may take.
 pub const TIME_OUT: Duration = Duration::from_secs(10);
-
-/// How much of the end of a program's output is kept.
-const OUTPUT_KEPT: u64 = 16 << 20;
 
 /// A program, with the Debian package that has it.
 #[derive(Clone, Copy)]
@@ -30,6 +26,7 @@ pub struct Program {
 
 pub const IP: Program = Program { name: "ip", package: "iproute2" };
 pub const ETHTOOL: Program = Program { name: "ethtool", package: "ethtool" };
+const STDBUF: Program = Program { name: "stdbuf", package: "coreutils" };
 
 impl Program {
     /// `arguments` is our own text, and is split at spaces.
@@ -39,6 +36,8 @@ impl Program {
             package: self.package.into(),
             arguments: arguments.as_ref().split_whitespace().map(String::from).collect(),
             environment: Vec::new(),
+            path: None,
+            prompt: None,
         }
     }
 }
@@ -49,6 +48,10 @@ pub struct Invocation {
     package: String,
     arguments: Vec<String>,
     environment: Vec<(String, String)>,
+    /// Without one, it is looked for on the PATH.
+    path: Option<String>,
+    /// What it prints when it waits for a command, if it has a console.
+    prompt: Option<String>,
 }
 
 impl Invocation {
@@ -57,21 +60,44 @@ impl Invocation {
         self
     }
 
+    /// Adds arguments, each as it is.
+    pub fn words(mut self, words: impl IntoIterator<Item = impl Into<String>>) -> Invocation {
+        self.arguments.extend(words.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn at(self, path: Option<String>) -> Invocation {
+        Invocation { path, ..self }
+    }
+
+    pub fn with_console(self, prompt: &str) -> Invocation {
+        Invocation { prompt: Some(prompt.into()), ..self }
+    }
+
+    fn find(&self) -> Result<PathBuf> {
+        let name = self.path.as_ref().unwrap_or(&self.program);
+        which::which(name).map_err(|_| {
+            Error::unsupported(format!("{name} is not installed, or not on the PATH"))
+                .help(format!("sudo apt-get install {}", self.package))
+        })
+    }
+
     /// Starts the program in the calling thread's namespaces.
     pub fn spawn(&self, cpus: Option<&Cpus>) -> Result<Process> {
-        let path = which::which(&self.program).map_err(|_| {
-            Error::unsupported(format!("{} is not installed, or not on the PATH", self.program))
-                .help(format!("sudo apt-get install {}", self.package))
-        })?;
-        let mut command = Command::new(path);
-        command.arg0(&self.program).args(&self.arguments).envs(self.environment.iter().cloned());
+        let path = self.find()?;
+        let mut command = Command::new(&path);
+        command.arg0(&self.program).stdin(Stdio::null());
+        if self.prompt.is_some() {
+            // Otherwise a prompt would overtake the answer before it, which waits in C's buffer.
+            command = Command::new(STDBUF.with("").find()?);
+            command.arg("--output=L").arg(&path).stdin(Stdio::piped());
+        }
+        command.args(&self.arguments).envs(self.environment.iter().cloned());
         if let Some(set) = cpus.map(Cpus::as_set) {
             // SAFETY: the closure makes one system call and allocates nothing.
             unsafe { command.pre_exec(move || Ok(rustix::thread::sched_setaffinity(None, &set)?)) };
         }
-        let [stdout, stderr] = [Output::new()?, Output::new()?];
-        command.stdin(Stdio::null()).stdout(stdout.for_child()?).stderr(stderr.for_child()?);
-        Ok(Process { child: Owned::spawn(&self.program, &mut command)?, stdout, stderr })
+        Process::spawn(&self.program, &mut command, self.prompt.clone())
     }
 
     /// Runs the program to its end, and gives its standard output.
@@ -84,11 +110,11 @@ impl Invocation {
         let mut process = self.spawn(None)?;
         let status = interrupt::retry(TIME_OUT, || healthy().and_then(|()| process.child.ended()))?;
         match status {
-            Some(status) if status.success() => process.stdout.text(),
+            Some(status) if status.success() => process.stdout.text_from(0),
             Some(status) => Err(Error::failed(format!(
                 "`{}` failed ({status}): {}",
                 self.command_line(),
-                process.stderr.text()?.trim()
+                process.stderr.text_from(0)?.trim()
             ))),
             None => Err(Error::failed(format!(
                 "`{}` gave no answer in {TIME_OUT:?}",
@@ -103,12 +129,18 @@ impl Invocation {
 
     fn command_line(&self) -> String {
         // `=` and `,` need no quotes in an argument, but shlex would give them some.
-        let plain = |word: &str| word.chars().all(|c| c.is_alphanumeric() || "-_./:=,".contains(c));
+        let plain =
+            |word: &str| word.chars().all(|c| c.is_alphanumeric() || "-_./:=,@".contains(c));
         let quote = |word: &String| match shlex::try_quote(word) {
             Ok(quoted) if !plain(word) => quoted.into_owned(),
             _ => word.clone(),
         };
-        [&self.program].into_iter().chain(&self.arguments).map(quote).collect::<Vec<_>>().join(" ")
+        [self.path.as_ref().unwrap_or(&self.program)]
+            .into_iter()
+            .chain(&self.arguments)
+            .map(quote)
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 }
 
@@ -116,85 +148,6 @@ impl fmt::Display for Invocation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.environment.iter().try_for_each(|(name, value)| write!(f, "{name}={value} "))?;
         f.write_str(&self.command_line())
-    }
-}
-
-/// A file in memory that a program writes to. Unlike a pipe it needs no reader, and unlike a
-/// file on disk it cannot be left behind.
-struct Output(File);
-
-impl Output {
-    fn new() -> Result<Output> {
-        let file = memfd_create("output", MemfdFlags::CLOEXEC)
-            .and_then(|file| fcntl_setfl(&file, OFlags::APPEND).map(|()| file));
-        Ok(Output(file.cannot("make room for a program's output")?.into()))
-    }
-
-    fn for_child(&self) -> Result<File> {
-        self.0.try_clone().cannot("pass a file to a program")
-    }
-
-    fn text(&self) -> Result<String> {
-        let (mut file, mut bytes) = (&self.0, Vec::new());
-        file.seek(SeekFrom::End(0))
-            .and_then(|len| file.seek(SeekFrom::Start(len.saturating_sub(OUTPUT_KEPT))))
-            .and_then(|_| file.read_to_end(&mut bytes))
-            .cannot("read a program's output")?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
-    }
-}
-
-/// A child process that is killed and reaped when dropped.
-pub struct Owned {
-    pub name: String,
-    pub inner: Child,
-}
-
-impl Owned {
-    pub fn spawn(name: &str, command: &mut Command) -> Result<Owned> {
-        // In a group of its own the terminal's Ctrl-C does not reach it, and look like its failure.
-        let inner = command.process_group(0).spawn().cannot(format!("start {name}"))?;
-        Ok(Owned { name: name.into(), inner })
-    }
-
-    /// Starts this binary with one of its hidden commands, with pipes for its standard streams.
-    pub fn spawn_self(name: &str, subcommand: &str) -> Result<Owned> {
-        // This path still works when the binary has been replaced during a long run.
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0("hopbench").arg(subcommand).stdin(Stdio::piped()).stdout(Stdio::piped());
-        Owned::spawn(name, &mut command)
-    }
-
-    /// Gives a process that is cleaning up two seconds to end, even after Ctrl-C.
-    pub fn wait_briefly(&mut self) {
-        let deadline = Instant::now() + Duration::from_secs(2);
-        while matches!(self.ended(), Ok(None)) && Instant::now() < deadline {
-            std::thread::sleep(Duration::from_millis(1));
-        }
-    }
-
-    pub fn ended(&mut self) -> Result<Option<ExitStatus>> {
-        self.inner.try_wait().cannot(format!("wait for {}", self.name))
-    }
-}
-
-impl Drop for Owned {
-    fn drop(&mut self) {
-        let _ = self.inner.kill();
-        let _ = self.inner.wait();
-    }
-}
-
-/// A running program, with what it has written.
-pub struct Process {
-    pub child: Owned,
-    stdout: Output,
-    stderr: Output,
-}
-
-impl Process {
-    pub fn log(&self) -> Result<String> {
-        Ok(self.stdout.text()? + &self.stderr.text()?)
     }
 }
 

@@ -6,9 +6,10 @@ use std::path::Path;
 
 use hopbench_port::CrossConnect;
 
+use super::child::Process;
 use super::namespace::Namespace;
 use super::napi;
-use super::process::{Invocation, Process, TIME_OUT};
+use super::process::{Invocation, TIME_OUT};
 use super::step::Step;
 use crate::error::{Context, Error, Result};
 use crate::interrupt;
@@ -37,14 +38,17 @@ impl Room {
     pub fn apply(&mut self, step: &Step) -> Result<()> {
         match step {
             Step::Run(invocation) => drop(self.run(invocation)?),
-            Step::Daemon { invocation, cpus, ready } => {
-                self.daemons.push(self.namespace.enter(|| invocation.spawn(Some(cpus)))?);
-                let is_ready =
-                    || self.check_alive().map(|()| Path::new(ready).exists().then_some(()));
-                interrupt::retry(TIME_OUT, is_ready)?.ok_or_else(|| {
-                    Error::failed(format!("{} was not ready in {TIME_OUT:?}", invocation.program))
-                })?;
+            Step::Daemon { name, invocation, cpus, ready } => {
+                let mut daemon = self.namespace.enter(|| invocation.spawn(Some(cpus)))?;
+                daemon.child.name = name.clone();
+                self.daemons.push(daemon);
+                let exists = || ready.as_ref().is_none_or(|ready| Path::new(ready).exists());
+                interrupt::retry(TIME_OUT, || self.check_alive().map(|()| exists().then_some(())))?
+                    .ok_or_else(|| {
+                        Error::failed(format!("{name} was not ready in {TIME_OUT:?}"))
+                    })?;
             }
+            Step::Tell { daemon, command } => drop(self.tell(daemon, command)?),
             Step::MakeFolder(path) => std::fs::create_dir(path).cannot(format!("create {path}"))?,
             Step::Sysctl { name, value } => self.namespace.enter(|| {
                 match std::fs::write(format!("/proc/sys/net/{name}"), value.to_string()) {
@@ -74,6 +78,29 @@ impl Room {
     /// Runs a command here. One that waits for a daemon that has died is not waited for.
     pub fn run(&mut self, invocation: &Invocation) -> Result<String> {
         self.namespace.enter(|| invocation.run_while(|| check_alive(&mut self.daemons)))
+    }
+
+    fn daemon(&mut self, name: &str) -> Result<&mut Process> {
+        let daemon = self.daemons.iter_mut().find(|daemon| daemon.child.name == name);
+        daemon.ok_or_else(|| Error::failed(format!("{name} has not been started")))
+    }
+
+    /// Types a command at a daemon's console, and gives its answer.
+    pub fn tell(&mut self, name: &str, command: &str) -> Result<String> {
+        self.check_alive()?;
+        self.daemon(name)?.ask(command);
+        let answer = || self.check_alive().and_then(|()| self.daemon(name)?.answer(command));
+        interrupt::retry(TIME_OUT, answer)?.ok_or_else(|| {
+            Error::failed(format!("{name} gave no answer to `{command}` in {TIME_OUT:?}"))
+        })
+    }
+
+    pub fn log_of(&mut self, name: &str) -> Result<String> {
+        self.daemon(name)?.log()
+    }
+
+    pub fn pid_of(&mut self, name: &str) -> Option<i32> {
+        self.daemon(name).ok().map(|daemon| daemon.child.inner.id() as i32)
     }
 
     pub fn check_alive(&mut self) -> Result<()> {

@@ -34,9 +34,15 @@ pub enum Step {
     Run(Invocation),
     /// Starts a program that lives as long as the lab, and waits until the file `ready` exists.
     Daemon {
+        name: String,
         invocation: Invocation,
         cpus: Cpus,
-        ready: String,
+        ready: Option<String>,
+    },
+    /// Types a command at a daemon's console, and waits for the next prompt.
+    Tell {
+        daemon: String,
+        command: String,
     },
     MakeFolder(String),
     /// Sets a file in /proc/sys/net, if this kernel has it.
@@ -88,9 +94,11 @@ impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Step::Run(invocation) => invocation.fmt(f),
-            Step::Daemon { invocation, cpus, ready } => {
-                write!(f, "{invocation} &  # on CPU {cpus}; wait for {ready}")
+            Step::Daemon { name, invocation, cpus, ready } => {
+                write!(f, "{invocation} &  # {name}, on CPU {cpus}")?;
+                ready.iter().try_for_each(|ready| write!(f, "; wait for {ready}"))
             }
+            Step::Tell { daemon, command } => write!(f, "# type at {daemon}'s console: {command}"),
             Step::MakeFolder(path) => write!(f, "mkdir {path}"),
             Step::Sysctl { name, value } => write!(f, "echo {value} > /proc/sys/net/{name}"),
             Step::Attribute { device, name, value } => {

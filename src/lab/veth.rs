@@ -3,6 +3,7 @@
 //! ```text
 //! near          datapath          far
 //!  t0 ───────▶ d0      d1 ───────▶ t1         the bare wire is t0 ───────▶ t1
+//!  t0 ◀──────▶ d0                             with guests, there is one uplink
 //! ```
 
 use hopbench_traffic::{FAR_END, NEAR_END};
@@ -15,18 +16,15 @@ use super::step::{Place, Step, Steps};
 use crate::datapath::DatapathId;
 use crate::error::Result;
 use crate::meter::{DatapathCounters, number_after};
-use crate::plan::{Mode, Setup};
-use crate::results::Counters;
+use crate::plan::{Mode, Setup, Topology};
 
-/// The lab's devices. `ports` is `None` on the bare wire.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Devices {
     pub near: String,
-    pub ports: Option<[String; 2]>,
-    pub far: String,
-    mtu: usize,
-    /// Without its FCS.
-    pub longest_frame: usize,
+    /// The bare wire has none.
+    pub ports: Vec<String>,
+    far: String,
+    topology: Topology,
     /// The far end's stack sees the test frames, as it does beside AF_PACKET.
     stack_sees_frames: bool,
 }
@@ -52,35 +50,33 @@ impl Devices {
     pub fn with_random_names(setup: &Setup) -> Devices {
         let tag = format!("{:06x}", fastrand::u32(..1 << 24));
         let name = |device: &str| format!("{device}-{tag}");
-        let traffic = setup.traffic();
+        let ports = if setup.datapath == DatapathId::NONE { 0 } else { setup.topology.uplinks() };
         Devices {
             near: name("t0"),
-            ports: (setup.datapath != DatapathId::NONE).then(|| [name("d0"), name("d1")]),
+            ports: (0..ports).map(|nth| name(&format!("d{nth}"))).collect(),
             far: name("t1"),
-            mtu: traffic.mtu().max(1500),
-            longest_frame: traffic.sizes.largest().buffer_len(),
+            topology: setup.topology,
             stack_sees_frames: setup.mode == Mode::Packet,
         }
     }
 
-    fn all(&self) -> Vec<(Place, &str)> {
-        let ports = self.ports.iter().flatten().map(|port| (Place::Datapath, port.as_str()));
-        [(Place::Near, self.near.as_str()), (Place::Far, &self.far)]
-            .into_iter()
-            .chain(ports)
-            .collect()
+    /// Where frames come back to the tester, if they do on this wire.
+    pub fn far_end(&self) -> Option<(Place, &str)> {
+        match self.topology {
+            Topology::P2p => Some((Place::Far, &self.far)),
+            Topology::Pvp => Some((Place::Near, &self.near)),
+            Topology::Pv | Topology::Loop => None,
+        }
+    }
+
+    /// The tester's devices.
+    pub fn ends(&self) -> impl Iterator<Item = (Place, &str)> {
+        let far = self.far_end().filter(|&(place, _)| place == Place::Far);
+        [(Place::Near, self.near.as_str())].into_iter().chain(far)
     }
 
     /// Lays the wire. `path_of` says how `ip` can name a namespace.
-    pub fn lay(&self, steps: &mut Steps, path_of: impl Fn(Place) -> String) {
-        // Without IPv6 the lab is silent, so every frame that a counter sees is the tester's.
-        for place in [Place::Near, Place::Datapath, Place::Far] {
-            steps.push(
-                place,
-                Step::Sysctl { name: "ipv6/conf/default/disable_ipv6".into(), value: 1 },
-            );
-        }
-
+    pub fn lay(&self, steps: &mut Steps, mtu: usize, path_of: impl Fn(Place) -> String) {
         let mut pair = |place, device: &str, peer_place, peer: &str| {
             const ONE_QUEUE: &str = "numtxqueues 1 numrxqueues 1";
             let add = IP.with(format!(
@@ -89,39 +85,35 @@ impl Devices {
             ));
             steps.push(place, Step::from(add).needs("load the veth module: sudo modprobe veth"));
         };
-        match &self.ports {
-            Some([port0, port1]) => {
-                pair(Place::Near, &self.near, Place::Datapath, port0);
-                pair(Place::Far, &self.far, Place::Datapath, port1);
-            }
-            None => pair(Place::Near, &self.near, Place::Far, &self.far),
+        for ((place, device), port) in self.ends().zip(&self.ports) {
+            pair(place, device, Place::Datapath, port);
+        }
+        if self.ports.is_empty() {
+            pair(Place::Near, &self.near, Place::Far, &self.far);
         }
 
-        for (place, device, host) in
-            [(Place::Near, &self.near, NEAR_END), (Place::Far, &self.far, FAR_END)]
-        {
+        for ((place, device), host) in self.ends().zip([NEAR_END, FAR_END]) {
             steps.push(place, IP.with(format!("link set {device} address {}", host.mac)));
             // A stack that had the frames' address would answer them.
             if !(place == Place::Far && self.stack_sees_frames) {
                 steps.push(place, IP.with(format!("address add {}/15 dev {device}", host.ip)));
             }
         }
-        for (place, device) in self.all() {
+        let ports = self.ports.iter().map(|port| (Place::Datapath, port.as_str()));
+        for (place, device) in self.ends().chain(ports) {
             // A veth receives through NAPI, and takes XDP redirects, only with GRO on and with TSO
             // off on its peer. Turning transmit checksumming off turns TSO off too. With VLAN offload
             // a tag would travel beside its frame, where XDP cannot see it.
             steps.push(place, ETHTOOL.with(format!("-K {device} gro on tx off txvlan off")));
-            steps.push(place, IP.with(format!("link set {device} mtu {} up", self.mtu)));
+            steps.push(place, IP.with(format!("link set {device} mtu {mtu} up")));
         }
     }
 
     /// Moves the work of receiving from the near end, and all that follows from it in the kernel,
     /// to the datapath's CPU.
     pub fn place_ingress(&self, steps: &mut Steps, placement: &Placement) {
-        let (place, device) = match &self.ports {
-            Some([port0, _]) => (Place::Datapath, port0),
-            None => (Place::Far, &self.far),
-        };
+        let (place, device) =
+            self.ports.first().map_or((Place::Far, &self.far), |port| (Place::Datapath, port));
         let threaded = Step::attribute(device, "threaded", 1);
         steps.push(place, threaded.needs("boot Linux 5.13 or later, for threaded NAPI on veth"));
         let cpu = placement.datapath.first();
@@ -131,51 +123,50 @@ impl Devices {
     /// On the bare wire the far end is the ingress, and stays where it is.
     pub fn place_far_end(&self, far_end: FarEnd, placement: &Placement) -> Steps {
         let mut steps = Steps::default();
-        if self.ports.is_some() {
+        if let Some((place, device)) = self.far_end().filter(|_| !self.ports.is_empty()) {
             let on = u64::from(far_end == FarEnd::Batched);
             for (name, value) in
                 [("napi_defer_hard_irqs", 100), ("gro_flush_timeout", 50_000), ("threaded", 1)]
             {
-                steps.push(Place::Far, Step::attribute(&self.far, name, value * on));
+                steps.push(place, Step::attribute(device, name, value * on));
             }
             if far_end == FarEnd::Batched {
-                let cpu = placement.tester.last();
-                steps.push(Place::Far, Step::PlaceNapi { device: self.far.clone(), cpu });
+                steps.push(
+                    place,
+                    Step::PlaceNapi { device: device.into(), cpu: placement.tester.last() },
+                );
             }
         }
         steps
     }
 
-    /// The drop counters in the datapath's namespace.
+    /// Adds the counters of the datapath's namespace.
     ///
     /// veth counts most drops in several places. These are the ones that count each drop once.
-    pub fn datapath_drops(&self, room: &mut Room) -> Result<Counters> {
-        let Some([port0, port1]) = &self.ports else { return Ok(Counters::new()) };
-        let (failed, by_program) = receive_drops(room, port0)?;
-        Ok(Counters::from([
-            ("port0.redirect_failed".into(), failed),
-            ("port0.xdp_drop".into(), by_program),
-            // The ring that was full belongs to the peer, which the tester empties.
-            ("tester.wire_ring".into(), transmit_drops(room, port1)?),
-        ]))
-    }
-
-    /// The frames that came in on port0, and that went out on port1.
-    pub fn passed(&self, room: &Room) -> Result<Option<[u64; 2]>> {
-        let Some([port0, port1]) = &self.ports else { return Ok(None) };
-        Ok(Some([
-            room.namespace.attribute(port0, "statistics/rx_packets")?,
-            room.namespace.attribute(port1, "statistics/tx_packets")?,
-        ]))
-    }
-
-    /// Adds the counters of the far namespace. The near end's drops are the tester's `refused`.
-    pub fn count_far_end(&self, room: &mut Room, counters: &mut DatapathCounters) -> Result<()> {
-        let (failed, by_program) = receive_drops(room, &self.far)?;
-        counters.drops.insert("tester.socket_ring".into(), failed);
-        counters.discarded = by_program;
+    pub fn count_ports(&self, room: &mut Room, counters: &mut DatapathCounters) -> Result<()> {
+        let Some((first, last)) = self.ports.first().zip(self.ports.last()) else { return Ok(()) };
+        let (failed, by_program) = receive_drops(room, first)?;
+        counters.add_drops("port0.redirect_failed", failed);
+        counters.add_drops("port0.xdp_drop", by_program);
+        // The ring that was full belongs to the peer, which the tester empties.
+        counters.add_drops("tester.wire_ring", transmit_drops(room, last)?);
+        if self.far_end().is_some() {
+            counters.passed = Some([
+                room.namespace.attribute(first, "statistics/rx_packets")?,
+                room.namespace.attribute(last, "statistics/tx_packets")?,
+            ]);
+        }
         Ok(())
     }
+}
+
+/// Adds the counters of the device where the tester receives. The drops of the one where it sends
+/// are its `refused`.
+pub fn count_far_end(room: &mut Room, device: &str, counters: &mut DatapathCounters) -> Result<()> {
+    let (failed, by_program) = receive_drops(room, device)?;
+    counters.add_drops("tester.socket_ring", failed);
+    counters.discarded += by_program;
+    Ok(())
 }
 
 pub fn transmit_drops(room: &Room, device: &str) -> Result<u64> {

@@ -43,7 +43,7 @@ pub fn threads_of(processes: &[i32]) -> Vec<i32> {
 /// A poller's own account of its loop, in a unit of its choosing.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct PollerCycles {
-    at_ns: u64,
+    pub(super) at_ns: u64,
     pub busy: u64,
     pub idle: u64,
 }
@@ -53,11 +53,17 @@ impl PollerCycles {
         PollerCycles { at_ns: monotonic_ns(), busy, idle }
     }
 
+    /// For one that counts only its busy time.
+    pub fn of_busy_ns(busy: u64) -> PollerCycles {
+        let at_ns = monotonic_ns();
+        PollerCycles { at_ns, busy, idle: at_ns.saturating_sub(busy) }
+    }
+
     /// Busy and idle cycles together span the time between two readings, which gives their unit.
     pub fn busy_ns_since(&self, before: &PollerCycles) -> Option<u64> {
         let busy = self.busy.checked_sub(before.busy)?;
-        let all = busy + self.idle.checked_sub(before.idle)?;
-        (all > 0).then(|| ((self.at_ns - before.at_ns) as f64 * busy as f64 / all as f64) as u64)
+        let all = (self.busy + self.idle).checked_sub(before.busy + before.idle)?;
+        Some(((self.at_ns - before.at_ns) as f64 * busy as f64 / all.max(1) as f64) as u64)
     }
 }
 
@@ -67,6 +73,7 @@ pub(super) struct ThreadTime {
     /// Where it ran last.
     pub(super) cpu: CpuId,
     pub(super) run_ns: u64,
+    pub(super) is_guest: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -89,12 +96,18 @@ pub struct CpuTimes {
 }
 
 impl CpuTimes {
+    /// Marks the threads that are in the lab, and are not the datapath's.
+    pub fn with_guests(mut self, guests: &[i32]) -> CpuTimes {
+        self.threads.iter_mut().for_each(|(id, thread)| thread.is_guest = guests.contains(id));
+        self
+    }
+
     pub fn read(threads: &[i32]) -> Result<CpuTimes> {
         let thread = |&id: &i32| {
             let task = Process::new(id)?.task_from_tid(id)?;
             let (stat, run_ns) = (task.stat()?, task.schedstat()?.sum_exec_runtime);
             let cpu = CpuId(stat.processor.unwrap_or_default() as usize);
-            Ok((id, ThreadTime { name: stat.comm, cpu, run_ns }))
+            Ok((id, ThreadTime { name: stat.comm, cpu, run_ns, is_guest: false }))
         };
         let threads: procfs::ProcResult<BTreeMap<_, _>> = threads.iter().map(thread).collect();
         let threads = threads.cannot("read a thread's CPU time")?;

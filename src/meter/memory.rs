@@ -6,6 +6,12 @@ use super::number_after;
 use crate::error::{Context, Result};
 use crate::files::{entries, read_value};
 
+pub fn has_hugepages(processes: &[i32]) -> bool {
+    let hugepages =
+        |&pid: &i32| procfs::process::Process::new(pid).ok()?.status().ok()?.hugetlbpages;
+    processes.iter().filter_map(hugepages).any(|kibibytes| kibibytes > 0)
+}
+
 /// The resident memory and hugepages of `processes`, and the BPF maps and programs that they or
 /// this process hold. The kernel's other structures, such as a bridge's, cannot be told apart.
 pub fn memory_bytes(processes: &[i32]) -> Result<u64> {

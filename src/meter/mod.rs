@@ -5,27 +5,50 @@ mod memory;
 mod sockets;
 mod window;
 
+use std::collections::BTreeMap;
+
 pub use cpu::{CpuTimes, PollerCycles, threads_of};
-pub use memory::memory_bytes;
+pub use memory::{has_hugepages, memory_bytes};
 use serde::{Deserialize, Serialize};
 pub use sockets::socket_drops;
 pub use window::Window;
 
 use crate::error::{Error, Result};
-use crate::results::Counters;
+use crate::results::{Counters, OvsCounts};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct DatapathCounters {
     pub drops: Counters,
-    /// The frames that came in on port0, and that went out on port1.
+    /// The frames that came in on the first port, and that went out on the last of their way.
     pub passed: Option<[u64; 2]>,
-    /// The frames that the far end counted and dropped, because it was told to.
+    /// The frames that the far end or a guest counted and dropped, because it was told to.
     pub discarded: u64,
-    pub poller: Option<PollerCycles>,
+    /// By their CPUs.
+    pub pollers: BTreeMap<usize, PollerCycles>,
+    pub guest_busy_ns: u64,
+    pub ovs: Option<OvsCounts>,
     pub memory_bytes: u64,
 }
 
 impl DatapathCounters {
+    pub fn add_drops(&mut self, place: &str, frames: u64) {
+        let total = self.drops.entry(place.into()).or_default();
+        *total = total.wrapping_add(frames);
+    }
+
+    /// The busy time of each poller that counts its own, by its CPU.
+    pub fn busy_ns_since(&self, before: &DatapathCounters) -> BTreeMap<usize, u64> {
+        let rise = |(cpu, now): (&usize, &PollerCycles)| {
+            Some((*cpu, now.busy_ns_since(before.pollers.get(cpu)?)?))
+        };
+        self.pollers.iter().filter_map(rise).collect()
+    }
+
+    /// The time between the two readings of the pollers.
+    pub fn ns_since(&self, before: &DatapathCounters) -> Option<u64> {
+        Some(self.pollers.values().next()?.at_ns - before.pollers.values().next()?.at_ns)
+    }
+
     /// The drop counters that have risen since `before`, and by how much.
     pub fn drops_since(&self, before: &DatapathCounters) -> Counters {
         let rise = |(place, now): (&String, &u64)| {
@@ -37,7 +60,9 @@ impl DatapathCounters {
 
 /// The number that follows the first `label` in a program's output.
 pub fn number_after(text: &str, label: &str) -> Result<u64> {
-    let word = text.split_once(label).and_then(|(_, rest)| rest.split_whitespace().next());
+    let word = text
+        .split_once(label)
+        .and_then(|(_, rest)| rest.trim_start().split(|c: char| !c.is_ascii_digit()).next());
     word.and_then(|word| word.parse().ok())
         .ok_or_else(|| Error::failed(format!("cannot find a number after `{label}` in:\n{text}")))
 }

@@ -44,23 +44,28 @@ impl Window {
 
     /// What the side used for traffic that lasted `traffic_ns`.
     ///
-    /// The thread whose name begins with `poller_prefix` is charged `poller_busy_ns`, or without
-    /// that all of its time.
+    /// A thread that has `poller_name` in its own is charged what `busy_ns` has for its CPU, or
+    /// without that all of its time.
     pub fn cpu_use(
         &self,
         traffic_ns: u64,
-        poller_prefix: Option<&str>,
-        poller_busy_ns: Option<u64>,
+        poller_name: Option<&str>,
+        busy_ns: &BTreeMap<usize, u64>,
     ) -> CpuUse {
-        let polls = |thread: &ThreadTime| poller_prefix.is_some_and(|p| thread.name.starts_with(p));
+        let polls = |thread: &ThreadTime| {
+            !thread.is_guest && poller_name.is_some_and(|name| thread.name.contains(name))
+        };
         let mut used = CpuUse {
-            poller_counted: poller_prefix.map(|_| poller_busy_ns.is_some()),
+            poller_counted: poller_name.map(|_| !busy_ns.is_empty()),
             ..CpuUse::default()
         };
         let mut occupied_ns = 0;
 
-        for (thread, run_ns) in self.runs().filter(|(thread, run_ns)| *run_ns > 0 || polls(thread))
+        for (thread, run_ns) in self
+            .runs()
+            .filter(|&(thread, run_ns)| polls(thread) || (run_ns > 0 && !thread.is_guest))
         {
+            let poller_busy_ns = busy_ns.get(&thread.cpu.0).copied();
             let (mut during_ns, mut busy_ns) = (run_ns, run_ns);
             if polls(thread) {
                 // Before and after the traffic, it spins with the CPU to itself.
@@ -114,8 +119,12 @@ mod tests {
     /// 1100 ns in which a receive thread and a poller shared CPU 1.
     fn window(idle_ns: u64, poller_run_ns: u64) -> Window {
         let reading = |at_ns, napi, pmd, idle_ns| {
-            let thread =
-                |name: &str, run_ns| ThreadTime { name: name.into(), cpu: CpuId(1), run_ns };
+            let thread = |name: &str, run_ns| ThreadTime {
+                name: name.into(),
+                cpu: CpuId(1),
+                run_ns,
+                is_guest: false,
+            };
             CpuTimes {
                 at_ns,
                 threads: [(1, thread("napi/d0", napi)), (2, thread("pmd-c01", pmd))].into(),
@@ -134,16 +143,23 @@ mod tests {
 
     #[test]
     fn a_poller_costs_its_busy_time_but_occupies_its_core() {
-        let used = window(0, 900).cpu_use(1000, Some("pmd"), Some(300));
+        let used = window(0, 900).cpu_use(1000, Some("pmd"), &[(1, 300)].into());
         assert_eq!((used.busy_ns, used.percent, used.poller_counted), (500, 100.0, Some(true)));
     }
 
     #[test]
     fn time_may_be_counted_twice_only_on_a_shared_cpu() {
         let mut window = window(0, 900);
-        assert_eq!(window.cpu_use(1000, Some("pmd"), Some(300)).doubtful_ns, 200);
+        assert_eq!(window.cpu_use(1000, Some("pmd"), &[(1, 300)].into()).doubtful_ns, 200);
         window.after.threads.get_mut(&1).unwrap().cpu = CpuId(2);
-        assert_eq!(window.cpu_use(1000, Some("pmd"), Some(300)).doubtful_ns, 0);
+        assert_eq!(window.cpu_use(1000, Some("pmd"), &[(1, 300)].into()).doubtful_ns, 0);
+    }
+
+    #[test]
+    fn a_guest_is_not_charged_to_the_datapath() {
+        let mut window = window(0, 900);
+        window.after = window.after.with_guests(&[2]);
+        assert_eq!(window.cpu_use(1000, Some("pmd"), &[].into()).busy_ns, 200);
     }
 
     #[test]
@@ -151,7 +167,7 @@ mod tests {
         let throttled = |run_ns| {
             let mut window = window(0, 0);
             window.after.threads.get_mut(&1).unwrap().run_ns = run_ns;
-            window.cpu_use(2_000_000_000, None, None).throttled
+            window.cpu_use(2_000_000_000, None, &[].into()).throttled
         };
         assert_eq!(
             [1_000_000_000, 1_900_000_000, 1_990_000_000].map(throttled),
@@ -161,7 +177,7 @@ mod tests {
 
     #[test]
     fn a_poller_without_counters_is_charged_all_its_time() {
-        let used = window(0, 900).cpu_use(1000, Some("pmd"), None);
+        let used = window(0, 900).cpu_use(1000, Some("pmd"), &[].into());
         assert_eq!((used.busy_ns, used.poller_counted), (1000, Some(false)));
     }
 

@@ -1,6 +1,6 @@
 //! Names what limited a trial.
 
-use crate::results::{LimitedBy, Trial};
+use crate::results::{GUEST_RING, LimitedBy, Trial};
 
 /// A paced trial must offer this share of its rate.
 const OFFERED_ENOUGH: f64 = 0.99;
@@ -14,8 +14,11 @@ const FLOOD_NOISE: f64 = 0.02;
 const STALL_NOISE: f64 = 0.1;
 const STALL_LOSSY_PERCENT: f64 = 30.0;
 
-/// A tester that was idle, or waited on a ring, for less than this share of a trial never did.
+/// A tester that was idle for less than this share of a trial never was.
 const NEGLIGIBLE: f64 = 0.05;
+/// A datapath that is slower than the tester keeps its ring full nearly all the time. One that kept
+/// it full for less than this share only stalled.
+const HELD_BACK: f64 = 0.5;
 
 pub fn met_rate(asked_pps: Option<u64>, offered_pps: f64) -> bool {
     asked_pps.is_none_or(|asked| offered_pps >= OFFERED_ENOUGH * asked as f64)
@@ -56,7 +59,9 @@ pub fn name(trial: &Trial, line_pps: Option<u64>, gentle: bool) -> LimitedBy {
         LimitedBy::None
     } else if lossy && 2 * ledger.dropped_by_tester() > ledger.missing() {
         LimitedBy::Tester
-    } else if lossy || share(trial, trial.tester.ring_wait_ns) >= NEGLIGIBLE {
+    } else if lossy && 2 * ledger.drops.get(GUEST_RING).unwrap_or(&0) > ledger.missing() {
+        LimitedBy::Guest
+    } else if lossy || share(trial, trial.tester.ring_wait_ns) >= HELD_BACK {
         LimitedBy::Datapath
     } else if never_idle(trial) {
         LimitedBy::Tester
@@ -95,7 +100,9 @@ mod tests {
         assert_eq!(limit(&trial(None, 1000, 0)), LimitedBy::Tester);
 
         let mut waited = trial(None, 1000, 0);
-        waited.tester.ring_wait_ns = 40;
+        waited.tester.ring_wait_ns = 20;
+        assert_eq!(limit(&waited), LimitedBy::Tester);
+        waited.tester.ring_wait_ns = 80;
         assert_eq!(limit(&waited), LimitedBy::Datapath);
     }
 
@@ -108,6 +115,8 @@ mod tests {
         own.ledger.drops =
             [("tester.socket_ring".into(), 200), ("port0.xdp_drop".into(), 300)].into();
         assert_eq!(limit(&own), LimitedBy::Datapath);
+        own.ledger.drops = [(GUEST_RING.into(), 300)].into();
+        assert_eq!(limit(&own), LimitedBy::Guest);
     }
 
     #[test]

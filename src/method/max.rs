@@ -4,6 +4,7 @@ use hopbench_traffic::{Pace, Pacer, Schedule};
 
 use super::{Outcome, Session, TrialSpec};
 use crate::error::Result;
+use crate::plan::Topology;
 use crate::results::{Figure, LimitedBy, Trial};
 
 /// A flood that loses less than this leaves too little room for a higher peak to be worth finding.
@@ -26,7 +27,10 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
     };
 
     let Trial { pps, gbps, .. } = session.trials[best];
-    let figure = if limited_by == LimitedBy::Datapath { Figure::exact } else { Figure::at_least };
+    // Both sides of a loop are what is measured.
+    let is_loop = session.case.setup.topology == Topology::Loop;
+    let figure =
+        if limited_by == LimitedBy::Datapath || is_loop { Figure::exact } else { Figure::at_least };
     let figures = vec![("pps".into(), figure(pps)), ("gbps".into(), figure(gbps))];
     Ok(Outcome { trial: best, limited_by, figures })
 }

@@ -15,7 +15,7 @@ use hopbench_traffic::{Schedule, Traffic};
 
 use crate::datapath::DatapathId;
 use crate::error::{Error, Result};
-use crate::plan::{Case, Test};
+use crate::plan::{Case, Test, Topology};
 use crate::results::{Figure, Figures, LimitedBy, Role, Sample, Trial};
 
 #[derive(Clone, Debug)]
@@ -52,7 +52,9 @@ pub fn measure(case: &Case, bench: &mut dyn Bench, trials: &mut Vec<Trial>) -> R
     let trial = &mut trials[outcome.trial];
     trial.role = Role::Result;
     let mut figures = outcome.figures;
-    figures.push(("loss_ratio".into(), Figure::exact(trial.ledger.loss_ratio())));
+    if !trial.ledger.is_empty() {
+        figures.push(("loss_ratio".into(), Figure::exact(trial.ledger.loss_ratio())));
+    }
     let cpus = trial.cpu.threads.iter().map(|thread| thread.cpu);
     let cpus: std::collections::BTreeSet<usize> = cpus.collect();
     Ok(Sample {
@@ -117,6 +119,8 @@ impl Session<'_> {
     fn run(&mut self, spec: &TrialSpec) -> Result<usize> {
         let mut trial = self.bench.run(spec)?;
         trial.limited_by = match bottleneck::name(&trial, self.case.line_pps(), spec.gentle) {
+            // A loop has no tester, and the busier of its two sides is named already.
+            _ if self.case.setup.topology == Topology::Loop => trial.limited_by,
             // The bare wire's one ring is the tester's own receive ring.
             LimitedBy::Datapath if self.case.setup.datapath == DatapathId::NONE => {
                 LimitedBy::Tester

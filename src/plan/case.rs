@@ -1,52 +1,9 @@
 //! One combination of every setting.
 
-use hopbench_traffic::{BitRate, Count, Field, Pace, Proto, Rate, Schedule, Shape, Span, Traffic};
+use hopbench_traffic::{BitRate, Count, Field, Pace, Proto, Rate, Schedule, Span};
 
-use super::names::{Mode, Pacing, Rules, Switch, Test, Topology, Wire, XdpMode};
-use crate::datapath::DatapathId;
+use super::{Mode, Pacing, Setup, Test, Wire};
 use crate::results::Settings;
-
-/// The settings that tests must have in common to share a lab.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Setup {
-    pub datapath: DatapathId,
-    pub wire: Wire,
-    pub topology: Topology,
-    pub rules: Rules,
-    pub mode: Mode,
-    /// `None` for a datapath that has no XDP program.
-    pub xdp_mode: Option<XdpMode>,
-    /// `None` for other datapaths than the bridge, and for one that is set as the host's are.
-    pub bridge_netfilter: Option<Switch>,
-    pub shape: Shape,
-}
-
-impl Default for Setup {
-    fn default() -> Setup {
-        Setup {
-            datapath: DatapathId::NONE,
-            wire: Wire::Veth,
-            topology: Topology::P2p,
-            rules: Rules::Port,
-            mode: Mode::Auto,
-            xdp_mode: None,
-            bridge_netfilter: None,
-            shape: Shape::default(),
-        }
-    }
-}
-
-impl Setup {
-    /// The same with another datapath, in `xdp_mode` if it has such a thing.
-    pub fn with_datapath(self, datapath: DatapathId, xdp_mode: XdpMode) -> Setup {
-        Setup { datapath, xdp_mode: datapath.uses_xdp().then_some(xdp_mode), ..self }
-    }
-
-    /// Frames that are not verified.
-    pub fn traffic(&self) -> Traffic {
-        self.shape.traffic().expect("a case that cannot exist was left out of the plan")
-    }
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Case {
@@ -87,17 +44,14 @@ impl Case {
         }
     }
 
-    /// The case whose cost is this one's floor: the same traffic on the bare wire.
+    /// The case whose cost is this one's floor: the same traffic on the bare wire. The virtio wire
+    /// has none, as all of its cost is the datapath's own vhost code.
     pub fn floor(&self) -> Option<Case> {
-        let setup = Setup {
-            datapath: DatapathId::NONE,
-            xdp_mode: None,
-            bridge_netfilter: None,
-            // AF_PACKET cannot drop frames as they come off the wire.
-            mode: if self.setup.mode == Mode::Packet { Mode::Auto } else { self.setup.mode },
-            ..self.setup.clone()
-        };
-        (self.test == Test::Cost).then_some(Case { setup, ..self.clone() })
+        let Setup { mode, shape, wire, .. } = &self.setup;
+        // AF_PACKET cannot drop frames as they come off the wire.
+        let mode = if *mode == Mode::Packet { Mode::Auto } else { *mode };
+        let setup = Setup { mode, shape: shape.clone(), ..Setup::default() };
+        (self.test == Test::Cost && *wire == Wire::Veth).then(|| Case { setup, ..self.clone() })
     }
 
     /// Every setting that applies, in its canonical spelling. One that stored results may lack is
@@ -106,9 +60,11 @@ impl Case {
         fn text(value: Option<impl ToString>) -> Option<String> {
             value.map(|value| value.to_string())
         }
-        let (setup, shape) = (&self.setup, &self.setup.shape);
+        let several = |count: Option<u32>| text(count.filter(|&count| count > 1));
+        let spaced = |items: Vec<String>| Some(items.join(" ")).filter(|text| !text.is_empty());
+        let (setup, Setup { shape, guests, tuning, .. }) = (&self.setup, &self.setup);
+        let config = tuning.other_config.iter().map(|(key, value)| format!("{key}={value}"));
         let ranges = shape.fields.iter().filter(|values| values.varies()).map(ToString::to_string);
-        let ranges = Some(ranges.collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty());
         let settings = [
             ("datapath", text(Some(setup.datapath))),
             ("wire", text(Some(setup.wire))),
@@ -117,11 +73,22 @@ impl Case {
             ("mode", text(Some(setup.mode))),
             ("xdp_mode", text(setup.xdp_mode)),
             ("bridge_netfilter", text(setup.bridge_netfilter)),
+            ("guest", text(guests.map(|guests| guests.kind))),
+            ("guests", several(guests.map(|guests| guests.count))),
+            ("guest_ports", several(guests.map(|guests| guests.ports))),
+            ("virtio_path", text(guests.and_then(|guests| guests.path))),
+            ("ring", text(setup.ring)),
+            ("queues", several(Some(setup.queues))),
+            ("binary", tuning.binary.clone()),
+            ("pmd_cores", several(Some(tuning.pmd_cores))),
+            ("forwarding", text(tuning.forwarding)),
+            ("queue_affinity", text(tuning.queue_affinity.as_ref())),
+            ("other_config", spaced(config.collect())),
             ("size", text(Some(setup.traffic().sizes))),
             ("flows", text(Some(shape.flows))),
             ("proto", text((shape.proto == Proto::Tcp).then_some("tcp"))),
             ("ip", text(shape.is_ipv6().then_some("ipv6"))),
-            ("vary", ranges),
+            ("vary", spaced(ranges.collect())),
             ("seed", text(shape.seed)),
             ("test", text(Some(self.test))),
             ("rate", text(self.rate)),

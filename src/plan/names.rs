@@ -7,7 +7,8 @@ use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 /// Finds the choice that `text` names, in any letter case, or says which is nearest.
 pub fn choose<T: Copy + fmt::Display>(what: &str, text: &str, choices: &[T]) -> Result<T, String> {
-    let text = text.trim().to_lowercase();
+    // DPDK spells it with a z.
+    let text = text.trim().to_lowercase().replace("vectorized", "vectorised");
     let names: Vec<String> = choices.iter().map(T::to_string).collect();
     if let Some(index) = names.iter().position(|name| *name == text) {
         return Ok(choices[index]);
@@ -48,9 +49,21 @@ macro_rules! named {
     };
 }
 
-named!(Wire, "wire" { Veth = "veth" });
-named!(Topology, "topology" { P2p = "p2p" });
-named!(Rules, "kind of rules" { Port = "port" });
+named!(Wire, "wire" { Veth = "veth", Virtio = "virtio" });
+named!(Topology, "topology" { P2p = "p2p", Pv = "pv", Pvp = "pvp", Loop = "loop" });
+named!(Rules, "kind of rules" { Port = "port", Learning = "learning" });
+named!(Guest, "guest" { Builtin = "builtin", Testpmd = "testpmd" });
+named!(
+    /// The receive function of DPDK's virtio driver, in a testpmd guest.
+    VirtioPath, "virtio path" {
+        Mergeable = "mergeable", NonMergeable = "non-mergeable", Vectorised = "vectorised",
+        InOrder = "in-order", Packed = "packed"
+    }
+);
+named!(
+    /// What testpmd does to a frame.
+    Forwarding, "forwarding" { Io = "io", Mac = "mac", MacSwap = "macswap" }
+);
 named!(Test, "test" { Max = "max", Cost = "cost", Latency = "latency", Verify = "verify" });
 named!(
     /// How the tester's ports move frames.
@@ -68,6 +81,36 @@ named!(
 );
 named!(Pacing, "pacing" { Smooth = "smooth", Jittered = "jittered" });
 named!(Switch, "setting" { On = "on", Off = "off" });
+
+/// The layout of the tester's virtio rings. `None`, written `auto`, is the fastest on offer.
+#[derive(Clone, Copy, Debug)]
+pub struct Ring(pub Option<hopbench_port::RingLayout>);
+
+impl FromStr for Ring {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Ring, String> {
+        let is_auto = text.trim().eq_ignore_ascii_case("auto");
+        (!is_auto).then(|| text.parse()).transpose().map(Ring)
+    }
+}
+
+impl Topology {
+    /// The datapath's ports that face the tester.
+    pub fn uplinks(self) -> u32 {
+        match self {
+            Topology::P2p => 2,
+            Topology::Pv | Topology::Pvp => 1,
+            Topology::Loop => 0,
+        }
+    }
+}
+
+impl Test {
+    pub(super) fn pacing(self) -> Pacing {
+        if self == Test::Cost { Pacing::Jittered } else { Pacing::Smooth }
+    }
+}
 
 impl From<Mode> for hopbench_port::Mode {
     fn from(mode: Mode) -> Self {

@@ -1,5 +1,6 @@
 //! Results as text for a terminal. This reads results and nothing else.
 
+mod cliffs;
 mod notes;
 mod tables;
 mod verdict;
@@ -9,8 +10,35 @@ use std::io::IsTerminal;
 use crate::results::{CaseResult, Results, Status};
 
 /// The settings under which datapaths are compared, in the order in which they are named.
-const CONDITIONS: [&str; 10] =
-    ["size", "flows", "proto", "rate", "burst", "pacing", "mode", "wire", "topology", "rules"];
+const CONDITIONS: [&str; 15] = [
+    "size",
+    "flows",
+    "proto",
+    "rate",
+    "burst",
+    "pacing",
+    "mode",
+    "wire",
+    "topology",
+    "rules",
+    "guest",
+    "guests",
+    "guest_ports",
+    "queues",
+    "ring",
+];
+
+/// The settings that make a datapath another contender, each with what is written before it.
+const VARIANTS: [(&str, &str); 8] = [
+    ("xdp_mode", ""),
+    ("bridge_netfilter", "netfilter "),
+    ("binary", ""),
+    ("forwarding", ""),
+    ("virtio_path", ""),
+    ("pmd_cores", "PMD cores "),
+    ("queue_affinity", "affinity "),
+    ("other_config", ""),
+];
 
 const TESTS: [&str; 4] = ["max", "cost", "latency", "verify"];
 
@@ -28,6 +56,9 @@ pub fn text(results: &Results) -> String {
         if !of_test.is_empty() {
             parts.push(tables::table(test, &of_test, &names));
             sentences.extend(verdict::sentences(test, &of_test, &names));
+        }
+        if test == "max" {
+            sentences.extend(cliffs::sentences(&of_test, &names));
         }
     }
     parts.extend(tables::legend(&measured));
@@ -99,7 +130,7 @@ impl Names {
     fn among(results: &[&CaseResult]) -> Names {
         let mut swept = Vec::new();
         for (test, results) in grouped(results, |result| result.setting("test")) {
-            for name in ["xdp_mode"].into_iter().chain(CONDITIONS) {
+            for name in VARIANTS.map(|(name, _)| name).into_iter().chain(CONDITIONS) {
                 let values = results.iter().map(|result| result.setting(name));
                 let mut values = values.filter(|value| !value.is_empty());
                 if values.next().is_some_and(|first| values.any(|value| value != first)) {
@@ -116,21 +147,34 @@ impl Names {
 
     /// "xdp", or "xdp (generic)" where a setting of its own is swept or is not the usual one.
     fn subject(&self, result: &CaseResult) -> String {
-        let datapath = result.setting("datapath");
-        match result.setting("xdp_mode") {
-            "" => match result.setting("bridge_netfilter") {
-                "" => datapath.into(),
-                switch => format!("{datapath} (netfilter {switch})"),
-            },
-            "native" if !self.is_swept(result.setting("test"), "xdp_mode") => datapath.into(),
-            mode => format!("{datapath} ({mode})"),
+        let variant = |&(name, lead): &(&str, &str)| {
+            let value = result.setting(name);
+            let is_usual = ["native", "io", "1"].contains(&value)
+                && !self.is_swept(result.setting("test"), name);
+            (!value.is_empty() && !is_usual).then(|| format!("{lead}{value}"))
+        };
+        match (result.setting("datapath"), VARIANTS.iter().filter_map(variant).collect::<Vec<_>>())
+        {
+            (datapath, variants) if variants.is_empty() => datapath.into(),
+            (datapath, variants) => format!("{datapath} ({})", variants.join(", ")),
         }
     }
 
     /// "size 64, rate 1kpps", for the settings that are swept.
     fn conditions(&self, result: &CaseResult) -> String {
-        let swept = CONDITIONS.iter().filter(|name| self.is_swept(result.setting("test"), name));
-        swept.map(|name| format!("{name} {}", result.setting(name))).collect::<Vec<_>>().join(", ")
+        self.conditions_but(result, "")
+    }
+
+    fn conditions_but(&self, result: &CaseResult, left_out: &str) -> String {
+        let named = CONDITIONS.into_iter().filter(|&name| {
+            name != left_out
+                && self.is_swept(result.setting("test"), name)
+                && !result.setting(name).is_empty()
+        });
+        named
+            .map(|name| format!("{} {}", name.replace('_', " "), result.setting(name)))
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     /// "xdp cost (size 64)".

@@ -20,8 +20,16 @@ enum Cell {
     LimitedBy,
 }
 
-/// The settings that a title gives, where the cases have them.
-const SHARED: [&str; 11] = [
+/// The settings that a title gives where they are not swept, unless they have these values.
+const SHARED: [&str; 19] = [
+    "wire",
+    "topology",
+    "rules",
+    "guest",
+    "guests",
+    "guest_ports",
+    "queues",
+    "ring",
     "size",
     "flows",
     "vary",
@@ -34,6 +42,7 @@ const SHARED: [&str; 11] = [
     "pacing",
     "link_speed",
 ];
+const UNSAID: [&str; 3] = ["veth", "p2p", "port"];
 
 const LOSS: Column = Column("worst loss", Cell::WorstLoss);
 
@@ -107,7 +116,10 @@ pub(super) fn table(test: &str, results: &[&CaseResult], names: &Names) -> Strin
     let swept: Vec<&str> =
         CONDITIONS.into_iter().filter(|name| names.is_swept(test, name)).collect();
     let shared = SHARED.into_iter().filter_map(|name| {
-        let value = results[0].case.get(name).filter(|_| !swept.contains(&name))?;
+        let value = results[0]
+            .case
+            .get(name)
+            .filter(|value| !swept.contains(&name) && !UNSAID.contains(&value.as_str()))?;
         Some(format!("{} {value}", name.replace('_', " ")))
     });
 

@@ -92,7 +92,8 @@ fn ranking(
 fn top_rates(entries: Vec<Entry>) -> Vec<String> {
     // One repeat in which something else was the limit is enough to doubt a rank.
     let (mut ranked, unranked): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| {
-        entry.result.limited_by_repeat.iter().all(|&limit| limit == LimitedBy::Datapath)
+        entry.result.setting("topology") == "loop"
+            || entry.result.limited_by_repeat.iter().all(|&limit| limit == LimitedBy::Datapath)
     });
     ranked.sort_by(|a, b| b.metric.median.total_cmp(&a.metric.median));
     let mut findings = match ranked.as_slice() {
@@ -107,6 +108,7 @@ fn top_rates(entries: Vec<Entry>) -> Vec<String> {
     for (limit, entries) in grouped(&unranked, |entry| entry.result.limited_by) {
         let cause = match limit {
             Some(LimitedBy::Tester) => "the tester was the limit",
+            Some(LimitedBy::Guest) => "the guest was the limit",
             Some(LimitedBy::LineRate) => "the link was full",
             Some(LimitedBy::Datapath) => "the datapath was the limit in only some repeats",
             _ => "the limit is unknown",

@@ -8,6 +8,8 @@ use crate::error::{Error, Result};
 
 /// How the names of the tester's own places of loss begin.
 const TESTER_PLACES: &str = "tester.";
+/// The receive ring of a guest that is not the tester.
+pub const GUEST_RING: &str = "guest.receive_ring";
 
 /// `offered = sent + refused`; `sent = received + corrupted + lost`;
 /// `lost = sum(drops) + unattributed`.
@@ -54,6 +56,11 @@ impl Ledger {
             drops,
             unattributed,
         })
+    }
+
+    /// A loop's trial has no frames of the tester's to account for.
+    pub fn is_empty(&self) -> bool {
+        self.offered == 0
     }
 
     /// The frames that were offered and not received, for whatever reason.

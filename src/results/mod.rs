@@ -7,6 +7,7 @@ mod host;
 mod ledger;
 mod metric;
 pub mod observed;
+mod ovs;
 mod trial;
 mod warning;
 
@@ -15,8 +16,9 @@ use std::collections::BTreeMap;
 pub use arrival::{DelayVariation, Delays, Percentile, Reordering};
 pub use folder::Folder;
 pub use host::Host;
-pub use ledger::Ledger;
+pub use ledger::{GUEST_RING, Ledger};
 pub use metric::{Bound, Comparison, DOUBT, Figure, Metric};
+pub use ovs::{OvsCounts, OvsUse, PmdCounts, QueueCounts};
 use serde::Serialize;
 pub use trial::{CpuLoad, CpuUse, LimitedBy, Role, TesterUse, ThreadUse, Trial};
 pub use warning::{Warning, WarningKind};
@@ -137,6 +139,11 @@ impl CaseResult {
     fn default_of(&self, name: &str) -> &'static str {
         match name {
             "proto" => "udp",
+            "guests" if self.setting("topology") == "pv" => "1",
+            "guest_ports" if self.setting("topology") == "pvp" => "1",
+            "queues" if self.setting("wire") == "virtio" => "1",
+            "ring" if self.observed.contains_key("ring") => "auto",
+            "pmd_cores" if self.observed.contains_key("hugepages") => "1",
             "pacing" if self.setting("test") == "cost" => "jittered",
             "pacing" if self.case.contains_key("rate") => "smooth",
             _ => "",

@@ -1,10 +1,16 @@
 //! What a port turned out to be, by the names that results use.
 
-use hopbench_port::{Facts, Mode, XdpMode};
+use hopbench_port::{Facts, Mode, RingLayout, XdpMode};
 
 use super::Observed;
 
-pub fn of_port(facts: Facts) -> Observed {
+/// `facts` are those of a port on an interface, and `ring` is that of a virtio device.
+pub fn of_port(facts: Option<Facts>, ring: Option<RingLayout>) -> Observed {
+    let ring = ring.map(|ring| ("ring".into(), ring.to_string().into()));
+    facts.map(of_interface).unwrap_or_default().into_iter().chain(ring).collect()
+}
+
+fn of_interface(facts: Facts) -> Observed {
     let mode = match facts.mode {
         Mode::ZeroCopy => "zerocopy",
         Mode::Auto | Mode::Copy => "copy",

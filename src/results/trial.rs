@@ -5,13 +5,14 @@ use std::fmt;
 use serde::Serialize;
 use serde_with::SerializeDisplay;
 
-use super::{DelayVariation, Delays, Ledger, Reordering};
+use super::{DelayVariation, Delays, Ledger, OvsUse, Reordering};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, SerializeDisplay)]
 pub enum LimitedBy {
     LineRate,
     None,
     Tester,
+    Guest,
     Datapath,
     #[default]
     Unknown,
@@ -33,6 +34,7 @@ impl fmt::Display for LimitedBy {
             LimitedBy::LineRate => "line-rate",
             LimitedBy::None => "none",
             LimitedBy::Tester => "tester",
+            LimitedBy::Guest => "guest",
             LimitedBy::Datapath => "datapath",
             LimitedBy::Unknown => "unknown",
         })
@@ -62,11 +64,13 @@ pub struct Trial {
     pub pps: f64,
     pub gbps: f64,
     pub duration_ns: u64,
+    #[serde(skip_serializing_if = "Ledger::is_empty")]
     pub ledger: Ledger,
     pub tester: TesterUse,
     pub cpu: CpuUse,
     pub loads: Vec<CpuLoad>,
     pub memory_bytes: u64,
+    pub ovs: Option<OvsUse>,
     pub reordering: Reordering,
     pub latency: Option<Delays>,
     pub delay_variation: Option<DelayVariation>,

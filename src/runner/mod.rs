@@ -11,12 +11,18 @@ use crate::error::{ErrorKind, Result};
 use crate::lab::placement::Placement;
 use crate::lab::{Blueprint, Lab, presence};
 use crate::method;
-use crate::plan::{self, Case};
+use crate::plan::{self, Case, Topology, Wire};
 use crate::results::{Folder, Sample, Warning, WarningKind};
 use crate::tester::Tester;
 
-/// About how long a lab takes to build and remove.
-const LAB_TIME: Duration = Duration::from_millis(400);
+/// About how long a lab takes to build and remove. DPDK is slow to start.
+fn building_time(case: &Case) -> Duration {
+    Duration::from_millis(if case.setup.datapath.default_wire() == Wire::Virtio {
+        1500
+    } else {
+        400
+    })
+}
 
 /// Told how far a run has come.
 pub trait Progress {
@@ -26,7 +32,8 @@ pub trait Progress {
 
 /// The time that one repeat of the cases of a lab should take.
 fn lab_time(cases: &[Case], lab: &[usize]) -> Duration {
-    LAB_TIME + lab.iter().map(|&index| method::expected_time(&cases[index])).sum::<Duration>()
+    building_time(&cases[lab[0]])
+        + lab.iter().map(|&index| method::expected_time(&cases[index])).sum::<Duration>()
 }
 
 pub fn expected_time(cases: &[Case], repeats: u32) -> Duration {
@@ -86,8 +93,9 @@ impl<'a> Runner<'a> {
         progress: &mut dyn Progress,
     ) -> Result<Option<Lab>> {
         let setup = self.cases[waiting[0]].setup.clone();
-        progress.begin(&self.cases[waiting[0]], repeat, self.done, LAB_TIME);
-        self.done += LAB_TIME;
+        let building = building_time(&self.cases[waiting[0]]);
+        progress.begin(&self.cases[waiting[0]], repeat, self.done, building);
+        self.done += building;
         let mut lab = Lab::new(Blueprint::new(&setup, self.placement))?;
 
         let mut tester = match lab.build().and_then(|()| Tester::connect(&mut lab, &setup)) {
@@ -131,7 +139,7 @@ impl<'a> Runner<'a> {
                 sample.observed.extend(tester.observe()?);
                 let lab = &tester.lab.blueprint;
                 sample.warnings.extend(lab.datapath.warning(lab, &sample.observed));
-                sample.warnings.splice(..0, self.surroundings(others_before));
+                sample.warnings.splice(..0, Self::surroundings(lab, others_before));
                 Ok(sample)
             });
         crate::interrupt::check()?;
@@ -144,12 +152,16 @@ impl<'a> Runner<'a> {
     }
 
     /// Warnings that no single trial shows.
-    fn surroundings(&self, others_before: Vec<presence::OtherRun>) -> Vec<Warning> {
-        let shared = self.placement.shared_core().map(|(tester, datapath)| {
-            WarningKind::SharedCore.with(format!(
-                "the tester (CPU {tester}) and the datapath (CPU {datapath}) share a core"
-            ))
-        });
+    fn surroundings(lab: &Blueprint, others_before: Vec<presence::OtherRun>) -> Vec<Warning> {
+        let shared =
+            lab.placement.shared_core(lab.topology).map(|who| match lab.placement.guests[..] {
+                [_, ..] if lab.topology != Topology::Loop => Warning {
+                    remedy: "a real guest needs a third core. On two, --guest builtin measures the \
+                         datapath, and --topology loop compares the virtio paths",
+                    ..WarningKind::SharedCore.with(who)
+                },
+                _ => WarningKind::SharedCore.with(who),
+            });
         let other = others_before.into_iter().chain(presence::other_runs()).next();
         let other = other.map(|run| {
             WarningKind::OtherRun

@@ -13,7 +13,7 @@ pub fn diagnose(ledger: &Ledger, passed: Option<[u64; 2]>) -> Error {
         (Some((place, frames)), _) => format!("{frames} were dropped at {place}"),
         (None, Some([0, _])) => "they left the tester, and did not reach port0".to_owned(),
         (None, Some([_, 0])) => {
-            "they came in on port0, and the datapath sent none out of port1".to_owned()
+            "they came in on port0, and the datapath sent none out to the far end".to_owned()
         }
         (None, _) => "they reached the far end, but not the tester's socket".to_owned(),
     };
@@ -33,7 +33,7 @@ mod tests {
             (&refused, [0, 0], "the wire refused them"),
             (&sent, [0, 0], "did not reach port0"),
             (&dropped, [8, 0], "8 were dropped at port0.xdp_drop"),
-            (&sent, [8, 0], "none out of port1"),
+            (&sent, [8, 0], "none out to the far end"),
             (&sent, [8, 8], "not the tester's socket"),
         ] {
             assert!(diagnose(ledger, Some(passed)).message.contains(place), "{place}");

@@ -1,13 +1,19 @@
 //! A user's interface, checked before anything is sent on it or attached to it.
 
-use hopbench_port::{Intake, Interface, OpenError, Sender, Share};
+use std::time::Duration;
+
+use hopbench_port::{Intake, Interface, OpenError, PassAll, Sender, Share};
 use hopbench_traffic::{BitRate, FrameSize};
 
+use super::{Needs, Opened};
 use crate::cli::tell;
 use crate::error::{Error, Result};
-use crate::lab::links;
+use crate::interrupt;
+use crate::lab::links::{self, Link};
 use crate::lab::namespace::{Namespace, require_root};
-use crate::plan::{Mode, XdpMode};
+use crate::plan::Mode;
+
+const LINK_RESET: Duration = Duration::from_secs(15);
 
 pub struct Checked {
     pub name: String,
@@ -60,59 +66,66 @@ impl Checked {
         megabits.ok().map(|megabits| BitRate(megabits * 1_000_000))
     }
 
-    /// Opens a port in `mode`. Under `auto`, a host that cannot do AF_XDP gets AF_PACKET.
-    fn open<T>(
-        &self,
-        mode: Mode,
-        longest: usize,
-        open: impl Fn(Interface) -> Result<T, OpenError>,
-    ) -> Result<T> {
+    /// Under `auto`, a host that cannot do AF_XDP gets AF_PACKET, unless an XDP mode was asked for.
+    pub fn open(&self, needs: Needs) -> Result<Opened> {
         require_root("open a raw socket")?;
-        let interface = |mode: Mode| Interface { name: &self.name, mode: mode.into(), longest };
-        match open(interface(mode)) {
+        if needs.queues > 1 && needs.mode != Mode::Packet {
+            let (name, has) = (&self.name, Namespace::current()?.queues(&self.name, "tx"));
+            if needs.queues > has {
+                return Err(Error::usage(format!(
+                    "{name} has {has} to send on, not {} queues",
+                    needs.queues
+                ))
+                .help(format!("`ethtool -L {name}` sets their number")));
+            }
+        }
+        let here = needs.receives.then(Namespace::current).transpose()?;
+        let opened = match self.open_in(needs.mode, needs, here.as_ref()) {
             Err(
                 lack @ (OpenError::NoAfXdp
                 | OpenError::NoMultiBuffer
+                | OpenError::NoNativeXdp(..)
                 | OpenError::LockedMemory(_)
                 | OpenError::Bpf { .. }),
-            ) if mode == Mode::Auto => {
+            ) if needs.mode == Mode::Auto && needs.xdp_mode.is_none() => {
                 tell(format!("note: using AF_PACKET, which is slower: {}", Error::from(lack)));
-                Ok(open(interface(Mode::Packet))?)
+                self.open_in(Mode::Packet, needs, here.as_ref())
             }
-            outcome => Ok(outcome?),
-        }
+            outcome => outcome,
+        }?;
+        // Many drivers reset the link when they take a program or a socket.
+        let is_up = |link: &Link| link.name == self.name && link.has_flag("LOWER_UP");
+        interrupt::retry(LINK_RESET, || Ok(links::all()?.iter().any(is_up).then_some(())))?
+            .ok_or_else(|| {
+                Error::failed(format!("the link of {} did not come back up", self.name))
+            })?;
+        Ok(opened)
     }
 
-    /// One for each of the first `queues` queues.
-    pub fn senders(&self, mode: Mode, largest: FrameSize, queues: u32) -> Result<Vec<Sender>> {
-        if queues > 1 && mode != Mode::Packet {
-            let has = Namespace::current()?.queues(&self.name, "tx");
-            if queues > has {
-                return Err(Error::usage(format!(
-                    "{} has {has} to send on, not {queues} queues",
-                    self.name
-                ))
-                .help(format!("`ethtool -L {}` sets their number", self.name)));
-            }
-        }
-        let open = |interface: Interface| {
-            (0..queues).map(|queue| Sender::open(interface, queue)).collect()
-        };
-        self.open(mode, largest.buffer_len(), open)
-    }
-
-    pub fn intake(&self, mode: Mode, xdp_mode: Option<XdpMode>) -> Result<Intake> {
-        require_root("open a raw socket")?;
-        let here = Namespace::current()?;
+    /// It receives if it is given the namespace in which to count the queues.
+    fn open_in(
+        &self,
+        mode: Mode,
+        needs: Needs,
+        here: Option<&Namespace>,
+    ) -> Result<Opened, OpenError> {
+        let interface = |longest| Interface { name: &self.name, mode: mode.into(), longest };
         // With two tags.
-        let longest = FrameSize::filling(self.mtu).buffer_len() + 8;
-        let share = Share::TestFrames(xdp_mode.map(Into::into));
-        // An XDP mode that was asked for is never swapped for AF_PACKET.
-        let open =
-            |interface: Interface| Intake::open(interface, share, || here.queues(&self.name, "rx"));
-        if xdp_mode.is_some() {
-            return Ok(open(Interface { name: &self.name, mode: mode.into(), longest })?);
+        let for_any = interface(FrameSize::filling(self.mtu).buffer_len() + 8);
+        let mut opened = Opened::default();
+        if let Some(here) = here {
+            let share = Share::TestFrames(needs.xdp_mode.map(Into::into));
+            let (intake, sender) = Intake::open(for_any, share, needs.sends.is_some(), || {
+                here.queues(&self.name, "rx")
+            })?;
+            (opened.intake, opened.senders) = (Some(intake), sender.into_iter().collect());
+        } else if let Some(largest) = needs.sends {
+            let open = |queue| Sender::open(interface(largest.buffer_len()), queue);
+            opened.senders = (0..needs.queues).map(open).collect::<Result<_, _>>()?;
+            let is_zero_copy =
+                opened.senders[0].facts().is_some_and(|facts| facts.mode == Mode::ZeroCopy.into());
+            opened._program = is_zero_copy.then(|| PassAll::attach(for_any)).transpose()?;
         }
-        self.open(mode, longest, open)
+        Ok(opened)
     }
 }

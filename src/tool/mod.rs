@@ -1,6 +1,7 @@
-//! The tester as a tool of its own: on a user's interface or capture file, with no lab.
+//! The tester as a tool of its own: on a user's interface, socket or capture file, with no lab.
 
 mod capture;
+mod endpoint;
 mod interface;
 mod load;
 mod receiving;
@@ -12,15 +13,16 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 pub use capture::{read_frames, write_frames};
-pub use interface::Checked;
+pub use endpoint::{Endpoint, Needs, Opened};
 pub use load::{Load, read_script};
 pub use receiving::{Heard, Listening};
 pub use sending::{send_and_receive, send_on};
 
 /// A place to send or receive.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Port {
     Interface(String),
+    Virtio(PathBuf),
     Capture(PathBuf),
 }
 
@@ -34,7 +36,8 @@ impl FromStr for Port {
         };
         match kind.to_lowercase().as_str() {
             "pcap" if !path.is_empty() => Ok(Port::Capture(path.into())),
-            _ => Err("a port is an interface's name, or pcap:FILE".into()),
+            "virtio" if !path.is_empty() => Ok(Port::Virtio(path.into())),
+            _ => Err("a port is an interface's name, virtio:SOCKET or pcap:FILE".into()),
         }
     }
 }
@@ -43,6 +46,7 @@ impl fmt::Display for Port {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Port::Interface(name) => f.write_str(name),
+            Port::Virtio(path) => write!(f, "virtio:{}", path.display()),
             Port::Capture(path) => write!(f, "pcap:{}", path.display()),
         }
     }

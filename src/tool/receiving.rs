@@ -79,9 +79,8 @@ impl Heard {
     }
 
     /// Adds the port's own counts.
-    pub(super) fn on(mut self, intake: &mut Intake) -> Result<Heard> {
+    pub(super) fn on(mut self, intake: &Intake, dropped: u64) -> Result<Heard> {
         self.passed = intake.passed().cannot("count the foreign frames")?;
-        let dropped = intake.queues.dropped().cannot("count the port's drops")?;
         self.drops.extend((dropped > 0).then(|| ("tester.socket_ring".into(), dropped)));
         Ok(self)
     }
@@ -140,8 +139,8 @@ impl Listening {
                 ))
             })
         });
-        outcomes.into_iter().collect::<io::Result<()>>().cannot("receive")?;
-        Heard::of(shared.tally.into_inner().expect("no worker has panicked")).on(intake)
+        let dropped = outcomes.into_iter().sum::<io::Result<u64>>().cannot("receive")?;
+        Heard::of(shared.tally.into_inner().expect("no worker has panicked")).on(intake, dropped)
     }
 
     fn is_over(self, tally: &Tally, now: Duration) -> bool {
@@ -157,7 +156,8 @@ impl Listening {
             || self.count.is_some_and(has_ended)
     }
 
-    fn work(self, queues: &mut [Receiver], shared: &Shared) -> io::Result<()> {
+    /// Gives the frames that the queues had no room for, before they fill for want of a reader.
+    fn work(self, queues: &mut [Receiver], shared: &Shared) -> io::Result<u64> {
         let mut sightings = Vec::with_capacity(if self.threads > 1 { 1 << 14 } else { 0 });
         let (mut before_last_look, mut now, mut spin_until, mut stopped_at) = (0, 0, 0, None);
         loop {
@@ -180,7 +180,7 @@ impl Listening {
             }
             // What is in the rings at the end is taken, unless they keep filling.
             if is_stopping && (found == 0 || now > *stopped_at.get_or_insert(now) + SHORTEST_NS) {
-                return Ok(());
+                return queues.dropped();
             }
             if found > 0 {
                 spin_until = now + 1_000_000_000;

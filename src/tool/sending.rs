@@ -2,10 +2,11 @@
 
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use hopbench_port::{Intake, Receiver, Sender};
+use hopbench_port::{Intake, Receive, Receiver, Sender};
 use hopbench_traffic::{Analyser, Pace, Schedule, Stream, Traffic};
+use procfs::process::Process;
 
 use super::Load;
 use super::receiving::{Heard, Tally};
@@ -17,11 +18,12 @@ use crate::tester::worker::{Gauge, Listener, Sending, Worker};
 /// How long frames may take to come back (RFC 2544, section 23).
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// A stream that no sender beside this one has, nor any in the minutes before: process ids and the
-/// time both only rise. The next few are free too, as threads use up process ids.
-fn fresh_stream() -> u16 {
-    let ticks = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64 / 10;
-    (ticks + u64::from(std::process::id())) as u16
+/// A stream that no sender beside this one has, nor any in the minutes before: a later process has
+/// a higher id, and no earlier start. Those of one sender's queues lie far apart.
+fn stream_id(queue: u64) -> u16 {
+    let started =
+        Process::myself().and_then(|process| process.stat()).map_or(0, |stat| stat.starttime);
+    (started + u64::from(std::process::id()) + 1021 * queue) as u16
 }
 
 /// The `nth` of `parts` shares that differ by at most one.
@@ -67,10 +69,10 @@ pub fn send_on(ports: &mut [Sender], load: &Load, schedule: Schedule) -> Result<
     let frames = schedule.frames();
     let least = [frames, schedule.pace.map(|pace| pace.pps)].into_iter().flatten().min();
     let parts = least.unwrap_or(u64::MAX).min(ports.len() as u64);
-    let first_stream = fresh_stream();
     let jobs = (0..parts).zip(ports).map(|(nth, port)| {
         let pace = schedule.pace.map(|pace| Pace { pps: share(pace.pps, nth, parts), ..pace });
         let count = schedule.count.map(|count| share(count, nth, parts));
+        let id = stream_id(nth);
         let own = Schedule { pace, count, ..schedule };
         move |gauge: &Gauge| {
             let mut worker = Worker::<_, [Receiver]>::new(port, None).watched_by(gauge);
@@ -79,8 +81,7 @@ pub fn send_on(ports: &mut [Sender], load: &Load, schedule: Schedule) -> Result<
                 Load::Generated(traffic) => {
                     let total = frames.unwrap_or(traffic.flow_count());
                     let start = (0..nth).map(|earlier| share(total, earlier, parts)).sum();
-                    let stream = Stream::new(traffic, first_stream.wrapping_add(nth as u16));
-                    worker.send(&mut stream.starting_at(start), own, false)
+                    worker.send(&mut Stream::new(traffic, id).starting_at(start), own, false)
                 }
             }
         }
@@ -95,16 +96,17 @@ pub fn send_and_receive(
     traffic: &Traffic,
     schedule: Schedule,
 ) -> Result<(Sending, Heard)> {
-    let (id, queues) = (fresh_stream(), &mut intake.queues[..]);
+    let (id, queues) = (stream_id(0), &mut intake.queues[..]);
     let job = move |gauge: &Gauge| {
         let listener = Listener { port: queues, analyser: Analyser::of_stream(traffic, id, true) };
         let mut worker = Worker::new(port, Some(listener)).watched_by(gauge);
         let sending = worker.send(&mut Stream::new(traffic, id), schedule, false)?;
         worker.drain(sending.sent(), PATIENCE)?;
-        let time = sending.duration_ns.max(worker.last_arrival);
+        let time = sending.duration_ns.max(worker.last_delivery);
         let analyser = worker.listener.expect("it was given one").analyser;
         Ok((sending, Tally::over(analyser, time)))
     };
     let (sending, tally) = run(vec![job], true)?.remove(0);
-    Ok((sending, Heard::of(tally).on(intake)?))
+    let dropped = intake.queues.dropped().cannot("count the port's drops")?;
+    Ok((sending, Heard::of(tally).on(intake, dropped)?))
 }

@@ -21,6 +21,12 @@ pub enum OpenError {
     NoMultiBuffer,
     #[error("the limit on locked memory (memlock) leaves no room for {} kB of buffers", .0 / 1024)]
     LockedMemory(u64),
+    #[error("the other side does not offer {0}")]
+    NotOffered(String),
+    #[error("the other side gave no answer to vhost-user's messages")]
+    NoAnswer,
+    #[error("the other side broke off vhost-user's handshake")]
+    Handshake(#[from] vhost::Error),
     #[error("cannot {action}")]
     System { action: &'static str, source: io::Error },
     #[error("cannot {action}")]

@@ -4,14 +4,15 @@ use std::io;
 use std::os::fd::OwnedFd;
 
 use crate::packet::{self, PacketReceiver};
-use crate::xdp::Steering;
-use crate::xsk::XskReceiver;
-use crate::{Facts, Interface, Mode, OpenError, Receive, XdpMode};
+use crate::xdp::{Steering, Takes};
+use crate::xsk::{self, XskReceiver};
+use crate::{Facts, Interface, Mode, OpenError, Receive, Sender, VirtioReceiver, XdpMode};
 
 /// One queue. AF_PACKET has one for the whole interface.
 pub enum Receiver {
     Xsk(XskReceiver),
     Packet(PacketReceiver),
+    Virtio(VirtioReceiver),
 }
 
 macro_rules! each {
@@ -19,6 +20,7 @@ macro_rules! each {
         match $receiver {
             Receiver::Xsk($port) => $work,
             Receiver::Packet($port) => $work,
+            Receiver::Virtio($port) => $work,
         }
     };
 }
@@ -56,19 +58,28 @@ pub struct Intake {
 }
 
 impl Intake {
+    pub fn of_virtio(queues: impl IntoIterator<Item = VirtioReceiver>) -> Intake {
+        let queues = queues.into_iter().map(Receiver::Virtio).collect();
+        Intake { steering: None, queues, _promiscuous: None }
+    }
+
     /// `count_queues` is called after the attach, which may change their number.
+    ///
+    /// With `sends`, it also gives a sender on queue 0, which can have only one AF_XDP socket.
     pub fn open(
         interface: Interface,
         share: Share,
+        sends: bool,
         count_queues: impl FnOnce() -> u32,
-    ) -> Result<Intake, OpenError> {
+    ) -> Result<(Intake, Option<Sender>), OpenError> {
         let is_own = share == Share::Everything;
         // Nothing else runs on a lab's CPU, so it needs less room for a pause.
         let buffers: u32 = if is_own { 4096 } else { 16_384 };
         let _promiscuous = (!is_own).then(|| packet::promiscuous(interface)).transpose()?;
         if interface.mode == Mode::Packet {
             let queues = vec![Receiver::Packet(PacketReceiver::open(interface, buffers)?)];
-            return Ok(Intake { steering: None, queues, _promiscuous });
+            let sender = sends.then(|| Sender::open(interface, 0)).transpose()?;
+            return Ok((Intake { steering: None, queues, _promiscuous }, sender));
         }
 
         let xdp_mode = match share {
@@ -76,21 +87,26 @@ impl Intake {
             Share::TestFrames(Some(mode)) => Some(mode),
             _ => Some(XdpMode::Native),
         };
-        let steering = Steering::attach(interface, xdp_mode, is_own)?;
+        let steering = Steering::attach(
+            interface,
+            xdp_mode,
+            if is_own { Takes::All } else { Takes::TestFrames },
+        )?;
         // Generic XDP never sees the frames of a queue that is in zero-copy mode.
         let mode = if steering.mode == XdpMode::Generic { Mode::Copy } else { interface.mode };
-        let count = count_queues();
-        let open = |queue| {
+        let (count, mut queues, mut sender) = (count_queues(), Vec::new(), None);
+        for queue in 0..count {
             let chunks = (buffers / count).max(1024);
-            let mut port = XskReceiver::open(Interface { mode, ..interface }, queue, chunks)?;
+            let (mut receiver, half) =
+                xsk::receiver(Interface { mode, ..interface }, queue, chunks, sends && queue == 0)?;
             if !is_own {
-                port.try_busy_polling();
+                receiver.try_busy_polling();
             }
-            Ok(Receiver::Xsk(port))
-        };
-        let queues = (0..count).map(open).collect::<Result<_, _>>()?;
+            queues.push(Receiver::Xsk(receiver));
+            sender = sender.or(half.map(Sender::Xsk));
+        }
         let mut intake = Intake { steering: Some(steering), queues, _promiscuous };
-        intake.set_discard(false).map(|()| intake)
+        intake.set_discard(false).map(|()| (intake, sender))
     }
 
     /// While `discard` is on, frames are dropped in XDP, where the driver counts them. It does
@@ -109,21 +125,24 @@ impl Intake {
         self.steering.as_ref().map_or(Ok(0), Steering::passed)
     }
 
-    pub fn facts(&self) -> Facts {
+    /// `None` for a port that is not on an interface.
+    pub fn facts(&self) -> Option<Facts> {
         let sockets = || {
             self.queues.iter().filter_map(|queue| match queue {
                 Receiver::Xsk(port) => Some(port),
                 _ => None,
             })
         };
-        let Some(steering) = &self.steering else { return Facts::PACKET };
-        Facts {
+        let Some(steering) = &self.steering else {
+            return matches!(self.queues[..], [Receiver::Packet(_)]).then_some(Facts::PACKET);
+        };
+        Some(Facts {
             xdp_mode: Some(steering.mode),
             busy_poll: Some(sockets().any(|port| port.busy_poll == Some(true))),
             ..Facts::of_xsk(
                 sockets().all(|port| port.zero_copy),
                 sockets().all(XskReceiver::hugepages),
             )
-        }
+        })
     }
 }

@@ -12,6 +12,7 @@ mod mapping;
 mod option;
 mod packet;
 mod sender;
+mod virtio;
 mod xdp;
 mod xsk;
 
@@ -21,7 +22,8 @@ pub use error::OpenError;
 pub use intake::{Intake, Receiver, Share};
 pub use interface::{Facts, Interface, Mode};
 pub use sender::Sender;
-pub use xdp::{CrossConnect, XdpMode};
+pub use virtio::{Device, RingLayout, VirtioReceiver, VirtioSender, Wishes};
+pub use xdp::{CrossConnect, PassAll, XdpMode};
 pub use xsk::ONE_BUFFER;
 
 /// The sending half of a port.
@@ -33,7 +35,7 @@ pub trait Transmit {
     /// for.
     ///
     /// `write` puts a frame in a buffer and returns its length. The buffer is as `write` last left
-    /// it, and has at least 2 kB.
+    /// it, and holds the port's longest frame and a `HEAD`.
     fn send(&mut self, frames: u32, write: impl FnMut(&mut [u8]) -> usize) -> io::Result<u32>;
 
     /// Pushes queued frames on, and returns how many have still not left.
@@ -71,5 +73,15 @@ impl<R: Receive> Receive for [R] {
 
     fn dropped(&mut self) -> io::Result<u64> {
         self.iter_mut().map(R::dropped).sum()
+    }
+}
+
+/// The same cases on every run, so that a failure in CI can be repeated.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(2544),
+        failure_persistence: None,
+        ..Default::default()
     }
 }

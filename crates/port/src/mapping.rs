@@ -1,4 +1,4 @@
-//! Memory that is shared with the kernel.
+//! Memory that is shared with the kernel, or with another process.
 
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -16,6 +16,8 @@ pub(crate) struct Mapping {
 
 // SAFETY: a mapping belongs to the process, not to the thread that made it.
 unsafe impl Send for Mapping {}
+// SAFETY: it hands out only pointers, and each user answers for what it does with them.
+unsafe impl Sync for Mapping {}
 
 impl Mapping {
     /// Fails unless the host has that many hugepages reserved and free.

@@ -3,12 +3,13 @@
 use std::io;
 
 use crate::packet::PacketSender;
-use crate::xsk::XskSender;
-use crate::{Facts, Interface, Mode, OpenError, Transmit};
+use crate::xsk::{self, XskSender};
+use crate::{Facts, Interface, Mode, OpenError, Transmit, VirtioSender};
 
 pub enum Sender {
     Xsk(XskSender),
     Packet(PacketSender),
+    Virtio(VirtioSender),
 }
 
 macro_rules! each {
@@ -16,6 +17,7 @@ macro_rules! each {
         match $sender {
             Sender::Xsk($port) => $work,
             Sender::Packet($port) => $work,
+            Sender::Virtio($port) => $work,
         }
     };
 }
@@ -25,14 +27,16 @@ impl Sender {
     pub fn open(interface: Interface, queue: u32) -> Result<Sender, OpenError> {
         match interface.mode {
             Mode::Packet => PacketSender::open(interface).map(Sender::Packet),
-            _ => XskSender::open(interface, queue).map(Sender::Xsk),
+            _ => xsk::sender(interface, queue).map(Sender::Xsk),
         }
     }
 
-    pub fn facts(&self) -> Facts {
+    /// `None` for a port that is not on an interface.
+    pub fn facts(&self) -> Option<Facts> {
         match self {
-            Sender::Xsk(port) => Facts::of_xsk(port.zero_copy, port.hugepages()),
-            Sender::Packet(_) => Facts::PACKET,
+            Sender::Xsk(port) => Some(Facts::of_xsk(port.zero_copy, port.hugepages())),
+            Sender::Packet(_) => Some(Facts::PACKET),
+            Sender::Virtio(_) => None,
         }
     }
 }

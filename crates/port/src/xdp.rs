@@ -75,6 +75,30 @@ fn is(error: &io::Error, errno: i32) -> bool {
     error.raw_os_error() == Some(errno)
 }
 
+/// As in bpf/steer.bpf.c.
+#[derive(Clone, Copy)]
+pub(crate) enum Takes {
+    TestFrames,
+    All,
+    None,
+}
+
+/// A program that passes every frame on, until it is dropped. Drivers such as ice and mlx5 bind a
+/// socket in zero-copy mode without a program, and then send nothing.
+pub struct PassAll {
+    _steering: Option<Steering>,
+}
+
+impl PassAll {
+    /// Another program that is already there does as well.
+    pub fn attach(interface: Interface) -> Result<PassAll, OpenError> {
+        match Steering::attach(interface, Some(XdpMode::Native), Takes::None) {
+            Err(OpenError::ProgramInUse(_)) => Ok(PassAll { _steering: None }),
+            outcome => outcome.map(|steering| PassAll { _steering: Some(steering) }),
+        }
+    }
+}
+
 /// Sends frames that arrive on an interface to a socket for each queue, until it is dropped.
 pub(crate) struct Steering {
     pub mode: XdpMode,
@@ -88,10 +112,10 @@ impl Steering {
     pub fn attach(
         interface: Interface,
         mode: Option<XdpMode>,
-        take_all: bool,
+        takes: Takes,
     ) -> Result<Steering, OpenError> {
         let mut object = EbpfLoader::new()
-            .override_global("take_all", &u8::from(take_all), true)
+            .override_global("takes", &(takes as u32), true)
             .load(include_bytes_aligned!(concat!(env!("OUT_DIR"), "/steer.o")))
             .map_err(OpenError::bpf("load the XDP steering program"))?;
         let mut attach = |mode| {

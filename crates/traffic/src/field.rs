@@ -132,7 +132,7 @@ pub struct Values {
 
 impl Values {
     /// That many values from the same first one.
-    pub(crate) fn counting(self, count: u64) -> Result<Values, ParseError> {
+    pub fn counting(self, count: u64) -> Result<Values, ParseError> {
         if u128::from(count - 1) > self.kind.largest() - self.first {
             refuse!("there are not {count} values of {} from {}", self.field, self.text());
         }
@@ -146,6 +146,11 @@ impl Values {
     #[inline]
     pub(crate) fn nth(&self, index: u64) -> u128 {
         self.first + self.step * u128::from(index)
+    }
+
+    /// Each value, as text.
+    pub fn each(self) -> impl Iterator<Item = String> {
+        (0..self.count).map(move |index| self.kind.show(self.nth(index)))
     }
 
     /// The values, without the field's name.

@@ -38,7 +38,7 @@ pub use pacer::{Pace, Pacer, Schedule};
 pub use quantity::{BitRate, Count, ParseError, Rate, Span};
 pub use replay::{Recording, Replay};
 pub use shape::{FAR_END, Host, Marks, NEAR_END, Proto, Shape, Traffic};
-pub use sighting::Sighting;
+pub use sighting::{Sighting, flow_hash};
 pub use size::{FrameSize, wire_bits_each};
 pub use spread::Spread;
 pub use stream::{Source, Stream};

@@ -19,17 +19,25 @@ pub(crate) enum Verdict {
     Unjudged,
 }
 
+/// Its place counts the arrivals, from 1. Its links are distances from that place, and zero is none.
 #[derive(Clone, Copy, Default)]
 struct Arrival {
     flow: u64,
     number: u64,
-    /// The place of the one before it in its chain, counting from 1. Zero ends the chain.
-    before: u64,
-    /// For a reordered frame: how much higher the first frame to overtake it was.
-    overtaken_by: u32,
+    /// Its neighbours in its chain.
+    before: u32,
+    after: u32,
+    /// For a reordered frame: back to the first frame that overtook it.
+    overtaker: u32,
     /// Zero for a frame that was in order.
     extent: u16,
     stream: u16,
+}
+
+impl Arrival {
+    fn is_of(&self, other: &Arrival) -> bool {
+        (self.flow, self.stream) == (other.flow, other.stream)
+    }
 }
 
 pub(crate) struct History {
@@ -55,43 +63,74 @@ impl History {
     /// arrived, and all of those must have been noted.
     #[inline(always)]
     pub fn observe(&mut self, stream: u16, flow: u64, number: u64, overtaken: bool) -> Verdict {
-        let chain = ((flow >> 48) as u16 ^ stream) as usize;
-        let mut arrival =
-            Arrival { flow, number, before: self.chains[chain], stream, ..Arrival::default() };
-        let verdict = if overtaken { self.judge(&mut arrival) } else { Verdict::InOrder };
+        let place = self.arrivals + 1;
+        let latest =
+            std::mem::replace(&mut self.chains[usize::from((flow >> 48) as u16 ^ stream)], place);
+        let mut arrival = Arrival { flow, number, stream, ..Arrival::default() };
+        if self.has(latest) {
+            arrival.before = (place - latest) as u32;
+            self.ring[(latest % HISTORY) as usize].after = arrival.before;
+        }
+        let verdict = if overtaken { self.judge(&mut arrival, latest) } else { Verdict::InOrder };
 
-        self.arrivals += 1;
-        self.chains[chain] = self.arrivals;
-        let old = std::mem::replace(&mut self.ring[(self.arrivals % HISTORY) as usize], arrival);
+        self.arrivals = place;
+        let old = std::mem::replace(&mut self.ring[(place % HISTORY) as usize], arrival);
         let forgotten = &mut self.forgotten[usize::from(old.stream)];
         *forgotten = old.number.max(*forgotten);
         verdict
     }
 
-    fn judge(&self, late: &mut Arrival) -> Verdict {
-        let (mut place, mut distance, mut is_settled) = (late.before, 0u32, false);
-        let mut overtaker = None;
-        while !is_settled && place > self.arrivals.saturating_sub(HISTORY) {
-            let earlier = &self.ring[(place % HISTORY) as usize];
-            place = earlier.before;
-            if (earlier.flow, earlier.stream) != (late.flow, late.stream) {
-                continue;
+    #[inline(always)]
+    fn has(&self, place: u64) -> bool {
+        place > self.arrivals.saturating_sub(HISTORY)
+    }
+
+    fn at(&self, place: u64) -> &Arrival {
+        &self.ring[(place % HISTORY) as usize]
+    }
+
+    /// The first frame to overtake `late` before the reordered, lower one at `lower`: its place,
+    /// and the arrivals of the flow from there to `lower`.
+    ///
+    /// It is not before the one that overtook `lower`, and seldom far after. So a run of late frames
+    /// costs a few steps each, however late they are.
+    fn overtaker_before(&self, lower: u64, late: &Arrival) -> Option<(u64, u32)> {
+        let mut place = lower - u64::from(self.at(lower).overtaker);
+        let mut distance = u32::from(self.at(lower).extent);
+        while place < lower {
+            let earlier = self.at(place);
+            if earlier.is_of(late) && earlier.number > late.number {
+                return Some((place, distance));
             }
-            distance += 1;
-            let its_overtaker = earlier.number + u64::from(earlier.overtaken_by);
-            if earlier.number > late.number {
-                overtaker = Some((earlier.number, distance));
-            } else if its_overtaker > late.number {
-                // All before that one are lower still. This spares a delayed burst the long walk.
-                overtaker = Some((its_overtaker, distance + u32::from(earlier.extent)));
-                is_settled = true;
-            } else {
-                is_settled = earlier.extent == 0;
+            distance = distance.saturating_sub(earlier.is_of(late).into());
+            place += u64::from(earlier.after);
+        }
+        None
+    }
+
+    /// Follows the chain back from `place`.
+    fn judge(&self, late: &mut Arrival, mut place: u64) -> Verdict {
+        let (mut distance, mut is_settled, mut overtaker) = (0u32, false, None);
+        while !is_settled && self.has(place) {
+            let earlier = self.at(place);
+            if earlier.is_of(late) {
+                distance += 1;
+                if earlier.number > late.number {
+                    overtaker = Some((place, distance));
+                } else if earlier.overtaker > 0 && self.has(place - u64::from(earlier.overtaker)) {
+                    let further = self.overtaker_before(place, late);
+                    overtaker = further.map(|(place, more)| (place, distance + more)).or(overtaker);
+                    is_settled = true;
+                } else {
+                    // All before a frame that was in order are lower than it.
+                    is_settled = earlier.extent == 0;
+                }
             }
+            place = if earlier.before == 0 { 0 } else { place - u64::from(earlier.before) };
         }
         match overtaker {
-            Some((number, extent)) => {
-                late.overtaken_by = (number - late.number) as u32;
+            Some((place, extent)) => {
+                late.overtaker = (self.arrivals + 1 - place) as u32;
                 late.extent = extent.try_into().unwrap_or(u16::MAX);
                 Verdict::Reordered(late.extent.into())
             }
@@ -131,6 +170,16 @@ mod tests {
         };
         assert_eq!(late(HISTORY - 1), Verdict::Reordered(1));
         assert_eq!(late(HISTORY), Verdict::Unjudged);
+    }
+
+    /// Walking back over each extent would take some 10^10 steps.
+    #[test]
+    fn two_paths_with_a_long_skew_are_judged_in_full() {
+        let mut arrivals: Vec<_> = (0..1_000_000).map(|number| (7, number)).collect();
+        arrivals.sort_by_key(|&(_, number)| number + number % 2 * 20_000);
+        let verdicts = verdicts(&arrivals);
+        assert_eq!(verdicts.iter().filter(|v| matches!(v, Verdict::Reordered(_))).count(), 499_999);
+        assert_eq!(verdicts[500_001], Verdict::Reordered(19_999));
     }
 
     proptest! {

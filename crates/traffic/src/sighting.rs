@@ -35,6 +35,11 @@ impl Sighting {
     }
 }
 
+/// A hash of a frame's flow, whose top bits are the best. It is zero for what is not UDP or TCP.
+pub fn flow_hash(frame: &[u8]) -> u64 {
+    Layout::of(frame).map_or(0, |layout| layout.specialise(|layout| flow(frame, layout)))
+}
+
 /// A hash of the MACs, tags, addresses and ports.
 #[inline(always)]
 pub(crate) fn flow(frame: &[u8], layout: Layout) -> u64 {

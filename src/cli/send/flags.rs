@@ -8,9 +8,10 @@ use hopbench_traffic::pktgen::Script;
 use hopbench_traffic::{BitRate, Count, Flows, Pace, Rate, Schedule, Shape, Sizes, Span};
 
 use crate::cli::frames::FrameFlags;
+use crate::cli::port::PortFlags;
 use crate::cli::{EXIT_STATUS, tell};
 use crate::error::{Error, Result};
-use crate::plan::{Mode, Pacing, Proto, check_schedule};
+use crate::plan::{Pacing, Proto, check_schedule};
 use crate::tool::{Load, Port, read_script};
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
@@ -22,7 +23,7 @@ const DEFAULT_DURATION: Duration = Duration::from_secs(10);
 #[derive(Args)]
 #[command(after_help = EXIT_STATUS)]
 pub struct Send {
-    /// An interface, or pcap:FILE to write the frames to a file
+    /// An interface, virtio:SOCKET for a vhost-user socket, or pcap:FILE to write the frames to a file
     pub(super) port: Port,
 
     /// As in 100kpps, 1Gbps or 50% of the link [default: as fast as it can]
@@ -45,21 +46,9 @@ pub struct Send {
     #[arg(long)]
     pacing: Option<Pacing>,
 
-    /// auto (the fastest that works), zerocopy or copy (AF_XDP), packet (AF_PACKET)
-    #[arg(long, default_value = "auto")]
-    pub(super) mode: Mode,
-
-    /// Send on this many queues, with a thread for each
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=64))]
-    pub(super) queues: u32,
-
-    /// Receive the frames on this interface too, for the whole ledger and their latency
+    /// Receive the frames on this port too, for the whole ledger and their latency
     #[arg(long, value_name = "PORT", conflicts_with = "queues")]
-    pub(super) recv: Option<String>,
-
-    /// Use even an interface that carries a default route
-    #[arg(long)]
-    pub(super) force: bool,
+    pub(super) recv: Option<Port>,
 
     /// Print the summary as one JSON object
     #[arg(long)]
@@ -85,6 +74,9 @@ pub struct Send {
     #[command(flatten)]
     frames: FrameFlags,
 
+    #[command(flatten)]
+    pub(super) ports: PortFlags,
+
     /// Replay the frames of a pcap or pcapng file: once, unless there is a count or a duration
     #[arg(long, value_name = "FILE", help_heading = "Files")]
     #[arg(conflicts_with_all = ["size", "flows", "proto", "verify", "pktgen", "queues", "recv"])]
@@ -106,7 +98,11 @@ impl Send {
     }
 
     /// What to send, and when, on a port with that MTU and speed.
-    pub(super) fn read(&self, mtu: usize, speed: Option<BitRate>) -> Result<(Load, Schedule)> {
+    pub(super) fn read(
+        &self,
+        mtu: Option<usize>,
+        speed: Option<BitRate>,
+    ) -> Result<(Load, Schedule)> {
         let mut script = Script::default();
         if let Some(path) = &self.pktgen {
             script = read_script(path, self.pktgen_port.unwrap_or(0))?;
@@ -121,7 +117,11 @@ impl Send {
             None => {
                 let shape = self.frames.over(std::mem::take(&mut script.shape))?;
                 let shape = Shape {
-                    sizes: self.size.clone().map(|sizes| sizes.with_mtu(mtu)).or(shape.sizes),
+                    sizes: self
+                        .size
+                        .clone()
+                        .map(|sizes| sizes.with_mtu(mtu.unwrap_or(1500)))
+                        .or(shape.sizes),
                     flows: self.flows.unwrap_or_default(),
                     proto: self.proto.map_or(shape.proto, Into::into),
                     ..shape
@@ -139,7 +139,7 @@ impl Send {
                 Error::usage(format!("{rate} of what? {} reports no speed", self.port))
                     .help("give --rate in pps or bps")
             })?;
-            let smooth = Pace::smooth(pps / u64::from(self.queues));
+            let smooth = Pace::smooth(pps / u64::from(self.ports.queues));
             let burst = self.burst.or(script.burst).unwrap_or(smooth.burst);
             Ok::<_, Error>(Pace { pps, burst, jitter: self.is_jittered() })
         };

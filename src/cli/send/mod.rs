@@ -11,22 +11,23 @@ pub use flags::Send;
 use hopbench_traffic::{BitRate, Pace, Schedule};
 use summary::Summary;
 
+use super::port::check_applies;
 use super::reception::Reception;
-use super::{facts, only_for_interfaces, tell};
+use super::{facts, tell};
 use crate::error::{Error, Result};
 use crate::interrupt;
-use crate::plan::Mode;
-use crate::results::{Observed, observed};
-use crate::tool::{self, Checked, Load, Port};
+use crate::results::Observed;
+use crate::tool::{self, Endpoint, Load, Needs, Port};
 
 /// A file's frames are timed as if it were a link of this speed.
 const FILE_SPEED: BitRate = BitRate(10_000_000_000);
 
 impl Send {
     pub fn execute(self) -> Result<ExitCode> {
+        self.ports.check(&[&self.port].into_iter().chain(&self.recv).collect::<Vec<_>>())?;
         let summary = match &self.port {
             Port::Capture(path) => self.to_file(path)?,
-            Port::Interface(name) => self.to_interface(&Checked::new(name, self.force)?)?,
+            port => self.to_endpoint(&Endpoint::new(port, self.ports.force)?)?,
         };
         summary.show(&self.port, self.json);
         interrupt::check()?;
@@ -48,11 +49,7 @@ impl Send {
     }
 
     fn to_file(&self, path: &Path) -> Result<Summary> {
-        only_for_interfaces([
-            ("mode", self.mode != Mode::Auto),
-            ("queues", self.queues > 1),
-            ("recv", self.recv.is_some()),
-        ])?;
+        check_applies([("recv", self.recv.is_some())], false, "not a file")?;
         let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
         let inputs = self.pcap.iter().chain(&self.pktgen);
         if inputs.filter_map(|input| identity(input)).any(|input| Some(input) == identity(path)) {
@@ -60,7 +57,7 @@ impl Send {
                 .help("write to another"));
         }
 
-        let (load, schedule) = self.read(1500, Some(FILE_SPEED))?;
+        let (load, schedule) = self.read(None, Some(FILE_SPEED))?;
         let pps = schedule.pace.map_or(FILE_SPEED.pps(load.wire_bits()), |pace| pace.pps);
         let pace = Pace { pps, burst: self.burst.unwrap_or(1), jitter: self.is_jittered() };
         describe(&load);
@@ -68,31 +65,28 @@ impl Send {
         Ok(Summary { load, schedule, sending, observed: Observed::new(), reception: None })
     }
 
-    fn to_interface(&self, interface: &Checked) -> Result<Summary> {
-        let (load, schedule) = self.read(interface.mtu, interface.speed())?;
-        let far_end = self.recv.as_ref().map(|name| Checked::new(name, self.force)).transpose()?;
-        if far_end.as_ref().is_some_and(|far_end| far_end.name == interface.name)
-            && self.mode != Mode::Packet
-        {
-            return Err(Error::usage("one interface can send and receive only with --mode packet"));
-        }
-        for end in [interface].into_iter().chain(&far_end) {
-            end.check_mtu(load.largest(), load.mtu())?;
-        }
-        let intake = far_end.map(|far_end| far_end.intake(self.mode, None)).transpose()?;
-        let mut ports = interface.senders(self.mode, load.largest(), self.queues)?;
-        let mut observed = observed::of_port(ports[0].facts());
-        observed.insert("queues".into(), ports.len().into());
-        describe(&load);
-        tell(format!("sending on {} ({})", interface.name, facts(&observed)));
+    fn to_endpoint(&self, near: &Endpoint) -> Result<Summary> {
+        let (load, schedule) = self.read(near.mtu(), near.speed())?;
+        let other = self.recv.as_ref().filter(|&port| *port != self.port);
+        let far = other.map(|port| Endpoint::new(port, self.ports.force)).transpose()?;
+        [near].into_iter().chain(&far).try_for_each(|end| end.check_mtu(&load))?;
 
+        let needs = self.ports.needs();
+        let mut far = far.map(|far| far.open(Needs { receives: true, ..needs })).transpose()?;
+        let receives = self.recv.is_some() && far.is_none();
+        let mut near = near.open(Needs { sends: Some(load.largest()), receives, ..needs })?;
+        let observed = near.observed();
+        describe(&load);
+        tell(format!("sending on {} ({})", self.port, facts(&observed)));
+
+        let intake = far.as_mut().and_then(|far| far.intake.as_mut()).or(near.intake.as_mut());
         let (sending, reception) = match (intake, &load) {
-            (Some(mut intake), Load::Generated(traffic)) => {
+            (Some(intake), Load::Generated(traffic)) => {
                 let (sending, heard) =
-                    tool::send_and_receive(&mut ports[0], &mut intake, traffic, schedule)?;
+                    tool::send_and_receive(&mut near.senders[0], intake, traffic, schedule)?;
                 (sending, Some(Reception::new(&heard, sending.offered, sending.refused)?))
             }
-            _ => (tool::send_on(&mut ports, &load, schedule)?, None),
+            _ => (tool::send_on(&mut near.senders, &load, schedule)?, None),
         };
         Ok(Summary { load, schedule, sending, observed, reception })
     }

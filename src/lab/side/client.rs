@@ -1,6 +1,7 @@
 //! The datapath's side, from the tester's.
 
 use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
 use std::process::ChildStdout;
 use std::time::Duration;
 
@@ -12,7 +13,8 @@ use super::{Request, SERVE_COMMAND};
 use crate::error::{Context, Error, Result};
 use crate::interrupt;
 use crate::lab::blueprint::Blueprint;
-use crate::lab::process::{Owned, TIME_OUT};
+use crate::lab::child::Owned;
+use crate::lab::process::TIME_OUT;
 use crate::lab::step::Step;
 use crate::meter::{CpuTimes, DatapathCounters};
 use crate::results::Observed;
@@ -34,12 +36,17 @@ impl Side {
         let mut child = Owned::spawn_self("the lab's datapath side", SERVE_COMMAND)?;
         let replies = BufReader::new(child.inner.stdout.take().expect("the output is piped"));
         let mut side = Side { child, replies, out_of_step: false, init_pid: 0 };
-        side.init_pid = side.ask(&Request::Start(blueprint.clone()))?;
+        side.init_pid = side.ask(&Request::Start(blueprint.clone().into()))?;
         Ok(side)
     }
 
+    /// Where this process finds a file that the side has at `path`.
+    pub fn path_to(&self, path: &str) -> PathBuf {
+        format!("/proc/{}/root{path}", self.init_pid).into()
+    }
+
     pub fn apply(&mut self, step: &Step) -> Result<()> {
-        self.ask(&Request::Apply(step.clone()))
+        self.ask(&Request::Apply(step.clone().into()))
     }
 
     pub fn cpu_times(&mut self) -> Result<CpuTimes> {

@@ -24,8 +24,8 @@ pub const INIT_COMMAND: &str = "internal-init";
 #[derive(Debug, Serialize, Deserialize)]
 enum Request {
     /// The first request, and only the first.
-    Start(Blueprint),
-    Apply(Step),
+    Start(Box<Blueprint>),
+    Apply(Box<Step>),
     CpuTimes,
     Counters,
     Observe,

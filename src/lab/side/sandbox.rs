@@ -7,8 +7,8 @@ use rustix::thread::UnshareFlags;
 
 use super::INIT_COMMAND;
 use crate::error::{Context, Result};
+use crate::lab::child::Owned;
 use crate::lab::namespace::{PRIVILEGE_HELP, unshare};
-use crate::lab::process::Owned;
 
 /// Dropping it kills every process that was started since it was made.
 pub struct Sandbox {

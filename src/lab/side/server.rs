@@ -8,7 +8,6 @@ use serde::Serialize;
 use super::Request;
 use super::sandbox::Sandbox;
 use crate::error::{Context, Error, Result};
-use crate::interrupt;
 use crate::lab::blueprint::Blueprint;
 use crate::lab::links;
 use crate::lab::namespace::Namespace;
@@ -16,6 +15,7 @@ use crate::lab::room::Room;
 use crate::meter::{self, CpuTimes, DatapathCounters};
 use crate::plan::XdpMode;
 use crate::results::Observed;
+use crate::{guest, interrupt};
 
 struct Server {
     blueprint: Blueprint,
@@ -34,7 +34,7 @@ pub fn serve() -> Result<()> {
     let Some(Ok(Request::Start(blueprint))) = requests.next() else {
         return Err(Error::usage("this command is for hopbench's own use"));
     };
-    let mut server = match Server::start(blueprint) {
+    let mut server = match Server::start(*blueprint) {
         Ok(server) => server,
         Err(error) => return reply::<()>(Err(error)),
     };
@@ -66,23 +66,37 @@ impl Server {
         Ok(Server { blueprint, room: Room::new(Namespace::current()?), sandbox })
     }
 
-    fn cpu_times(&mut self) -> Result<CpuTimes> {
+    /// The datapath's processes, and the guests'.
+    fn processes(&mut self) -> Result<(Vec<i32>, Vec<i32>)> {
         self.room.check_alive()?;
-        let mut threads = meter::threads_of(&self.sandbox.processes()?);
-        threads.extend(self.room.napi_thread);
-        CpuTimes::read(&threads)
+        let guests: Vec<i32> = guest::testpmd::names(&self.blueprint)
+            .filter_map(|name| self.room.pid_of(&name))
+            .collect();
+        Ok(self.sandbox.processes()?.into_iter().partition(|pid| !guests.contains(pid)))
+    }
+
+    fn cpu_times(&mut self) -> Result<CpuTimes> {
+        let (datapath, guests) = self.processes()?;
+        let guests = meter::threads_of(&guests);
+        let threads = [
+            meter::threads_of(&datapath),
+            self.room.napi_thread.into_iter().collect(),
+            guests.clone(),
+        ];
+        Ok(CpuTimes::read(&threads.concat())?.with_guests(&guests))
     }
 
     fn counters(&mut self) -> Result<DatapathCounters> {
-        self.room.check_alive()?;
-        let Blueprint { datapath, devices, .. } = &self.blueprint;
-        let mut counters = datapath.counters(&self.blueprint, &mut self.room)?;
-        counters.drops.extend(devices.datapath_drops(&mut self.room)?);
-        counters.passed = devices.passed(&self.room)?;
-        let processes = self.sandbox.processes()?;
+        let (processes, _) = self.processes()?;
+        let (lab, room) = (&self.blueprint, &mut self.room);
+        let mut counters = lab.datapath.counters(lab, room)?;
+        guest::testpmd::count(lab, room, &mut counters)?;
+        if let Some(devices) = &lab.veth {
+            devices.count_ports(room, &mut counters)?;
+        }
         // In native mode veth counts these drops itself.
-        if self.blueprint.xdp_mode == Some(XdpMode::Generic) {
-            counters.drops.insert("port0.socket_ring".into(), meter::socket_drops(&processes));
+        if lab.xdp_mode == Some(XdpMode::Generic) {
+            counters.add_drops("port0.socket_ring", meter::socket_drops(&processes));
         }
         counters.memory_bytes = meter::memory_bytes(&processes)?;
         Ok(counters)
@@ -90,8 +104,12 @@ impl Server {
 
     fn observe(&mut self) -> Result<Observed> {
         let mut observed = self.blueprint.datapath.observe(&self.blueprint, &mut self.room)?;
+        observed.extend(guest::testpmd::observe(&self.blueprint, &mut self.room)?);
+        if self.blueprint.datapath.poller_name().is_some() {
+            observed.insert("hugepages".into(), meter::has_hugepages(&self.processes()?.0).into());
+        }
         if let Some(asked) = self.blueprint.xdp_mode {
-            for port in self.blueprint.ports() {
+            for port in self.blueprint.veth.iter().flat_map(|devices| &devices.ports) {
                 let got = self.room.namespace.enter(|| links::xdp_mode(port))?;
                 if got != Some(asked) {
                     return Err(Error::unsupported(format!(

@@ -81,7 +81,9 @@ pub struct Worker<'p, T, R: ?Sized> {
     now: u64,
     /// A time before the last look.
     before_last_look: u64,
-    pub last_arrival: u64,
+    last_arrival: u64,
+    /// When a frame of the stream was last found.
+    pub last_delivery: u64,
 }
 
 impl<'p, T: Transmit, R: Receive + ?Sized> Worker<'p, T, R> {
@@ -95,6 +97,7 @@ impl<'p, T: Transmit, R: Receive + ?Sized> Worker<'p, T, R> {
             now: 0,
             before_last_look: 0,
             last_arrival: 0,
+            last_delivery: 0,
         }
     }
 
@@ -110,6 +113,8 @@ impl<'p, T: Transmit, R: Receive + ?Sized> Worker<'p, T, R> {
         schedule: Schedule,
         gentle: bool,
     ) -> io::Result<Sending> {
+        // It cannot know what is in flight without hearing what arrives.
+        let gentle = gentle && self.listener.is_some();
         let mut pacer = Pacer::new(schedule);
         let mut sheet = Timesheet::default();
         let mut sending = Sending::default();
@@ -148,8 +153,8 @@ impl<'p, T: Transmit, R: Receive + ?Sized> Worker<'p, T, R> {
             sending.offered += u64::from(offered);
             sending.refused += u64::from(offered - taken) + self.port.take_refused();
 
-            let arrived = self.look()?;
-            if arrived > 0 || (self.listener.is_none() && taken > 0) {
+            self.look()?;
+            if self.last_delivery == self.now || (self.listener.is_none() && taken > 0) {
                 unanswered_since = None;
             }
             let turn = match due {
@@ -223,17 +228,21 @@ impl<'p, T: Transmit, R: Receive + ?Sized> Worker<'p, T, R> {
 
     /// Takes in what has arrived, and moves the clock on.
     #[inline]
-    fn look(&mut self) -> io::Result<u32> {
+    fn look(&mut self) -> io::Result<()> {
         let found = self.listener.as_mut().map_or(Ok(0), |listener| listener.port.poll())?;
         // Read before the poll, the clock could be older than a frame that the poll finds.
         let window =
             PollWindow { after: self.before_last_look, by: self.start.elapsed().as_nanos() as u64 };
         (self.before_last_look, self.now) = (self.now, window.by);
         if let Some(Listener { port, analyser }) = self.listener.as_mut().filter(|_| found > 0) {
+            let before = analyser.arrivals().distinct();
             port.receive(|frame| analyser.observe(frame, window));
+            if analyser.arrivals().distinct() > before {
+                self.last_delivery = self.now;
+            }
             self.last_arrival = self.now;
         }
-        Ok(found)
+        Ok(())
     }
 
     #[inline]

@@ -9,6 +9,7 @@ use pcap_parser::{Block, Linktype, PcapBlockOwned, PcapError};
 
 /// The longest block that can be read.
 const BUFFER: usize = 4 << 20;
+const IF_FCSLEN: u16 = 13;
 const OBSOLETE_PACKET_BLOCK: u32 = 2;
 
 pub struct Packet<'a> {
@@ -59,6 +60,8 @@ struct Link {
     /// Zero for no limit.
     snapshot_len: usize,
     ticks_a_second: Option<u64>,
+    /// The bytes of FCS that the capture says it has kept.
+    fcs: usize,
 }
 
 impl Link {
@@ -67,7 +70,8 @@ impl Link {
             let nanos = u128::from(ticks % second) * 1_000_000_000 / u128::from(second);
             Duration::new(ticks / second, nanos as u32)
         });
-        Packet { bytes, len: bytes.len().max(len as usize), is_ethernet: self.is_ethernet, time }
+        let len = bytes.len().max(len as usize).saturating_sub(self.fcs);
+        Packet { bytes: &bytes[..len.min(bytes.len())], len, is_ethernet: self.is_ethernet, time }
     }
 }
 
@@ -101,7 +105,12 @@ fn decode<'b>(
             return Ok(Some(link.packet(bytes, block.origlen, None)));
         }
         PcapBlockOwned::LegacyHeader(header) => links.push(Link {
-            // The upper bits tell of an FCS.
+            // Bit 26 says that the top four count the FCS, in pairs of bytes.
+            fcs: if header.network.0 & (1 << 26) == 0 {
+                0
+            } else {
+                2 * (header.network.0 as u32 >> 28) as usize
+            },
             is_ethernet: header.network.0 & 0xffff == Linktype::ETHERNET.0,
             snapshot_len: 0,
             ticks_a_second: Some(if header.is_nanosecond_precision() {
@@ -112,6 +121,13 @@ fn decode<'b>(
         }),
         PcapBlockOwned::NG(Block::InterfaceDescription(block)) => links.push(Link {
             is_ethernet: block.linktype == Linktype::ETHERNET,
+            // The specification has given it both in bits and in bytes.
+            fcs: block.options.iter().find(|option| option.code.0 == IF_FCSLEN).map_or(
+                0,
+                |option| {
+                    if matches!(option.value.first(), Some(4 | 32)) { 4 } else { 0 }
+                },
+            ),
             snapshot_len: block.snaplen as usize,
             ticks_a_second: block.ts_resolution(),
         }),

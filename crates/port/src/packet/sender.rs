@@ -1,5 +1,6 @@
 //! Sends on an AF_PACKET socket, straight to the driver.
 
+use std::ops::Range;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::{io, mem};
 
@@ -11,7 +12,9 @@ const BATCH: usize = 128;
 pub struct PacketSender {
     socket: OwnedFd,
     buffers: Vec<u8>,
-    refused: u64,
+    lengths: Vec<usize>,
+    /// The buffers whose frames have not left. The driver's ring was full, and they wait for it.
+    pending: Range<usize>,
 }
 
 impl PacketSender {
@@ -23,58 +26,61 @@ impl PacketSender {
         option::make_send_buffer(&socket, 64 << 20)?;
         super::bind(&socket, interface, 0)?;
         let buffers = vec![0; BATCH * interface.longest.next_multiple_of(2048)];
-        Ok(PacketSender { socket, buffers, refused: 0 })
+        Ok(PacketSender { socket, buffers, lengths: vec![0; BATCH], pending: 0..0 })
     }
 }
 
 impl Transmit for PacketSender {
     fn clear(&mut self) {
+        assert!(self.pending.is_empty());
         self.buffers.fill(0);
     }
 
     #[inline]
     fn send(&mut self, frames: u32, mut write: impl FnMut(&mut [u8]) -> usize) -> io::Result<u32> {
+        if self.flush()? > 0 {
+            return Ok(0);
+        }
         let frames = BATCH.min(frames as usize);
-        if frames == 0 {
+        let buffer_len = self.buffers.len() / BATCH;
+        for (buffer, len) in self.buffers.chunks_mut(buffer_len).zip(&mut self.lengths[..frames]) {
+            *len = write(buffer);
+        }
+        self.pending = 0..frames;
+        self.flush().map(|_| frames as u32)
+    }
+
+    fn flush(&mut self) -> io::Result<u32> {
+        if self.pending.is_empty() {
             return Ok(0);
         }
         // SAFETY: the structures hold only integers and pointers, which may be zero.
         let (mut parts, mut messages): ([libc::iovec; BATCH], [libc::mmsghdr; BATCH]) =
             unsafe { mem::zeroed() };
         let buffer_len = self.buffers.len() / BATCH;
-        let buffers = self.buffers.chunks_mut(buffer_len).take(frames);
-        for ((buffer, part), message) in buffers.zip(&mut parts).zip(&mut messages) {
-            part.iov_len = write(buffer);
-            part.iov_base = buffer.as_mut_ptr().cast();
+        let frames = self
+            .buffers
+            .chunks_mut(buffer_len)
+            .zip(self.lengths.iter().copied())
+            .skip(self.pending.start);
+        for (((buffer, len), part), message) in frames.zip(&mut parts).zip(&mut messages) {
+            *part = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: len };
             (message.msg_hdr.msg_iov, message.msg_hdr.msg_iovlen) = (part, 1);
         }
-
-        let mut done = 0;
-        while done < frames {
-            let (fd, rest) = (self.socket.as_raw_fd(), &mut messages[done..frames]);
-            // SAFETY: each message points at one part, and that at a buffer, which all outlive it.
-            let sent = unsafe {
-                libc::sendmmsg(fd, rest.as_mut_ptr(), rest.len() as u32, libc::MSG_DONTWAIT as _)
-            };
-            if sent < 0 {
-                let error = io::Error::last_os_error();
-                if !matches!(error.raw_os_error(), Some(libc::ENOBUFS | libc::EAGAIN)) {
-                    return Err(error);
-                }
-            }
-            // The call stops at the first frame that does not leave.
-            let refused = usize::from(sent < rest.len() as i32);
-            self.refused += refused as u64;
-            done += sent.max(0) as usize + refused;
+        let (fd, count) = (self.socket.as_raw_fd(), self.pending.len() as u32);
+        // SAFETY: each message points at one part, and that at a buffer, which all outlive the call.
+        let sent =
+            unsafe { libc::sendmmsg(fd, messages.as_mut_ptr(), count, libc::MSG_DONTWAIT as _) };
+        // The call stops at the first frame that does not leave.
+        match usize::try_from(sent).map_err(|_| io::Error::last_os_error()) {
+            Ok(sent) => self.pending.start += sent,
+            Err(full) if matches!(full.raw_os_error(), Some(libc::ENOBUFS | libc::EAGAIN)) => {}
+            Err(other) => return Err(other),
         }
-        Ok(frames as u32)
-    }
-
-    fn flush(&mut self) -> io::Result<u32> {
-        Ok(0)
+        Ok(self.pending.len() as u32)
     }
 
     fn take_refused(&mut self) -> u64 {
-        mem::take(&mut self.refused)
+        0
     }
 }

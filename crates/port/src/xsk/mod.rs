@@ -1,6 +1,6 @@
 //! AF_XDP ports, after the kernel's Documentation/networking/af_xdp.rst.
 //!
-//! A socket serves one queue of an interface in one direction, from a UMEM of its own. A frame is
+//! A socket serves one queue of an interface, from a UMEM of its own. A frame is
 //! one chunk, or several where the interface carries jumbo frames.
 
 mod receiver;
@@ -9,8 +9,37 @@ mod sender;
 mod socket;
 mod umem;
 
+use std::sync::Arc;
+
 pub use receiver::XskReceiver;
 pub use sender::XskSender;
+use socket::Socket;
+
+use crate::{Interface, OpenError};
 
 /// The longest frame that a chunk receives, after XDP's headroom.
 pub const ONE_BUFFER: usize = umem::CHUNK as usize - 256;
+
+pub(crate) fn sender(interface: Interface, queue: u32) -> Result<XskSender, OpenError> {
+    let socket = Arc::new(Socket::new(XskSender::chunks_for(interface))?);
+    let mut sender = XskSender::new(&socket, interface)?;
+    sender.start(socket.bind(interface, queue)?);
+    Ok(sender)
+}
+
+/// A receiver with that many `chunks`. With `sends`, its socket also has a sender, whose chunks
+/// come first.
+pub(crate) fn receiver(
+    interface: Interface,
+    queue: u32,
+    chunks: u32,
+    sends: bool,
+) -> Result<(XskReceiver, Option<XskSender>), OpenError> {
+    let first = if sends { XskSender::chunks_for(interface) } else { 0 };
+    let socket = Arc::new(Socket::new(first + chunks)?);
+    let mut sender = sends.then(|| XskSender::new(&socket, interface)).transpose()?;
+    let mut receiver = XskReceiver::new(&socket, interface, first)?;
+    receiver.zero_copy = socket.bind(interface, queue)?;
+    sender.iter_mut().for_each(|sender| sender.start(receiver.zero_copy));
+    Ok((receiver, sender))
+}

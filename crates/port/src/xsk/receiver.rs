@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 
 use libc::{SOL_SOCKET, c_int, xdp_desc};
 use rustix::io::Errno;
@@ -14,7 +15,7 @@ use crate::{Interface, OpenError, Receive, option};
 pub struct XskReceiver {
     fill: Producer<u64>,
     receive: Consumer<xdp_desc>,
-    socket: Socket,
+    socket: Arc<Socket>,
     /// The chunks of one batch, on their way back to the fill ring.
     spent: Vec<u64>,
     /// The parts so far of a frame that comes in several chunks.
@@ -25,17 +26,22 @@ pub struct XskReceiver {
 }
 
 impl XskReceiver {
-    pub fn open(interface: Interface, queue: u32, chunks: u32) -> Result<XskReceiver, OpenError> {
-        let socket = Socket::new(chunks)?;
+    /// It takes the chunks from `first` on, of a socket that is not yet bound.
+    pub(super) fn new(
+        socket: &Arc<Socket>,
+        interface: Interface,
+        first: u32,
+    ) -> Result<XskReceiver, OpenError> {
         let (mut fill, receive) =
             socket.receive_rings().map_err(OpenError::system("map the receive rings"))?;
-        fill.produce(socket.umem.addresses());
+        let mut spent: Vec<u64> = socket.umem.addresses().skip(first as usize).collect();
+        fill.produce(spent.drain(..));
         Ok(XskReceiver {
-            zero_copy: socket.bind(interface, queue)?,
+            zero_copy: false,
             fill,
             receive,
-            socket,
-            spent: Vec::with_capacity(chunks as usize),
+            socket: socket.clone(),
+            spent,
             gathered: Vec::with_capacity(interface.longest),
             busy_poll: Some(false),
         })
@@ -74,7 +80,7 @@ impl Receive for XskReceiver {
         }
         if found == 0 && (self.fill.needs_wakeup() || self.busy_poll == Some(true)) {
             match rustix::net::recv(&self.socket.fd, &mut [0u8; 0], RecvFlags::DONTWAIT) {
-                Ok(_) | Err(Errno::AGAIN | Errno::BUSY | Errno::INTR) => {}
+                Ok(_) | Err(Errno::AGAIN | Errno::BUSY | Errno::INTR | Errno::NETDOWN) => {}
                 Err(other) => return Err(other.into()),
             }
         }

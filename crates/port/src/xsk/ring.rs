@@ -132,7 +132,6 @@ mod tests {
     use std::os::fd::AsFd;
 
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
     use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
 
     use super::*;
@@ -158,9 +157,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(Config {
-            rng_seed: RngSeed::Fixed(2544), failure_persistence: None, ..Config::default()
-        })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn a_ring_is_a_queue_through_the_wrap_of_its_indices(

@@ -1,6 +1,7 @@
 //! Sends on an AF_XDP socket.
 
 use std::io;
+use std::sync::Arc;
 
 use libc::xdp_desc;
 use rustix::io::Errno;
@@ -23,7 +24,7 @@ const BUDGET: u32 = 256;
 pub struct XskSender {
     transmit: Producer<xdp_desc>,
     completion: Consumer<u64>,
-    socket: Socket,
+    socket: Arc<Socket>,
     /// A buffer is this many chunks in a row, so that a frame can be written in one piece.
     chunks: u32,
     /// The buffers that are ours. A stack, so that those still in the cache are used first.
@@ -35,19 +36,42 @@ pub struct XskSender {
 }
 
 impl XskSender {
-    pub fn open(interface: Interface, queue: u32) -> Result<XskSender, OpenError> {
+    /// The number of its buffers, and the chunks in each.
+    fn buffers_for(interface: Interface) -> (u32, u32) {
         let chunks = interface.longest.div_ceil(CHUNK as usize).max(1) as u32;
-        let buffers = if chunks > 1 { BUFFERS / 2 } else { BUFFERS };
-        let socket = Socket::new(buffers * chunks)?;
+        (if chunks > 1 { BUFFERS / 2 } else { BUFFERS }, chunks)
+    }
+
+    pub(super) fn chunks_for(interface: Interface) -> u32 {
+        let (buffers, chunks) = XskSender::buffers_for(interface);
+        buffers * chunks
+    }
+
+    /// It takes the first chunks of a socket that is not yet bound.
+    pub(super) fn new(socket: &Arc<Socket>, interface: Interface) -> Result<XskSender, OpenError> {
+        let (buffers, chunks) = XskSender::buffers_for(interface);
         let (transmit, completion) =
             socket.transmit_rings().map_err(OpenError::system("map the transmit rings"))?;
         crate::option::make_send_buffer(&socket.fd, 2 * socket.umem.bytes() as usize)?;
-        let zero_copy = socket.bind(interface, queue)?;
-        let _ = socket.set(XDP_MAX_TX_SKB_BUDGET, &BUDGET);
+        let free =
+            socket.umem.addresses().step_by(chunks as usize).take(buffers as usize).collect();
+        let (socket, lent) = (socket.clone(), vec![0; buffers as usize]);
+        Ok(XskSender {
+            transmit,
+            completion,
+            socket,
+            chunks,
+            free,
+            lent,
+            refused: 0,
+            zero_copy: false,
+        })
+    }
 
-        let free = socket.umem.addresses().step_by(chunks as usize).collect();
-        let lent = vec![0; buffers as usize];
-        Ok(XskSender { transmit, completion, socket, chunks, free, lent, refused: 0, zero_copy })
+    /// The socket has been bound.
+    pub(super) fn start(&mut self, zero_copy: bool) {
+        self.zero_copy = zero_copy;
+        let _ = self.socket.set(XDP_MAX_TX_SKB_BUDGET, &BUDGET);
     }
 
     pub(crate) fn hugepages(&self) -> bool {
@@ -104,7 +128,7 @@ fn parts(start: u64, len: u64) -> impl Iterator<Item = xdp_desc> {
 impl Transmit for XskSender {
     fn clear(&mut self) {
         assert!(self.transmit.pending() == 0);
-        let len = self.socket.umem.bytes() as u32;
+        let len = self.lent.len() as u32 * self.chunks * CHUNK as u32;
         // SAFETY: the kernel never writes to a sender's chunks, and it has taken every frame.
         unsafe { self.socket.umem.frame(0, len) }.fill(0);
     }
@@ -113,7 +137,7 @@ impl Transmit for XskSender {
     fn send(&mut self, frames: u32, mut write: impl FnMut(&mut [u8]) -> usize) -> io::Result<u32> {
         self.reclaim();
         let frames = frames.min(self.free.len() as u32).min(self.transmit.room() / self.chunks);
-        let (umem, room) = (&mut self.socket.umem, self.chunks * CHUNK as u32);
+        let (umem, room) = (&self.socket.umem, self.chunks * CHUNK as u32);
         let kept = self.free.len() - frames as usize;
         // SAFETY: the buffer was on the free list.
         let written =

@@ -43,9 +43,13 @@ impl Umem {
     /// # Safety
     ///
     /// The chunks must be ours: not handed to the kernel by a fill or transmit ring, or since
-    /// handed back.
+    /// handed back. Nothing else may refer to them.
     #[inline]
-    pub unsafe fn frame(&mut self, address: u64, len: u32) -> &mut [u8] {
+    #[expect(
+        clippy::mut_from_ref,
+        reason = "a sender and a receiver each have chunks of their own"
+    )]
+    pub unsafe fn frame(&self, address: u64, len: u32) -> &mut [u8] {
         let start = self.mapping.place::<u8>(address as usize, len as usize);
         // SAFETY: `place` checked the range, and the caller says that the kernel is not using it.
         unsafe { slice::from_raw_parts_mut(start.as_ptr(), len as usize) }

@@ -92,6 +92,11 @@ impl Port {
             ));
         }
         let shape = used.shape(self.tagged, &mut notes)?;
+        if self.in_range_mode && self.rate.is_some() && shape.sizes.is_some() {
+            notes.push(
+                "the rate is that of the range's sizes, where Pktgen takes `set size`".into(),
+            );
+        }
         let Port { rate, count, burst, .. } = self;
         Ok(Script { shape, rate, count, burst, passed_over: Vec::new(), notes })
     }

@@ -142,6 +142,11 @@ impl Range {
         let Some(Ok(steps)) = max.checked_sub(min).map(|span| u32::try_from(span / step)) else {
             refuse!("a range from {} to {} has no values, or over 2^32", show(min), show(max));
         };
+        // Pktgen adds to an address in 32 bits, and only then compares it.
+        let wrapped = (min + u128::from(steps) * step).saturating_add(step).checked_sub(1 << 32);
+        if self.kind == Kind::Ipv4 && wrapped.is_some_and(|next| next != min && next <= max) {
+            refuse!("hopbench has no range that wraps past 255.255.255.255: try --order random");
+        }
         if !(min..=max).contains(&start) {
             note(&format!("the start, {}, is not sent: it is outside the range", show(start)));
             start = min;

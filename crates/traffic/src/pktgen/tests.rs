@@ -92,6 +92,7 @@ fn what_cannot_be_sent_is_refused_with_its_line() {
         ("range 0 src ip 1.1.1.1", "or those four values"),
         ("range 0 dst ip min 200.0.0.1\nenable 0 range", "has no values"),
         ("range 0 ttl inc 1\nenable 0 range", "cannot vary"),
+        ("range 0 src ip 0.0.0.0 0.0.0.0 255.255.255.255 5.7.3.11\nenable 0 range", "wraps past"),
         ("set 1 size 128", "no line is for port 0"),
     ] {
         let error = read(&format!("# title\r\n\r\n{text}"), 0).unwrap_err();

@@ -1,0 +1,184 @@
+//! Sets a device up over vhost-user, as its front end.
+
+use std::net::Shutdown;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use rustix::fs::{self, MemfdFlags, SealFlags};
+use vhost::vhost_user::message::{VhostUserProtocolFeatures, VhostUserVirtioFeatures};
+use vhost::vhost_user::{Frontend, VhostUserFrontend};
+use vhost::{VhostBackend, VhostUserMemoryRegionInfo, VringConfigData};
+use virtio_bindings::virtio_config::VIRTIO_F_VERSION_1;
+use virtio_bindings::virtio_net::VIRTIO_NET_F_MQ;
+use vmm_sys_util::eventfd::EventFd;
+
+use super::queue::{Plot, Queue};
+use super::{RingLayout, VirtioReceiver, VirtioSender};
+use crate::OpenError;
+use crate::mapping::Mapping;
+
+/// A receive ring holds more than all that can be on its way to it, so that it need not overflow
+/// when the tester stalls.
+const TRANSMIT_SIZE: u16 = 1024;
+const RECEIVE_SIZE: u16 = 2048;
+/// The most that one of several merged buffers holds.
+const MERGED: usize = 2048;
+const TIME_OUT: Duration = Duration::from_secs(5);
+/// How long a device that polls may take to begin.
+const START: Duration = Duration::from_millis(500);
+
+const VERSION_1: u64 = 1 << VIRTIO_F_VERSION_1;
+const MANY_QUEUES: u64 = 1 << VIRTIO_NET_F_MQ;
+const PROTOCOL: u64 = VhostUserVirtioFeatures::PROTOCOL_FEATURES.bits();
+
+#[derive(Clone, Copy, Debug)]
+pub struct Wishes {
+    /// Without one, the fastest that the other side offers.
+    pub layout: Option<RingLayout>,
+    /// Pairs of a receive and a transmit queue.
+    pub queues: u32,
+    /// The bytes of the longest frame, without its FCS.
+    pub longest: usize,
+}
+
+/// The connection lasts until the last of its queues is dropped.
+pub struct Device {
+    pub layout: RingLayout,
+    pub senders: Vec<VirtioSender>,
+    pub receivers: Vec<VirtioReceiver>,
+}
+
+impl Device {
+    pub fn open(socket: UnixStream, wishes: Wishes) -> Result<Device, OpenError> {
+        let socket = Arc::new(socket);
+        // The library would wait for a reply for ever.
+        let (done, is_done) = mpsc::channel::<()>();
+        let watched = socket.clone();
+        let watchdog = thread::spawn(move || {
+            let is_late = is_done.recv_timeout(TIME_OUT) == Err(mpsc::RecvTimeoutError::Timeout);
+            is_late && watched.shutdown(Shutdown::Both).is_ok()
+        });
+        let device = set_up(&socket, wishes);
+        drop(done);
+        if watchdog.join().is_ok_and(|cut_off| cut_off) { Err(OpenError::NoAnswer) } else { device }
+    }
+}
+
+/// Agrees on the features, and gives them.
+fn negotiate(front: &mut Frontend, wishes: Wishes) -> Result<u64, OpenError> {
+    front.set_owner()?;
+    let offered = front.get_features()?;
+    let best = RingLayout::of(offered);
+    // Merging costs both sides a cache line a frame.
+    let needs_merging = best.mergeable && wishes.longest > MERGED;
+    let layout = wishes.layout.unwrap_or(RingLayout { mergeable: needs_merging, ..best });
+    let mut most_queues = 1;
+    if offered & PROTOCOL != 0 {
+        let protocol = front.get_protocol_features()? & VhostUserProtocolFeatures::MQ;
+        front.set_protocol_features(protocol)?;
+        if !protocol.is_empty() && offered & MANY_QUEUES != 0 {
+            most_queues = front.get_queue_num()?;
+        }
+    }
+    for (is_lacking, what) in [
+        (offered & VERSION_1 == 0, "virtio 1".to_owned()),
+        (layout.features() & !offered != 0, format!("{layout} rings, only {best}")),
+        (u64::from(wishes.queues) > most_queues, format!("{} queues", wishes.queues)),
+    ] {
+        if is_lacking {
+            return Err(OpenError::NotOffered(what));
+        }
+    }
+    let queues = if wishes.queues > 1 { MANY_QUEUES } else { 0 };
+    let features = VERSION_1 | layout.features() | queues | (offered & PROTOCOL);
+    front.set_features(features)?;
+    Ok(features)
+}
+
+/// The seal keeps the other side from shrinking it under us.
+fn shared_memory(len: usize) -> io::Result<(OwnedFd, Arc<Mapping>)> {
+    let file = fs::memfd_create("virtio", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+    fs::ftruncate(&file, len as u64)?;
+    fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::SEAL)?;
+    let memory = Mapping::of(file.as_fd(), 0, len)?;
+    Ok((file, Arc::new(memory)))
+}
+
+/// Even queues receive, and odd ones transmit (5.1.2).
+fn plots(wishes: Wishes, layout: RingLayout) -> Vec<Plot> {
+    // With two tags that a datapath may have added.
+    let room = (wishes.longest + 8).max(hopbench_traffic::HEAD);
+    let receive_room = if layout.mergeable { room.min(MERGED) } else { room };
+    let mut start = 0;
+    let plot = |(size, room)| {
+        let plot = Plot::new(start, size, room);
+        start = plot.end;
+        plot
+    };
+    let pair = [(RECEIVE_SIZE, receive_room), (TRANSMIT_SIZE, room)];
+    pair.repeat(wishes.queues as usize).into_iter().map(plot).collect()
+}
+
+fn set_up(socket: &Arc<UnixStream>, wishes: Wishes) -> Result<Device, OpenError> {
+    let system = OpenError::system::<io::Error>("make the virtio device's queues");
+    let mut front =
+        Frontend::from_stream(socket.try_clone().map_err(&system)?, 2 * u64::from(wishes.queues));
+    let features = negotiate(&mut front, wishes)?;
+    let layout = RingLayout::of(features);
+
+    let plots = plots(wishes, layout);
+    let len = plots[plots.len() - 1].end;
+    let (file, memory) = shared_memory(len).map_err(&system)?;
+    // Rings are named by our addresses, and buffers by "physical" ones, which are their offsets.
+    let address = |offset: usize| memory.place::<u8>(offset, 0).as_ptr() as u64;
+    front.set_mem_table(&[VhostUserMemoryRegionInfo {
+        guest_phys_addr: 0,
+        memory_size: len as u64,
+        userspace_addr: address(0),
+        mmap_offset: 0,
+        mmap_handle: file.as_raw_fd(),
+    }])?;
+
+    // DPDK starts a device as soon as its first pair is ready, and counts the queues only then.
+    let mut queues = Vec::new();
+    let call = EventFd::new(libc::EFD_CLOEXEC | libc::EFD_NONBLOCK).map_err(&system)?;
+    for (index, &plot) in plots.iter().enumerate().rev() {
+        let queue = Queue::new(&memory, socket, plot, layout, index % 2 == 0).map_err(&system)?;
+        front.set_vring_num(index, plot.areas.size)?;
+        // A packed ring's top bit is its wrap counter.
+        front.set_vring_base(index, if layout.packed { 1 << 15 } else { 0 })?;
+        let areas = VringConfigData {
+            queue_max_size: plot.areas.size,
+            queue_size: plot.areas.size,
+            desc_table_addr: address(plot.areas.descriptors),
+            avail_ring_addr: address(plot.areas.driver),
+            used_ring_addr: address(plot.areas.device),
+            ..VringConfigData::default()
+        };
+        front.set_vring_addr(index, &areas)?;
+        front.set_vring_call(index, &call)?;
+        front.set_vring_kick(index, &queue.kick)?;
+        queues.insert(0, queue);
+    }
+
+    let mut device = Device { layout, senders: Vec::new(), receivers: Vec::new() };
+    for (index, queue) in queues.into_iter().enumerate() {
+        match index % 2 {
+            0 => device.receivers.push(VirtioReceiver::new(queue, layout.mergeable)),
+            _ => device.senders.push(VirtioSender::new(queue)),
+        }
+    }
+    for index in (0..plots.len()).rev().filter(|_| features & PROTOCOL != 0) {
+        front.set_vring_enable(index, true)?;
+    }
+    // Its reply shows that all of the above was taken.
+    front.get_features()?;
+    let deadline = Instant::now() + START;
+    while !device.senders[0].is_polled() && Instant::now() < deadline {
+        thread::sleep(Duration::from_millis(1));
+    }
+    Ok(device)
+}

@@ -1,0 +1,284 @@
+//! A virtqueue with its buffers: which of them the device has, and whether it is still there.
+
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
+
+use rustix::io::Errno;
+use rustix::net::RecvFlags;
+use vmm_sys_util::eventfd::EventFd;
+
+use super::ring::{Areas, Offer, Packed, Ring, Split};
+use super::{HEADER, RingLayout, broken};
+use crate::mapping::Mapping;
+
+const LINE: usize = 64;
+const PAGE: usize = 4096;
+/// The socket is looked at after this many looks that found nothing, which take under 10 ms.
+const FRUITLESS_LOOKS: u32 = 1 << 14;
+
+/// Where a queue and its buffers are in the shared memory.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Plot {
+    pub areas: Areas,
+    buffers: usize,
+    stride: usize,
+    pub end: usize,
+}
+
+impl Plot {
+    /// From `start`, for `size` buffers that each hold `room` bytes after the header.
+    ///
+    /// A frame begins a cache line, so its header ends the one before. Buffers are an odd number of
+    /// lines apart, so that they use every set of a cache.
+    pub fn new(start: usize, size: u16, room: usize) -> Plot {
+        let entries = usize::from(size);
+        let after = |offset: usize, len: usize| (offset + len).next_multiple_of(PAGE);
+        let driver = after(start, 16 * entries);
+        let device = after(driver, 6 + 2 * entries);
+        let buffers = after(device, 6 + 8 * entries);
+        let stride = ((room.div_ceil(LINE) + 1) | 1) * LINE;
+        let areas = Areas { size, descriptors: start, driver, device };
+        Plot { areas, buffers, stride, end: after(buffers, entries * stride) }
+    }
+}
+
+/// Asks for the cache line at the start of `bytes`, to write it or to read it.
+#[inline(always)]
+pub(super) fn prefetch<const TO_WRITE: bool>(bytes: &[u8]) {
+    let line = bytes.as_ptr();
+    macro_rules! hint {
+        ($instruction:literal) => {
+            // SAFETY: a prefetch changes nothing, and cannot fault.
+            unsafe { std::arch::asm!($instruction, in(reg) line, options(nostack, readonly, preserves_flags)) }
+        };
+    }
+    #[cfg(target_arch = "x86_64")]
+    if TO_WRITE { hint!("prefetchw [{}]") } else { hint!("prefetcht0 [{}]") }
+    #[cfg(target_arch = "aarch64")]
+    if TO_WRITE { hint!("prfm pstl1keep, [{}]") } else { hint!("prfm pldl1keep, [{}]") }
+}
+
+enum Form {
+    Split(Split),
+    Packed(Packed),
+}
+
+/// The buffers' side of a queue.
+pub(super) struct Pool {
+    memory: Arc<Mapping>,
+    plot: Plot,
+    in_order: bool,
+    device_writes: bool,
+    /// How many buffers have been offered and used, wrapping.
+    offered: u16,
+    used: u16,
+    /// A ring of ids, in the order in which they came back. In order, it never changes.
+    turns: Box<[u16]>,
+    /// Whether the device has each buffer. In order, the two counts tell that.
+    is_lent: Box<[bool]>,
+}
+
+impl Pool {
+    #[inline(always)]
+    fn slot(&self, position: u16) -> usize {
+        usize::from(position & (self.plot.areas.size - 1))
+    }
+
+    #[inline(always)]
+    fn header_at(&self, id: u16) -> usize {
+        self.plot.buffers + usize::from(id) * self.plot.stride + LINE - HEADER
+    }
+
+    /// The bytes of a buffer, with its header.
+    #[inline(always)]
+    pub fn capacity(&self) -> usize {
+        self.plot.stride - LINE + HEADER
+    }
+
+    #[inline(always)]
+    pub fn lent(&self) -> u16 {
+        self.offered.wrapping_sub(self.used)
+    }
+
+    /// A buffer, from its header on. It must not be lent.
+    #[inline(always)]
+    pub fn buffer(&mut self, id: u16) -> &mut [u8] {
+        let start = self.memory.place::<u8>(self.header_at(id), self.capacity());
+        // SAFETY: `place` checked the range, no other queue has it, and `self` stays borrowed. A
+        // device that writes to a buffer that it was not lent can change bytes, but no length.
+        unsafe { std::slice::from_raw_parts_mut(start.as_ptr(), self.capacity()) }
+    }
+
+    #[inline(always)]
+    fn offer(
+        &mut self,
+        ring: &mut impl Ring,
+        count: u16,
+        mut fill: impl FnMut(&mut [u8]) -> usize,
+    ) {
+        assert!(count <= self.plot.areas.size - self.lent());
+        if !self.device_writes {
+            // The device has read these lines. Asking for them all at once overlaps the waits.
+            for ahead in 0..count {
+                let id = self.turns[self.slot(self.offered.wrapping_add(ahead))];
+                prefetch::<true>(&self.buffer(id)[HEADER..]);
+            }
+        }
+        for _ in 0..count {
+            let id = self.turns[self.slot(self.offered)];
+            let len = fill(self.buffer(id));
+            assert!(len <= self.capacity());
+            let (address, device_writes) = (self.header_at(id) as u64, self.device_writes);
+            ring.offer(self.offered, Offer { id, address, len: len as u32, device_writes });
+            if !self.in_order {
+                self.is_lent[usize::from(id)] = true;
+            }
+            self.offered = self.offered.wrapping_add(1);
+        }
+    }
+
+    #[inline(always)]
+    fn take_used(
+        &mut self,
+        ring: &impl Ring,
+        most: u16,
+        mut take: impl FnMut(u16, u32),
+    ) -> io::Result<u16> {
+        let (began, told) = (self.used, ring.look(self.used));
+        let mut left = told.unwrap_or(self.lent());
+        if left > self.lent() {
+            return Err(broken("it used more buffers than it had"));
+        }
+        while left > 0 && self.used.wrapping_sub(began) < most {
+            let Some(used) = ring.used(self.used) else { break };
+            let id = u16::try_from(used.id).ok().filter(|&id| id < self.plot.areas.size);
+            let id = id.ok_or_else(|| broken("it used a buffer that does not exist"))?;
+            // In order, one entry may stand for the buffers before it too, used in full (2.7.9).
+            let skipped =
+                if self.in_order { self.slot(id.wrapping_sub(self.used)) as u16 } else { 0 };
+            let is_lent = self.in_order || std::mem::take(&mut self.is_lent[usize::from(id)]);
+            if skipped >= left || !is_lent {
+                return Err(broken("it used a buffer that it did not have"));
+            }
+            for before in 0..skipped {
+                take(self.slot(self.used.wrapping_add(before)) as u16, self.capacity() as u32);
+            }
+            take(id, used.len);
+            self.used = self.used.wrapping_add(skipped);
+            self.turns[self.slot(self.used)] = id;
+            (self.used, left) = (self.used.wrapping_add(1), left - skipped - 1);
+        }
+        Ok(self.used.wrapping_sub(began))
+    }
+}
+
+pub(super) struct Queue {
+    pub pool: Pool,
+    form: Form,
+    pub kick: EventFd,
+    /// The device stops when this closes.
+    socket: Arc<UnixStream>,
+    was_polled: bool,
+    fruitless_looks: u32,
+}
+
+macro_rules! with_ring {
+    ($form:expr, $ring:ident => $work:expr) => {
+        match $form {
+            Form::Split($ring) => $work,
+            Form::Packed($ring) => $work,
+        }
+    };
+}
+
+impl Queue {
+    pub fn new(
+        memory: &Arc<Mapping>,
+        socket: &Arc<UnixStream>,
+        plot: Plot,
+        layout: RingLayout,
+        device_writes: bool,
+    ) -> io::Result<Queue> {
+        let size = plot.areas.size;
+        let pool = Pool {
+            memory: memory.clone(),
+            plot,
+            in_order: layout.in_order,
+            device_writes,
+            offered: 0,
+            used: 0,
+            turns: (0..size).collect(),
+            is_lent: vec![false; size.into()].into(),
+        };
+        let form = match layout.packed {
+            true => Form::Packed(Packed::new(memory, plot.areas)),
+            false => Form::Split(Split::new(memory, plot.areas)),
+        };
+        let kick = EventFd::new(libc::EFD_CLOEXEC | libc::EFD_NONBLOCK)?;
+        Ok(Queue { pool, form, kick, socket: socket.clone(), was_polled: false, fruitless_looks: 0 })
+    }
+
+    pub fn size(&self) -> u16 {
+        self.pool.plot.areas.size
+    }
+
+    /// Lends the `count` buffers that have been ours the longest, at the next `publish`. `fill`
+    /// gives the length of each.
+    #[inline(always)]
+    pub fn offer(&mut self, count: u16, fill: impl FnMut(&mut [u8]) -> usize) {
+        with_ring!(&mut self.form, ring => self.pool.offer(ring, count, fill))
+    }
+
+    #[inline(always)]
+    pub fn publish(&mut self) {
+        with_ring!(&mut self.form, ring => ring.publish(self.pool.offered));
+        // A device that turns notices on then looks at the ring again, and with a fence one of us
+        // sees the other. But a fence waits for every frame to reach the cache. So a device that
+        // was polling gets none, and if it has just stopped, `notice_change` sees that later.
+        if !self.was_polled {
+            fence(Ordering::SeqCst);
+            self.was_polled = true;
+        }
+        self.notice_change();
+    }
+
+    /// Kicks a device that was taken to be polling, and is not.
+    #[inline(always)]
+    pub fn notice_change(&mut self) {
+        if self.was_polled && self.wants_notice() {
+            self.was_polled = false;
+            // It fails only when the count is full, and then the device has notice enough.
+            let _ = self.kick.write(1);
+        }
+    }
+
+    /// A device that polls turns notices off.
+    #[inline(always)]
+    pub fn wants_notice(&self) -> bool {
+        with_ring!(&self.form, ring => ring.wants_notice())
+    }
+
+    /// Takes back about `most` used buffers, each with its id and the length that the device gave.
+    #[inline(always)]
+    pub fn take_used(&mut self, most: u16, take: impl FnMut(u16, u32)) -> io::Result<()> {
+        self.notice_change();
+        let taken = with_ring!(&self.form, ring => self.pool.take_used(ring, most, take))?;
+        self.fruitless_looks = if taken == 0 { self.fruitless_looks + 1 } else { 0 };
+        if self.fruitless_looks == FRUITLESS_LOOKS {
+            self.fruitless_looks = 0;
+            return self.check_connection();
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn check_connection(&self) -> io::Result<()> {
+        match rustix::net::recv(&self.socket, &mut [0u8; 1], RecvFlags::DONTWAIT | RecvFlags::PEEK)
+        {
+            Err(Errno::AGAIN | Errno::INTR) | Ok((1.., _)) => Ok(()),
+            _ => Err(io::Error::new(io::ErrorKind::ConnectionAborted, "the other side has gone")),
+        }
+    }
+}

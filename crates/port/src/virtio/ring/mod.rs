@@ -1,0 +1,81 @@
+//! The two forms of a virtqueue's shared memory. Neither knows which buffers the device has.
+//!
+//! Everything in them is little-endian, and is reached through atomics. What hands work over is
+//! stored with release ordering, and what takes it is loaded with acquire ordering.
+
+mod packed;
+mod split;
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+pub(super) use packed::Packed;
+pub(super) use split::Split;
+
+use crate::mapping::Mapping;
+
+/// Where a queue's three areas are in the shared memory (2.6).
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Areas {
+    /// A power of two.
+    pub size: u16,
+    pub descriptors: usize,
+    pub driver: usize,
+    pub device: usize,
+}
+
+/// A buffer as the device sees it.
+#[derive(Clone, Copy)]
+pub(super) struct Offer {
+    pub id: u16,
+    pub address: u64,
+    pub len: u32,
+    pub device_writes: bool,
+}
+
+/// What the device says of a buffer that it is done with. None of it has been checked.
+#[derive(Clone, Copy)]
+pub(super) struct Used {
+    pub id: u32,
+    pub len: u32,
+}
+
+/// `position` counts the buffers that have been offered, or used, before the one in question.
+pub(super) trait Ring {
+    /// The device does not see it until `publish`.
+    fn offer(&mut self, position: u16, offer: Offer);
+
+    /// Shows the device all offers before `position`.
+    fn publish(&mut self, position: u16);
+
+    fn wants_notice(&self) -> bool;
+
+    /// How many buffers have been used from `position` on, in a ring that says so beforehand.
+    fn look(&self, position: u16) -> Option<u16>;
+
+    fn used(&self, position: u16) -> Option<Used>;
+}
+
+/// A power-of-two number of atomic words in shared memory. An index wraps round them.
+pub(super) struct Words<T> {
+    first: NonNull<T>,
+    mask: usize,
+    _memory: Arc<Mapping>,
+}
+
+// SAFETY: the pointer leads into the mapping, which goes with it, and the words are atomic.
+unsafe impl<T: Sync> Send for Words<T> {}
+
+impl<T> Words<T> {
+    /// `T` is an atomic integer.
+    pub fn new(memory: &Arc<Mapping>, offset: usize, count: usize) -> Words<T> {
+        assert!(count.is_power_of_two());
+        Words { first: memory.place(offset, count), mask: count - 1, _memory: memory.clone() }
+    }
+
+    #[inline(always)]
+    pub fn at(&self, index: usize) -> &T {
+        // SAFETY: `new` placed that many words, which are valid with any bytes.
+        unsafe { self.first.add(index & self.mask).as_ref() }
+    }
+}

@@ -1,0 +1,72 @@
+//! The flags that say how `send` and `recv` use their ports.
+
+use clap::{Args, value_parser};
+
+use crate::error::{Error, Result};
+use crate::plan::{Mode, Ring};
+use crate::tool::{Needs, Port};
+
+#[derive(Args)]
+#[command(next_help_heading = "Ports")]
+pub struct PortFlags {
+    /// For an interface: auto (the fastest that works), zerocopy or copy (AF_XDP), packet
+    /// (AF_PACKET)
+    #[arg(long, default_value = "auto")]
+    pub mode: Mode,
+
+    /// Use even an interface that carries a default route
+    #[arg(long)]
+    pub force: bool,
+
+    /// The queues to send on, with a thread for each; or those of a virtio device
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=64))]
+    pub queues: u32,
+
+    /// For virtio: auto (the fastest on offer); or split or packed, then perhaps +in-order and
+    /// +mergeable
+    #[arg(long, value_name = "LAYOUT", default_value = "auto")]
+    ring: Ring,
+
+    /// For virtio: make the socket, and wait up to a minute for the other side to connect
+    #[arg(long)]
+    server: bool,
+}
+
+/// Refuses the first of these flags that was given, and is for none of the ports.
+pub fn check_applies<const N: usize>(
+    flags: [(&str, bool); N],
+    applies: bool,
+    to: &str,
+) -> Result<()> {
+    match flags.into_iter().find(|&(_, is_given)| is_given && !applies) {
+        Some((flag, _)) => Err(Error::usage(format!("--{flag} is for a port that is {to}"))),
+        None => Ok(()),
+    }
+}
+
+impl PortFlags {
+    pub fn check(&self, ports: &[&Port]) -> Result<()> {
+        let has_interface = ports.iter().any(|port| matches!(port, Port::Interface(_)));
+        let has_virtio = ports.iter().any(|port| matches!(port, Port::Virtio(_)));
+        check_applies([("mode", self.mode != Mode::Auto)], has_interface, "an interface")?;
+        check_applies(
+            [("ring", self.ring.0.is_some()), ("server", self.server)],
+            has_virtio,
+            "virtio",
+        )?;
+        check_applies([("queues", self.queues > 1)], has_interface || has_virtio, "not a file")
+    }
+
+    /// For a port that neither sends nor receives, yet.
+    pub fn needs(&self) -> Needs {
+        Needs {
+            sends: None,
+            receives: false,
+            queues: self.queues,
+            mode: self.mode,
+            xdp_mode: None,
+            ring: self.ring.0,
+            is_server: self.server,
+        }
+    }
+}

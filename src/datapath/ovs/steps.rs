@@ -1,0 +1,164 @@
+//! Starts Open vSwitch, and gives it its ports and rules.
+
+use std::path::Path;
+
+use super::{FOLDER, Ovs};
+use crate::lab::cpus::CpuId;
+use crate::lab::step::Step;
+use crate::lab::{Blueprint, dpdk};
+use crate::plan::{Rules, Topology};
+
+/// Debian keeps the build with DPDK off the PATH. Elsewhere, that on the PATH may have it.
+const DEBIAN_DPDK: &str = "/usr/lib/openvswitch-switch-dpdk/ovs-vswitchd-dpdk";
+
+/// A hexadecimal mask, which may reach past the 64th CPU.
+fn cpu_mask(cpus: &[CpuId]) -> String {
+    let digit =
+        |nth| cpus.iter().filter(|cpu| cpu.0 / 4 == nth).map(|cpu| 1 << (cpu.0 % 4)).sum::<u8>();
+    let digits = 0..=cpus.iter().map(|cpu| cpu.0 / 4).max().unwrap_or(0);
+    digits.rev().fold("0x".into(), |mask, nth| format!("{mask}{:x}", digit(nth)))
+}
+
+/// One argument of `ovs-vsctl set`. OVSDB's strings are JSON's.
+fn config(key: &str, value: &str) -> String {
+    format!("other_config:{key}={}", serde_json::Value::from(value))
+}
+
+/// The user's own keys go into every table, after ours. Each table ignores those of the others.
+fn user_config(lab: &Blueprint) -> impl Iterator<Item = String> {
+    lab.tuning.other_config.iter().map(|(key, value)| config(key, value))
+}
+
+/// The memory that OVS-DPDK needs, by its Documentation/topics/dpdk/memory.rst.
+///
+/// Each port has a pool of its own, unless the user says otherwise. A shared one has 262,144 buffers,
+/// which take seconds to set up, and with less memory than that it may fail.
+fn megabytes(lab: &Blueprint) -> u64 {
+    let queues = u64::from(lab.queues + lab.queues.max(lab.tuning.pmd_cores + 1));
+    let buffers = match lab.tuning.other_config.get("per-port-memory") {
+        Some(value) if value != "true" => 262_144,
+        _ => lab.ports.len() as u64 * (16_384 + 2100 * queues),
+    };
+    let buffer = lab.longest_frame.max(1518).next_multiple_of(1024) as u64 + 1024;
+    64 + buffers * buffer / 1_000_000
+}
+
+impl Ovs {
+    pub(super) fn start(self, lab: &Blueprint) -> Vec<Step> {
+        let daemon = |name: &'static str, path, arguments: &str, ready: &str| Step::Daemon {
+            name: name.into(),
+            invocation: self
+                .program(name, format!("{arguments} --pidfile -vconsole:info -vsyslog:off"))
+                .at(path),
+            cpus: lab.placement.datapath.clone(),
+            ready: Some(format!("{FOLDER}/{ready}")),
+        };
+        let mut settings =
+            vec![format!("other_config:pmd-cpu-mask={}", cpu_mask(lab.poller_cpus()))];
+        if self == Ovs::Dpdk {
+            let eal = lab.eal(megabytes(lab));
+            let dpdk = [("dpdk-init", "true"), ("dpdk-extra", &eal), ("per-port-memory", "true")];
+            settings.extend(dpdk.map(|(key, value)| config(key, value)));
+        }
+        let debian =
+            (self == Ovs::Dpdk && Path::new(DEBIAN_DPDK).exists()).then(|| DEBIAN_DPDK.into());
+        let init = self.program("ovs-vsctl", "--no-wait --retry init -- set Open_vSwitch .");
+        vec![
+            Step::MakeFolder(FOLDER.into()),
+            self.program("ovsdb-tool", "create").into(),
+            daemon("ovsdb-server", None, &format!("--remote=punix:{FOLDER}/db.sock"), "db.sock"),
+            init.words(settings).words(user_config(lab)).into(),
+            // Without --disable-system it would load the kernel's openvswitch module.
+            daemon(
+                "ovs-vswitchd",
+                lab.tuning.binary.clone().or(debian),
+                "--disable-system",
+                "ovs-vswitchd.pid",
+            ),
+        ]
+    }
+
+    /// Ports are numbered from 1, in the lab's order.
+    pub(super) fn connect(self, lab: &Blueprint) -> Vec<Step> {
+        let bridge = "add-br br0 -- set Bridge br0 datapath_type=netdev fail_mode=secure";
+        let mut command = self.program("ovs-vsctl", bridge).words(user_config(lab));
+        let affinity = lab.tuning.queue_affinity.as_ref().map(|affinity| {
+            let pin = |&(queue, pmd): &(u32, u32)| {
+                Some(format!("{queue}:{}", lab.poller_cpus().get(pmd as usize)?))
+            };
+            config(
+                "pmd-rxq-affinity",
+                &affinity.0.iter().filter_map(pin).collect::<Vec<_>>().join(","),
+            )
+        });
+        for (nth, port) in lab.ports.iter().enumerate() {
+            let kind = match (&port.socket, lab.xdp_mode) {
+                (Some(socket), _) => {
+                    format!("dpdkvhostuserclient options:vhost-server-path={socket}")
+                }
+                // OVS's default, `best-effort`, would fall back to another mode without a word.
+                (None, Some(mode)) if self == Ovs::AfXdp => {
+                    format!("afxdp options:xdp-mode={mode}")
+                }
+                (None, _) => format!("dpdk options:dpdk-devargs={}", dpdk::af_xdp(nth, &port.name)),
+            };
+            // It counts a VLAN tag into the MTU.
+            let mtu = (self == Ovs::Dpdk)
+                .then(|| format!("mtu_request={}", lab.mtu.max(lab.longest_frame - 14)));
+            let (name, number) = (&port.name, nth + 1);
+            let add = format!(
+                "-- add-port br0 {name} -- set Interface {name} type={kind} ofport_request={number}"
+            );
+            command = command
+                .words(add.split(' '))
+                .words(mtu)
+                .words(affinity.clone())
+                .words(user_config(lab));
+        }
+        vec![command.into()]
+    }
+
+    pub(super) fn rules(self, lab: &Blueprint) -> Vec<Step> {
+        let flow = |flow: String| self.program("ovs-ofctl", format!("add-flow br0 {flow}")).into();
+        let hops = lab.hops().into_iter().map(|(from, to)| (from + 1, to + 1));
+        let to_each = hops.clone().zip(&lab.destinations);
+        match lab.rules {
+            Rules::Port if lab.destinations.len() > 1 => to_each
+                .map(|((from, to), mac)| {
+                    flow(format!("in_port={from},dl_dst={mac},actions=output:{to}"))
+                })
+                .collect(),
+            Rules::Port => {
+                // The way back lets `ping` cross a lab that is held.
+                let back = (lab.topology == Topology::P2p).then_some((2, 1));
+                hops.chain(back)
+                    .map(|(from, to)| flow(format!("in_port={from},actions=output:{to}")))
+                    .collect()
+            }
+            Rules::Learning => {
+                // In pvp it learns the destination from the frames that come back. Elsewhere none do.
+                let vlan = lab.vlan.as_deref().unwrap_or("0");
+                let known =
+                    to_each.filter(|_| lab.topology != Topology::Pvp).map(|((_, to), mac)| {
+                        self.program(
+                            "ovs-appctl",
+                            format!("fdb/add br0 {} {vlan} {mac}", lab.ports[to - 1].name),
+                        )
+                        .into()
+                    });
+                [flow("actions=NORMAL".into())].into_iter().chain(known).collect()
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn masks_reach_past_64_cpus() {
+        assert_eq!(cpu_mask(&[CpuId(1)]), "0x2");
+        assert_eq!(cpu_mask(&[70, 2, 3].map(CpuId)), format!("{:#x}", (1u128 << 70) + 12));
+    }
+}

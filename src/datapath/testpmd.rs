@@ -1,0 +1,96 @@
+//! DPDK's testpmd: the least that a DPDK program can do to a frame.
+
+use hopbench_traffic::FrameSize;
+
+use super::Datapath;
+use crate::error::Result;
+use crate::lab::Blueprint;
+use crate::lab::dpdk::{self, Forwarded};
+use crate::lab::room::Room;
+use crate::lab::step::Step;
+use crate::meter::{DatapathCounters, PollerCycles};
+use crate::plan::{Forwarding, Rules, Setup, Tunable, Wire};
+
+const NAME: &str = "testpmd";
+
+pub struct Testpmd;
+
+impl Datapath for Testpmd {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn default_wire(&self) -> Wire {
+        Wire::Virtio
+    }
+
+    fn lacks(&self, setup: &Setup) -> Option<String> {
+        let streams = setup.queues
+            * (setup.topology.uplinks() + setup.guests.map_or(0, |guests| guests.ports));
+        let lacks = [
+            (setup.rules != Rules::Port, "rules but port"),
+            (
+                setup.guests.is_some_and(|guests| guests.count > 1),
+                "way to tell several guests apart",
+            ),
+            (setup.tuning.pmd_cores > streams, "work for more cores than its ports have queues"),
+        ];
+        lacks
+            .into_iter()
+            .find_map(|(holds, what)| holds.then(|| what.into()))
+            .or(dpdk::lacks(setup))
+    }
+
+    fn takes(&self, tunable: Tunable) -> bool {
+        tunable != Tunable::Ovs
+    }
+
+    fn uses_xdp(&self) -> bool {
+        true
+    }
+
+    fn largest_frame(&self, wire: Wire) -> FrameSize {
+        dpdk::largest_frame(wire)
+    }
+
+    fn poller_name(&self) -> Option<&'static str> {
+        Some("worker")
+    }
+
+    fn is_vhost_server(&self) -> bool {
+        true
+    }
+
+    fn steps(&self, lab: &Blueprint) -> Vec<Step> {
+        let devices = lab.ports.iter().enumerate().map(|(nth, port)| match &port.socket {
+            Some(socket) => format!("net_vhost{nth},iface={socket},queues={}", lab.queues),
+            None => dpdk::af_xdp(nth, &port.name),
+        });
+        let forwarding = lab.tuning.forwarding.unwrap_or(Forwarding::Io);
+        let testpmd = dpdk::Testpmd {
+            name: NAME.into(),
+            binary: lab.tuning.binary.as_ref(),
+            devices: devices.collect(),
+            cpus: lab.poller_cpus(),
+            // Each port forwards to the next, and the last to the first.
+            options: format!("--forward-mode={forwarding} --port-topology=chained"),
+            ready: None,
+        };
+        vec![testpmd.daemon(lab), Step::Tell { daemon: NAME.into(), command: "start".into() }]
+    }
+
+    fn counters(&self, lab: &Blueprint, room: &mut Room) -> Result<DatapathCounters> {
+        let forwarded = Forwarded::by(NAME, room)?;
+        let mut counters = DatapathCounters::default();
+        for (port, place) in lab.exits("testpmd.transmit_ring") {
+            counters.add_drops(place, forwarded.dropped(port)?);
+            counters.passed = Some([forwarded.received(0)?, forwarded.sent(port)?]);
+        }
+        // It gives only the total, so its threads share that evenly.
+        let cpus = lab.poller_cpus();
+        let busy_ns = forwarded.busy_ns().or((forwarded.received(0)? == 0).then_some(0));
+        let each = busy_ns.map(|busy_ns| PollerCycles::of_busy_ns(busy_ns / cpus.len() as u64));
+        counters.pollers = cpus.iter().filter_map(|cpu| Some((cpu.0, each?))).collect();
+        Ok(counters)
+    }
+}

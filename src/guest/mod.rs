@@ -1,0 +1,4 @@
+//! What sits behind the datapath's guest ports.
+
+pub mod builtin;
+pub mod testpmd;

@@ -1,0 +1,134 @@
+//! DPDK's testpmd as a guest, on net_virtio_user: a guest's driver with no virtual machine round it.
+
+use crate::error::{Error, Result};
+use crate::lab::Blueprint;
+use crate::lab::dpdk::{Forwarded, RING, Testpmd};
+use crate::lab::room::Room;
+use crate::lab::step::Step;
+use crate::meter::DatapathCounters;
+use crate::plan::{Forwarding, Topology, Tunable, VirtioPath};
+use crate::results::Observed;
+
+/// The bursts of 32 frames that circle in each queue of a loop. They fit in any of its rings.
+const CIRCLING: u32 = 8;
+
+impl VirtioPath {
+    /// `vectorized=1` alone would give the in-order path.
+    fn arguments(self) -> &'static str {
+        match self {
+            VirtioPath::Mergeable => "mrg_rxbuf=1,in_order=0",
+            VirtioPath::NonMergeable => "mrg_rxbuf=0,in_order=0",
+            VirtioPath::Vectorised => "mrg_rxbuf=0,in_order=0,vectorized=1",
+            VirtioPath::InOrder => "mrg_rxbuf=1,in_order=1",
+            VirtioPath::Packed => "packed_vq=1",
+        }
+    }
+
+    /// How DPDK's own name for it begins.
+    fn logged_as(self) -> &'static str {
+        match self {
+            VirtioPath::Mergeable => "mergeable buffer",
+            VirtioPath::NonMergeable => "standard",
+            VirtioPath::Vectorised => "vectorized",
+            VirtioPath::InOrder => "inorder",
+            VirtioPath::Packed => "packed ring",
+        }
+    }
+}
+
+/// The name in the lab of each such guest.
+pub fn names(lab: &Blueprint) -> impl Iterator<Item = String> + use<> {
+    (0..lab.placement.guests.len()).map(|nth| format!("guest{nth}"))
+}
+
+/// A guest that is a server goes no further until the datapath connects.
+pub fn start(lab: &Blueprint) -> Vec<Step> {
+    let Some((guests, path)) = lab.guests.and_then(|guests| Some((guests, guests.path?))) else {
+        return Vec::new();
+    };
+    let forwarding = match lab.topology {
+        Topology::Pv => "rxonly".into(),
+        Topology::Loop => lab.tuning.forwarding.unwrap_or(Forwarding::Io).to_string(),
+        _ => Forwarding::MacSwap.to_string(),
+    };
+    let is_server = !lab.datapath.is_vhost_server();
+    let device = |(nth, socket): (usize, &&String)| {
+        let (server, queues, path) = (u8::from(is_server), lab.queues, path.arguments());
+        format!(
+            "net_virtio_user{nth},path={socket},server={server},queues={queues},queue_size={RING},{path}"
+        )
+    };
+    let sockets: Vec<&String> =
+        lab.ports.iter().filter(|port| port.faces_guest).flat_map(|port| &port.socket).collect();
+    let guest = |((name, sockets), cpu): ((String, &[&String]), &[_])| {
+        let testpmd = Testpmd {
+            name,
+            // Another release of testpmd is tried on both sides.
+            binary: lab.tuning.binary.as_ref().filter(|_| lab.datapath.takes(Tunable::Forwarding)),
+            devices: sockets.iter().enumerate().map(device).collect(),
+            cpus: cpu,
+            options: format!("--forward-mode={forwarding} --txpkts={}", lab.longest_frame),
+            ready: is_server.then(|| sockets[0].clone()),
+        };
+        testpmd.daemon(lab)
+    };
+    names(lab)
+        .zip(sockets.chunks(guests.ports as usize))
+        .zip(lab.placement.guests.chunks(1))
+        .map(guest)
+        .collect()
+}
+
+pub fn begin(lab: &Blueprint) -> impl Iterator<Item = Step> + use<> {
+    let command = if lab.topology == Topology::Loop {
+        format!("start tx_first {CIRCLING}")
+    } else {
+        "start".into()
+    };
+    names(lab).map(move |daemon| Step::Tell { daemon, command: command.clone() })
+}
+
+/// Adds the guests' counts to the datapath's.
+pub fn count(lab: &Blueprint, room: &mut Room, counters: &mut DatapathCounters) -> Result<()> {
+    for name in names(lab) {
+        let forwarded = Forwarded::by(&name, room)?;
+        counters.guest_busy_ns += forwarded.busy_ns().unwrap_or(0);
+        if lab.topology == Topology::Pv {
+            counters.discarded += forwarded.received(0)?;
+        } else {
+            // The datapath did not empty the ring, so the guest is not to blame.
+            let out = lab.guests.map_or(0, |guests| guests.ports as usize - 1);
+            counters.drops.insert("guest.transmit_ring".into(), forwarded.dropped(out)?);
+        }
+    }
+    Ok(())
+}
+
+/// What comes between "using" and the `direction` in the last such line of a log.
+fn logged_path<'a>(log: &'a str, direction: &str) -> Option<&'a str> {
+    let ending = format!(" {direction} path on port");
+    log.lines()
+        .rev()
+        .find_map(|line| Some(line.split_once("virtio: using ")?.1.split_once(&ending)?.0))
+}
+
+/// The path that each guest really took. DPDK falls back to another without an error.
+pub fn observe(lab: &Blueprint, room: &mut Room) -> Result<Observed> {
+    let mut observed = Observed::new();
+    for (name, asked) in
+        names(lab).zip(lab.guests.and_then(|guests| guests.path).into_iter().cycle())
+    {
+        let log = room.log_of(&name)?;
+        let [receive, transmit] =
+            ["Rx", "Tx"].map(|direction| logged_path(&log, direction).unwrap_or("unknown"));
+        if !receive.starts_with(asked.logged_as()) {
+            return Err(Error::unsupported(format!(
+                "testpmd took its {receive} path, not the {asked} one"
+            ))
+            .help("its log may say why; another --virtio-path may work"));
+        }
+        observed.insert("virtio_rx_path".into(), receive.into());
+        observed.insert("virtio_tx_path".into(), transmit.into());
+    }
+    Ok(observed)
+}

@@ -1,0 +1,151 @@
+//! What every DPDK program in a lab has in common, and how testpmd is started and asked.
+
+use hopbench_traffic::FrameSize;
+
+use super::Blueprint;
+use super::cpus::{CpuId, Cpus};
+use super::process::Program;
+use super::room::Room;
+use super::step::Step;
+use crate::error::{Error, Result};
+use crate::meter::number_after;
+use crate::plan::{Setup, Wire, XdpMode};
+
+/// Debian 12 has it in dpdk-dev.
+pub const TESTPMD: Program = Program { name: "dpdk-testpmd", package: "dpdk dpdk-dev" };
+
+/// The room in a buffer of the default size.
+const BUFFER: usize = 2048;
+/// The size of the rings of a testpmd guest.
+pub const RING: u32 = 1024;
+
+impl Blueprint {
+    pub fn has_jumbo_buffers(&self) -> bool {
+        self.longest_frame + 12 > BUFFER
+    }
+
+    /// DPDK's own arguments, for a program that needs that much memory and touches no device.
+    ///
+    /// It takes hugepages only where enough are free for every program that the lab may have.
+    pub fn eal(&self, megabytes: u64) -> String {
+        let programs = 1 + self.placement.guests.len() as u64;
+        let memory = if self.free_hugepage_megabytes >= megabytes.max(256) * programs {
+            "--in-memory --single-file-segments".into()
+        } else {
+            format!("--no-huge --legacy-mem --no-shconf -m {megabytes}")
+        };
+        format!("--no-pci --no-telemetry {memory}")
+    }
+}
+
+/// The arguments of a net_af_xdp device. Busy polling would do the kernel's work in its thread.
+pub fn af_xdp(nth: usize, device: &str) -> String {
+    format!("net_af_xdp{nth},iface={device},busy_budget=0")
+}
+
+/// What net_af_xdp lacks, on the veth wire.
+pub fn lacks(setup: &Setup) -> Option<String> {
+    (setup.xdp_mode == Some(XdpMode::Generic)).then(|| "way to ask for generic XDP".into())
+}
+
+pub fn largest_frame(wire: Wire) -> FrameSize {
+    if wire == Wire::Veth { FrameSize::STANDARD } else { FrameSize::MAX }
+}
+
+pub struct Testpmd<'a> {
+    /// Its name in the lab.
+    pub name: String,
+    pub binary: Option<&'a String>,
+    pub devices: Vec<String>,
+    /// One for each thread that forwards.
+    pub cpus: &'a [CpuId],
+    pub options: String,
+    /// A file that shows that it is far enough for the next program to start.
+    pub ready: Option<String>,
+}
+
+impl Testpmd<'_> {
+    /// It is interactive, since only its console tells its drops and its busy time.
+    pub fn daemon(self, lab: &Blueprint) -> Step {
+        let Testpmd { name, binary, devices, cpus, options, ready } = self;
+        // The first thread only reads the console.
+        let threads =
+            cpus[..1].iter().chain(cpus).enumerate().map(|(nth, cpu)| format!("{nth}@{cpu}"));
+        let threads = threads.collect::<Vec<_>>().join(",");
+        let buffers = 4096 + 2 * RING * lab.queues * devices.len() as u32;
+        let buffer = 128 + if lab.has_jumbo_buffers() { 9216 } else { BUFFER as u64 };
+        let eal = lab.eal(64 + u64::from(buffers) * (buffer + 512) / 1_000_000);
+        let devices: String = devices.iter().map(|device| format!(" --vdev {device}")).collect();
+        let (queues, cores) = (lab.queues, cpus.len());
+        let invocation = TESTPMD.with(format!(
+            "--lcores {threads} {eal} --log-level pmd.net.virtio.init:info{devices} -- \
+             --interactive --record-core-cycles --no-mlockall --no-flush-rx --disable-link-check \
+             --total-num-mbufs={buffers} --mbuf-size={buffer} --nb-cores={cores} \
+             --rxq={queues} --txq={queues} {options}"
+        ));
+        let invocation = invocation.at(binary.cloned()).with_console("testpmd> ");
+        Step::Daemon { name, invocation, cpus: Cpus::of(cpus), ready }
+    }
+}
+
+/// What a testpmd has forwarded since it began.
+pub struct Forwarded(String);
+
+impl Forwarded {
+    pub fn by(name: &str, room: &mut Room) -> Result<Forwarded> {
+        room.tell(name, "show fwd stats all").map(Forwarded)
+    }
+
+    fn of_port(&self, port: usize, label: &str) -> Result<u64> {
+        let (_, rest) =
+            self.0.split_once(&format!("statistics for port {port} ")).ok_or_else(|| {
+                Error::failed(format!("testpmd does not forward on its port {port}:\n{}", self.0))
+            })?;
+        number_after(rest, label)
+    }
+
+    pub fn received(&self, port: usize) -> Result<u64> {
+        self.of_port(port, "RX-packets:")
+    }
+
+    pub fn sent(&self, port: usize) -> Result<u64> {
+        self.of_port(port, "TX-packets:")
+    }
+
+    /// The total of all ports would count these twice in some releases.
+    pub fn dropped(&self, port: usize) -> Result<u64> {
+        self.of_port(port, "TX-dropped:")
+    }
+
+    /// The time that all its threads have spent in polls that found frames. It prints that only
+    /// once there has been a frame.
+    pub fn busy_ns(&self) -> Option<u64> {
+        let (_, line) = self.0.split_once("CPU cycles/packet")?;
+        let (cycles, megahertz) =
+            (number_after(line, " cycles=").ok()?, number_after(line, ") at ").ok()?);
+        (u128::from(cycles) * 1000).checked_div(megahertz.into()).map(|ns| ns as u64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_port_s_counts_are_not_a_stream_s_or_the_total() {
+        let shown = Forwarded(
+            "--- Forward Stats for RX Port= 0/Queue= 0 -> TX Port= 1/Queue= 0 ---
+             RX-packets: 1   TX-packets: 2   TX-dropped: 3
+             --- Forward statistics for port 1  ---
+             RX-packets: 4   RX-dropped: 0   RX-total: 4
+             TX-packets: 5   TX-dropped: 6   TX-total: 11
+             +++ Accumulated forward statistics for all ports+++
+             TX-packets: 7   TX-dropped: 12  TX-total: 19
+             CPU cycles/packet=2.50 (total cycles=5000 / total io packets=2000) at 2500 MHz Clock"
+                .into(),
+        );
+        let counts = [shown.received(1), shown.sent(1), shown.dropped(1)].map(Result::unwrap);
+        assert_eq!((counts, shown.busy_ns()), ([4, 5, 6], Some(2000)));
+        assert!(shown.dropped(0).is_err());
+    }
+}

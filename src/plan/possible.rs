@@ -1,0 +1,164 @@
+//! Which cases can exist, and whether each flag that was given has one.
+
+use hopbench_traffic::{Schedule, Shape, Span};
+
+use super::{Case, Guest, Mode, Plan, Rules, Setup, Test, Topology, Tunable, Wire};
+use crate::error::{Error, Result};
+
+/// Says why a case cannot exist, if it cannot.
+pub(super) fn check(case: &Case) -> Result<()> {
+    let (setup, size) = (&case.setup, case.setup.try_traffic()?.sizes);
+    if let Some(what) = setup.datapath.lacks(setup) {
+        return Err(Error::usage(format!("{} has no {what}", setup.datapath)));
+    }
+    let largest = setup.datapath.largest_frame(setup.wire);
+    if size.largest() > largest {
+        let (datapath, wire) = (setup.datapath, setup.wire);
+        return Err(Error::usage(format!(
+            "{datapath} carries frames of up to {largest} bytes on {wire}"
+        )));
+    }
+    if let Some(reason) = wiring_fault(case) {
+        return Err(Error::usage(reason));
+    }
+    if let Some(rate) = case.rate {
+        let Some(pps) = case.pps() else {
+            return Err(Error::usage(format!(
+                "{rate} of what? A {} wire has no line rate",
+                setup.wire
+            ))
+            .help("give it one, as in --link-speed 10Gbps"));
+        };
+        if let Some((speed, line)) = case.link_speed.zip(case.line_pps()).filter(|l| pps > l.1) {
+            return Err(Error::usage(format!(
+                "{rate} does not fit in {speed}, which carries {line} frames of {size} bytes a second"
+            )));
+        }
+    }
+    check_schedule(&case.schedule())
+}
+
+fn wiring_fault(case: &Case) -> Option<&'static str> {
+    let Setup { wire, topology, rules, shape, queues, guests, tuning, .. } = &case.setup;
+    let is_loop = *topology == Topology::Loop;
+    let is_plain = *shape == Shape { sizes: shape.sizes.clone(), ..Shape::default() }
+        && shape.sizes.iter().all(|sizes| sizes.cycle().len() == 1);
+    let is_timed = case.duration.is_some() && case.count.is_none() && case.link_speed.is_none();
+    let is_unheard = *topology == Topology::Pv && case.setup.has_guest(Guest::Testpmd);
+    let mut affinity = tuning.queue_affinity.iter().flat_map(|affinity| &affinity.0);
+    let faults = [
+        (is_loop && *wire == Wire::Veth, "a loop has no veth"),
+        (is_loop && case.setup.has_guest(Guest::Builtin), "a loop has no tester to play the guest"),
+        (
+            is_loop && !(case.test == Test::Max && is_timed),
+            "a loop has only the test max, for a duration",
+        ),
+        (is_loop && !is_plain, "a loop has testpmd's own frames, of one size"),
+        (
+            is_unheard && matches!(case.test, Test::Latency | Test::Verify),
+            "in pv a testpmd guest only counts frames: it neither times nor checks them",
+        ),
+        (
+            *rules == Rules::Learning && guests.is_some_and(|guests| guests.ports > 1),
+            "a learning switch would see the guest's MAC move between its two ports",
+        ),
+        (
+            affinity.any(|&(queue, pmd)| queue >= *queues || pmd >= tuning.pmd_cores),
+            "the affinity names a queue or a PMD past --queues or --pmd-cores",
+        ),
+    ];
+    faults.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
+}
+
+/// Refuses a schedule that would send nothing, or would never end.
+pub fn check_schedule(schedule: &Schedule) -> Result<()> {
+    if schedule.pace.is_some_and(|pace| pace.pps == 0) {
+        return Err(Error::usage("the rate is less than one frame a second"));
+    }
+    if schedule.frames() == Some(0) {
+        return Err(Error::usage("at that rate, the duration is too short for a single frame"));
+    }
+    if schedule.paced_time().is_some_and(|time| time > Span::LONGEST) {
+        return Err(Error::usage("at that rate, the count would take over 24 hours"));
+    }
+    Ok(())
+}
+
+/// A flag that changes no case must not pass as though it had been obeyed.
+pub(super) fn check_that_each_flag_applies(plan: &Plan, cases: &[Case]) -> Result<()> {
+    let check = |flags: &[(&str, usize)], applies: &dyn Fn(&Case) -> bool, needs: &str| {
+        let Some((flag, _)) = flags.iter().find(|flag| flag.1 > 0 && !cases.iter().any(applies))
+        else {
+            return Ok(());
+        };
+        Err(Error::usage(format!("--{flag} applies to none of the cases: it needs {needs}"))
+            .help("add such a case, or leave the flag out"))
+    };
+    let takes = |tunable| move |case: &Case| case.setup.datapath.takes(tunable);
+    let is_in = |topology| move |case: &Case| case.setup.topology == topology;
+    let paced =
+        [("rate", plan.rates.len()), ("burst", plan.bursts.len()), ("pacing", plan.pacings.len())];
+    let of_ovs = [
+        ("queue-affinity", plan.queue_affinities.len()),
+        ("other-config", plan.other_config.len()),
+    ];
+    let named_modes = plan.modes.iter().filter(|&&mode| mode != Mode::Auto).count();
+
+    check(
+        &paced,
+        &|case| case.rate.is_some(),
+        "a test that sends at a set rate, such as cost; max finds its own",
+    )?;
+    check(&[("mode", named_modes)], &|case| case.setup.wire == Wire::Veth, "the veth wire")?;
+    check(
+        &[("xdp-mode", plan.xdp_modes.len())],
+        &|case| case.setup.xdp_mode.is_some(),
+        "a datapath that has an XDP program, such as xdp",
+    )?;
+    check(
+        &[("bridge-netfilter", plan.bridge_netfilter.len())],
+        &|case| case.setup.bridge_netfilter.is_some(),
+        "the datapath bridge",
+    )?;
+    check(
+        &[("ring", plan.rings.len())],
+        &|case| case.setup.tester_has_virtio(),
+        "the virtio wire, or the built-in guest",
+    )?;
+    check(
+        &[("queues", plan.queues.len())],
+        &|case| case.setup.wire == Wire::Virtio,
+        "the virtio wire",
+    )?;
+    check(
+        &[("guest", plan.guests.len())],
+        &|case| case.setup.guests.is_some(),
+        "--topology pv or pvp",
+    )?;
+    check(&[("guests", plan.guest_counts.len())], &is_in(Topology::Pv), "--topology pv")?;
+    check(&[("guest-ports", plan.guest_ports.len())], &is_in(Topology::Pvp), "--topology pvp")?;
+    check(
+        &[("virtio-path", plan.virtio_paths.len())],
+        &|case| case.setup.has_guest(Guest::Testpmd),
+        "--guest testpmd, or --topology loop",
+    )?;
+    check(
+        &[("forwarding", plan.forwardings.len())],
+        &takes(Tunable::Forwarding),
+        "the datapath testpmd",
+    )?;
+    check(&of_ovs, &takes(Tunable::Ovs), "Open vSwitch")?;
+    check(
+        &[("binary", plan.binaries.len()), ("pmd-cores", plan.pmd_cores.len())],
+        &takes(Tunable::Program),
+        "Open vSwitch or testpmd",
+    )?;
+
+    let mut programs =
+        cases.iter().filter(|case| case.setup.tuning.binary.is_some()).map(takes(Tunable::Ovs));
+    if programs.next().is_some_and(|first| programs.any(|other| other != first)) {
+        return Err(Error::usage("one --binary cannot be both Open vSwitch and testpmd")
+            .help("choose with --datapath"));
+    }
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! The settings that tests must have in common to share a lab.
+
+use hopbench_port::RingLayout;
+use hopbench_traffic::{FAR_END, Field, ParseError, Shape, Traffic};
+use serde::{Deserialize, Serialize};
+
+use super::names::{Forwarding, Guest, Mode, Rules, Switch, Topology, VirtioPath, Wire, XdpMode};
+use super::tuning::{Tunable, Tuning};
+use crate::datapath::DatapathId;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Guests {
+    pub kind: Guest,
+    pub count: u32,
+    /// With two, a guest receives on one and sends on the other.
+    pub ports: u32,
+    /// `None` for the built-in guest.
+    pub path: Option<VirtioPath>,
+}
+
+impl Guests {
+    pub fn of_kind(self, kind: Guest) -> Guests {
+        Guests { kind, path: (kind == Guest::Testpmd).then_some(VirtioPath::Mergeable), ..self }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Setup {
+    pub datapath: DatapathId,
+    pub wire: Wire,
+    pub topology: Topology,
+    pub rules: Rules,
+    pub mode: Mode,
+    /// `None` for a datapath that has no XDP program.
+    pub xdp_mode: Option<XdpMode>,
+    /// `None` for other datapaths than the bridge, and for one that is set as the host's are.
+    pub bridge_netfilter: Option<Switch>,
+    pub shape: Shape,
+    /// Of the tester's virtio devices. `None` for the fastest on offer.
+    pub ring: Option<RingLayout>,
+    /// Of each vhost-user port.
+    pub queues: u32,
+    /// `None` in `p2p`.
+    pub guests: Option<Guests>,
+    pub tuning: Tuning,
+}
+
+impl Default for Setup {
+    fn default() -> Setup {
+        Setup {
+            datapath: DatapathId::NONE,
+            wire: Wire::Veth,
+            topology: Topology::P2p,
+            rules: Rules::Port,
+            mode: Mode::Auto,
+            xdp_mode: None,
+            bridge_netfilter: None,
+            shape: Shape::default(),
+            ring: None,
+            queues: 1,
+            guests: None,
+            tuning: Tuning::default(),
+        }
+    }
+}
+
+impl Setup {
+    /// The same with another datapath, on `wire` or else on its own, and with its own defaults.
+    pub fn with_datapath(self, datapath: DatapathId, wire: Option<Wire>) -> Setup {
+        let wire = wire.unwrap_or(datapath.default_wire());
+        let forwarding = datapath.takes(Tunable::Forwarding).then_some(Forwarding::Io);
+        Setup {
+            datapath,
+            wire,
+            xdp_mode: (datapath.uses_xdp() && wire == Wire::Veth).then_some(XdpMode::Native),
+            tuning: Tuning { forwarding, ..Tuning::default() },
+            ..self
+        }
+    }
+
+    pub fn with_topology(self, topology: Topology) -> Setup {
+        let one = Guests { kind: Guest::Builtin, count: 1, ports: 1, path: None };
+        let guests = match topology {
+            Topology::P2p => None,
+            Topology::Pv | Topology::Pvp => Some(one),
+            Topology::Loop => Some(one.of_kind(Guest::Testpmd)),
+        };
+        Setup { topology, guests, ..self }
+    }
+
+    pub fn has_guest(&self, kind: Guest) -> bool {
+        self.guests.is_some_and(|guests| guests.kind == kind)
+    }
+
+    /// Whether the tester drives a virtio device, as a port or as the guest.
+    pub fn tester_has_virtio(&self) -> bool {
+        self.topology != Topology::Loop
+            && (self.wire == Wire::Virtio || self.has_guest(Guest::Builtin))
+    }
+
+    /// Frames that are not verified. Several guests have a MAC each, and take them in turn.
+    pub fn try_traffic(&self) -> Result<Traffic, ParseError> {
+        let mut shape = self.shape.clone();
+        if let Some(guests) = self.guests.filter(|guests| guests.count > 1) {
+            shape.fields.push(Field::DstMac.fixed(FAR_END.mac)?.counting(guests.count.into())?);
+        }
+        shape.traffic()
+    }
+
+    pub fn traffic(&self) -> Traffic {
+        self.try_traffic().expect("a case that cannot exist was left out of the plan")
+    }
+}

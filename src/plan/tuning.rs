@@ -1,0 +1,136 @@
+//! The settings of a datapath's own program.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::Forwarding;
+
+/// The settings that only some datapaths have.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tunable {
+    /// `binary` and `pmd_cores`, which any program that polls has.
+    Program,
+    Forwarding,
+    /// `queue_affinity` and `other_config`.
+    Ovs,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tuning {
+    /// The path of a program to run in place of the usual one.
+    pub binary: Option<String>,
+    pub pmd_cores: u32,
+    pub forwarding: Option<Forwarding>,
+    pub queue_affinity: Option<Affinity>,
+    pub other_config: BTreeMap<String, String>,
+}
+
+impl Default for Tuning {
+    fn default() -> Tuning {
+        let other_config = BTreeMap::new();
+        Tuning { binary: None, pmd_cores: 1, forwarding: None, queue_affinity: None, other_config }
+    }
+}
+
+/// For some queues of every port, the PMD that polls it. Both count from 0: `0:0+1:1`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Affinity(pub Vec<(u32, u32)>);
+
+impl FromStr for Affinity {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Affinity, Self::Err> {
+        let pair = |text: &str| {
+            let (queue, pmd) = text.split_once(':')?;
+            Some((queue.trim().parse().ok()?, pmd.trim().parse().ok()?))
+        };
+        let pairs: Option<Vec<(u32, u32)>> = text.split('+').map(pair).collect();
+        let mut pairs =
+            pairs.ok_or("write QUEUE:PMD, both counting from 0, and join them with +")?;
+        pairs.sort_unstable();
+        if pairs.windows(2).any(|two| two[0].0 == two[1].0) {
+            return Err("a queue can have only one PMD");
+        }
+        Ok(Affinity(pairs))
+    }
+}
+
+impl fmt::Display for Affinity {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let pairs = self.0.iter().map(|(queue, pmd)| format!("{queue}:{pmd}"));
+        f.write_str(&pairs.collect::<Vec<_>>().join("+"))
+    }
+}
+
+/// One key of OVS's `other_config`, with the values to sweep: `smc-enable=true,false`.
+#[derive(Clone, Debug)]
+pub struct ConfigSweep {
+    pub key: String,
+    pub values: Vec<String>,
+}
+
+/// OVS ignores a key that it does not know, so a slip in one of these would go unseen.
+const WELL_KNOWN: &str = "smc-enable emc-enable emc-insert-inv-prob hw-offload mac-table-size \
+    mac-aging-time flow-limit max-idle max-revalidator n-revalidator-threads n-handler-threads \
+    tx-flush-interval tx-steering per-port-memory pmd-rxq-assign pmd-auto-lb pmd-perf-metrics";
+
+impl FromStr for ConfigSweep {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<ConfigSweep, String> {
+        let Some((key, values)) = text.split_once('=') else {
+            return Err("write KEY=VALUE, or KEY=VALUE,VALUE to sweep it".into());
+        };
+        let key = key.trim().to_lowercase().trim_start_matches("other_config:").to_owned();
+        if key.is_empty() || !key.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
+            return Err(format!("`{key}` is not a key"));
+        }
+        let is_slip = |known: &&str| (1..=2).contains(&strsim::damerau_levenshtein(known, &key));
+        let mut known = WELL_KNOWN.split_whitespace();
+        if let Some(meant) = known.clone().find(is_slip).filter(|_| known.all(|known| known != key))
+        {
+            return Err(format!("OVS would ignore `{key}`. Did you mean `{meant}`?"));
+        }
+        if let Some(flag) = [("pmd-cpu-mask", "pmd-cores"), ("pmd-rxq-affinity", "queue-affinity")]
+            .iter()
+            .find_map(|&(own, flag)| (own == key).then_some(flag))
+        {
+            return Err(format!("hopbench sets that key itself: give --{flag}"));
+        }
+        let value = |text: &str| match text.trim().trim_start_matches(&format!("{key}=")) {
+            "" => Err("a value is missing".to_owned()),
+            text if text.contains('=') => Err("give the flag once for each key".to_owned()),
+            text => Ok(text.to_owned()),
+        };
+        Ok(ConfigSweep { values: values.split(',').map(value).collect::<Result<_, _>>()?, key })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_swept_in_either_spelling() {
+        for text in ["SMC-enable=true,false", "other_config:smc-enable=true, smc-enable=false"] {
+            let ConfigSweep { key, values } = text.parse().unwrap();
+            assert_eq!((key.as_str(), values.join(" ").as_str()), ("smc-enable", "true false"));
+        }
+        assert_eq!("1:0 + 0:1".parse::<Affinity>().unwrap().to_string(), "0:1+1:0");
+    }
+
+    #[test]
+    fn what_ovs_would_ignore_or_misread_is_refused() {
+        for (text, reason) in [
+            ("mac_table_size=9", "Did you mean `mac-table-size`"),
+            ("a=1,b=2", "once for each key"),
+            ("a b=1", "is not a key"),
+            ("pmd-cpu-mask=6", "--pmd-cores"),
+        ] {
+            assert!(text.parse::<ConfigSweep>().unwrap_err().contains(reason), "{text}");
+        }
+    }
+}

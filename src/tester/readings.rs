@@ -1,0 +1,66 @@
+//! The readings of the meters round a trial, and what they say of the datapath.
+
+use serde::Serialize;
+
+use crate::error::Result;
+use crate::lab::Lab;
+use crate::meter::{CpuTimes, DatapathCounters, Window};
+use crate::results::{OvsUse, Trial};
+
+/// The readings from which a trial's figures were computed.
+#[derive(Serialize)]
+pub struct RawCounters {
+    pub(super) before: DatapathCounters,
+    pub(super) after: DatapathCounters,
+    pub(super) datapath_cpu: Window,
+    pub(super) tester_cpu: Window,
+    /// Each delay in nanoseconds, with its number of frames.
+    pub(super) latency_histogram: Option<Vec<(u64, u64)>>,
+}
+
+/// Both sides' CPU times as the traffic begins.
+pub(super) struct CpuStart {
+    datapath: CpuTimes,
+    tester: CpuTimes,
+}
+
+fn tester_cpu_times(lab: &Lab) -> Result<CpuTimes> {
+    let worker = rustix::thread::gettid().as_raw_pid();
+    let threads = [Some(worker), lab.near.napi_thread, lab.far.napi_thread];
+    CpuTimes::read(&threads.into_iter().flatten().collect::<Vec<_>>())
+}
+
+impl CpuStart {
+    pub fn now(lab: &mut Lab) -> Result<CpuStart> {
+        Ok(CpuStart { datapath: lab.side.cpu_times()?, tester: tester_cpu_times(lab)? })
+    }
+
+    /// The datapath's window, and the tester's.
+    pub fn until_now(self, lab: &mut Lab) -> Result<(Window, Window)> {
+        let tester = Window::between(self.tester, tester_cpu_times(lab)?);
+        Ok((Window::between(self.datapath, lab.side.cpu_times()?), tester))
+    }
+}
+
+impl RawCounters {
+    pub(super) fn passed(&self) -> Option<[u64; 2]> {
+        let (before, after) = self.before.passed.zip(self.after.passed)?;
+        Some([0, 1].map(|way| after[way].wrapping_sub(before[way])))
+    }
+
+    /// A trial with what the meters tell, of traffic that lasted that long.
+    pub(super) fn trial(&self, lab: &Lab, duration_ns: u64) -> Trial {
+        let RawCounters { before, after, datapath_cpu, tester_cpu, .. } = self;
+        let poller = lab.blueprint.datapath.poller_name();
+        let cpu = datapath_cpu.cpu_use(duration_ns, poller, &after.busy_ns_since(before));
+        let ovs = before.ovs.as_ref().zip(after.ovs.as_ref());
+        Trial {
+            duration_ns,
+            ovs: ovs.map(|(before, after)| OvsUse::between(before, after, &cpu, duration_ns)),
+            cpu,
+            loads: [tester_cpu.loads(datapath_cpu), datapath_cpu.loads(tester_cpu)].concat(),
+            memory_bytes: after.memory_bytes,
+            ..Trial::default()
+        }
+    }
+}
