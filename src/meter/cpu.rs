@@ -63,7 +63,7 @@ impl PollerCycles {
     pub fn busy_ns_since(&self, before: &PollerCycles) -> Option<u64> {
         let busy = self.busy.checked_sub(before.busy)?;
         let all = (self.busy + self.idle).checked_sub(before.busy + before.idle)?;
-        Some(((self.at_ns - before.at_ns) as f64 * busy as f64 / all.max(1) as f64) as u64)
+        (all > 0).then(|| ((self.at_ns - before.at_ns) as f64 * busy as f64 / all as f64) as u64)
     }
 }
 

@@ -154,7 +154,7 @@ mod tests {
     #[test]
     fn a_slip_gets_the_nearest_name() {
         for (typed, meant) in
-            [("brige", "bridge"), ("xpd", "xdp"), ("ovs", "ovs-afxdp"), ("ovs_af_xdp", "ovs-afxdp")]
+            [("brige", "bridge"), ("xpd", "xdp"), ("ovsdpdk", "ovs-dpdk"), ("ovs_af_xdp", "ovs-afxdp")]
         {
             let error = typed.parse::<DatapathId>().unwrap_err();
             assert!(error.contains(&format!("Did you mean `{meant}`?")), "{error}");

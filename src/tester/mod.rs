@@ -106,7 +106,9 @@ impl<'lab> Tester<'lab> {
         let (mut upcalls, mut quiet_rounds) = (0, 0);
         let learnt = || {
             self.rehearse(traffic, round)?;
-            let Some(now) = self.lab.counters()?.ovs.map(|ovs| ovs.upcalls) else { return Ok(Some(())) };
+            let Some(now) = self.lab.counters()?.ovs.map(|ovs| ovs.upcalls) else {
+                return Ok(Some(()));
+            };
             let is_quiet = now - std::mem::replace(&mut upcalls, now) <= frames / 100;
             quiet_rounds = if is_quiet { quiet_rounds + 1 } else { 0 };
             Ok((quiet_rounds == 2).then_some(()))

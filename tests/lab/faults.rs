@@ -66,7 +66,11 @@ fn a_missing_datapath_is_skipped_with_its_install_command() {
         Hopbench::start_among(&programs, &format!("run --bridge-netfilter off {BRIEF}")).exits(0);
     assert_eq!(
         statuses(&run),
-        DATAPATHS.map(|name| if name.starts_with("ovs") { "skipped" } else { "ok" })
+        DATAPATHS.map(|name| if name.starts_with("ovs") || name == "testpmd" {
+            "skipped"
+        } else {
+            "ok"
+        })
     );
     assert!(run.output().contains("sudo apt-get install openvswitch-switch"));
 

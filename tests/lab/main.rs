@@ -1,4 +1,4 @@
-//! The real binary in real labs, with the real Open vSwitch. These tests need root and two CPUs.
+//! The real binary in real labs, with the real Open vSwitch and testpmd. These tests need root and two CPUs.
 //!
 //! Without those they are skipped, unless `CI` or `HOPBENCH_REQUIRE_LAB` is set: then they fail.
 //! They assert counts and structure, never speed.
@@ -9,7 +9,9 @@ mod measuring;
 mod pair;
 mod receiving;
 mod sending;
+mod sockets;
 mod support;
+mod virtio;
 
 use libtest_mimic::{Arguments, Completion, Trial};
 
@@ -35,8 +37,16 @@ fn main() {
     let required =
         ["CI", "HOPBENCH_REQUIRE_LAB"].iter().any(|name| std::env::var_os(name).is_some());
 
-    let all = [measuring::TESTS, faults::TESTS, cleanup::TESTS, sending::TESTS, receiving::TESTS]
-        .concat();
+    let all = [
+        measuring::TESTS,
+        faults::TESTS,
+        cleanup::TESTS,
+        sending::TESTS,
+        receiving::TESTS,
+        virtio::TESTS,
+        sockets::TESTS,
+    ]
+    .concat();
     let trials = all.into_iter().map(|(name, test)| {
         Trial::ignorable_test(name, move || match obstacle() {
             Some(reason) if required => Err(reason.into()),

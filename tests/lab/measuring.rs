@@ -104,7 +104,7 @@ fn hog(cpu: usize, stop: &AtomicBool) {
 fn overload(cpu: usize, flags: &str) -> Vec<Value> {
     let stop = AtomicBool::new(false);
     let mut run = Hopbench::start(&format!(
-        "run --test max --repeat 1 --duration 400ms --xdp-mode native,generic {flags}"
+        "run --test max --repeat 1 --duration 400ms --wire veth --xdp-mode native,generic {flags}"
     ));
     thread::scope(|scope| {
         scope.spawn(|| hog(cpu, &stop));
@@ -176,17 +176,17 @@ fn every_datapath_carries_every_kind_of_frame() {
         (
             "--size imix --vary vlan=1..9 --flows l3:99",
             [("size", "imix"), ("vary", "vlan=1..9")],
-            4,
+            6,
         ),
         (
             "--size 1668 --ipv6 --proto TCP --seed 7 --flows l2:99",
             [("ip", "ipv6"), ("proto", "tcp")],
-            4,
+            6,
         ),
         (
             "--size 68+9018 --vlan 5 --dst-mac 02:01:00:00:00:00",
             [("vlan", "5"), ("dst_mac", "")],
-            3,
+            5,
         ),
     ] {
         let run =
@@ -202,8 +202,10 @@ fn every_datapath_carries_every_kind_of_frame() {
 }
 
 fn packet_mode_closes_its_ledger_and_has_a_floor() {
-    let run =
-        Hopbench::start("run --mode packet --test max,cost --duration 100ms --repeat 1").exits(0);
+    let run = Hopbench::start(
+        "run --wire veth --mode packet --test max,cost --duration 100ms --repeat 1",
+    )
+    .exits(0);
     for case in run.cases() {
         assert_eq!(case["observed"]["mode"], "packet");
         items(&case["trials"]).iter().for_each(|trial| assert_ledger_closes(&trial["ledger"]));

@@ -55,7 +55,11 @@ pub(super) fn prefetch<const TO_WRITE: bool>(bytes: &[u8]) {
         };
     }
     #[cfg(target_arch = "x86_64")]
-    if TO_WRITE { hint!("prefetchw [{}]") } else { hint!("prefetcht0 [{}]") }
+    if TO_WRITE {
+        hint!("prefetchw [{}]")
+    } else {
+        hint!("prefetcht0 [{}]")
+    }
     #[cfg(target_arch = "aarch64")]
     if TO_WRITE { hint!("prfm pstl1keep, [{}]") } else { hint!("prfm pldl1keep, [{}]") }
 }
@@ -217,7 +221,14 @@ impl Queue {
             false => Form::Split(Split::new(memory, plot.areas)),
         };
         let kick = EventFd::new(libc::EFD_CLOEXEC | libc::EFD_NONBLOCK)?;
-        Ok(Queue { pool, form, kick, socket: socket.clone(), was_polled: false, fruitless_looks: 0 })
+        Ok(Queue {
+            pool,
+            form,
+            kick,
+            socket: socket.clone(),
+            was_polled: false,
+            fruitless_looks: 0,
+        })
     }
 
     pub fn size(&self) -> u16 {
