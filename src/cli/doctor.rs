@@ -93,7 +93,7 @@ impl Doctor {
 }
 
 fn cores(placement: &Placement) -> Result<Observed> {
-    if placement.for_lab(1, 0, Topology::P2p).shared_core(Topology::P2p).is_some() {
+    if placement.for_lab(&Setup::default()).shared_core(Topology::P2p, 1).is_some() {
         return Err(Error::unsupported(
             "this process may use only one core, which tester and datapath would share",
         )

@@ -1,6 +1,7 @@
 //! The flags that say how `send` and `recv` use their ports.
 
 use clap::{Args, value_parser};
+use hopbench_traffic::FrameSize;
 
 use crate::error::{Error, Result};
 use crate::plan::{Mode, Ring};
@@ -60,7 +61,8 @@ impl PortFlags {
     /// For a port that neither sends nor receives, yet.
     pub fn needs(&self) -> Needs {
         Needs {
-            sends: None,
+            largest: FrameSize::MAX,
+            sends: false,
             receives: false,
             queues: self.queues,
             mode: self.mode,

@@ -12,6 +12,8 @@ use crate::units::{self, GBPS, TIME};
 pub struct Reception {
     pub ledger: Ledger,
     streams: usize,
+    #[serde(skip)]
+    has_overflowed: bool,
     duration_ns: u64,
     pps: Option<f64>,
     gbps: Option<f64>,
@@ -43,6 +45,7 @@ impl Reception {
         let pps = heard.tally.pps().filter(|_| heard.is_timed);
         Ok(Reception {
             ledger,
+            has_overflowed: heard.has_overflowed,
             streams: analyser.first_numbers().len(),
             duration_ns: heard.tally.duration_ns(),
             pps,
@@ -55,6 +58,9 @@ impl Reception {
 
     /// Says what limits the counts.
     pub fn warn(&self) {
+        if self.has_overflowed && self.ledger.lost > 0 {
+            tell("warning: hopbench's own ring was full at times, so the loss may be its own");
+        }
         let (own, late, unjudged) =
             (self.ledger.dropped_by_tester(), self.ledger.late, self.reordering.unjudged);
         for (frames, what) in [

@@ -98,6 +98,7 @@ impl Recv {
             show(reception.text());
         }
         interrupt::check()?;
+        heard.failure.map_or(Ok(()), Err)?;
         if self.verify {
             reception.ledger.check_faultless()?;
             if reception.ledger.received == 0 && packets.is_none() {

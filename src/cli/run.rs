@@ -11,10 +11,10 @@ use super::progress::Bar;
 use super::virtio::VirtioFlags;
 use super::{CpuFlags, EXIT_STATUS, dry_run, hold, show, tell};
 use crate::datapath::DatapathId;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::lab::namespace::require_root;
 use crate::lab::presence::Presence;
-use crate::plan::{Mode, Pacing, Plan, Proto, Rules, Switch, Test, Topology, Wire, XdpMode};
+use crate::plan::{Guest, Mode, Pacing, Plan, Proto, Rules, Switch, Test, Topology, Wire, XdpMode};
 use crate::report;
 use crate::results::{CaseResult, Folder, Results, Status};
 use crate::runner::{self, Agenda, Records, Runner};
@@ -135,6 +135,13 @@ pub struct Run {
 impl Run {
     pub fn execute(self) -> Result<ExitCode> {
         let (cases, left_out) = self.plan()?.expand()?;
+        if self.cpus.guest_cpus.is_some()
+            && !cases.iter().any(|case| case.setup.has_guest(Guest::Testpmd))
+        {
+            return Err(Error::usage(
+                "--guest-cpus applies to none of the cases: it needs a testpmd guest",
+            ));
+        }
         let agenda = Agenda::new(cases);
         let placement = self.cpus.placement()?;
         self.out.as_deref().map_or(Ok(()), Folder::check)?;
@@ -209,7 +216,8 @@ impl Run {
                 || ["bridge_netfilter", "ring", "binary", "pmd_cores", "virtio_path"]
                     .iter()
                     .any(|&name| case.case.contains_key(name))
-                || (!self.xdp_mode.is_empty() && !case.setting("xdp_mode").is_empty())
+                || (!self.xdp_mode.is_empty()
+                    && ["xdp", "ovs-afxdp"].contains(&case.setting("datapath")))
         };
         if with(Status::Failed).next().is_some() {
             ErrorKind::Failed.into()

@@ -8,6 +8,8 @@ use hopbench_port::{Device, VirtioReceiver, VirtioSender};
 #[derive(Default)]
 pub struct MacSwap {
     queues: Vec<(VirtioReceiver, VirtioSender)>,
+    /// Frames were left in a receive ring at the last turn, as a transmit ring was full.
+    pub is_backed_up: bool,
 }
 
 impl MacSwap {
@@ -17,10 +19,10 @@ impl MacSwap {
         let senders = devices.pop().map(|device| device.senders);
         MacSwap {
             queues: receivers.into_iter().flatten().zip(senders.into_iter().flatten()).collect(),
+            is_backed_up: false,
         }
     }
 
-    /// Frames wait in its receive ring while its transmit ring is full.
     #[inline]
     pub fn turn(&mut self) -> io::Result<()> {
         let swap = |frame: &mut [u8]| {
@@ -29,6 +31,10 @@ impl MacSwap {
                 destination.swap_with_slice(source);
             }
         };
-        self.queues.iter_mut().try_for_each(|(receiver, sender)| receiver.forward(sender, swap))
+        self.is_backed_up = false;
+        for (receiver, sender) in &mut self.queues {
+            self.is_backed_up |= receiver.forward(sender, swap)?;
+        }
+        Ok(())
     }
 }

@@ -45,15 +45,8 @@ pub struct Blueprint {
     pub destinations: Vec<String>,
     pub vlan: Option<String>,
     pub placement: Placement,
-    pub free_hugepage_megabytes: u64,
-}
-
-fn free_hugepage_megabytes() -> u64 {
-    use procfs::Current;
-    let free = |memory: procfs::Meminfo| {
-        Some(memory.hugepages_free?.saturating_sub(memory.hugepages_rsvd?) * memory.hugepagesize?)
-    };
-    procfs::Meminfo::current().ok().and_then(free).unwrap_or(0) >> 20
+    /// Whether its DPDK programs take them.
+    pub hugepages: bool,
 }
 
 impl Blueprint {
@@ -85,8 +78,7 @@ impl Blueprint {
                 .flat_map(|values| values.each())
         };
         let guest_count = setup.guests.map_or(1, |guests| guests.count);
-        let guest_pollers = if setup.has_guest(Guest::Testpmd) { guest_count } else { 0 };
-        Blueprint {
+        let lab = Blueprint {
             datapath: setup.datapath,
             topology: setup.topology,
             rules: setup.rules,
@@ -101,9 +93,10 @@ impl Blueprint {
             longest_frame: traffic.sizes.largest().buffer_len(),
             destinations: values(Field::DstMac).take(guest_count as usize).collect(),
             vlan: values(Field::Vlan).next(),
-            placement: placement.for_lab(setup.tuning.pmd_cores, guest_pollers, setup.topology),
-            free_hugepage_megabytes: free_hugepage_megabytes(),
-        }
+            placement: placement.for_lab(setup),
+            hugepages: false,
+        };
+        Blueprint { hugepages: lab.finds_hugepages(), ..lab }
     }
 
     /// The names of the two ports of `p2p`.

@@ -1,5 +1,7 @@
 //! What every DPDK program in a lab has in common, and how testpmd is started and asked.
 
+use std::path::PathBuf;
+
 use hopbench_traffic::FrameSize;
 
 use super::Blueprint;
@@ -8,6 +10,7 @@ use super::process::Program;
 use super::room::Room;
 use super::step::Step;
 use crate::error::{Error, Result};
+use crate::files::{entries, read_value};
 use crate::meter::number_after;
 use crate::plan::{Setup, Wire, XdpMode};
 
@@ -19,17 +22,50 @@ const BUFFER: usize = 2048;
 /// The size of the rings of a testpmd guest.
 pub const RING: u32 = 1024;
 
+/// The memory of a program with that many buffers, each with that much `room`. A buffer has headers
+/// too, and a small one does not cross a page.
+fn megabytes(buffers: u64, room: u64) -> u64 {
+    64 + buffers * (room + 1024).max(4096) / 1_000_000
+}
+
 impl Blueprint {
     pub fn has_jumbo_buffers(&self) -> bool {
         self.longest_frame + 12 > BUFFER
     }
 
-    /// DPDK's own arguments, for a program that needs that much memory and touches no device.
+    /// The memory that OVS-DPDK needs, by its Documentation/topics/dpdk/memory.rst. No testpmd
+    /// needs more.
     ///
-    /// It takes hugepages only where enough are free for every program that the lab may have.
+    /// Each port has a pool of its own, unless the user says otherwise. A shared one has 262,144
+    /// buffers, which take seconds to set up, and with less memory than that it may fail.
+    pub fn ovs_megabytes(&self) -> u64 {
+        let queues = u64::from(self.queues + self.queues.max(self.tuning.pmd_cores + 1));
+        // When a port learns that it has more queues, it makes a new pool before it frees the old.
+        let pools = self.ports.len() as u64 * if self.queues > 1 { 2 } else { 1 };
+        let buffers = match self.tuning.other_config.get("per-port-memory") {
+            Some(value) if value != "true" => 262_144,
+            _ => pools * (16_384 + 2100 * queues),
+        };
+        megabytes(buffers, self.longest_frame.next_multiple_of(1024) as u64)
+    }
+
+    /// Whether each of the lab's programs would find enough, on the NUMA node of its first poller.
+    pub(super) fn finds_hugepages(&self) -> bool {
+        let cpu = format!("/sys/devices/system/cpu/cpu{}", self.placement.datapath.last());
+        let node = entries(cpu).into_iter().find(|(name, _)| name.starts_with("node"));
+        let sizes = node.map(|(_, node)| entries(node.join("hugepages"))).unwrap_or_default();
+        let programs_served = |(name, folder): (String, PathBuf)| {
+            let kibibytes = number_after(&name, "hugepages-").ok()?;
+            let free: u64 = read_value(folder.join("free_hugepages"))?.parse().ok()?;
+            Some(free / (self.ovs_megabytes() << 10).div_ceil(kibibytes))
+        };
+        sizes.into_iter().filter_map(programs_served).sum::<u64>()
+            > self.placement.guests.len() as u64
+    }
+
+    /// DPDK's own arguments, for a program that needs that much memory and touches no device.
     pub fn eal(&self, megabytes: u64) -> String {
-        let programs = 1 + self.placement.guests.len() as u64;
-        let memory = if self.free_hugepage_megabytes >= megabytes.max(256) * programs {
+        let memory = if self.hugepages {
             "--in-memory --single-file-segments".into()
         } else {
             format!("--no-huge --legacy-mem --no-shconf -m {megabytes}")
@@ -74,7 +110,7 @@ impl Testpmd<'_> {
         let threads = threads.collect::<Vec<_>>().join(",");
         let buffers = 4096 + 2 * RING * lab.queues * devices.len() as u32;
         let buffer = 128 + if lab.has_jumbo_buffers() { 9216 } else { BUFFER as u64 };
-        let eal = lab.eal(64 + u64::from(buffers) * (buffer + 512) / 1_000_000);
+        let eal = lab.eal(megabytes(buffers.into(), buffer));
         let devices: String = devices.iter().map(|device| format!(" --vdev {device}")).collect();
         let (queues, cores) = (lab.queues, cpus.len());
         let invocation = TESTPMD.with(format!(

@@ -16,6 +16,8 @@ pub mod socket;
 pub mod step;
 pub mod veth;
 
+use std::time::Duration;
+
 pub use blueprint::{Blueprint, Port};
 use namespace::Namespace;
 use process::IP;
@@ -25,6 +27,7 @@ use step::{Place, Steps};
 use veth::{Devices, FarEnd};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::interrupt;
 use crate::meter::DatapathCounters;
 
 /// The lines of a daemon's log that are quoted in an error.
@@ -117,11 +120,13 @@ impl Lab {
         Ok(counters)
     }
 
-    /// Adds the end of the datapath's log to a failure, and its death if that is not yet said.
+    /// Adds the end of the datapath's log to a failure.
     pub fn explain(&mut self, mut error: Error) -> Error {
-        if error.kind == ErrorKind::Failed
-            && let Err(death) = self.side.cpu_times()
-            && !error.message.contains(&death.message)
+        // A process closes its sockets a moment before it is seen to have died.
+        if error.message.ends_with(hopbench_port::GONE)
+            && let Err(death) = interrupt::retry(Duration::from_secs(1), || {
+                self.side.cpu_times().map(|_| None::<()>)
+            })
         {
             error.message += &format!(": {}", death.message);
         }

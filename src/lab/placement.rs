@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::cpus::{self, CpuId, Cpus, Pinned};
 use crate::error::{Error, Result};
 use crate::files::read_value;
-use crate::plan::Topology;
+use crate::plan::{Guest, Setup, Topology, Wire};
 
 /// A CPU's place in the machine.
 #[derive(Clone, Copy, Debug)]
@@ -89,39 +89,57 @@ impl Placement {
         Ok(Placement { guests, ..chooser.fill_in(tester, datapath) })
     }
 
-    /// With a CPU for each of the datapath's `pollers`, as far as there are any, and for each of
-    /// that many `guests`.
-    pub fn for_lab(&self, pollers: u32, guests: u32, topology: Topology) -> Placement {
-        let mut spare = self.spare.clone();
-        let short = (pollers as usize).saturating_sub(self.datapath.all().len());
+    /// With a CPU for each of the datapath's pollers, as far as there are any, and for each guest
+    /// that has a thread.
+    pub fn for_lab(&self, setup: &Setup) -> Placement {
+        let (mut tester, mut spare) = (self.tester.clone(), self.spare.clone());
+        // Only on a veth does the kernel receive for the tester.
+        if let ([first, second], Wire::Virtio) = (self.tester.all(), setup.wire) {
+            tester = Cpus::of(&[*first]);
+            spare.retain(|cpu| cpu != second);
+            spare.splice(..0, Some(*second).filter(|cpu| !self.datapath.all().contains(cpu)));
+        }
+        let short = (setup.tuning.pmd_cores as usize).saturating_sub(self.datapath.all().len());
         let more = spare.drain(..if self.datapath_may_grow { short.min(spare.len()) } else { 0 });
         let datapath =
             Cpus::of(&self.datapath.all().iter().copied().chain(more).collect::<Vec<_>>());
         let for_guests = match (&self.guests[..], &spare[..]) {
-            ([], _) if topology == Topology::Loop => self.tester.all(),
-            ([], []) => self.tester.all(),
+            ([], _) if setup.topology == Topology::Loop => tester.all(),
+            ([], []) => tester.all(),
             ([], cpus) | (cpus, _) => cpus,
         };
+        let guests = setup
+            .guests
+            .filter(|guests| guests.kind == Guest::Testpmd)
+            .map_or(0, |guests| guests.count);
         let guests = for_guests.iter().cycle().take(guests as usize).copied().collect();
-        Placement { datapath, guests, ..self.clone() }
+        Placement { tester, datapath, guests, ..self.clone() }
     }
 
-    /// Two that spin on the same CPU, or on one core, in words. A loop has no tester.
-    pub fn shared_core(&self, topology: Topology) -> Option<String> {
-        let tester = self
-            .tester
-            .all()
-            .iter()
-            .filter(|_| topology != Topology::Loop)
-            .map(|&cpu| ("the tester", cpu));
-        let datapath = self.datapath.all().iter().map(|&cpu| ("the datapath", cpu));
-        let all: Vec<_> =
-            tester.chain(datapath).chain(self.guests.iter().map(|&cpu| ("a guest", cpu))).collect();
-        let mut pairs =
-            all.iter().enumerate().flat_map(|(nth, a)| all[nth + 1..].iter().map(move |b| (a, b)));
-        let ((one, a), (other, b)) =
-            pairs.find(|(a, b)| (a.0 != b.0 || a.1 == b.1) && core_of(a.1) == core_of(b.1))?;
-        Some(format!("{one} (CPU {a}) and {other} (CPU {b}) share a core"))
+    /// Two parties on one core, in words. The tester's two CPUs may share one, and so may those of
+    /// a datapath that has no more than one poller. A loop has no tester.
+    pub fn shared_core(&self, topology: Topology, pollers: u32) -> Option<String> {
+        let mut all = Vec::new();
+        for (who, cpus, is_one_party) in [
+            ("the tester", if topology == Topology::Loop { &[] } else { self.tester.all() }, true),
+            (
+                if pollers > 1 { "a poller" } else { "the datapath" },
+                self.datapath.all(),
+                pollers <= 1,
+            ),
+            ("a guest", &self.guests[..], false),
+        ] {
+            for &cpu in cpus {
+                let clashes = |&&(other, at): &&(&str, CpuId)| {
+                    core_of(at) == core_of(cpu) && !(is_one_party && other == who)
+                };
+                if let Some((other, at)) = all.iter().find(clashes) {
+                    return Some(format!("{other} (CPU {at}) and {who} (CPU {cpu}) share a core"));
+                }
+                all.push((who, cpu));
+            }
+        }
+        None
     }
 }
 
@@ -182,6 +200,7 @@ impl Chooser {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::plan::Guests;
 
     /// The tester's and the datapath's CPUs, where CPU n is on core `cores[n]`.
     fn choice(cores: &[usize], taken: &[usize], change: impl Fn(&mut Cpu)) -> String {
@@ -207,13 +226,19 @@ mod tests {
                 (0..cpus).map(|id| Cpu { id: CpuId(id), core: id, cache: 0, fast: true }).collect();
             let chosen =
                 Chooser { allowed, taken: Vec::new(), chosen: Vec::new() }.fill_in(None, None);
-            let lab = chosen.for_lab(pollers, guests, topology);
+            let mut setup =
+                Setup { wire: Wire::Virtio, ..Setup::default().with_topology(topology) };
+            setup.guests =
+                setup.guests.map(|one| Guests { count: guests, ..one.of_kind(Guest::Testpmd) });
+            setup.tuning.pmd_cores = pollers;
+            let lab = chosen.for_lab(&setup);
             format!("{} {} {}", lab.tester, lab.datapath, Cpus::of(&lab.guests))
         };
-        assert_eq!(lab(8, 2, 2, Topology::Pv), "2+3 1+4 5+6");
+        assert_eq!(lab(8, 2, 2, Topology::Pv), "2 1+3 4+5");
         assert_eq!(lab(2, 1, 1, Topology::Pvp), "0 1 0");
         assert_eq!(lab(2, 3, 1, Topology::Pvp), "0 1+0 0");
-        assert_eq!(lab(8, 1, 1, Topology::Loop), "2+3 1 2");
+        assert_eq!(lab(8, 1, 1, Topology::Loop), "2 1 2");
+        assert_eq!(lab(3, 1, 1, Topology::Pvp), "2 1 0");
     }
 
     #[test]

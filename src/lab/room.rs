@@ -49,6 +49,12 @@ impl Room {
                     })?;
             }
             Step::Tell { daemon, command } => drop(self.tell(daemon, command)?),
+            Step::Expect { invocation, word, otherwise } => {
+                self.run(invocation)?
+                    .contains(word)
+                    .then_some(())
+                    .ok_or_else(|| otherwise.clone())?;
+            }
             Step::MakeFolder(path) => std::fs::create_dir(path).cannot(format!("create {path}"))?,
             Step::Sysctl { name, value } => self.namespace.enter(|| {
                 match std::fs::write(format!("/proc/sys/net/{name}"), value.to_string()) {

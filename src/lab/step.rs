@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cpus::{CpuId, Cpus};
 use super::process::Invocation;
+use crate::error::Error;
 use crate::plan::XdpMode;
 
 /// One of a lab's three network namespaces.
@@ -43,6 +44,12 @@ pub enum Step {
     Tell {
         daemon: String,
         command: String,
+    },
+    /// Runs a command, whose output must have a word.
+    Expect {
+        invocation: Invocation,
+        word: String,
+        otherwise: Error,
     },
     MakeFolder(String),
     /// Sets a file in /proc/sys/net, if this kernel has it.
@@ -99,6 +106,7 @@ impl fmt::Display for Step {
                 ready.iter().try_for_each(|ready| write!(f, "; wait for {ready}"))
             }
             Step::Tell { daemon, command } => write!(f, "# type at {daemon}'s console: {command}"),
+            Step::Expect { invocation, word, .. } => write!(f, "{invocation} | grep {word}"),
             Step::MakeFolder(path) => write!(f, "mkdir {path}"),
             Step::Sysctl { name, value } => write!(f, "echo {value} > /proc/sys/net/{name}"),
             Step::Attribute { device, name, value } => {

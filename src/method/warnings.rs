@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::bottleneck;
-use crate::plan::{Case, Test};
+use crate::plan::{Case, Test, Topology};
 use crate::results::WarningKind::*;
 use crate::results::{CpuLoad, DOUBT, Trial, Warning};
 use crate::units;
@@ -27,6 +27,7 @@ pub fn about(case: &Case, trial: &Trial) -> Vec<Warning> {
         (Throttled, throttled(trial)),
         (FewBursts, few_bursts(case, trial)),
         (FewSamples, few_samples(trial)),
+        (IdleQueues, idle_queues(case)),
         (ShortTrial, short_trial(case, trial)),
     ];
     checks.into_iter().filter_map(|(kind, message)| Some(kind.with(message?))).collect()
@@ -101,6 +102,13 @@ fn few_samples(trial: &Trial) -> Option<String> {
     // A little under the 10,000 that are sent by default, as a stall may lose a few.
     let samples = trial.latency.as_ref().map(|delays| delays.samples).filter(|&n| n < 9000)?;
     Some(format!("p99.99 needs 10,000 delays, and is just the longest of {samples}"))
+}
+
+fn idle_queues(case: &Case) -> Option<String> {
+    let (flows, queues) = (case.setup.traffic().flow_count(), case.setup.queues);
+    (flows < queues.into() && case.setup.topology != Topology::Loop).then(|| {
+        format!("a flow keeps to one queue, so at most {flows} of the {queues} queues had work")
+    })
 }
 
 fn short_trial(case: &Case, trial: &Trial) -> Option<String> {

@@ -58,16 +58,16 @@ pub struct Plan {
 impl Plan {
     /// The cases that can exist, and a note on those that were left out.
     pub fn expand(&self) -> Result<(Vec<Case>, Option<String>)> {
-        let cases = self.multiply()?;
-        possible::check_that_each_flag_applies(self, &cases)?;
-
-        let (possible, impossible): (Vec<Case>, Vec<Case>) =
-            cases.into_iter().partition(|case| check(case).is_ok());
+        let (possible, mut impossible): (Vec<Case>, Vec<Case>) =
+            self.multiply()?.into_iter().partition(|case| check(case).is_ok());
+        // Of the reasons, the most telling is that of a datapath that could otherwise do it.
+        impossible.sort_by_key(|case| case.setup.datapath.lacks(&case.setup).is_some());
         // A rate that no case can have is a mistake, and not just a corner of the sweep.
         let is_lost = |case: &&Case| possible.iter().all(|other| other.rate != case.rate);
         if possible.is_empty() || !self.rates.is_empty() {
             impossible.iter().filter(is_lost).try_for_each(check)?;
         }
+        possible::check_that_each_flag_applies(self, &possible)?;
         let note = impossible.first().and_then(|case| check(case).err()).map(|error| {
             format!("{} of the cases cannot exist: {}", impossible.len(), error.message)
         });

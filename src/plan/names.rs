@@ -153,9 +153,12 @@ mod tests {
 
     #[test]
     fn a_slip_gets_the_nearest_name() {
-        for (typed, meant) in
-            [("brige", "bridge"), ("xpd", "xdp"), ("ovsdpdk", "ovs-dpdk"), ("ovs_af_xdp", "ovs-afxdp")]
-        {
+        for (typed, meant) in [
+            ("brige", "bridge"),
+            ("xpd", "xdp"),
+            ("ovsdpdk", "ovs-dpdk"),
+            ("ovs_af_xdp", "ovs-afxdp"),
+        ] {
             let error = typed.parse::<DatapathId>().unwrap_err();
             assert!(error.contains(&format!("Did you mean `{meant}`?")), "{error}");
         }

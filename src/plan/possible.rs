@@ -46,6 +46,8 @@ fn wiring_fault(case: &Case) -> Option<&'static str> {
     let is_timed = case.duration.is_some() && case.count.is_none() && case.link_speed.is_none();
     let is_unheard = *topology == Topology::Pv && case.setup.has_guest(Guest::Testpmd);
     let mut affinity = tuning.queue_affinity.iter().flat_map(|affinity| &affinity.0);
+    let leaves_a_queue_unpolled = affinity.clone().count() < *queues as usize
+        && (0..tuning.pmd_cores).all(|pmd| affinity.clone().any(|pin| pin.1 == pmd));
     let faults = [
         (is_loop && *wire == Wire::Veth, "a loop has no veth"),
         (is_loop && case.setup.has_guest(Guest::Builtin), "a loop has no tester to play the guest"),
@@ -65,6 +67,10 @@ fn wiring_fault(case: &Case) -> Option<&'static str> {
         (
             affinity.any(|&(queue, pmd)| queue >= *queues || pmd >= tuning.pmd_cores),
             "the affinity names a queue or a PMD past --queues or --pmd-cores",
+        ),
+        (
+            !tuning.other_config.contains_key("pmd-rxq-isolate") && leaves_a_queue_unpolled,
+            "the affinity takes every PMD for itself, and leaves none for the other queues",
         ),
     ];
     faults.into_iter().find_map(|(holds, reason)| holds.then_some(reason))

@@ -1,29 +1,19 @@
-//! Where the top rate falls in a sweep of flows, and what changed in the datapath there.
+//! Where the top rate falls in a sweep of flows or of OVS's settings, and what changed in the datapath there.
 
 use hopbench_traffic::Flows;
 
 use super::{Names, grouped, listed};
-use crate::results::{CaseResult, Comparison, LimitedBy, OvsUse, Role};
+use crate::results::{CaseResult, Comparison, LimitedBy, OvsUse, Role, median};
 use crate::units::{self, PPS};
 
 /// A fall of less than this is no cliff.
 const STEEP: f64 = 0.8;
 
-/// One point of a sweep.
-struct Point<'a> {
-    flows: Flows,
-    result: &'a CaseResult,
-}
-
-impl Point<'_> {
-    /// The median of something that OVS counted, over the repeats.
-    fn counted(&self, value: impl Fn(&OvsUse) -> f64) -> Option<f64> {
-        let results = self.result.trials.iter().filter(|trial| trial.role == Role::Result);
-        let mut values: Vec<f64> =
-            results.filter_map(|trial| trial.ovs.as_ref().map(&value)).collect();
-        values.sort_by(f64::total_cmp);
-        values.get(values.len() / 2).copied()
-    }
+/// The median of something that OVS counted, over the repeats.
+fn counted(result: &CaseResult, value: impl Fn(&OvsUse) -> f64) -> Option<f64> {
+    let trials = result.trials.iter().filter(|trial| trial.role == Role::Result);
+    let values: Vec<f64> = trials.filter_map(|trial| trial.ovs.as_ref().map(&value)).collect();
+    (!values.is_empty()).then(|| median(values.into_iter()))
 }
 
 /// The share of the packets that `count` is.
@@ -32,12 +22,12 @@ fn share(used: &OvsUse, count: u64) -> f64 {
 }
 
 /// What OVS's counters show on the one side of a cliff and not on the other, the weightiest first.
-fn changes(before: &Point, after: &Point) -> Option<Vec<String>> {
-    let both = |value: &dyn Fn(&OvsUse) -> f64| before.counted(value).zip(after.counted(value));
+fn changes(before: &CaseResult, after: &CaseResult) -> Option<Vec<String>> {
+    let both = |value: &dyn Fn(&OvsUse) -> f64| counted(before, value).zip(counted(after, value));
     let percent = |share: f64| units::percent(100.0 * share);
     let mut changes = Vec::new();
     if let (0.0, 1.0..) = both(&|used| used.counts.mac_evictions as f64)? {
-        let size = after.counted(|used| used.counts.mac_table_size as f64)?;
+        let size = counted(after, |used| used.counts.mac_table_size as f64)?;
         changes.push(format!("the {size}-entry MAC table began to evict"));
     }
     let (was, is) = both(&|used| share(used, used.counts.upcalls))?;
@@ -68,8 +58,8 @@ fn changes(before: &Point, after: &Point) -> Option<Vec<String>> {
     Some(changes)
 }
 
-fn cliff(before: &Point, after: &Point) -> Option<String> {
-    let [high, low] = [before, after].map(|point| point.result.metrics.get("pps"));
+fn cliff(before: &CaseResult, after: &CaseResult) -> Option<String> {
+    let [high, low] = [before, after].map(|result| result.metrics.get("pps"));
     let (high, low) = (high?, low?);
     let doubt = match low.compare(high) {
         Comparison::Differs(..) => "",
@@ -77,44 +67,67 @@ fn cliff(before: &Point, after: &Point) -> Option<String> {
         _ => return None,
     };
     // A rate that the tester set says nothing of the datapath.
-    if low.median > STEEP * high.median || after.result.limited_by != Some(LimitedBy::Datapath) {
+    if low.median > STEEP * high.median || after.limited_by != Some(LimitedBy::Datapath) {
         return None;
     }
-    let things = if matches!(after.flows, Flows::L2(_)) { "MACs" } else { "flows" };
     let fall = format!(
         "the rate fell from {} to {}{doubt}",
         super::tables::median(high, PPS),
         PPS.show(low.median)
     );
-    let span = format!("from {} to {} {things}", before.flows.count(), after.flows.count());
     Some(match changes(before, after) {
-        Some(changes) if !changes.is_empty() => format!("{span} {}: {fall}", listed(&changes)),
-        _ => format!("{span} {fall}, and no counter says why"),
+        Some(changes) if !changes.is_empty() => format!("{}: {fall}", listed(&changes)),
+        _ => format!("{fall}, and no counter says why"),
     })
+}
+
+/// The neighbours in each sweep of one `setting`, each with the name of all that they share.
+fn neighbours<'a>(
+    results: &[&'a CaseResult],
+    names: &Names,
+    setting: &str,
+    order: impl Fn(&CaseResult) -> (bool, i64),
+) -> Vec<(String, [&'a CaseResult; 2])> {
+    let lead = |result: &CaseResult| match (
+        names.subject_but(result, setting),
+        names.conditions_but(result, setting),
+    ) {
+        (subject, conditions) if conditions.is_empty() => subject,
+        (subject, conditions) => format!("{subject} with {conditions}"),
+    };
+    let mut pairs = Vec::new();
+    for ((lead, _), mut sweep) in grouped(results, |result| (lead(result), order(result).0)) {
+        sweep.retain(|result| !result.is_spoilt());
+        sweep.sort_by_key(|result| order(result));
+        pairs.extend(sweep.windows(2).map(|pair| (lead.clone(), [pair[0], pair[1]])));
+    }
+    pairs
 }
 
 /// `results` are those of `max`.
 pub(super) fn sentences(results: &[&CaseResult], names: &Names) -> Vec<String> {
-    let sweep_of = |result: &CaseResult| {
-        let layer = result.setting("flows").split(':').next().map(String::from);
-        (names.subject(result), names.conditions_but(result, "flows"), layer)
+    // Whether they are MACs, and how many.
+    let flows = |result: &CaseResult| {
+        let flows: Flows = result.setting("flows").parse().unwrap_or_default();
+        (matches!(flows, Flows::L2(_)), flows.count() as i64)
     };
-    let mut sentences = Vec::new();
-    for ((subject, conditions, _), results) in grouped(results, sweep_of) {
-        let point = |result: &&'_ CaseResult| {
-            result.setting("flows").parse().ok().filter(|_| !result.is_spoilt())
-        };
-        let mut points: Vec<Point> = results
-            .iter()
-            .filter_map(|result| Some(Point { flows: point(result)?, result }))
-            .collect();
-        points.sort_by_key(|point| point.flows.count());
-        let lead =
-            if conditions.is_empty() { subject } else { format!("{subject} with {conditions}") };
-        let cliffs = points.windows(2).filter_map(|pair| cliff(&pair[0], &pair[1]));
-        sentences.extend(cliffs.map(|cliff| format!("{lead}: {cliff}.")));
-    }
-    sentences
+    let by_flows = neighbours(results, names, "flows", flows).into_iter().filter_map(
+        |(lead, [before, after])| {
+            let ((are_macs, from), (_, to)) = (flows(before), flows(after));
+            let things = if are_macs { "MACs" } else { "flows" };
+            Some(format!("{lead}: from {from} to {to} {things} {}.", cliff(before, after)?))
+        },
+    );
+    let fastest_first = |result: &CaseResult| {
+        (false, result.metrics.get("pps").map_or(0, |pps| -pps.median as i64))
+    };
+    let by_config = neighbours(results, names, "other_config", fastest_first)
+        .into_iter()
+        .filter_map(|(lead, pair)| {
+            let [from, to] = pair.map(|result| result.setting("other_config"));
+            Some(format!("{lead}: from {from} to {to} {}.", cliff(pair[0], pair[1])?))
+        });
+    by_flows.chain(by_config).collect()
 }
 
 #[cfg(test)]
@@ -163,6 +176,17 @@ mod tests {
             said(&[result(10, &[9e5; 3], 0), result(11, &[1e5; 3], 0)])[0]
                 .ends_with("no counter says why.")
         );
+    }
+
+    #[test]
+    fn a_sweep_of_a_setting_has_cliffs_too() {
+        let mut sweep = [result(2500, &[6e5; 3], 9), result(2500, &[12e5; 3], 0)];
+        for (result, size) in sweep.iter_mut().zip([2048, 8192]) {
+            result.case.insert("other_config".into(), format!("mac-table-size={size}"));
+        }
+        let start =
+            "ovs-dpdk: from mac-table-size=8192 to mac-table-size=2048 the 2048-entry MAC table";
+        assert!(matches!(&said(&sweep)[..], [only] if only.starts_with(start)));
     }
 
     #[test]

@@ -147,11 +147,15 @@ impl Names {
 
     /// "xdp", or "xdp (generic)" where a setting of its own is swept or is not the usual one.
     fn subject(&self, result: &CaseResult) -> String {
+        self.subject_but(result, "")
+    }
+
+    fn subject_but(&self, result: &CaseResult, left_out: &str) -> String {
         let variant = |&(name, lead): &(&str, &str)| {
             let value = result.setting(name);
             let is_usual = ["native", "io", "1"].contains(&value)
                 && !self.is_swept(result.setting("test"), name);
-            (!value.is_empty() && !is_usual).then(|| format!("{lead}{value}"))
+            (!value.is_empty() && !is_usual && name != left_out).then(|| format!("{lead}{value}"))
         };
         match (result.setting("datapath"), VARIANTS.iter().filter_map(variant).collect::<Vec<_>>())
         {

@@ -67,7 +67,8 @@ pub enum Comparison {
     Unknown,
 }
 
-fn median(values: impl Iterator<Item = f64>) -> f64 {
+/// There must be a value.
+pub fn median(values: impl Iterator<Item = f64>) -> f64 {
     let mut sorted: Vec<f64> = values.collect();
     sorted.sort_by(f64::total_cmp);
     let last = sorted.len() - 1;

@@ -17,7 +17,7 @@ pub use arrival::{DelayVariation, Delays, Percentile, Reordering};
 pub use folder::Folder;
 pub use host::Host;
 pub use ledger::{GUEST_RING, Ledger};
-pub use metric::{Bound, Comparison, DOUBT, Figure, Metric};
+pub use metric::{Bound, Comparison, DOUBT, Figure, Metric, median};
 pub use ovs::{OvsCounts, OvsUse, PmdCounts, QueueCounts};
 use serde::Serialize;
 pub use trial::{CpuLoad, CpuUse, LimitedBy, Role, TesterUse, ThreadUse, Trial};

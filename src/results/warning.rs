@@ -19,6 +19,7 @@ pub enum WarningKind {
     Throttled,
     FewBursts,
     FewSamples,
+    IdleQueues,
     ShortTrial,
 }
 
@@ -42,6 +43,7 @@ impl WarningKind {
             Self::BridgeNetfilter => "measure it both ways: --bridge-netfilter on,off",
             Self::Throttled => "lift the limit: sudo sysctl kernel.sched_rt_runtime_us=-1",
             Self::FewBursts | Self::FewSamples => "give a longer --duration or a larger --count",
+            Self::IdleQueues => "give many more --flows than --queues",
             Self::ShortTrial => "give a longer --duration for figures that you will publish",
         }
     }

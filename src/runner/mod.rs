@@ -153,15 +153,16 @@ impl<'a> Runner<'a> {
 
     /// Warnings that no single trial shows.
     fn surroundings(lab: &Blueprint, others_before: Vec<presence::OtherRun>) -> Vec<Warning> {
-        let shared =
-            lab.placement.shared_core(lab.topology).map(|who| match lab.placement.guests[..] {
+        let shared = lab.placement.shared_core(lab.topology, lab.tuning.pmd_cores).map(|who| {
+            match lab.placement.guests[..] {
                 [_, ..] if lab.topology != Topology::Loop => Warning {
                     remedy: "a real guest needs a third core. On two, --guest builtin measures the \
                          datapath, and --topology loop compares the virtio paths",
                     ..WarningKind::SharedCore.with(who)
                 },
                 _ => WarningKind::SharedCore.with(who),
-            });
+            }
+        });
         let other = others_before.into_iter().chain(presence::other_runs()).next();
         let other = other.map(|run| {
             WarningKind::OtherRun

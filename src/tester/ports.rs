@@ -43,6 +43,13 @@ impl Receive for Inbox {
     fn receive(&mut self, observe: impl FnMut(&[u8])) {
         self.intake.queues.receive(observe);
     }
+
+    /// Otherwise the guest's receive ring would overflow, and the tester would be blamed for a
+    /// datapath that is slow to empty the guest's transmit ring.
+    #[inline]
+    fn is_backed_up(&self) -> bool {
+        self.guest.is_backed_up
+    }
 }
 
 pub struct Ports {
@@ -64,8 +71,9 @@ fn devices(lab: &mut Lab, ports: &[Port], setup: &Setup) -> Result<Vec<Device>> 
             paths.iter().map(|path| Listening::at(path)).collect::<Result<_>>()?;
         servers.into_iter().map(|server| server.accept(TIME_OUT, || Ok(()))).collect()
     };
-    let wishes =
-        Wishes { layout: setup.ring, queues: setup.queues, longest: lab.blueprint.longest_frame };
+    let (Setup { ring: layout, queues, .. }, longest) =
+        (setup.clone(), lab.blueprint.longest_frame);
+    let wishes = Wishes { layout, queues, longest_sent: longest, longest_received: longest };
     streams?.into_iter().map(|stream| Ok(Device::open(stream, wishes)?)).collect()
 }
 

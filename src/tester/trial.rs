@@ -68,9 +68,7 @@ impl Ports {
             return Ok(self.measure(lab, spec, id)?.0.ledger.received);
         }
         let mut worker = self.worker(spec, id);
-        let sending = worker
-            .send(&mut Stream::new(&spec.traffic, id), spec.schedule, spec.gentle)
-            .cannot("send")?;
+        let sending = worker.send_all(&mut Stream::new(&spec.traffic, id), spec).cannot("send")?;
         worker.drain(sending.sent(), 5 * QUIET).cannot("receive")?;
         interrupt::check()?;
         Ok(worker.arrivals().distinct())
@@ -87,7 +85,7 @@ impl Ports {
         let before = counters(lab, self.inbox.as_mut())?;
         let cpu = CpuStart::now(lab)?;
         let mut worker = self.worker(spec, id);
-        let sending = worker.send(&mut stream, spec.schedule, spec.gentle).cannot("send")?;
+        let sending = worker.send_all(&mut stream, spec).cannot("send")?;
         worker.drain(sending.sent(), QUIET).cannot("receive")?;
         interrupt::check()?;
         let (datapath_cpu, tester_cpu) = cpu.until_now(lab)?;
@@ -103,13 +101,18 @@ impl Ports {
         let pps = delivered as f64 * 1e9 / delivery_ns as f64;
         let latency_histogram = latency.map(Spread::histogram);
         let raw = RawCounters { before, after, datapath_cpu, tester_cpu, latency_histogram };
+        let mut tester = sending.tester;
+        if analyser.is_none() && ledger.lost > 0 {
+            // Nothing tells when they were lost, so it cannot be put down to a stall.
+            tester.lossy_percent = 100.0;
+        }
         let trial = Trial {
             asked_pps: spec.schedule.pace.map(|pace| pace.pps),
             offered_pps: sending.offered as f64 * 1e9 / sending.duration_ns as f64,
             pps,
             gbps: pps * analyser.map_or(sending.wire_bits_each(), Analyser::wire_bits_each) / 1e9,
+            tester,
             ledger,
-            tester: sending.tester,
             reordering: analyser.map(Reordering::of).unwrap_or_default(),
             latency: latency.map(Delays::of),
             delay_variation: delays.as_ref().and_then(DelayVariation::of),

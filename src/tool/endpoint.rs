@@ -25,8 +25,9 @@ pub enum Endpoint {
 /// What a command asks of a port.
 #[derive(Clone, Copy)]
 pub struct Needs {
-    /// The largest frame that it will send, if any.
-    pub sends: Option<FrameSize>,
+    /// Of the test frames.
+    pub largest: FrameSize,
+    pub sends: bool,
     pub receives: bool,
     /// An interface receives on all that it has.
     pub queues: u32,
@@ -99,9 +100,14 @@ impl Endpoint {
                     .help("start the other side first, or give --server if it is the client")
             })?
         };
-        let longest = needs.sends.unwrap_or(FrameSize::MAX).buffer_len();
-        let device =
-            Device::open(stream, Wishes { layout: needs.ring, queues: needs.queues, longest })?;
+        let wishes = Wishes {
+            layout: needs.ring,
+            queues: needs.queues,
+            longest_sent: if needs.sends { needs.largest.buffer_len() } else { 0 },
+            // A foreign frame that did not fit would take the test frames behind it along.
+            longest_received: needs.largest.max(FrameSize::STANDARD).buffer_len(),
+        };
+        let device = Device::open(stream, wishes)?;
         Ok(Opened {
             senders: device.senders.into_iter().map(Sender::Virtio).collect(),
             intake: needs.receives.then(|| Intake::of_virtio(device.receivers)),

@@ -115,12 +115,11 @@ impl Checked {
         let mut opened = Opened::default();
         if let Some(here) = here {
             let share = Share::TestFrames(needs.xdp_mode.map(Into::into));
-            let (intake, sender) = Intake::open(for_any, share, needs.sends.is_some(), || {
-                here.queues(&self.name, "rx")
-            })?;
+            let (intake, sender) =
+                Intake::open(for_any, share, needs.sends, || here.queues(&self.name, "rx"))?;
             (opened.intake, opened.senders) = (Some(intake), sender.into_iter().collect());
-        } else if let Some(largest) = needs.sends {
-            let open = |queue| Sender::open(interface(largest.buffer_len()), queue);
+        } else {
+            let open = |queue| Sender::open(interface(needs.largest.buffer_len()), queue);
             opened.senders = (0..needs.queues).map(open).collect::<Result<_, _>>()?;
             let is_zero_copy =
                 opened.senders[0].facts().is_some_and(|facts| facts.mode == Mode::ZeroCopy.into());

@@ -10,7 +10,7 @@ use hopbench_port::{Intake, Receive, Receiver};
 use hopbench_traffic::{Analyser, Clock, PollWindow, Sighting, Span};
 
 use super::ticker::{Rise, watch};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::interrupt;
 use crate::results::Counters;
 
@@ -71,15 +71,27 @@ pub struct Heard {
     pub drops: Counters,
     /// Whether the time of each arrival was known.
     pub is_timed: bool,
+    /// A ring has been full whose drops are not counted.
+    pub has_overflowed: bool,
+    /// What ended it early. The counts until then hold.
+    pub failure: Option<Error>,
 }
 
 impl Heard {
     pub(super) fn of(tally: Tally) -> Heard {
-        Heard { tally, passed: 0, drops: Counters::new(), is_timed: true }
+        Heard {
+            tally,
+            passed: 0,
+            drops: Counters::new(),
+            is_timed: true,
+            has_overflowed: false,
+            failure: None,
+        }
     }
 
     /// Adds the port's own counts.
     pub(super) fn on(mut self, intake: &Intake, dropped: u64) -> Result<Heard> {
+        self.has_overflowed = intake.has_overflowed();
         self.passed = intake.passed().cannot("count the foreign frames")?;
         self.drops.extend((dropped > 0).then(|| ("tester.socket_ring".into(), dropped)));
         Ok(self)
@@ -139,8 +151,9 @@ impl Listening {
                 ))
             })
         });
-        let dropped = outcomes.into_iter().sum::<io::Result<u64>>().cannot("receive")?;
-        Heard::of(shared.tally.into_inner().expect("no worker has panicked")).on(intake, dropped)
+        let dropped = outcomes.into_iter().sum::<io::Result<u64>>().cannot("receive");
+        let heard = Heard::of(shared.tally.into_inner().expect("no worker has panicked"));
+        Heard { failure: dropped.clone().err(), ..heard }.on(intake, dropped.unwrap_or(0))
     }
 
     fn is_over(self, tally: &Tally, now: Duration) -> bool {
@@ -160,6 +173,8 @@ impl Listening {
     fn work(self, queues: &mut [Receiver], shared: &Shared) -> io::Result<u64> {
         let mut sightings = Vec::with_capacity(if self.threads > 1 { 1 << 14 } else { 0 });
         let (mut before_last_look, mut now, mut spin_until, mut stopped_at) = (0, 0, 0, None);
+        // A virtio ring can fill in the time of a nap.
+        let may_nap = !matches!(queues, [Receiver::Virtio(_), ..]);
         loop {
             let is_stopping = shared.stop.load(Relaxed);
             let found = queues.poll()?;
@@ -184,7 +199,7 @@ impl Listening {
             }
             if found > 0 {
                 spin_until = now + 1_000_000_000;
-            } else if now > spin_until {
+            } else if now > spin_until && may_nap {
                 std::thread::sleep(NAP);
             }
         }

@@ -60,7 +60,9 @@ fn recv_fails_cleanly_when_the_other_side_goes() {
     let (testpmd, [_, b]) = testpmd("");
     let recv = listen(&b);
     drop(testpmd);
-    assert!(recv.exits(1).errors().contains("the other side has gone"));
+    let recv = recv.exits(1);
+    assert!(recv.errors().contains("the other side has gone"));
+    assert_eq!(recv.summary()["ledger"]["received"], 0);
 }
 
 fn a_socket_that_is_no_device_is_named() {

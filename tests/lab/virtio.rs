@@ -57,12 +57,16 @@ fn every_topology_is_verified_on_both_wires() {
         assert_eq!(case["observed"]["ring"] != "packed+in-order", has_no_virtio, "{case}");
     }
     verify("--datapath testpmd --forwarding mac,macswap --wire virtio,veth", 1000, 4);
+    verify("--datapath testpmd --forwarding mac --queues 2 --flows l2:100", 10_000, 1);
     verify("--datapath testpmd --wire veth --topology pvp --mode packet", 1000, 1);
     verify("--datapath bridge,ovs-afxdp,ovs-dpdk --rules learning --flows l2:99 --vlan 7", 1000, 3);
 }
 
 fn queues_and_guests_share_the_load_and_reorder_nothing() {
     let flags = format!("{BOTH} --topology pvp --guest-ports 2 --queues 3 --flows l3:300");
+    // With one PMD, three queues come in and one goes back: the guest must hold the sender back.
+    let flood = run(&format!("{flags} --test max --duration 100ms"), 2);
+    assert_eq!(result_trial(&flood[0])["ledger"]["drops"].get("tester.guest_ring"), None);
     let cases = verify(&flags, 30_000, 2);
     let queues = items(&result_trial(&cases[0])["ovs"]["queues"]);
     let packets = |port: u32| {
@@ -169,6 +173,10 @@ fn ovs_is_tuned_as_asked() {
             items(&ovs["pmds"]).iter().filter(|pmd| number(&pmd["packets"]) > 0.0).count(),
             2
         );
+    }
+    let plain = "run --datapath ovs-dpdk --binary ovs-vswitchd --rules learning --test max";
+    if !output_of("ovs-vswitchd --version").contains("DPDK") {
+        assert!(Hopbench::start(plain).exits(3).output().contains("built without DPDK"));
     }
     let cramped =
         format!("run --datapath testpmd --pmd-cores 2 --datapath-cpus {second} --test max");

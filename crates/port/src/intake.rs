@@ -120,6 +120,13 @@ impl Intake {
         Ok(())
     }
 
+    /// Whether a ring has been full whose drops it cannot count.
+    pub fn has_overflowed(&self) -> bool {
+        self.queues
+            .iter()
+            .any(|queue| matches!(queue, Receiver::Virtio(port) if port.has_overflowed))
+    }
+
     /// The frames that were left to the stack, and so not shown.
     pub fn passed(&self) -> io::Result<u64> {
         self.steering.as_ref().map_or(Ok(0), Steering::passed)

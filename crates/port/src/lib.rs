@@ -22,7 +22,7 @@ pub use error::OpenError;
 pub use intake::{Intake, Receiver, Share};
 pub use interface::{Facts, Interface, Mode};
 pub use sender::Sender;
-pub use virtio::{Device, RingLayout, VirtioReceiver, VirtioSender, Wishes};
+pub use virtio::{Device, GONE, RingLayout, VirtioReceiver, VirtioSender, Wishes};
 pub use xdp::{CrossConnect, PassAll, XdpMode};
 pub use xsk::ONE_BUFFER;
 
@@ -52,6 +52,11 @@ pub trait Receive {
 
     /// Shows each frame that the last `poll` found to `observe`, and recycles its buffer.
     fn receive(&mut self, observe: impl FnMut(&[u8]));
+
+    /// Whether frames are waiting for a full ring on their way here, so that more should not be sent.
+    fn is_backed_up(&self) -> bool {
+        false
+    }
 
     /// The frames that it has had no room for, since it was opened.
     fn dropped(&mut self) -> io::Result<u64> {

@@ -1,9 +1,10 @@
 //! The payload of a verified frame. It depends on the sequence number, so one that is stale, or
 //! belongs to another frame, shows.
 
+use crate::sighting::ODD;
+
 #[inline]
 fn word(sequence: u32, index: usize) -> [u8; 8] {
-    const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
     let first = (u64::from(sequence) + 1).wrapping_mul(ODD).rotate_left(32);
     first.wrapping_add((index as u64).wrapping_mul(ODD)).to_le_bytes()
 }

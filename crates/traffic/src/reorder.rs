@@ -13,7 +13,7 @@ pub(crate) const HISTORY: u64 = 1 << 16;
 pub(crate) enum Verdict {
     InOrder,
     /// With its extent: the arrivals of its flow back to the first with a higher number. Where the
-    /// history ends before that one, the extent is those that it has.
+    /// history ends before that one, the extent is an estimate, of at most 65,535.
     Reordered(u32),
     /// Frames with higher numbers have been forgotten, and may have been of its flow.
     Unjudged,
@@ -29,6 +29,8 @@ struct Arrival {
     after: u32,
     /// For a reordered frame: back to the first frame that overtook it.
     overtaker: u32,
+    /// How much higher that one's number is.
+    overtaken_by: u32,
     /// Zero for a frame that was in order.
     extent: u16,
     stream: u16,
@@ -110,16 +112,30 @@ impl History {
 
     /// Follows the chain back from `place`.
     fn judge(&self, late: &mut Arrival, mut place: u64) -> Verdict {
+        // The overtaker's place, its number, and the extent.
         let (mut distance, mut is_settled, mut overtaker) = (0u32, false, None);
         while !is_settled && self.has(place) {
             let earlier = self.at(place);
             if earlier.is_of(late) {
                 distance += 1;
+                let its_place = place - u64::from(earlier.overtaker);
+                let its_number = earlier.number + u64::from(earlier.overtaken_by);
                 if earlier.number > late.number {
-                    overtaker = Some((place, distance));
-                } else if earlier.overtaker > 0 && self.has(place - u64::from(earlier.overtaker)) {
+                    overtaker = Some((place, earlier.number, distance));
+                } else if earlier.overtaker > 0 && self.has(its_place) {
                     let further = self.overtaker_before(place, late);
-                    overtaker = further.map(|(place, more)| (place, distance + more)).or(overtaker);
+                    overtaker = further
+                        .map(|(at, more)| (at, self.at(at).number, distance + more))
+                        .or(overtaker);
+                    is_settled = true;
+                } else if earlier.overtaker > 0 && (its_number > late.number || overtaker.is_some())
+                {
+                    // The history has lost the start of this run, whose extent is the best guess.
+                    overtaker = Some((
+                        its_place,
+                        its_number.max(late.number),
+                        distance + u32::from(earlier.extent),
+                    ));
                     is_settled = true;
                 } else {
                     // All before a frame that was in order are lower than it.
@@ -129,8 +145,9 @@ impl History {
             place = if earlier.before == 0 { 0 } else { place - u64::from(earlier.before) };
         }
         match overtaker {
-            Some((place, extent)) => {
+            Some((place, number, extent)) => {
                 late.overtaker = (self.arrivals + 1 - place) as u32;
+                late.overtaken_by = (number - late.number) as u32;
                 late.extent = extent.try_into().unwrap_or(u16::MAX);
                 Verdict::Reordered(late.extent.into())
             }
@@ -180,6 +197,17 @@ mod tests {
         let verdicts = verdicts(&arrivals);
         assert_eq!(verdicts.iter().filter(|v| matches!(v, Verdict::Reordered(_))).count(), 499_999);
         assert_eq!(verdicts[500_001], Verdict::Reordered(19_999));
+    }
+
+    #[test]
+    fn a_burst_that_is_later_than_the_history_is_long_is_still_reordered() {
+        let arrivals: Vec<_> =
+            (50_000..100_000).chain(0..50_000).map(|number| (7, number)).collect();
+        let verdicts = verdicts(&arrivals);
+        assert_eq!(
+            [50_000, 99_999].map(|nth| verdicts[nth]),
+            [50_000, 65_535].map(Verdict::Reordered)
+        );
     }
 
     proptest! {

@@ -5,6 +5,9 @@ use crate::filler;
 use crate::layout::{Layout, word};
 use crate::signature::Signature;
 
+/// 2^64 over the golden ratio: multiplying by it mixes the bits upwards.
+pub(crate) const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+
 /// A device may pad a short frame to this length: the least, and a tag that was then taken off.
 const PADDED: usize = 64;
 
@@ -43,7 +46,6 @@ pub fn flow_hash(frame: &[u8]) -> u64 {
 /// A hash of the MACs, tags, addresses and ports.
 #[inline(always)]
 pub(crate) fn flow(frame: &[u8], layout: Layout) -> u64 {
-    const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
     let mix = |hash: u64, word: u64| (hash.rotate_left(29) ^ word).wrapping_mul(ODD);
     let mut hash = 0;
     for part in [&frame[..layout.ip - 2], &frame[layout.addresses()], &frame[layout.ports()]] {

@@ -39,8 +39,9 @@ impl Send {
             return Err(Error::failed(format!("no frame has come in on {name} for seconds")));
         }
         if sending.sent() == 0 || sending.tester.gave_up {
-            return Err(Error::failed(format!("{} does not take frames", self.port))
-                .help("check that the other end is up, and that its MTU is large enough"));
+            return Err(Error::failed(format!("{} does not take frames", self.port)).help(
+                "check that the other end is up, with a large enough MTU, and polls every queue",
+            ));
         }
         if let Some(reception) = reception.filter(|_| self.verify) {
             reception.ledger.check_faultless()?;
@@ -71,14 +72,17 @@ impl Send {
         let far = other.map(|port| Endpoint::new(port, self.ports.force)).transpose()?;
         [near].into_iter().chain(&far).try_for_each(|end| end.check_mtu(&load))?;
 
-        let needs = self.ports.needs();
+        let needs = Needs { largest: load.largest(), ..self.ports.needs() };
         let mut far = far.map(|far| far.open(Needs { receives: true, ..needs })).transpose()?;
         let receives = self.recv.is_some() && far.is_none();
-        let mut near = near.open(Needs { sends: Some(load.largest()), receives, ..needs })?;
+        let mut near = near.open(Needs { sends: true, receives, ..needs })?;
         let observed = near.observed();
         describe(&load);
         tell(format!("sending on {} ({})", self.port, facts(&observed)));
 
+        far.iter().for_each(|far| {
+            tell(format!("receiving on the other port ({})", facts(&far.observed())))
+        });
         let intake = far.as_mut().and_then(|far| far.intake.as_mut()).or(near.intake.as_mut());
         let (sending, reception) = match (intake, &load) {
             (Some(intake), Load::Generated(traffic)) => {

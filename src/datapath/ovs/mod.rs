@@ -8,7 +8,7 @@ mod steps;
 use hopbench_traffic::FrameSize;
 
 use super::Datapath;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::lab::process::{Invocation, Program};
 use crate::lab::room::Room;
 use crate::lab::step::Step;
@@ -114,18 +114,6 @@ impl Datapath for Ovs {
     }
 
     fn observe(&self, _lab: &Blueprint, room: &mut Room) -> Result<Observed> {
-        let types = room.run(&self.program("ovs-vsctl", "get Open_vSwitch . iface_types"))?;
-        match self {
-            Ovs::AfXdp if !types.contains("afxdp") => {
-                return Err(Error::unsupported("this Open vSwitch was built without AF_XDP")
-                    .help("name one that was configured with --enable-afxdp, with --binary"));
-            }
-            Ovs::Dpdk if !types.contains("dpdkvhostuserclient") => {
-                return Err(Error::unsupported("this Open vSwitch was built without DPDK")
-                    .help("sudo apt-get install openvswitch-switch-dpdk"));
-            }
-            _ => {}
-        }
         let version = room.run(&self.program("ovs-appctl", "version"))?;
         let flows = number_after(&room.run(&self.program("ovs-appctl", "dpctl/show"))?, "flows:")?;
         Ok(Observed::from([

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::{FOLDER, Ovs};
+use crate::error::Error;
 use crate::lab::cpus::CpuId;
 use crate::lab::step::Step;
 use crate::lab::{Blueprint, dpdk};
@@ -25,22 +26,13 @@ fn config(key: &str, value: &str) -> String {
 }
 
 /// The user's own keys go into every table, after ours. Each table ignores those of the others.
+/// Only `dpdk-extra` is added to ours instead, which keeps DPDK off the host's devices.
 fn user_config(lab: &Blueprint) -> impl Iterator<Item = String> {
-    lab.tuning.other_config.iter().map(|(key, value)| config(key, value))
-}
-
-/// The memory that OVS-DPDK needs, by its Documentation/topics/dpdk/memory.rst.
-///
-/// Each port has a pool of its own, unless the user says otherwise. A shared one has 262,144 buffers,
-/// which take seconds to set up, and with less memory than that it may fail.
-fn megabytes(lab: &Blueprint) -> u64 {
-    let queues = u64::from(lab.queues + lab.queues.max(lab.tuning.pmd_cores + 1));
-    let buffers = match lab.tuning.other_config.get("per-port-memory") {
-        Some(value) if value != "true" => 262_144,
-        _ => lab.ports.len() as u64 * (16_384 + 2100 * queues),
-    };
-    let buffer = lab.longest_frame.max(1518).next_multiple_of(1024) as u64 + 1024;
-    64 + buffers * buffer / 1_000_000
+    lab.tuning
+        .other_config
+        .iter()
+        .filter(|(key, _)| *key != "dpdk-extra")
+        .map(|(key, value)| config(key, value))
 }
 
 impl Ovs {
@@ -56,7 +48,8 @@ impl Ovs {
         let mut settings =
             vec![format!("other_config:pmd-cpu-mask={}", cpu_mask(lab.poller_cpus()))];
         if self == Ovs::Dpdk {
-            let eal = lab.eal(megabytes(lab));
+            let extra = lab.tuning.other_config.get("dpdk-extra").map(|extra| format!(" {extra}"));
+            let eal = lab.eal(lab.ovs_megabytes()) + &extra.unwrap_or_default();
             let dpdk = [("dpdk-init", "true"), ("dpdk-extra", &eal), ("per-port-memory", "true")];
             settings.extend(dpdk.map(|(key, value)| config(key, value)));
         }
@@ -75,7 +68,28 @@ impl Ovs {
                 "--disable-system",
                 "ovs-vswitchd.pid",
             ),
+            self.check_build(),
         ]
+    }
+
+    fn check_build(self) -> Step {
+        let (word, lack, help) = match self {
+            Ovs::AfXdp => (
+                "afxdp",
+                "AF_XDP",
+                "name one that was configured with --enable-afxdp, with --binary",
+            ),
+            Ovs::Dpdk => {
+                ("dpdkvhostuserclient", "DPDK", "sudo apt-get install openvswitch-switch-dpdk")
+            }
+        };
+        let ask = "wait-until Open_vSwitch . iface_types!=[] -- get Open_vSwitch . iface_types";
+        Step::Expect {
+            invocation: self.program("ovs-vsctl", ask),
+            word: word.into(),
+            otherwise: Error::unsupported(format!("this Open vSwitch was built without {lack}"))
+                .help(help),
+        }
     }
 
     /// Ports are numbered from 1, in the lab's order.

@@ -11,10 +11,13 @@ use hopbench_traffic::{Analyser, Arrivals, Pacer, PollWindow, Schedule, Source, 
 
 use super::timesheet::{Timesheet, Turn};
 use crate::interrupt;
+use crate::method::TrialSpec;
 use crate::results::TesterUse;
 
 /// Sending stops when frames have been due for this long, and none has got through.
 const SILENCE: u64 = 3_000_000_000;
+
+const STRANDED: &str = "the device takes no frames from its transmit ring";
 
 /// The most frames in flight when sending gently: half of a veth's ring.
 const IN_FLIGHT: u64 = 128;
@@ -26,6 +29,8 @@ const WRITE_OFF: u64 = 200_000_000;
 pub struct Sending {
     pub offered: u64,
     pub refused: u64,
+    /// Those of `refused` that are still in the port's ring.
+    pub stranded: u64,
     /// The frames that were written, and their bytes.
     pub queued: u64,
     pub bytes: u64,
@@ -49,6 +54,7 @@ impl Sending {
         Sending {
             offered: self.offered + other.offered,
             refused: self.refused + other.refused,
+            stranded: self.stranded + other.stranded,
             queued: self.queued + other.queued,
             bytes: self.bytes + other.bytes,
             duration_ns: self.duration_ns.max(other.duration_ns),
@@ -138,7 +144,9 @@ impl<'p, T: Transmit, R: Receive + ?Sized> Worker<'p, T, R> {
                 due
             };
 
-            let taken = self.port.send(due, |buffer| {
+            let is_held =
+                self.listener.as_ref().is_some_and(|listener| listener.port.is_backed_up());
+            let taken = self.port.send(if is_held { 0 } else { due }, |buffer| {
                 let len = stream.write_next(buffer, now);
                 sending.bytes += len as u64;
                 len
@@ -170,8 +178,10 @@ impl<'p, T: Transmit, R: Receive + ?Sized> Worker<'p, T, R> {
             }
         }
 
-        self.flush()?;
-        sending.refused += self.port.take_refused();
+        // What is left in the ring after that is stranded, and the port cannot be used again.
+        sending.stranded = self.flush(if gave_up { 0 } else { SILENCE })?.into();
+        sending.refused += sending.stranded + self.port.take_refused();
+        gave_up |= sending.stranded > 0;
         sending.duration_ns = self.now.max(schedule.due_to_take(sending.offered)).max(1);
         while self.now < sending.duration_ns && !interrupt::raised() {
             self.look()?;
@@ -180,13 +190,21 @@ impl<'p, T: Transmit, R: Receive + ?Sized> Worker<'p, T, R> {
         Ok(sending)
     }
 
+    /// The same, for a port that will be used again.
+    pub fn send_all(&mut self, stream: &mut impl Source, spec: &TrialSpec) -> io::Result<Sending> {
+        let sending = self.send(stream, spec.schedule, spec.gentle)?;
+        if sending.stranded > 0 { Err(io::Error::other(STRANDED)) } else { Ok(sending) }
+    }
+
     /// Sends single frames of another stream, for as long as they push out frames that a datapath
     /// was holding back.
     pub fn nudge(&mut self, stream: &mut impl Source, patience: Duration) -> io::Result<()> {
         loop {
             let before = self.arrivals().distinct();
             self.port.send(1, |frame| stream.write_next(frame, 0))?;
-            self.flush()?;
+            if self.flush(SILENCE)? > 0 {
+                return Err(io::Error::other(STRANDED));
+            }
             self.port.take_refused();
             self.drain(before + 1, patience)?;
             if self.arrivals().distinct() == before {
@@ -215,15 +233,15 @@ impl<'p, T: Transmit, R: Receive + ?Sized> Worker<'p, T, R> {
         }
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        let began = self.now;
-        while self.port.flush()? > 0 {
+    /// Waits for queued frames to leave, until none has for `patience`. Gives those that have not.
+    fn flush(&mut self, patience: u64) -> io::Result<u32> {
+        let (mut left, mut since) = (self.port.flush()?, self.now);
+        while left > 0 && self.now - since < patience {
             self.look()?;
-            if self.now - began > SILENCE {
-                return Err(io::Error::other("the device takes no frames from its transmit ring"));
-            }
+            let before = std::mem::replace(&mut left, self.port.flush()?);
+            since = if left < before { self.now } else { since };
         }
-        Ok(())
+        Ok(left)
     }
 
     /// Takes in what has arrived, and moves the clock on.

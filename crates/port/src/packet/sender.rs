@@ -2,12 +2,15 @@
 
 use std::ops::Range;
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use crate::{Interface, OpenError, Transmit, option};
 
 /// The longest burst.
 const BATCH: usize = 128;
+/// A driver says the same of a full ring and of a frame that it will never take.
+const PATIENCE: Duration = Duration::from_millis(2);
 
 pub struct PacketSender {
     socket: OwnedFd,
@@ -15,6 +18,9 @@ pub struct PacketSender {
     lengths: Vec<usize>,
     /// The buffers whose frames have not left. The driver's ring was full, and they wait for it.
     pending: Range<usize>,
+    /// Since when the first of them has been turned away.
+    stuck_since: Option<Instant>,
+    refused: u64,
 }
 
 impl PacketSender {
@@ -26,7 +32,14 @@ impl PacketSender {
         option::make_send_buffer(&socket, 64 << 20)?;
         super::bind(&socket, interface, 0)?;
         let buffers = vec![0; BATCH * interface.longest.next_multiple_of(2048)];
-        Ok(PacketSender { socket, buffers, lengths: vec![0; BATCH], pending: 0..0 })
+        Ok(PacketSender {
+            socket,
+            buffers,
+            lengths: vec![0; BATCH],
+            pending: 0..0,
+            stuck_since: None,
+            refused: 0,
+        })
     }
 }
 
@@ -73,14 +86,19 @@ impl Transmit for PacketSender {
             unsafe { libc::sendmmsg(fd, messages.as_mut_ptr(), count, libc::MSG_DONTWAIT as _) };
         // The call stops at the first frame that does not leave.
         match usize::try_from(sent).map_err(|_| io::Error::last_os_error()) {
-            Ok(sent) => self.pending.start += sent,
-            Err(full) if matches!(full.raw_os_error(), Some(libc::ENOBUFS | libc::EAGAIN)) => {}
+            Ok(sent) => (self.pending.start, self.stuck_since) = (self.pending.start + sent, None),
+            Err(full) if matches!(full.raw_os_error(), Some(libc::ENOBUFS | libc::EAGAIN)) => {
+                if self.stuck_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
+                    (self.pending.start, self.stuck_since) = (self.pending.start + 1, None);
+                    self.refused += 1;
+                }
+            }
             Err(other) => return Err(other),
         }
         Ok(self.pending.len() as u32)
     }
 
     fn take_refused(&mut self) -> u64 {
-        0
+        mem::take(&mut self.refused)
     }
 }

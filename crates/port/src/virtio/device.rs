@@ -20,9 +20,10 @@ use super::{RingLayout, VirtioReceiver, VirtioSender};
 use crate::OpenError;
 use crate::mapping::Mapping;
 
-/// A receive ring holds more than all that can be on its way to it, so that it need not overflow
-/// when the tester stalls.
-const TRANSMIT_SIZE: u16 = 1024;
+/// A receive ring holds all that can be on its way to it, so that it need not overflow when the
+/// tester stalls. So a device's transmit rings share their size, down to the longest burst.
+const TRANSMIT_SIZE: u32 = 1024;
+const LEAST_TRANSMIT_SIZE: u32 = 128;
 const RECEIVE_SIZE: u16 = 2048;
 /// The most that one of several merged buffers holds.
 const MERGED: usize = 2048;
@@ -40,8 +41,10 @@ pub struct Wishes {
     pub layout: Option<RingLayout>,
     /// Pairs of a receive and a transmit queue.
     pub queues: u32,
-    /// The bytes of the longest frame, without its FCS.
-    pub longest: usize,
+    /// The bytes of the longest frames, without their FCS. Buffers that are no longer than they
+    /// need be lie close together, which suits the caches.
+    pub longest_sent: usize,
+    pub longest_received: usize,
 }
 
 /// The connection lasts until the last of its queues is dropped.
@@ -68,19 +71,23 @@ impl Device {
 }
 
 /// Agrees on the features, and gives them.
-fn negotiate(front: &mut Frontend, wishes: Wishes) -> Result<u64, OpenError> {
+///
+/// The library takes the answer on pairs of queues for a limit on rings, so `second` asks that.
+fn negotiate(front: &mut Frontend, mut second: Frontend, wishes: Wishes) -> Result<u64, OpenError> {
     front.set_owner()?;
     let offered = front.get_features()?;
     let best = RingLayout::of(offered);
     // Merging costs both sides a cache line a frame.
-    let needs_merging = best.mergeable && wishes.longest > MERGED;
+    let needs_merging = best.mergeable && wishes.longest_received > MERGED;
     let layout = wishes.layout.unwrap_or(RingLayout { mergeable: needs_merging, ..best });
     let mut most_queues = 1;
     if offered & PROTOCOL != 0 {
         let protocol = front.get_protocol_features()? & VhostUserProtocolFeatures::MQ;
         front.set_protocol_features(protocol)?;
-        if !protocol.is_empty() && offered & MANY_QUEUES != 0 {
-            most_queues = front.get_queue_num()?;
+        if wishes.queues > 1 && !protocol.is_empty() && offered & MANY_QUEUES != 0 {
+            second.get_features()?;
+            second.set_protocol_features(protocol)?;
+            most_queues = second.get_queue_num()?;
         }
     }
     for (is_lacking, what) in [
@@ -110,15 +117,18 @@ fn shared_memory(len: usize) -> io::Result<(OwnedFd, Arc<Mapping>)> {
 /// Even queues receive, and odd ones transmit (5.1.2).
 fn plots(wishes: Wishes, layout: RingLayout) -> Vec<Plot> {
     // With two tags that a datapath may have added.
-    let room = (wishes.longest + 8).max(hopbench_traffic::HEAD);
-    let receive_room = if layout.mergeable { room.min(MERGED) } else { room };
+    let [room, receive_room] = [wishes.longest_sent, wishes.longest_received]
+        .map(|longest| (longest + 8).max(hopbench_traffic::HEAD));
+    let receive_room = if layout.mergeable { receive_room.min(MERGED) } else { receive_room };
     let mut start = 0;
     let plot = |(size, room)| {
         let plot = Plot::new(start, size, room);
         start = plot.end;
         plot
     };
-    let pair = [(RECEIVE_SIZE, receive_room), (TRANSMIT_SIZE, room)];
+    let transmit_size =
+        (TRANSMIT_SIZE / wishes.queues.next_power_of_two()).max(LEAST_TRANSMIT_SIZE);
+    let pair = [(RECEIVE_SIZE, receive_room), (transmit_size as u16, room)];
     pair.repeat(wishes.queues as usize).into_iter().map(plot).collect()
 }
 
@@ -126,7 +136,8 @@ fn set_up(socket: &Arc<UnixStream>, wishes: Wishes) -> Result<Device, OpenError>
     let system = OpenError::system::<io::Error>("make the virtio device's queues");
     let mut front =
         Frontend::from_stream(socket.try_clone().map_err(&system)?, 2 * u64::from(wishes.queues));
-    let features = negotiate(&mut front, wishes)?;
+    let second = Frontend::from_stream(socket.try_clone().map_err(&system)?, 0);
+    let features = negotiate(&mut front, second, wishes)?;
     let layout = RingLayout::of(features);
 
     let plots = plots(wishes, layout);
@@ -142,9 +153,11 @@ fn set_up(socket: &Arc<UnixStream>, wishes: Wishes) -> Result<Device, OpenError>
         mmap_handle: file.as_raw_fd(),
     }])?;
 
-    // DPDK starts a device as soon as its first pair is ready, and counts the queues only then.
     let mut queues = Vec::new();
     let call = EventFd::new(libc::EFD_CLOEXEC | libc::EFD_NONBLOCK).map_err(&system)?;
+    // VPP learns the number of rings from these.
+    (0..plots.len()).try_for_each(|index| front.set_vring_call(index, &call))?;
+    // DPDK starts a device as soon as its first pair is ready, and counts the queues only then.
     for (index, &plot) in plots.iter().enumerate().rev() {
         let queue = Queue::new(&memory, socket, plot, layout, index % 2 == 0).map_err(&system)?;
         front.set_vring_num(index, plot.areas.size)?;
@@ -159,8 +172,9 @@ fn set_up(socket: &Arc<UnixStream>, wishes: Wishes) -> Result<Device, OpenError>
             ..VringConfigData::default()
         };
         front.set_vring_addr(index, &areas)?;
-        front.set_vring_call(index, &call)?;
         front.set_vring_kick(index, &queue.kick)?;
+        // A ring starts at its first kick, even if its device then polls.
+        queue.kick.write(1).map_err(&system)?;
         queues.insert(0, queue);
     }
 

@@ -10,7 +10,7 @@ use rustix::net::RecvFlags;
 use vmm_sys_util::eventfd::EventFd;
 
 use super::ring::{Areas, Offer, Packed, Ring, Split};
-use super::{HEADER, RingLayout, broken};
+use super::{GONE, HEADER, RingLayout, broken};
 use crate::mapping::Mapping;
 
 const LINE: usize = 64;
@@ -284,12 +284,21 @@ impl Queue {
         Ok(())
     }
 
+    /// Whether the device has used every buffer that it was lent.
+    pub fn is_exhausted(&self) -> bool {
+        let Pool { used, offered, .. } = self.pool;
+        with_ring!(&self.form, ring => match ring.look(used) {
+            Some(count) => count == self.pool.lent(),
+            None => ring.used(offered.wrapping_sub(1)).is_some(),
+        })
+    }
+
     #[cold]
     fn check_connection(&self) -> io::Result<()> {
         match rustix::net::recv(&self.socket, &mut [0u8; 1], RecvFlags::DONTWAIT | RecvFlags::PEEK)
         {
             Err(Errno::AGAIN | Errno::INTR) | Ok((1.., _)) => Ok(()),
-            _ => Err(io::Error::new(io::ErrorKind::ConnectionAborted, "the other side has gone")),
+            _ => Err(io::Error::new(io::ErrorKind::ConnectionAborted, GONE)),
         }
     }
 }

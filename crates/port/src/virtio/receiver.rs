@@ -23,6 +23,8 @@ pub struct VirtioReceiver {
     parts_left: u16,
     /// What the device got wrong in the last batch.
     fault: Option<&'static str>,
+    /// Whether the device has ever had no buffer. Only it knows how many frames it dropped then.
+    pub(crate) has_overflowed: bool,
 }
 
 impl VirtioReceiver {
@@ -31,17 +33,25 @@ impl VirtioReceiver {
         queue.publish();
         let (found, gathered) =
             (Vec::with_capacity(queue.size().into()), Vec::with_capacity(LONGEST));
-        VirtioReceiver { queue, mergeable, found, gathered, parts_left: 0, fault: None }
+        VirtioReceiver {
+            queue,
+            mergeable,
+            found,
+            gathered,
+            parts_left: 0,
+            fault: None,
+            has_overflowed: false,
+        }
     }
 
     /// Sends on the frames that have arrived, as far as there is room, after `edit` has changed
-    /// them. The rest wait in the ring.
+    /// them. The rest wait in the ring, and it says whether there are any.
     #[inline]
     pub fn forward(
         &mut self,
         sender: &mut VirtioSender,
         mut edit: impl FnMut(&mut [u8]),
-    ) -> io::Result<()> {
+    ) -> io::Result<bool> {
         let found = self.poll()?;
         let room = sender.room(found)?;
         if room > 0 {
@@ -51,7 +61,7 @@ impl VirtioReceiver {
             });
             sender.publish();
         }
-        Ok(())
+        Ok(room < found)
     }
 
     /// Shows the frames in the first `buffers` that were found, and lends those again.
@@ -101,6 +111,7 @@ impl Receive for VirtioReceiver {
         }
         let most = BATCH.saturating_sub(self.found.len() as u16);
         self.queue.take_used(most, |id, len| self.found.push((id, len)))?;
+        self.has_overflowed |= self.found.len() >= BATCH.into() && self.queue.is_exhausted();
         Ok(self.found.len() as u32)
     }
 

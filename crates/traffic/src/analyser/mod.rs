@@ -109,7 +109,11 @@ impl Analyser {
         }
         // While no frame is missing, none can turn out to be reordered, so flows do not matter.
         if sequence.take_next() {
-            self.history.observe(*id, sighting::flow(frame, layout), number, false);
+            let flow = self
+                .sent
+                .as_ref()
+                .map_or_else(|| sighting::flow(frame, layout), |sent| flow_of(sent, number));
+            self.history.observe(*id, flow, number, false);
         }
         self.arrivals.received += 1;
         self.bytes += frame.len() as u64;
@@ -156,6 +160,7 @@ impl Analyser {
             order => order == Order::Overtaken,
         };
         let number = tracker.full_number(sequence);
+        let flow = self.sent.as_ref().map_or(flow, |sent| flow_of(sent, number));
         let verdict =
             tracker.has_gap().then(|| self.history.observe(stream, flow, number, overtaken));
 
@@ -243,6 +248,12 @@ impl Analyser {
     pub fn delays(&self) -> Option<Delays> {
         self.timing.as_ref().filter(|_| self.arrivals.received > 0).map(Timing::delays)
     }
+}
+
+/// A hash of the flow that a frame was sent in, whatever a datapath has made of its headers.
+#[inline]
+fn flow_of(sent: &Traffic, number: u64) -> u64 {
+    (number % sent.flow_count()).wrapping_mul(sighting::ODD)
 }
 
 /// What checksums cannot show: that a sound frame has its own addresses, ports, length and filler.

@@ -112,8 +112,11 @@ fn flows_that_are_spread_over_queues_are_not_reordered() {
         let traffic = traffic(words, false);
         let mut wire: Vec<_> = frames(&traffic, 1, 20_000).into_iter().enumerate().collect();
         wire.sort_by_key(|(number, _)| (number / 5000, number % 4));
-        let wire: Vec<_> = wire.into_iter().map(|(_, frame)| frame).collect();
-        assert_eq!(analyse(&traffic, &wire), Arrivals { received: 20_000, ..Default::default() });
+        let mut wire: Vec<_> = wire.into_iter().map(|(_, frame)| frame).collect();
+        let expected = Arrivals { received: 20_000, ..Default::default() };
+        assert_eq!(analyse_blind(&wire), expected);
+        wire.iter_mut().for_each(|frame| frame[..12].fill(2));
+        assert_eq!(analyse(&traffic, &wire), expected);
     }
 }
 
