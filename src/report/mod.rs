@@ -10,14 +10,7 @@ use std::io::IsTerminal;
 use crate::results::{CaseResult, Results, Status};
 
 /// The settings under which datapaths are compared, in the order in which they are named.
-const CONDITIONS: [&str; 15] = [
-    "size",
-    "flows",
-    "proto",
-    "rate",
-    "burst",
-    "pacing",
-    "mode",
+const CONDITIONS: [&str; 20] = [
     "wire",
     "topology",
     "rules",
@@ -26,6 +19,18 @@ const CONDITIONS: [&str; 15] = [
     "guest_ports",
     "queues",
     "ring",
+    "size",
+    "flows",
+    "vary",
+    "proto",
+    "ip",
+    "vlan",
+    "seed",
+    "rate",
+    "burst",
+    "pacing",
+    "link_speed",
+    "mode",
 ];
 
 /// The settings that make a datapath another contender, each with what is written before it.

@@ -20,29 +20,8 @@ enum Cell {
     LimitedBy,
 }
 
-/// The settings that a title gives where they are not swept, unless they have these values.
-const SHARED: [&str; 19] = [
-    "wire",
-    "topology",
-    "rules",
-    "guest",
-    "guests",
-    "guest_ports",
-    "queues",
-    "ring",
-    "size",
-    "flows",
-    "vary",
-    "proto",
-    "ip",
-    "vlan",
-    "seed",
-    "rate",
-    "burst",
-    "pacing",
-    "link_speed",
-];
-const UNSAID: [&str; 3] = ["veth", "p2p", "port"];
+/// A title gives the conditions that are not swept, unless they have these values.
+const UNSAID: [&str; 4] = ["veth", "p2p", "port", "auto"];
 
 const LOSS: Column = Column("worst loss", Cell::WorstLoss);
 
@@ -115,7 +94,7 @@ pub(super) fn table(test: &str, results: &[&CaseResult], names: &Names) -> Strin
     let (title, columns) = layout(test);
     let swept: Vec<&str> =
         CONDITIONS.into_iter().filter(|name| names.is_swept(test, name)).collect();
-    let shared = SHARED.into_iter().filter_map(|name| {
+    let shared = CONDITIONS.into_iter().filter_map(|name| {
         let value = results[0]
             .case
             .get(name)

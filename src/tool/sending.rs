@@ -44,10 +44,12 @@ fn run<T: Send>(
     let (mut sent, mut received) = (Rise::default(), Rise::default());
 
     std::thread::scope(|scope| {
-        let spawn = |((job, gauge), &cpu): ((_, _), &CpuId)| {
-            scope.spawn(move || cpus::pin(None, cpu).and_then(|()| call(job, gauge)))
-        };
-        let workers = jobs.into_iter().zip(&gauges).zip(cpus.iter().cycle()).map(spawn).collect();
+        let mut workers = Vec::new();
+        for ((job, gauge), &cpu) in jobs.into_iter().zip(&gauges).zip(cpus.iter().cycle()) {
+            workers.push(
+                scope.spawn(move || cpus::pin(None, cpu).and_then(|()| job(gauge).cannot("send"))),
+            );
+        }
         let outcomes = watch(workers, |_, since_last| {
             let (time, refused) = (since_last?, total(|gauge| gauge.refused.load(Relaxed)));
             let sent = sent.show(total(|gauge| gauge.sent.load(Relaxed)), time);
@@ -57,10 +59,6 @@ fn run<T: Send>(
         });
         outcomes.into_iter().collect()
     })
-}
-
-fn call<T>(job: impl FnOnce(&Gauge) -> io::Result<T>, gauge: &Gauge) -> Result<T> {
-    job(gauge).cannot("send")
 }
 
 /// Shares the schedule among `ports`. Each sends a stream of its own, and starts at its own place

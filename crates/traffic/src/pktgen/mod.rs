@@ -149,6 +149,9 @@ pub fn read(text: &str, number: u8) -> Result<Script, ScriptError> {
             reader.passed_over.push(name);
         }
     }
+    if last == 0 {
+        return Err(ScriptError { line: 1, reason: "the script has no commands".into() });
+    }
     reader.time_passes().map_err(at(last))?;
     if let Some(line) = reader.first_for_others.filter(|_| !reader.addressed) {
         let reason = format!("no line is for port {number}: choose another with --pktgen-port");

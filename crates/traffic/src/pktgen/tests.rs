@@ -33,7 +33,7 @@ fn ranges_advance_together() {
 
 #[test]
 fn the_defaults_are_pktgen_s() {
-    assert_eq!(fields(""), "192.168.0.1 192.168.1.1 1234 5678");
+    assert_eq!(fields("start 0"), "192.168.0.1 192.168.1.1 1234 5678");
     assert_eq!(
         fields("enable 0 range\nenable 0 vlan"),
         "1 192.168.0.1 192.168.1.1..192.168.1.254 0..65535 from 1234 0..65535 from 5678"
@@ -98,6 +98,7 @@ fn what_cannot_be_sent_is_refused_with_its_line() {
         let error = read(&format!("# title\r\n\r\n{text}"), 0).unwrap_err();
         assert!(error.line == 3 && error.reason.contains(reason), "{text}: {error}");
     }
+    assert!(read("# nothing else", 0).unwrap_err().reason.contains("no commands"));
     let sweep = "start 0\ndelay 1000\nstop 0\nset 0 size 128\nstart 0\ndelay 1000";
     assert_eq!(read(sweep, 0).unwrap_err().line, 6);
 }
