@@ -53,8 +53,9 @@ impl Datapath for Testpmd {
         dpdk::largest_frame(wire)
     }
 
+    /// DPDK names its threads through /proc, which in the lab's PID namespace is not theirs.
     fn poller_name(&self) -> Option<&'static str> {
-        Some("worker")
+        Some("")
     }
 
     fn is_vhost_server(&self) -> bool {

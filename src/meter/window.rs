@@ -44,21 +44,27 @@ impl Window {
 
     /// What the side used for traffic that lasted `traffic_ns`.
     ///
-    /// A thread that has `poller_name` in its own is charged what `busy_ns` has for its CPU, or
-    /// without that all of its time.
+    /// On each CPU, the poller is the busiest thread that has `poller_name` in its own. It is
+    /// charged what `busy_ns` has for that CPU, or without that all of its time.
     pub fn cpu_use(
         &self,
         traffic_ns: u64,
         poller_name: Option<&str>,
         busy_ns: &BTreeMap<usize, u64>,
     ) -> CpuUse {
+        let may_poll = |thread: &ThreadTime| {
+            let is_own = !thread.is_guest && !thread.name.starts_with("napi/");
+            is_own && poller_name.is_some_and(|name| thread.name.contains(name))
+        };
         let polls = |thread: &ThreadTime| {
-            !thread.is_guest && poller_name.is_some_and(|name| thread.name.contains(name))
+            let rivals =
+                self.runs().filter(|(other, _)| may_poll(other) && other.cpu == thread.cpu);
+            rivals.max_by_key(|run| run.1).is_some_and(|(busiest, _)| std::ptr::eq(busiest, thread))
         };
-        let mut used = CpuUse {
-            poller_counted: poller_name.map(|_| !busy_ns.is_empty()),
-            ..CpuUse::default()
-        };
+        let is_counted =
+            self.runs().any(|(thread, _)| polls(thread) && busy_ns.contains_key(&thread.cpu.0));
+        let mut used =
+            CpuUse { poller_counted: poller_name.map(|_| is_counted), ..CpuUse::default() };
         let mut occupied_ns = 0;
 
         for (thread, run_ns) in self
@@ -156,6 +162,13 @@ mod tests {
         assert_eq!(window.cpu_use(1000, Some("pmd"), &[(1, 300)].into()).doubtful_ns, 200);
         window.after.threads.get_mut(&1).unwrap().cpu = CpuId(2);
         assert_eq!(window.cpu_use(1000, Some("pmd"), &[(1, 300)].into()).doubtful_ns, 0);
+    }
+
+    #[test]
+    fn a_poller_is_found_without_a_name_and_one_that_is_not_found_is_not_counted() {
+        let used = |name| window(0, 900).cpu_use(1000, Some(name), &[(1, 300)].into());
+        assert_eq!((used("").busy_ns, used("").poller_counted), (500, Some(true)));
+        assert_eq!(used("worker").poller_counted, Some(false));
     }
 
     #[test]

@@ -57,17 +57,18 @@ fn the_quick_comparison_measures_every_datapath() {
         assert_eq!(trial["latency"]["samples"], trial["ledger"]["received"]);
     }
 
-    // OVS is charged its receive thread and its PMD's busy cycles, but not the PMD's spinning.
+    // A datapath is charged its receive thread and its poller's busy cycles, but not its spinning.
     let ovs = &cases[10];
     let thread = |case, prefix| {
         let threads = items(&result_trial(case)["cpu"]["threads"]);
         threads.iter().find(|thread| thread["name"].as_str().unwrap().starts_with(prefix)).unwrap()
     };
-    let at_a_low_rate = thread(&cases[11], "pmd-c");
-    assert!(
-        number(&at_a_low_rate["busy_ns"]) < number(&at_a_low_rate["run_ns"]),
-        "{at_a_low_rate}"
-    );
+    for at_a_low_rate in [11, 14, 17].map(|latency| &result_trial(&cases[latency])["cpu"]) {
+        let poller =
+            items(&at_a_low_rate["threads"]).iter().find(|thread| thread["polls"] == true).unwrap();
+        assert!(number(&poller["busy_ns"]) < number(&poller["run_ns"]), "{at_a_low_rate}");
+        assert_eq!(at_a_low_rate["poller_counted"], true);
+    }
     let (pmd, napi) = (thread(ovs, "pmd-c"), thread(ovs, "napi/d0"));
     assert!(number(&pmd["busy_ns"]) > 0.0, "{pmd}");
     let charged = number(&ovs["metrics"]["cpu_ns_per_packet"]["median"])
