@@ -8,6 +8,9 @@ use crate::error::{Error, Result};
 
 /// How the names of the tester's own places of loss begin.
 const TESTER_PLACES: &str = "tester.";
+/// OVS also counts here the packets that it forwarded without a flow, at its limit on those. So no
+/// more is believed than the loss that nothing else explains.
+pub const UPCALL_LOST: &str = "ovs.upcall_lost";
 /// The receive ring of a guest that is not the tester.
 pub const GUEST_RING: &str = "guest.receive_ring";
 
@@ -36,12 +39,18 @@ impl Ledger {
         offered: u64,
         refused: u64,
         arrivals: Arrivals,
-        drops: Counters,
+        mut drops: Counters,
     ) -> Option<Ledger> {
         let Arrivals { received, reordered, corrupted, duplicated, late, foreign, .. } = arrivals;
         let sent = offered.checked_sub(refused)?;
         let lost = sent.checked_sub(arrivals.distinct())?;
-        let unattributed = drops.values().fold(lost, |left, &n| left.wrapping_sub(n)) as i64;
+        let left =
+            |drops: &Counters| drops.values().fold(lost, |left, &n| left.wrapping_sub(n)) as i64;
+        if let Some(at_most) = drops.remove(UPCALL_LOST) {
+            let frames = at_most.min(left(&drops).max(0) as u64);
+            drops.extend((frames > 0).then(|| (UPCALL_LOST.into(), frames)));
+        }
+        let unattributed = left(&drops);
         Some(Ledger {
             offered,
             refused,
@@ -108,6 +117,17 @@ mod tests {
         let ledger = Ledger::close(100, 20, arrivals, drops).unwrap();
         assert_eq!((ledger.sent, ledger.lost, ledger.unattributed), (80, 15, 2));
         assert_eq!((ledger.loss_ratio(), ledger.dropped_by_tester()), (0.4, 3));
+    }
+
+    #[test]
+    fn an_upcall_that_was_delivered_is_not_a_drop() {
+        let close = |received| {
+            let drops = [(UPCALL_LOST.into(), 5), ("elsewhere".into(), 1)].into();
+            let ledger =
+                Ledger::close(10, 0, Arrivals { received, ..Default::default() }, drops).unwrap();
+            (ledger.drops.get(UPCALL_LOST).copied(), ledger.unattributed)
+        };
+        assert_eq!([9, 7, 2].map(close), [(None, 0), (Some(2), 0), (Some(5), 2)]);
     }
 
     #[test]

@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 pub use arrival::{DelayVariation, Delays, Percentile, Reordering};
 pub use folder::Folder;
 pub use host::Host;
-pub use ledger::{GUEST_RING, Ledger};
+pub use ledger::{GUEST_RING, Ledger, UPCALL_LOST};
 pub use metric::{Bound, Comparison, DOUBT, Figure, Metric, median};
 pub use ovs::{OvsCounts, OvsUse, PmdCounts, QueueCounts};
 use serde::Serialize;

@@ -99,6 +99,9 @@ fn learning_makes_two_flows_a_mac_and_a_small_table_evicts() {
         (number(flows), number(&ovs["mac_evictions"]) > 0.0)
     };
     let seen: Vec<_> = run(flags, 4).iter().map(seen).collect();
+    // Past its limit on flows, OVS counts as lost the packets that it forwards without one.
+    let limited = "--datapath ovs-dpdk --rules learning --flows l2:50 --other-config flow-limit=1";
+    assert_ledger_closes(&result_trial(&verify(limited, 1000, 1)[0])["ledger"]);
     assert_eq!(seen, [(100.0, false), (510.0, true), (2.0, false), (2.0, false)]);
 }
 

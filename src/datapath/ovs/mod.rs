@@ -15,7 +15,7 @@ use crate::lab::step::Step;
 use crate::lab::{Blueprint, dpdk, veth};
 use crate::meter::{DatapathCounters, number_after};
 use crate::plan::{Setup, Topology, Tunable, Wire};
-use crate::results::Observed;
+use crate::results::{Observed, UPCALL_LOST};
 
 const FOLDER: &str = "/run/openvswitch";
 
@@ -80,7 +80,7 @@ impl Datapath for Ovs {
     fn counters(&self, lab: &Blueprint, room: &mut Room) -> Result<DatapathCounters> {
         let shown = room.run(&self.program("ovs-appctl", "dpctl/show --statistics"))?;
         let mut counters = DatapathCounters::default();
-        counters.add_drops("ovs.upcall_lost", number_after(&shown, "lost:")?);
+        counters.add_drops(UPCALL_LOST, number_after(&shown, "lost:")?);
         for (port, place) in lab.exits("ovs.transmit_ring") {
             let name = &lab.ports[port].name;
             let mut drops = statistics::of_port(&shown, name, "TX", "dropped:")?;
