@@ -33,8 +33,7 @@ impl Blueprint {
         self.longest_frame + 12 > BUFFER
     }
 
-    /// The memory that OVS-DPDK needs, by its Documentation/topics/dpdk/memory.rst. No testpmd
-    /// needs more.
+    /// The memory that OVS-DPDK needs. No testpmd needs more.
     ///
     /// Each port has a pool of its own, unless the user says otherwise. A shared one has 262,144
     /// buffers, which take seconds to set up, and with less memory than that it may fail.

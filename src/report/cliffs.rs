@@ -26,7 +26,13 @@ fn changes(before: &CaseResult, after: &CaseResult) -> Option<Vec<String>> {
     let both = |value: &dyn Fn(&OvsUse) -> f64| counted(before, value).zip(counted(after, value));
     let percent = |share: f64| units::percent(100.0 * share);
     let mut changes = Vec::new();
-    if let (0.0, 1.0..) = both(&|used| used.counts.mac_evictions as f64)? {
+    // A short trial may fall between two rounds of learning, and then only finds the table full.
+    let evicts = |OvsUse { counts, .. }: &OvsUse| {
+        f64::from(
+            counts.mac_evictions > 0 || (1..=counts.mac_entries).contains(&counts.mac_table_size),
+        )
+    };
+    if let (0.0, 1.0) = both(&evicts)? {
         let size = counted(after, |used| used.counts.mac_table_size as f64)?;
         changes.push(format!("the {size}-entry MAC table began to evict"));
     }

@@ -85,9 +85,10 @@ fn queues_and_guests_share_the_load_and_reorder_nothing() {
     }
 }
 
+/// Once the flows are in place, OVS learns only when it revalidates them, twice a second.
 fn learning_makes_two_flows_a_mac_and_a_small_table_evicts() {
     let flags = "--datapath ovs-dpdk --topology pvp --rules learning,port --flows l2:50,l2:255 \
-                 --other-config mac-table-size=100 --test max --duration 100ms";
+                 --other-config mac-table-size=100 --test max --duration 1500ms";
     let seen = |case: &Value| {
         let (trial, flows) = (result_trial(case), &case["observed"]["datapath_flows"]);
         let ovs = &trial["ovs"];
