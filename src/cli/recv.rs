@@ -120,12 +120,8 @@ impl Recv {
             xdp_mode: self.xdp_mode,
             ..self.ports.needs()
         })?;
-        let threads = port
-            .intake
-            .iter()
-            .map(|intake| intake.queues.len())
-            .sum::<usize>()
-            .min(self.threads.into());
+        let queues = port.intake.as_ref().map_or(0, |intake| intake.queues.len());
+        let threads = queues.min(self.threads.into());
         let observe = |port: &Opened| {
             port.observed().into_iter().chain([("threads".into(), threads.into())]).collect()
         };

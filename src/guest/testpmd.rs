@@ -98,7 +98,7 @@ pub fn count(lab: &Blueprint, room: &mut Room, counters: &mut DatapathCounters) 
         } else {
             // The datapath did not empty the ring, so the guest is not to blame.
             let out = lab.guests.map_or(0, |guests| guests.ports as usize - 1);
-            counters.drops.insert("guest.transmit_ring".into(), forwarded.dropped(out)?);
+            counters.add_drops("guest.transmit_ring", forwarded.dropped(out)?);
         }
     }
     Ok(())

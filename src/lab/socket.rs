@@ -36,13 +36,9 @@ impl Listening {
         Ok(Listening { listener, path: path.into() })
     }
 
-    /// Waits for one client, for as long as `healthy` holds.
-    pub fn accept(
-        self,
-        limit: Duration,
-        mut healthy: impl FnMut() -> Result<()>,
-    ) -> Result<UnixStream> {
-        let client = interrupt::retry(limit, || healthy().map(|()| self.listener.accept().ok()))?;
+    /// Waits for one client.
+    pub fn accept(self, limit: Duration) -> Result<UnixStream> {
+        let client = interrupt::retry(limit, || Ok(self.listener.accept().ok()))?;
         client.map(|(stream, _)| stream).ok_or_else(|| {
             Error::failed(format!("nothing connected to {} in {limit:?}", self.path.display()))
         })

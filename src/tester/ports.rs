@@ -69,10 +69,9 @@ fn devices(lab: &mut Lab, ports: &[Port], setup: &Setup) -> Result<Vec<Device>> 
         // All are made first, as a client looks for its servers only once a second.
         let servers: Vec<Listening> =
             paths.iter().map(|path| Listening::at(path)).collect::<Result<_>>()?;
-        servers.into_iter().map(|server| server.accept(TIME_OUT, || Ok(()))).collect()
+        servers.into_iter().map(|server| server.accept(TIME_OUT)).collect()
     };
-    let (Setup { ring: layout, queues, .. }, longest) =
-        (setup.clone(), lab.blueprint.longest_frame);
+    let (layout, queues, longest) = (setup.ring, setup.queues, lab.blueprint.longest_frame);
     let wishes = Wishes { layout, queues, longest_sent: longest, longest_received: longest };
     streams?.into_iter().map(|stream| Ok(Device::open(stream, wishes)?)).collect()
 }

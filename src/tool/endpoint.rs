@@ -92,7 +92,7 @@ impl Endpoint {
         let stream = if needs.is_server {
             let listening = Listening::at(path).map_err(Error::into_usage)?;
             tell(format!("waiting for the other side to connect to {}", path.display()));
-            listening.accept(PATIENCE, || Ok(()))?
+            listening.accept(PATIENCE)?
         } else {
             socket::connect(path).map_err(|error| {
                 error
