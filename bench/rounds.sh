@@ -8,10 +8,10 @@ repo=$(cd "$(dirname "$0")/.." && pwd)
 script=$repo/bench/$(basename "$0")
 declare -a senders packages
 
-# The median, lowest and highest of the numbers on standard input, divided by $1.
+# The median, lowest and highest of the numbers on standard input, divided by $1, to $2 decimals.
 summary() {
-    sort -g | awk -v unit="$1" '{ x[NR] = $1 / unit }
-        END { printf "%.2f (%.2f-%.2f)", (x[int((NR + 1) / 2)] + x[int(NR / 2) + 1]) / 2, x[1], x[NR] }'
+    sort -g | awk -v unit="$1" -v f="%.${2:-2}f" '{ x[NR] = $1 / unit }
+        END { printf f " (" f "-" f ")", (x[int((NR + 1) / 2)] + x[int(NR / 2) + 1]) / 2, x[1], x[NR] }'
 }
 
 # Each round's rate of $1 over that of $2.

@@ -16,6 +16,7 @@ mod plan;
 mod report;
 mod results;
 mod runner;
+mod source;
 mod tester;
 mod tool;
 mod units;

@@ -12,6 +12,11 @@ pub const GBPS: Scale = Scale(&[("Gbit/s", 1.0), ("Mbit/s", 1e-3), ("kbit/s", 1e
 pub const TIME: Scale = Scale(&[("s", 1e9), ("ms", 1e6), ("µs", 1e3), ("ns", 1.0)]);
 pub const BYTES: Scale = Scale(&[("GB", 1e9), ("MB", 1e6), ("kB", 1e3), ("B", 1.0)]);
 
+pub const COUNT: Scale = Scale(&[("", 1.0)]);
+pub const PERCENT: Scale = Scale(&[("%", 1.0)]);
+/// A ratio, shown in percent.
+pub const RATIO: Scale = Scale(&[("%", 0.01)]);
+
 impl Scale {
     fn unit_for(self, value: f64) -> Unit {
         let smallest = self.0[self.0.len() - 1];
@@ -20,13 +25,17 @@ impl Scale {
 
     pub fn show(self, value: f64) -> String {
         let (name, size) = self.unit_for(value);
-        format!("{} {name}", number(value / size))
+        match name {
+            "%" => percent(value / size),
+            "" => format!("{value:.0}"),
+            _ => format!("{} {name}", number(value / size)),
+        }
     }
 
     /// Both ends in the unit of the lower.
     pub fn range(self, low: f64, high: f64) -> String {
         let (name, size) = self.unit_for(low);
-        format!("{}–{} {name}", number(low / size), number(high / size))
+        format!("{}–{} {name}", number(low / size), number(high / size)).trim_end().into()
     }
 }
 

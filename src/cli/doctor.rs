@@ -65,7 +65,7 @@ impl Doctor {
         let root = require_root("build a lab, so nothing was probed");
         let probe = |setup| root.clone().and_then(|()| probe(setup, &placement));
 
-        let datapaths = DatapathId::ALL.iter().map(|&datapath| {
+        let datapaths = DatapathId::own().map(|datapath| {
             Finding::new(datapath, probe(Setup::default().with_datapath(datapath, None)))
         });
         let datapaths: Vec<Finding> = datapaths.collect();

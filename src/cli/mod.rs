@@ -1,22 +1,18 @@
 //! The command line. Results go to standard output, and all else to standard error.
 
 mod doctor;
-mod dry_run;
 mod frames;
-mod hold;
 mod port;
-mod progress;
 mod reception;
 mod recv;
 mod run;
 mod send;
-mod virtio;
 
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 use crate::error::Result;
 use crate::interrupt;
@@ -42,17 +38,36 @@ enum Command {
     Send(Box<send::Send>),
     Recv(recv::Recv),
     Doctor(doctor::Doctor),
+    /// Print a JSON Schema, for editors and validators
+    Schema {
+        /// The kind of file
+        #[arg(ignore_case = true)]
+        of: FileKind,
+    },
     #[command(name = side::SERVE_COMMAND, hide = true)]
     Side,
     #[command(name = side::INIT_COMMAND, hide = true)]
     Init,
 }
 
+#[derive(Clone, ValueEnum)]
+enum FileKind {
+    Plan,
+}
+
 pub fn run() -> Result<ExitCode> {
     // Otherwise `ps` would show the lab's own children as "exe".
     let _ = rustix::thread::set_name(c"hopbench");
-    match Cli::parse().command {
-        Command::Run(run) => interrupt::catch_signals().and_then(|()| run.execute()),
+    let typed = Cli::command().get_matches();
+    match Cli::from_arg_matches(&typed).unwrap_or_else(|error| error.exit()).command {
+        Command::Run(run) => {
+            interrupt::catch_signals()?;
+            run.execute(typed.subcommand_matches("run").expect("that is the command"))
+        }
+        Command::Schema { of: FileKind::Plan } => {
+            show(format!("{:#}", run::plan_schema()));
+            Ok(ExitCode::SUCCESS)
+        }
         Command::Send(send) => interrupt::catch_signals_briefly().and_then(|()| send.execute()),
         Command::Recv(recv) => interrupt::catch_signals_briefly().and_then(|()| recv.execute()),
         Command::Doctor(doctor) => interrupt::catch_signals().and_then(|()| doctor.execute()),

@@ -25,7 +25,7 @@ pub struct Reception {
 /// "p50 1.00 µs, p99 ≤ 2.00 µs, ...".
 fn percentiles(delays: &Delays) -> String {
     let show = |(name, label)| {
-        let Percentile { ns, at_least_ns, .. } = delays.percentile(name)?;
+        let &Percentile { ns, at_least_ns, .. } = delays.percentile(name)?;
         let is_bound = Figure::within(at_least_ns as f64, ns as f64).bound.is_some();
         Some(format!("{label} {}{}", if is_bound { "≤ " } else { "" }, TIME.show(ns as f64)))
     };
@@ -50,7 +50,7 @@ impl Reception {
             duration_ns: heard.tally.duration_ns(),
             pps,
             gbps: pps.map(|pps| pps * analyser.wire_bits_each() / 1e9),
-            reordering: Reordering::of(analyser),
+            reordering: Reordering::of([analyser]),
             latency: delays.as_ref().and_then(|delays| delays.latency.as_ref()).map(Delays::of),
             delay_variation: delays.as_ref().and_then(DelayVariation::of),
         })

@@ -1,6 +1,7 @@
 //! The things that are measured. A new one is a file here and a line in [`DatapathId::ALL`].
 
 mod bridge;
+mod command;
 mod none;
 mod ovs;
 mod testpmd;
@@ -88,14 +89,23 @@ impl DatapathId {
     pub const NONE: DatapathId = DatapathId(&none::BareWire);
     pub const BRIDGE: DatapathId = DatapathId(&bridge::Bridge);
 
+    pub const XDP: DatapathId = DatapathId(&xdp::Xdp);
+    pub const COMMAND: DatapathId = DatapathId(&command::Command);
+
     pub const ALL: &[DatapathId] = &[
         DatapathId::NONE,
         DatapathId::BRIDGE,
-        DatapathId(&xdp::Xdp),
+        DatapathId::XDP,
         DatapathId(&ovs::Ovs::AfXdp),
         DatapathId(&ovs::Ovs::Dpdk),
         DatapathId(&testpmd::Testpmd),
+        DatapathId::COMMAND,
     ];
+
+    /// Those that need nothing from the user.
+    pub fn own() -> impl Iterator<Item = DatapathId> {
+        DatapathId::ALL.iter().copied().filter(|&datapath| datapath != DatapathId::COMMAND)
+    }
 }
 
 impl std::ops::Deref for DatapathId {

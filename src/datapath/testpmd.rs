@@ -42,7 +42,7 @@ impl Datapath for Testpmd {
     }
 
     fn takes(&self, tunable: Tunable) -> bool {
-        tunable != Tunable::Ovs
+        matches!(tunable, Tunable::Program | Tunable::Forwarding)
     }
 
     fn uses_xdp(&self) -> bool {

@@ -29,6 +29,8 @@ pub struct Blueprint {
     pub datapath: DatapathId,
     pub topology: Topology,
     pub rules: Rules,
+    /// Whether frames come in on both ports of `p2p`.
+    pub is_two_way: bool,
     pub xdp_mode: Option<XdpMode>,
     pub bridge_netfilter: Option<Switch>,
     pub queues: u32,
@@ -82,6 +84,7 @@ impl Blueprint {
             datapath: setup.datapath,
             topology: setup.topology,
             rules: setup.rules,
+            is_two_way: setup.is_two_way(),
             xdp_mode: setup.xdp_mode,
             bridge_netfilter: setup.bridge_netfilter,
             queues: setup.queues,
@@ -108,6 +111,7 @@ impl Blueprint {
     pub fn hops(&self) -> Vec<(usize, usize)> {
         let last = self.ports.len() - 1;
         match self.topology {
+            Topology::P2p if self.is_two_way => vec![(0, 1), (1, 0)],
             Topology::P2p | Topology::Pv => (1..=last).map(|out| (0, out)).collect(),
             Topology::Pvp => vec![(0, 1), (last, 0)],
             Topology::Loop => vec![(0, 0)],
@@ -157,10 +161,12 @@ impl Blueprint {
             steps.push(Place::Datapath, step);
         }
         // Last, since attaching an XDP program may give the device a new thread.
-        if let Some(devices) = &self.veth {
-            devices.place_ingress(&mut steps, &self.placement);
-        }
+        steps.0.extend(self.ingress_steps().0);
         steps
+    }
+
+    pub fn ingress_steps(&self) -> Steps {
+        self.veth.as_ref().map(|devices| devices.place_ingress(&self.placement)).unwrap_or_default()
     }
 
     pub fn far_end_steps(&self, far_end: FarEnd) -> Steps {

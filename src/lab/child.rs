@@ -87,6 +87,7 @@ pub struct Process {
     pub child: Owned,
     pub(super) stdout: Output,
     pub(super) stderr: Output,
+    pub(super) may_finish: bool,
     prompt: Option<String>,
     /// How much it had written when it was last asked something.
     asked_at: u64,
@@ -100,7 +101,14 @@ impl Process {
     ) -> Result<Process> {
         let [stdout, stderr] = [Output::new()?, Output::new()?];
         command.stdout(stdout.for_child()?).stderr(stderr.for_child()?);
-        Ok(Process { child: Owned::spawn(name, command)?, stdout, stderr, prompt, asked_at: 0 })
+        Ok(Process {
+            child: Owned::spawn(name, command)?,
+            stdout,
+            stderr,
+            may_finish: false,
+            prompt,
+            asked_at: 0,
+        })
     }
 
     /// A program that cannot be written to has died, which its owner finds out.
@@ -115,6 +123,10 @@ impl Process {
         let answer =
             || Some(text.split_once(command)?.1.split_once(self.prompt.as_ref()?)?.0.to_owned());
         Ok(answer())
+    }
+
+    pub fn output(&self) -> Result<String> {
+        self.stdout.text_from(0)
     }
 
     pub fn log(&self) -> Result<String> {

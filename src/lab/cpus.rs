@@ -103,6 +103,16 @@ pub fn pin(thread: Option<Pid>, cpu: CpuId) -> Result<()> {
     sched_setaffinity(thread, &Cpus::of(&[cpu]).as_set()).cannot(format!("use CPU {cpu}"))
 }
 
+/// Thread 0 is the calling one.
+pub fn set_policy(thread: i32, policy: libc::c_int, sched_priority: libc::c_int) -> Result<()> {
+    // SAFETY: the kernel only reads the parameters, which outlive the call.
+    match unsafe { libc::sched_setscheduler(thread, policy, &libc::sched_param { sched_priority }) }
+    {
+        0 => Ok(()),
+        _ => Err(std::io::Error::last_os_error()).cannot("change a thread's priority"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

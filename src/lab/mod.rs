@@ -1,7 +1,7 @@
 //! The private lab: three network namespaces, the wire between them, and the datapath's side.
 
 mod blueprint;
-mod child;
+pub mod child;
 pub mod cpus;
 pub mod dpdk;
 pub mod links;
@@ -28,7 +28,7 @@ use veth::{Devices, FarEnd};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::interrupt;
-use crate::meter::DatapathCounters;
+use crate::meter::{DatapathCounters, Window};
 
 /// The lines of a daemon's log that are quoted in an error.
 const LOG_LINES_QUOTED: usize = 8;
@@ -40,6 +40,8 @@ pub struct Lab {
     pub far: Room,
     pub side: Side,
     far_end: Option<FarEnd>,
+    /// What the names of the datapath's threads that spin have in them.
+    pub poller_name: Option<&'static str>,
     /// The steps that have been applied, as text.
     pub transcript: String,
 }
@@ -51,6 +53,7 @@ impl Lab {
             near: Room::new(Namespace::create()?),
             far: Room::new(Namespace::create()?),
             side: Side::start(&blueprint)?,
+            poller_name: blueprint.datapath.poller_name(),
             blueprint,
             far_end: None,
             transcript: String::new(),
@@ -70,11 +73,26 @@ impl Lab {
         self.apply(steps)
     }
 
+    /// Takes in what a user's program has done by the time that it forwards: it may have given a port
+    /// a new receive thread, and it may spin.
+    pub fn adopt_command(&mut self) -> Result<()> {
+        self.apply(self.blueprint.ingress_steps())?;
+        let spins = |lab: &mut Lab| {
+            let before = lab.side.cpu_times()?;
+            interrupt::sleep(Duration::from_millis(100))?;
+            Ok::<_, Error>(Window::between(before, lab.side.cpu_times()?).busiest_share() > 0.5)
+        };
+        // Once, it may still have been starting.
+        self.poller_name = (spins(self)? && spins(self)?).then_some("");
+        Ok(())
+    }
+
     pub fn place_far_end(&mut self, far_end: FarEnd) -> Result<()> {
         if self.far_end.replace(far_end) == Some(far_end) {
             return Ok(());
         }
-        (self.near.napi_thread, self.far.napi_thread) = (None, None);
+        self.near.napi_threads.clear();
+        self.far.napi_threads.clear();
         self.apply(self.blueprint.far_end_steps(far_end))
     }
 
@@ -113,7 +131,7 @@ impl Lab {
     /// The datapath's counters, with the drops of the whole wire.
     pub fn counters(&mut self) -> Result<DatapathCounters> {
         let mut counters = self.side.counters()?;
-        if let Some((place, device)) = self.blueprint.veth.as_ref().and_then(Devices::far_end) {
+        for (place, device) in self.blueprint.veth.iter().flat_map(Devices::far_ends) {
             let room = if place == Place::Near { &mut self.near } else { &mut self.far };
             veth::count_far_end(room, device, &mut counters)?;
         }

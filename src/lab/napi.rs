@@ -6,9 +6,9 @@
 
 use rustix::process::Pid;
 
-use super::cpus::{CpuId, pin};
+use super::cpus::{CpuId, pin, set_policy};
 use super::namespace::PRIVILEGE_HELP;
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::files::processes;
 
 /// Finds the receive thread of `device`, which must have one queue.
@@ -27,12 +27,5 @@ pub fn find(device: &str) -> Result<i32> {
 /// would starve it.
 pub fn place(thread: i32, cpu: CpuId) -> Result<()> {
     pin(Pid::from_raw(thread), cpu)?;
-    let priority = libc::sched_param { sched_priority: 1 };
-    // SAFETY: the kernel only reads `priority`, which outlives the call.
-    if unsafe { libc::sched_setscheduler(thread, libc::SCHED_FIFO, &priority) } != 0 {
-        return Err(std::io::Error::last_os_error())
-            .cannot("give a receive thread real-time priority")
-            .map_err(|error| error.or_unsupported(PRIVILEGE_HELP));
-    }
-    Ok(())
+    set_policy(thread, libc::SCHED_FIFO, 1).map_err(|error| error.or_unsupported(PRIVILEGE_HELP))
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use rustix::process::{Signal, set_parent_process_death_signal};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +39,7 @@ impl Program {
             environment: Vec::new(),
             path: None,
             prompt: None,
+            may_finish: false,
         }
     }
 }
@@ -52,6 +54,8 @@ pub struct Invocation {
     path: Option<String>,
     /// What it prints when it waits for a command, if it has a console.
     prompt: Option<String>,
+    /// As a daemon, it has not died if it ends with status 0.
+    may_finish: bool,
 }
 
 impl Invocation {
@@ -74,6 +78,10 @@ impl Invocation {
         Invocation { prompt: Some(prompt.into()), ..self }
     }
 
+    pub fn may_finish(self) -> Invocation {
+        Invocation { may_finish: true, ..self }
+    }
+
     fn find(&self) -> Result<PathBuf> {
         let name = self.path.as_ref().unwrap_or(&self.program);
         which::which(name).map_err(|_| {
@@ -93,11 +101,17 @@ impl Invocation {
             command.arg("--output=L").arg(&path).stdin(Stdio::piped());
         }
         command.args(&self.arguments).envs(self.environment.iter().cloned());
-        if let Some(set) = cpus.map(Cpus::as_set) {
-            // SAFETY: the closure makes one system call and allocates nothing.
-            unsafe { command.pre_exec(move || Ok(rustix::thread::sched_setaffinity(None, &set)?)) };
-        }
-        Process::spawn(&self.program, &mut command, self.prompt.clone())
+        let set = cpus.map(Cpus::as_set);
+        let prepare = move || {
+            // The tester's side has no PID namespace to end its programs with it.
+            set_parent_process_death_signal(Some(Signal::KILL))?;
+            Ok(set.iter().try_for_each(|set| rustix::thread::sched_setaffinity(None, set))?)
+        };
+        // SAFETY: the closure makes two system calls and allocates nothing.
+        unsafe { command.pre_exec(prepare) };
+        let mut process = Process::spawn(&self.program, &mut command, self.prompt.clone())?;
+        process.may_finish = self.may_finish;
+        Ok(process)
     }
 
     /// Runs the program to its end, and gives its standard output.

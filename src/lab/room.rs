@@ -13,18 +13,20 @@ use super::process::{Invocation, TIME_OUT};
 use super::step::Step;
 use crate::error::{Context, Error, Result};
 use crate::interrupt;
+use crate::plan::XdpObject;
 
 /// Dropping it ends the daemons and detaches the programs.
 pub struct Room {
     daemons: Vec<Process>,
     forwarders: Vec<CrossConnect>,
-    /// The receive thread that was placed last.
-    pub napi_thread: Option<i32>,
+    /// The receive threads that were placed, by their devices.
+    pub napi_threads: BTreeMap<String, i32>,
     pub namespace: Namespace,
 }
 
 fn check_alive(daemons: &mut [Process]) -> Result<()> {
     daemons.iter_mut().try_for_each(|daemon| match daemon.child.ended()? {
+        Some(status) if status.success() && daemon.may_finish => Ok(()),
         Some(status) => Err(Error::failed(format!("{} died ({status})", daemon.child.name))),
         None => Ok(()),
     })
@@ -32,7 +34,12 @@ fn check_alive(daemons: &mut [Process]) -> Result<()> {
 
 impl Room {
     pub fn new(namespace: Namespace) -> Room {
-        Room { daemons: Vec::new(), forwarders: Vec::new(), napi_thread: None, namespace }
+        Room {
+            daemons: Vec::new(),
+            forwarders: Vec::new(),
+            napi_threads: BTreeMap::new(),
+            namespace,
+        }
     }
 
     pub fn apply(&mut self, step: &Step) -> Result<()> {
@@ -68,10 +75,17 @@ impl Room {
             Step::PlaceNapi { device, cpu } => {
                 let thread = napi::find(device)?;
                 napi::place(thread, *cpu)?;
-                self.napi_thread = Some(thread);
+                self.napi_threads.insert(device.clone(), thread);
             }
-            Step::CrossConnect { ports: [port0, port1], mode, jumbo } => {
-                let attach = || Ok(CrossConnect::attach([port0, port1], (*mode).into(), *jumbo)?);
+            Step::CrossConnect { ports: [port0, port1], mode, jumbo, object } => {
+                let (ports, mode) = ([&**port0, port1], (*mode).into());
+                let attach = || match object {
+                    None => Ok(CrossConnect::attach(ports, mode, *jumbo)?),
+                    Some(XdpObject { path, program }) => {
+                        let bytes = std::fs::read(path).cannot(format!("read {path}"))?;
+                        Ok(CrossConnect::attach_object(&bytes, program, ports, mode)?)
+                    }
+                };
                 self.forwarders.push(self.namespace.enter(attach)?);
             }
             Step::Needs { step, help } => {

@@ -13,6 +13,16 @@ pub fn connect(path: &Path) -> Result<UnixStream> {
     UnixStream::connect(path).cannot(format!("connect to {}", path.display()))
 }
 
+/// The same, for a server that may still be starting. `healthy` fails if it has died.
+pub fn connect_within(
+    limit: Duration,
+    path: &Path,
+    mut healthy: impl FnMut() -> Result<()>,
+) -> Result<UnixStream> {
+    let stream = interrupt::retry(limit, || healthy().map(|()| UnixStream::connect(path).ok()))?;
+    stream.map_or_else(|| connect(path), Ok)
+}
+
 /// Its file is removed when it is dropped.
 pub struct Listening {
     listener: UnixListener,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::cpus::{CpuId, Cpus};
 use super::process::Invocation;
 use crate::error::Error;
-use crate::plan::XdpMode;
+use crate::plan::{XdpMode, XdpObject};
 
 /// One of a lab's three network namespaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,11 +68,12 @@ pub enum Step {
         device: String,
         cpu: CpuId,
     },
-    /// Attaches our XDP forwarder.
+    /// Attaches our XDP forwarder, or the user's.
     CrossConnect {
         ports: [String; 2],
         mode: XdpMode,
         jumbo: bool,
+        object: Option<XdpObject>,
     },
     /// A step that fails only on a host that lacks something. The case is then skipped.
     Needs {
@@ -115,11 +116,10 @@ impl fmt::Display for Step {
             Step::PlaceNapi { device, cpu } => {
                 write!(f, "# pin the kernel thread napi/{device} to CPU {cpu}, at SCHED_FIFO 1")
             }
-            Step::CrossConnect { ports: [port0, port1], mode, .. } => {
-                write!(
-                    f,
-                    "# attach hopbench's XDP forwarder to {port0} and {port1}, in {mode} mode"
-                )
+            Step::CrossConnect { ports: [port0, port1], mode, object, .. } => {
+                let what =
+                    object.as_ref().map_or("hopbench's XDP forwarder".into(), XdpObject::to_string);
+                write!(f, "# attach {what} to {port0} and {port1}, in {mode} mode")
             }
             Step::Needs { step, .. } => step.fmt(f),
         }

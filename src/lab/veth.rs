@@ -6,7 +6,7 @@
 //!  t0 ◀──────▶ d0                             with guests, there is one uplink
 //! ```
 
-use hopbench_traffic::{FAR_END, NEAR_END};
+use hopbench_traffic::{FAR_END, Host, NEAR_END};
 use serde::{Deserialize, Serialize};
 
 use super::placement::Placement;
@@ -16,7 +16,7 @@ use super::step::{Place, Step, Steps};
 use crate::datapath::DatapathId;
 use crate::error::Result;
 use crate::meter::{DatapathCounters, number_after};
-use crate::plan::{Mode, Setup, Topology};
+use crate::plan::{Mode, Setup, Test, Topology};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Devices {
@@ -27,6 +27,8 @@ pub struct Devices {
     topology: Topology,
     /// The far end's stack sees the test frames, as it does beside AF_PACKET.
     stack_sees_frames: bool,
+    is_two_way: bool,
+    tcp: bool,
 }
 
 /// Where the kernel does the work of receiving for the tester.
@@ -37,11 +39,19 @@ pub enum FarEnd {
     Batched,
     /// At once, on the datapath's CPU.
     Immediate,
+    /// At once, in a thread on the tester's CPU. That is for TCP, whose stack the datapath must not
+    /// be charged for.
+    Threaded,
 }
 
 impl FarEnd {
-    pub fn for_trial(measures_latency: bool) -> FarEnd {
-        if measures_latency { FarEnd::Immediate } else { FarEnd::Batched }
+    /// Latency under load is taken as the load was found, with `Batched`.
+    pub fn for_test(test: Test) -> FarEnd {
+        match test {
+            Test::Latency => FarEnd::Immediate,
+            _ if test.is_tcp() => FarEnd::Threaded,
+            _ => FarEnd::Batched,
+        }
     }
 }
 
@@ -57,6 +67,8 @@ impl Devices {
             far: name("t1"),
             topology: setup.topology,
             stack_sees_frames: setup.mode == Mode::Packet,
+            is_two_way: setup.is_two_way(),
+            tcp: setup.tcp,
         }
     }
 
@@ -66,6 +78,22 @@ impl Devices {
             Topology::P2p => Some((Place::Far, &self.far)),
             Topology::Pvp => Some((Place::Near, &self.near)),
             Topology::Pv | Topology::Loop => None,
+        }
+    }
+
+    /// The same, and then where those of the other direction do.
+    pub fn far_ends(&self) -> impl Iterator<Item = (Place, &str)> {
+        self.far_end().into_iter().chain(self.is_two_way.then_some((Place::Near, &*self.near)))
+    }
+
+    /// The devices whose work of receiving is the datapath's. On the bare wire they are the far ends.
+    fn ingresses(&self) -> Vec<(Place, &str)> {
+        match &self.ports[..] {
+            [] => self.far_ends().filter(|_| !self.tcp).collect(),
+            ports => {
+                let ports = ports.iter().take(1 + usize::from(self.is_two_way));
+                ports.map(|port| (Place::Datapath, port.as_str())).collect()
+            }
         }
     }
 
@@ -95,7 +123,7 @@ impl Devices {
         for ((place, device), host) in self.ends().zip([NEAR_END, FAR_END]) {
             steps.push(place, IP.with(format!("link set {device} address {}", host.mac)));
             // A stack that had the frames' address would answer them.
-            if !(place == Place::Far && self.stack_sees_frames) {
+            if !(self.stack_sees_frames && (place == Place::Far || self.is_two_way)) {
                 steps.push(place, IP.with(format!("address add {}/15 dev {device}", host.ip)));
             }
         }
@@ -107,30 +135,41 @@ impl Devices {
             steps.push(place, ETHTOOL.with(format!("-K {device} gro on tx off txvlan off")));
             steps.push(place, IP.with(format!("link set {device} mtu {mtu} up")));
         }
+        // A datapath need not carry ARP.
+        for ((place, device), peer) in self.ends().zip([FAR_END, NEAR_END]).filter(|_| self.tcp) {
+            let Host { ip, mac, .. } = peer;
+            steps.push(place, IP.with(format!("neighbour add {ip} lladdr {mac} dev {device}")));
+        }
     }
 
     /// Moves the work of receiving from the near end, and all that follows from it in the kernel,
     /// to the datapath's CPU.
-    pub fn place_ingress(&self, steps: &mut Steps, placement: &Placement) {
-        let (place, device) =
-            self.ports.first().map_or((Place::Far, &self.far), |port| (Place::Datapath, port));
-        let threaded = Step::attribute(device, "threaded", 1);
-        steps.push(place, threaded.needs("boot Linux 5.13 or later, for threaded NAPI on veth"));
-        let cpu = placement.datapath.first();
-        steps.push(Place::Datapath, Step::PlaceNapi { device: device.clone(), cpu });
+    pub fn place_ingress(&self, placement: &Placement) -> Steps {
+        let mut steps = Steps::default();
+        for (place, device) in self.ingresses() {
+            let threaded = Step::attribute(device, "threaded", 1);
+            steps
+                .push(place, threaded.needs("boot Linux 5.13 or later, for threaded NAPI on veth"));
+            let cpu = placement.datapath.first();
+            steps.push(Place::Datapath, Step::PlaceNapi { device: device.into(), cpu });
+        }
+        steps
     }
 
-    /// On the bare wire the far end is the ingress, and stays where it is.
+    /// A far end that is an ingress stays where it is.
     pub fn place_far_end(&self, far_end: FarEnd, placement: &Placement) -> Steps {
         let mut steps = Steps::default();
-        if let Some((place, device)) = self.far_end().filter(|_| !self.ports.is_empty()) {
-            let on = u64::from(far_end == FarEnd::Batched);
-            for (name, value) in
-                [("napi_defer_hard_irqs", 100), ("gro_flush_timeout", 50_000), ("threaded", 1)]
-            {
-                steps.push(place, Step::attribute(device, name, value * on));
+        for (place, device) in self.far_ends().filter(|end| !self.ingresses().contains(end)) {
+            let (batched, threaded) =
+                (u64::from(far_end == FarEnd::Batched), far_end != FarEnd::Immediate);
+            for (name, value) in [
+                ("napi_defer_hard_irqs", 100 * batched),
+                ("gro_flush_timeout", 50_000 * batched),
+                ("threaded", threaded.into()),
+            ] {
+                steps.push(place, Step::attribute(device, name, value));
             }
-            if far_end == FarEnd::Batched {
+            if threaded {
                 steps.push(
                     place,
                     Step::PlaceNapi { device: device.into(), cpu: placement.tester.last() },
@@ -145,11 +184,15 @@ impl Devices {
     /// veth counts most drops in several places. These are the ones that count each drop once.
     pub fn count_ports(&self, room: &mut Room, counters: &mut DatapathCounters) -> Result<()> {
         let Some((first, last)) = self.ports.first().zip(self.ports.last()) else { return Ok(()) };
-        let (failed, by_program) = receive_drops(room, first)?;
-        counters.add_drops("port0.redirect_failed", failed);
-        counters.add_drops("port0.xdp_drop", by_program);
-        // The ring that was full belongs to the peer, which the tester empties.
-        counters.add_drops("tester.wire_ring", transmit_drops(room, last)?);
+        for (nth, ((_, ingress), egress)) in
+            self.ingresses().into_iter().zip([last, first]).enumerate()
+        {
+            let (failed, by_program) = receive_drops(room, ingress)?;
+            counters.add_drops(&format!("port{nth}.redirect_failed"), failed);
+            counters.add_drops(&format!("port{nth}.xdp_drop"), by_program);
+            // The ring that was full belongs to the peer, which the tester empties.
+            counters.add_drops("tester.wire_ring", transmit_drops(room, egress)?);
+        }
         if self.far_end().is_some() {
             counters.passed = Some([
                 room.namespace.attribute(first, "statistics/rx_packets")?,
@@ -167,6 +210,23 @@ pub fn count_far_end(room: &mut Room, device: &str, counters: &mut DatapathCount
     counters.add_drops("tester.socket_ring", failed);
     counters.discarded += by_program;
     Ok(())
+}
+
+/// The offloads that are on, by ethtool's names.
+pub fn offloads(room: &mut Room, device: &str) -> Result<Vec<String>> {
+    const OFFLOADS: [&str; 8] = [
+        "rx-checksumming",
+        "tx-checksumming",
+        "scatter-gather",
+        "tcp-segmentation-offload",
+        "generic-segmentation-offload",
+        "generic-receive-offload",
+        "rx-vlan-offload",
+        "tx-vlan-offload",
+    ];
+    let shown = room.run(&ETHTOOL.with(format!("-k {device}")))?;
+    let on = OFFLOADS.into_iter().filter(|name| shown.contains(&format!("\n{name}: on")));
+    Ok(on.map(String::from).collect())
 }
 
 pub fn transmit_drops(room: &Room, device: &str) -> Result<u64> {

@@ -23,6 +23,17 @@ fn nanos(ticks: u64) -> u64 {
     ticks * (1_000_000_000 / procfs::ticks_per_second())
 }
 
+/// The time of all the threads that a process has had.
+fn process_ns(pid: i32) -> Option<u64> {
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: each call writes only the value that it is given a reference to.
+    let is_read = unsafe {
+        libc::clock_getcpuclockid(pid, &mut clock) == 0
+            && libc::clock_gettime(clock, &mut time) == 0
+    };
+    is_read.then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+}
+
 fn processes_ns() -> Result<Vec<(i32, u64)>> {
     let ticks = |stat: &Stat| stat.utime + stat.stime + (stat.cutime + stat.cstime) as u64;
     Ok(processes()?.map(|stat| (stat.pid, nanos(ticks(&stat)))).collect())
@@ -93,6 +104,8 @@ pub struct CpuTimes {
     pub(super) processes_ns: Vec<(i32, u64)>,
     /// The share of a CPU that real-time threads may have, if there is a limit.
     pub(super) real_time_share: Option<f64>,
+    /// The time of the processes' threads and children that have ended, where that is counted.
+    pub(super) ended_ns: Option<u64>,
 }
 
 impl CpuTimes {
@@ -102,14 +115,33 @@ impl CpuTimes {
         self
     }
 
+    /// Adds what `processes`, whose threads it has, used in threads and children that have ended.
+    pub fn with_ended(self, processes: &[i32]) -> CpuTimes {
+        let ended = |&pid: &i32| {
+            let stat = Process::new(pid).ok()?.stat().ok()?;
+            let threads = threads_of(&[pid]);
+            let living: u64 =
+                threads.iter().filter_map(|id| Some(self.threads.get(id)?.run_ns)).sum();
+            Some(
+                process_ns(pid)?.saturating_sub(living) + nanos((stat.cutime + stat.cstime) as u64),
+            )
+        };
+        CpuTimes { ended_ns: Some(processes.iter().filter_map(ended).sum()), ..self }
+    }
+
     pub fn read(threads: &[i32]) -> Result<CpuTimes> {
         let thread = |&id: &i32| {
             let task = Process::new(id)?.task_from_tid(id)?;
             let (stat, run_ns) = (task.stat()?, task.schedstat()?.sum_exec_runtime);
             let cpu = CpuId(stat.processor.unwrap_or_default() as usize);
-            Ok((id, ThreadTime { name: stat.comm, cpu, run_ns, is_guest: false }))
+            procfs::ProcResult::Ok((
+                id,
+                ThreadTime { name: stat.comm, cpu, run_ns, is_guest: false },
+            ))
         };
-        let threads: procfs::ProcResult<BTreeMap<_, _>> = threads.iter().map(thread).collect();
+        let has_ended = |outcome: &_| matches!(outcome, Err(procfs::ProcError::NotFound(_)));
+        let threads: procfs::ProcResult<BTreeMap<_, _>> =
+            threads.iter().map(thread).filter(|outcome| !has_ended(outcome)).collect();
         let threads = threads.cannot("read a thread's CPU time")?;
 
         let online = |cpu: &usize| {
@@ -128,6 +160,7 @@ impl CpuTimes {
             threads,
             processes_ns: processes_ns()?,
             real_time_share: real_time_share(),
+            ended_ns: None,
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::number_after;
-use crate::error::{Context, Result};
+
 use crate::files::{entries, read_value};
 
 pub fn has_hugepages(processes: &[i32]) -> bool {
@@ -14,11 +14,10 @@ pub fn has_hugepages(processes: &[i32]) -> bool {
 
 /// The resident memory and hugepages of `processes`, and the BPF maps and programs that they or
 /// this process hold. The kernel's other structures, such as a bridge's, cannot be told apart.
-pub fn memory_bytes(processes: &[i32]) -> Result<u64> {
+pub fn memory_bytes(processes: &[i32]) -> u64 {
     let mut kibibytes = 0;
-    for &pid in processes {
-        let status = procfs::process::Process::new(pid).and_then(|process| process.status());
-        let status = status.cannot(format!("read the memory of process {pid}"))?;
+    // One may have ended since it was listed.
+    for status in processes.iter().flat_map(|&pid| procfs::process::Process::new(pid)?.status()) {
         // RSS leaves hugepages out.
         kibibytes += status.vmrss.unwrap_or(0) + status.hugetlbpages.unwrap_or(0);
     }
@@ -33,5 +32,5 @@ pub fn memory_bytes(processes: &[i32]) -> Result<u64> {
             }
         }
     }
-    Ok(kibibytes * 1024 + bpf_objects.values().sum::<u64>())
+    kibibytes * 1024 + bpf_objects.values().sum::<u64>()
 }

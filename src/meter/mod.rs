@@ -3,6 +3,7 @@
 mod cpu;
 mod memory;
 mod sockets;
+mod spinner;
 mod window;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ pub use cpu::{CpuTimes, PollerCycles, threads_of};
 pub use memory::{has_hugepages, memory_bytes};
 use serde::{Deserialize, Serialize};
 pub use sockets::socket_drops;
+pub use spinner::Spin;
 pub use window::Window;
 
 use crate::error::{Error, Result};

@@ -11,6 +11,11 @@ use crate::results::{CpuLoad, CpuUse, ThreadUse};
 /// By default the kernel stops a real-time thread for the last 5% of each such period.
 const THROTTLING_PERIOD_NS: u64 = 1_000_000_000;
 
+/// Stands for the threads and processes that ended between the readings.
+const ENDED: &str = "(ended)";
+/// The time of a child that has ended is read in such steps.
+const ENDED_RESOLUTION_NS: u64 = 10_000_000;
+
 /// Two readings of one side, which enclose a trial's traffic.
 #[derive(Debug, Serialize)]
 pub struct Window {
@@ -28,7 +33,31 @@ impl Window {
         let rise =
             |(pid, ns): (i32, u64)| ns.saturating_sub(earlier.get(&pid).copied().unwrap_or(0));
         let all_processes_ns = std::mem::take(&mut after.processes_ns).into_iter().map(rise).sum();
+        if let Some((earlier, later)) = before.ended_ns.zip(after.ended_ns) {
+            // What they had used before the window has moved into that count too.
+            let gone = before.threads.iter().filter(|(id, _)| !after.threads.contains_key(id));
+            let run_ns =
+                later.saturating_sub(earlier + gone.map(|(_, thread)| thread.run_ns).sum::<u64>());
+            let beside =
+                after.threads.values().next().cloned().filter(|_| run_ns >= ENDED_RESOLUTION_NS);
+            after.threads.extend(
+                beside.map(|other| (0, ThreadTime { name: ENDED.into(), run_ns, ..other })),
+            );
+        }
         Window { before, after, all_processes_ns }
+    }
+
+    /// The share of the time for which the busiest thread ran.
+    pub fn busiest_share(&self) -> f64 {
+        self.runs().map(|run| run.1).max().unwrap_or(0) as f64 / self.ns() as f64
+    }
+
+    /// How long the busiest of the side's CPUs was not idle, whoever kept it busy.
+    pub fn busiest_cpu_ns(&self) -> u64 {
+        let idle = |(cpu, after): (_, &CpuTime)| {
+            Some(after.idle_ns.saturating_sub(self.before.cpus.get(cpu)?.idle_ns))
+        };
+        self.ns().saturating_sub(self.after.cpus.iter().filter_map(idle).min().unwrap_or(u64::MAX))
     }
 
     fn ns(&self) -> u64 {
@@ -38,7 +67,8 @@ impl Window {
     /// Each thread, with the time for which it ran.
     fn runs(&self) -> impl Iterator<Item = (&ThreadTime, u64)> {
         self.after.threads.iter().map(|(id, after)| {
-            (after, after.run_ns - self.before.threads.get(id).map_or(0, |before| before.run_ns))
+            let before = self.before.threads.get(id).map_or(0, |before| before.run_ns);
+            (after, after.run_ns.saturating_sub(before))
         })
     }
 
@@ -53,7 +83,8 @@ impl Window {
         busy_ns: &BTreeMap<usize, u64>,
     ) -> CpuUse {
         let may_poll = |thread: &ThreadTime| {
-            let is_own = !thread.is_guest && !thread.name.starts_with("napi/");
+            let is_own =
+                !thread.is_guest && thread.name != ENDED && !thread.name.starts_with("napi/");
             is_own && poller_name.is_some_and(|name| thread.name.contains(name))
         };
         let polls = |thread: &ThreadTime| {
@@ -145,6 +176,7 @@ mod tests {
                     vec![(3, at_ns)]
                 },
                 real_time_share: Some(0.95),
+                ended_ns: None,
             }
         };
         Window::between(reading(50, 7, 7, 9), reading(1150, 207, 7 + poller_run_ns, 9 + idle_ns))
@@ -176,6 +208,18 @@ mod tests {
         assert_eq!(
             window(0, 350).cpu_use(1000, Some("pmd"), &[(1, 300)].into()).busy_ns,
             200 + 150
+        );
+    }
+
+    #[test]
+    fn a_thread_that_ended_is_charged_only_what_it_used_in_the_window() {
+        let Window { mut before, mut after, .. } = window(0, 0);
+        before.threads.get_mut(&2).unwrap().run_ns = 70_000_000;
+        after.threads.remove(&2);
+        (before.ended_ns, after.ended_ns) = (Some(10_000_000), Some(100_000_000));
+        assert_eq!(
+            Window::between(before, after).cpu_use(1000, None, &[].into()).busy_ns,
+            20_000_200
         );
     }
 

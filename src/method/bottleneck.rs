@@ -39,7 +39,7 @@ fn share(trial: &Trial, ns: u64) -> f64 {
     ns as f64 / trial.duration_ns as f64
 }
 
-fn never_idle(trial: &Trial) -> bool {
+pub fn never_idle(trial: &Trial) -> bool {
     share(trial, trial.tester.idle_ns) < NEGLIGIBLE
 }
 
@@ -47,6 +47,17 @@ fn never_idle(trial: &Trial) -> bool {
 pub fn spoilt(trial: &Trial) -> bool {
     let fell_short = !offered_enough(trial) || trial.limited_by == LimitedBy::Tester;
     fell_short && !never_idle(trial)
+}
+
+/// Whether one of the datapath's CPUs was nine tenths busy.
+pub fn saturated(trial: &Trial) -> bool {
+    let threads = &trial.cpu.threads;
+    // A poller that keeps no count of its busy time is always charged all of it.
+    trial.cpu.poller_counted != Some(false)
+        && threads.iter().any(|thread| {
+            let on_its_cpu = threads.iter().filter(|other| other.cpu == thread.cpu);
+            10 * on_its_cpu.map(|other| other.busy_ns).sum::<u64>() >= 9 * trial.duration_ns
+        })
 }
 
 /// The first of these that holds. A `gentle` trial sets its own rate, so it can always deliver it.

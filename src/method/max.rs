@@ -38,12 +38,7 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
 /// Who is to blame for a load below the flood's that was not delivered. If the tester could not
 /// hold it, a higher peak may lie unseen, unless a CPU of the datapath was nine tenths busy already.
 fn ceiling(trial: &Trial) -> LimitedBy {
-    let threads = &trial.cpu.threads;
-    let saturated = threads.iter().any(|thread| {
-        let on_its_cpu = threads.iter().filter(|other| other.cpu == thread.cpu);
-        10 * on_its_cpu.map(|other| other.busy_ns).sum::<u64>() >= 9 * trial.duration_ns
-    });
-    if trial.limited_by == LimitedBy::Datapath || saturated {
+    if trial.limited_by == LimitedBy::Datapath || super::bottleneck::saturated(trial) {
         LimitedBy::Datapath
     } else {
         LimitedBy::Tester

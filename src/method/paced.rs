@@ -1,8 +1,8 @@
 //! `cost` and `latency`: one trial at a set rate.
 
-use super::{Outcome, Session, check_unbroken};
+use super::{Outcome, Session, TrialSpec, check_unbroken};
 use crate::error::{Error, Result};
-use crate::results::{DelayVariation, Figure, Figures, Percentile, Trial};
+use crate::results::{DelayVariation, Figure, Figures, Role, SpinnerUse, Trial, WarningKind};
 
 fn measure(session: &mut Session, figures: impl Fn(&Trial) -> Figures) -> Result<Outcome> {
     let index = session.run_unspoilt(&session.spec())?;
@@ -17,28 +17,71 @@ fn measure(session: &mut Session, figures: impl Fn(&Trial) -> Figures) -> Result
     Ok(Outcome { trial: index, limited_by: trial.limited_by, figures })
 }
 
+/// The datapath's busy time for each of that many things, and what it occupied meanwhile.
+pub(super) fn cost_of(trial: &Trial, name: &str, things: u64) -> Figures {
+    let Trial { cpu, memory_bytes, .. } = trial;
+    let each = |ns: u64| ns as f64 / things as f64;
+    vec![
+        (
+            format!("cpu_ns_per_{name}"),
+            Figure::within(each(cpu.busy_ns - cpu.doubtful_ns), each(cpu.busy_ns)),
+        ),
+        ("cpu_percent".into(), Figure::exact(cpu.percent)),
+        ("busy_percent".into(), {
+            let percent = |ns: u64| 100.0 * ns as f64 / trial.duration_ns as f64;
+            Figure::within(percent(cpu.busy_ns - cpu.doubtful_ns), percent(cpu.busy_ns))
+        }),
+        ("memory_bytes".into(), Figure::exact(*memory_bytes as f64)),
+    ]
+}
+
 pub(super) fn cost(session: &mut Session) -> Result<Outcome> {
-    measure(session, |Trial { cpu, ledger, memory_bytes, .. }| {
-        let each = |ns: u64| ns as f64 / ledger.received as f64;
-        let cost = Figure::within(each(cpu.busy_ns - cpu.doubtful_ns), each(cpu.busy_ns));
-        vec![
-            ("cpu_ns_per_packet".into(), cost),
-            ("cpu_percent".into(), Figure::exact(cpu.percent)),
-            ("memory_bytes".into(), Figure::exact(*memory_bytes as f64)),
-        ]
-    })
+    let mut outcome = measure(session, |trial| cost_of(trial, "packet", trial.ledger.received))?;
+    if session.case.spinner {
+        outcome.figures.extend(spin(session)?);
+    }
+    Ok(outcome)
+}
+
+/// A trial of its own, since a CPU that never sleeps does its other work at another speed.
+fn spin(session: &mut Session) -> Result<Figures> {
+    /// An idle CPU leaves more than this, in percent, despite its timer and a hypervisor.
+    const QUIET: f64 = 85.0;
+    let index = session.run_unspoilt(&TrialSpec { spinner: true, ..session.spec() })?;
+    let trial = &mut session.trials[index];
+    trial.role = Role::Extra;
+    let Some(SpinnerUse { idle_left_percent, left_percent }) = trial.spinner else {
+        return Ok(Vec::new());
+    };
+    let mut figures = vec![("spinner_left_percent".into(), Figure::exact(left_percent))];
+    // A poller takes all that there is, at any load; and the spinner sees only one CPU.
+    if trial.cpu.poller_counted.is_some() {
+        return Ok(figures);
+    }
+    if trial.cpu.threads.windows(2).all(|two| two[0].cpu == two[1].cpu) && trial.ledger.received > 0
+    {
+        let taken_ns =
+            (idle_left_percent - left_percent).max(0.0) / 100.0 * trial.duration_ns as f64;
+        figures.push((
+            "spinner_ns_per_packet".into(),
+            Figure::exact(taken_ns / trial.ledger.received as f64),
+        ));
+    }
+    session.warnings.extend((idle_left_percent < QUIET).then(|| {
+        WarningKind::ForeignLoad.with(format!(
+            "with no traffic, the spinner got only {idle_left_percent:.0}% of the datapath's CPU"
+        ))
+    }));
+    Ok(figures)
 }
 
 pub(super) fn latency(session: &mut Session) -> Result<Outcome> {
     measure(session, |trial| {
-        let figure = |kind, Percentile { name, ns, at_least_ns }| {
-            (format!("{kind}_{name}_ns"), Figure::within(at_least_ns as f64, ns as f64))
-        };
         let latency = trial.latency.iter().flat_map(|delays| &delays.percentiles);
-        let mut figures: Figures = latency.map(|&at| figure("latency", at)).collect();
+        let mut figures: Figures = latency.map(|at| at.figure("latency")).collect();
         if let Some(DelayVariation { ipdv, pdv: Some(pdv), .. }) = &trial.delay_variation {
-            figures.extend(ipdv.percentile("p99").map(|at| figure("ipdv", at)));
-            figures.extend(pdv.percentile("p99").map(|at| figure("pdv", at)));
+            figures.extend(ipdv.percentile("p99").map(|at| at.figure("ipdv")));
+            figures.extend(pdv.percentile("p99").map(|at| at.figure("pdv")));
         }
         figures
     })

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::bottleneck;
 use crate::plan::{Case, Test, Topology};
 use crate::results::WarningKind::*;
-use crate::results::{CpuLoad, DOUBT, Trial, Warning};
+use crate::results::{CpuLoad, DOUBT, TcpUse, Trial, Warning};
 use crate::units;
 
 /// The shares of a CPU that others may take without a warning.
@@ -69,14 +69,18 @@ fn damaged_frames(trial: &Trial) -> Option<String> {
     })
 }
 
+fn has_cost(case: &Case) -> bool {
+    case.test == Test::Cost || case.test.is_tcp()
+}
+
 fn poller_not_counted(case: &Case, trial: &Trial) -> Option<String> {
-    (case.test == Test::Cost && trial.cpu.poller_counted == Some(false))
+    (has_cost(case) && trial.cpu.poller_counted == Some(false))
         .then(|| "the poller gave no count of its busy time, so it is charged all its time".into())
 }
 
 fn poller_preempted(case: &Case, trial: &Trial) -> Option<String> {
     let share = trial.cpu.doubtful_ns as f64 / trial.cpu.busy_ns as f64;
-    (case.test == Test::Cost && trial.cpu.poller_counted == Some(true) && share > DOUBT).then(|| {
+    (has_cost(case) && trial.cpu.poller_counted == Some(true) && share > DOUBT).then(|| {
         format!(
             "the poller shares its CPU with the thread that receives for it, so up to {:.0}% of the \
              cost may be counted twice",
@@ -100,7 +104,11 @@ fn few_bursts(case: &Case, trial: &Trial) -> Option<String> {
 
 fn few_samples(trial: &Trial) -> Option<String> {
     // A little under the 10,000 that are sent by default, as a stall may lose a few.
-    let samples = trial.latency.as_ref().map(|delays| delays.samples).filter(|&n| n < 9000)?;
+    let delays = match &trial.tcp {
+        Some(TcpUse::Transactions { round_trips, .. }) => round_trips,
+        _ => trial.latency.as_ref()?,
+    };
+    let samples = Some(delays.samples).filter(|&n| n < 9000)?;
     Some(format!("p99.99 needs 10,000 delays, and is just the longest of {samples}"))
 }
 
@@ -115,7 +123,7 @@ fn short_trial(case: &Case, trial: &Trial) -> Option<String> {
     let asked = Duration::from_secs(match case.test {
         Test::Max => 60,
         Test::Latency => 120,
-        Test::Cost | Test::Verify => return None,
+        _ => return None,
     });
     (Duration::from_nanos(trial.duration_ns) < asked.mul_f64(0.99))
         .then(|| "trials are shorter than RFC 2544 asks: 60 s for a rate, 120 s for latency".into())
@@ -128,7 +136,7 @@ mod tests {
     use crate::results::{CpuUse, Delays, WarningKind};
 
     fn kinds(test: Test, change: impl Fn(&mut Trial)) -> Vec<WarningKind> {
-        let (cases, _) = Plan { tests: vec![test], ..Plan::default() }.expand().unwrap();
+        let cases = Plan { tests: vec![test], ..Plan::default() }.expand().unwrap().cases;
         let mut trial = Trial { duration_ns: 60_000_000_000, ..Trial::default() };
         (trial.ledger.offered, trial.ledger.received) = (50_000, 50_000);
         change(&mut trial);

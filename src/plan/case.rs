@@ -2,7 +2,7 @@
 
 use hopbench_traffic::{BitRate, Count, Field, Pace, Proto, Rate, Schedule, Span};
 
-use super::{Mode, Pacing, Setup, Test, Wire};
+use super::{Direction, Mode, Pacing, Search, Setup, Test, Wire};
 use crate::results::Settings;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -18,19 +18,30 @@ pub struct Case {
     pub duration: Option<Span>,
     pub count: Option<Count>,
     pub link_speed: Option<BitRate>,
+    /// Check the cost by what a spinning process loses.
+    pub spinner: bool,
+    /// Keep to RFC 2544's pauses and repetitions.
+    pub is_full_standard: bool,
+    pub search: Option<Search>,
 }
 
 impl Case {
-    fn wire_bits(&self) -> f64 {
+    pub fn wire_bits(&self) -> f64 {
         self.setup.traffic().sizes.wire_bits()
     }
 
+    /// All rates are totals over these.
+    fn directions(&self) -> u64 {
+        if self.setup.direction == Direction::Both { 2 } else { 1 }
+    }
+
     pub fn line_pps(&self) -> Option<u64> {
-        self.link_speed.map(|speed| speed.pps(self.wire_bits()))
+        self.link_speed.map(|speed| self.directions() * speed.pps(self.wire_bits()))
     }
 
     pub fn pps(&self) -> Option<u64> {
-        self.rate?.pps(self.wire_bits(), self.link_speed)
+        let links = if matches!(self.rate?, Rate::Share(_)) { self.directions() } else { 1 };
+        Some(links * self.rate?.pps(self.wire_bits(), self.link_speed)?)
     }
 
     /// At the case's rate; without one, as fast as the link allows.
@@ -47,10 +58,10 @@ impl Case {
     /// The case whose cost is this one's floor: the same traffic on the bare wire. The virtio wire
     /// has none, as all of its cost is the datapath's own vhost code.
     pub fn floor(&self) -> Option<Case> {
-        let Setup { mode, shape, wire, .. } = &self.setup;
+        let Setup { mode, shape, wire, direction, .. } = &self.setup;
         // AF_PACKET cannot drop frames as they come off the wire.
         let mode = if *mode == Mode::Packet { Mode::Auto } else { *mode };
-        let setup = Setup { mode, shape: shape.clone(), ..Setup::default() };
+        let setup = Setup { mode, shape: shape.clone(), direction: *direction, ..Setup::default() };
         (self.test == Test::Cost && *wire == Wire::Veth).then(|| Case { setup, ..self.clone() })
     }
 
@@ -70,7 +81,8 @@ impl Case {
             ("wire", text(Some(setup.wire))),
             ("topology", text(Some(setup.topology))),
             ("rules", text(Some(setup.rules))),
-            ("mode", text(Some(setup.mode))),
+            ("direction", text((setup.direction == Direction::Both).then_some(setup.direction))),
+            ("mode", text((!setup.tcp).then_some(setup.mode))),
             ("xdp_mode", text(setup.xdp_mode)),
             ("bridge_netfilter", text(setup.bridge_netfilter)),
             ("guest", text(guests.map(|guests| guests.kind))),
@@ -84,8 +96,10 @@ impl Case {
             ("forwarding", text(tuning.forwarding)),
             ("queue_affinity", text(tuning.queue_affinity.as_ref())),
             ("other_config", spaced(config.collect())),
-            ("size", text(Some(setup.traffic().sizes))),
-            ("flows", text(Some(shape.flows))),
+            ("command", tuning.command.clone()),
+            ("xdp_object", text(tuning.xdp_object.as_ref())),
+            ("size", text((!setup.tcp).then(|| setup.traffic().sizes))),
+            ("flows", text((!setup.tcp).then_some(shape.flows))),
             ("proto", text((shape.proto == Proto::Tcp).then_some("tcp"))),
             ("ip", text(shape.is_ipv6().then_some("ipv6"))),
             ("vary", spaced(ranges.collect())),
@@ -97,12 +111,15 @@ impl Case {
             ("duration", text(self.duration)),
             ("count", text(self.count.map(|count| count.0))),
             ("link_speed", text(self.link_speed)),
+            ("spinner", text(self.spinner.then_some("on"))),
+            ("standard", text(self.is_full_standard.then_some("rfc2544"))),
         ];
         let fixed = Field::ALL.into_iter().filter_map(|field| {
             Some((field.to_string().replace('-', "_"), shape.unusual(field)?.text()))
         });
         settings
             .into_iter()
+            .chain(self.search.iter().flat_map(Search::settings))
             .filter_map(|(name, value)| Some((name.into(), value?)))
             .chain(fixed)
             .collect()

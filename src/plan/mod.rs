@@ -1,30 +1,42 @@
 //! What was asked for, and the cases that it expands to.
 
+mod applies;
 mod case;
 mod names;
 mod order;
 mod possible;
+mod search;
 mod setup;
 mod sweep;
 mod tuning;
 
+use std::collections::HashSet;
+
+pub use applies::what_it_needs;
 pub use case::Case;
-use hopbench_traffic::{BitRate, Count, Flows, Rate, Shape, Sizes, Span};
+use hopbench_traffic::{BitRate, Count, Flows, Rate, Shape, Share, Sizes, Span};
 pub use names::*;
 pub use order::labs;
 use possible::check;
 pub use possible::check_schedule;
+pub use search::Search;
 pub use setup::{Guests, Setup};
-pub use tuning::{Affinity, ConfigSweep, Tunable, Tuning};
+pub use tuning::{Affinity, ConfigSweep, Tunable, Tuning, XdpObject};
 
 use crate::datapath::DatapathId;
-use crate::error::Result;
+use crate::error::{Error, Result};
+
+const MOST_CASES: usize = 10_000;
 
 /// Lists multiply into cases. An empty list means the default.
 #[derive(Debug, Default)]
 pub struct Plan {
     pub datapaths: Vec<DatapathId>,
+    pub commands: Vec<String>,
+    /// `None` for hopbench's own program.
+    pub xdp_objects: Vec<Option<XdpObject>>,
     pub wires: Vec<Wire>,
+    pub directions: Vec<Direction>,
     pub topologies: Vec<Topology>,
     pub rules: Vec<Rules>,
     pub modes: Vec<Mode>,
@@ -53,25 +65,51 @@ pub struct Plan {
     pub duration: Option<Span>,
     pub count: Option<Count>,
     pub link_speed: Option<BitRate>,
+    pub spinner: bool,
+    pub standard: Option<Standard>,
+    pub loss_goals: Vec<Share>,
+    pub exceed_ratio: Option<Share>,
+    pub duration_sum: Option<Span>,
+    pub width: Option<Share>,
+    pub latency_at: Vec<Share>,
+}
+
+/// What one plan comes to.
+pub struct Expansion {
+    pub cases: Vec<Case>,
+    /// How many combinations cannot exist, and why the most telling of them cannot.
+    pub left_out: Option<(usize, Error)>,
+}
+
+/// Refuses plans whose lists are too long, from their lengths alone.
+pub fn check_size(plans: &[Plan]) -> Result<()> {
+    if plans.iter().map(Plan::combinations).fold(0, usize::saturating_add) <= MOST_CASES {
+        return Ok(());
+    }
+    Err(Error::usage(format!("the lists multiply to over {MOST_CASES} cases"))
+        .help("shorten the lists, or split the sweep into several runs"))
+}
+
+/// Each case once, in the place where it first stands.
+pub fn distinct(cases: impl IntoIterator<Item = Case>) -> Result<Vec<Case>> {
+    let mut seen = HashSet::new();
+    let cases: Vec<Case> = cases.into_iter().filter(|case| seen.insert(case.settings())).collect();
+    possible::check_binaries(&cases).map(|()| cases)
 }
 
 impl Plan {
-    /// The cases that can exist, and a note on those that were left out.
-    pub fn expand(&self) -> Result<(Vec<Case>, Option<String>)> {
-        let (possible, mut impossible): (Vec<Case>, Vec<Case>) =
+    pub fn expand(&self) -> Result<Expansion> {
+        let (cases, mut impossible): (Vec<Case>, Vec<Case>) =
             self.multiply()?.into_iter().partition(|case| check(case).is_ok());
         // Of the reasons, the most telling is that of a datapath that could otherwise do it.
         impossible.sort_by_key(|case| case.setup.datapath.lacks(&case.setup).is_some());
         // A rate that no case can have is a mistake, and not just a corner of the sweep.
-        let is_lost = |case: &&Case| possible.iter().all(|other| other.rate != case.rate);
-        if possible.is_empty() || !self.rates.is_empty() {
+        if !cases.is_empty() && !self.rates.is_empty() {
+            let is_lost = |case: &&Case| cases.iter().all(|other| other.rate != case.rate);
             impossible.iter().filter(is_lost).try_for_each(check)?;
         }
-        possible::check_that_each_flag_applies(self, &possible)?;
-        let note = impossible.first().and_then(|case| check(case).err()).map(|error| {
-            format!("{} of the cases cannot exist: {}", impossible.len(), error.message)
-        });
-        Ok((possible, note))
+        let reason = impossible.first().and_then(|case| check(case).err());
+        Ok(Expansion { cases, left_out: reason.map(|reason| (impossible.len(), reason)) })
     }
 }
 
@@ -92,13 +130,13 @@ mod tests {
                 .collect::<Vec<_>>()
                 .join(" ")
         };
-        plan.expand().unwrap().0.iter().map(spell).collect()
+        distinct(plan.expand().unwrap().cases).unwrap().iter().map(spell).collect()
     }
 
     #[test]
     fn the_quick_comparison_has_three_tests_of_every_datapath() {
         let cases = spelt(&Plan::default(), &["datapath", "test", "rate", "burst"]);
-        assert_eq!(cases.len(), 3 * DatapathId::ALL.len());
+        assert_eq!(cases.len(), 3 * DatapathId::own().count());
         assert_eq!(cases[..3], ["none max", "none cost 100kpps 32", "none latency 10kpps 1"]);
     }
 
@@ -127,7 +165,31 @@ mod tests {
             ..Plan::default()
         };
         assert_eq!(spelt(&plan, &["size"]), ["64"]);
-        assert!(plan.expand().unwrap().1.unwrap().contains("carries 81274 frames of 1518 bytes"));
+        let (count, reason) = plan.expand().unwrap().left_out.unwrap();
+        assert!(count == 1 && reason.message.contains("carries 81274 frames of 1518 bytes"));
+    }
+
+    #[test]
+    fn frames_do_not_multiply_tcp_and_it_takes_the_wire_that_it_needs() {
+        let plan = Plan {
+            datapaths: list("testpmd"),
+            tests: list("tcp-stream,max"),
+            sizes: list("64,128"),
+            duration: "1.5s".parse().ok(),
+            ..Plan::default()
+        };
+        assert_eq!(
+            spelt(&plan, &["test", "wire", "size", "duration"]),
+            ["tcp-stream veth 2s", "max virtio 64 1.5s", "max virtio 128 1.5s"]
+        );
+    }
+
+    #[test]
+    fn the_full_standard_has_its_own_sizes_and_lengths() {
+        let standard = Some(Standard::Rfc2544);
+        let plan = Plan { datapaths: list("xdp"), standard, ..Plan::default() };
+        let cases = spelt(&plan, &["test", "size", "direction", "duration", "exceed_ratio"]);
+        assert_eq!((cases.len(), cases[18].as_str()), (21, "ndr 1518 both 60s 0%"));
     }
 
     #[test]

@@ -13,13 +13,19 @@ pub fn choose<T: Copy + fmt::Display>(what: &str, text: &str, choices: &[T]) -> 
     if let Some(index) = names.iter().position(|name| *name == text) {
         return Ok(choices[index]);
     }
-    let nearest = names
-        .iter()
+    let hint = nearest(&text, names.iter().map(String::as_str));
+    Err(format!("there is no such {what}.{hint} The choices are: {}", names.join(", ")))
+}
+
+/// " Did you mean `name`?", if one of `names` is like `text`.
+pub fn nearest<'a>(text: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    let text: String = text.chars().take(100).collect();
+    names
+        .into_iter()
         .map(|name| (strsim::jaro_winkler(name, &text) + close(name, &text), name))
         .filter(|(likeness, _)| *likeness > 0.75)
         .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map_or(String::new(), |(_, name)| format!(" Did you mean `{name}`?"));
-    Err(format!("there is no such {what}.{nearest} The choices are: {}", names.join(", ")))
+        .map_or(String::new(), |(_, name)| format!(" Did you mean `{name}`?"))
 }
 
 /// One slip of the fingers ruins the likeness of short names, so it counts by itself.
@@ -27,11 +33,20 @@ fn close(name: &str, text: &str) -> f64 {
     f64::from(strsim::damerau_levenshtein(name, text) <= 1)
 }
 
+/// A setting that has a few values, each with a name.
+pub trait Named: fmt::Display + Sized + 'static {
+    const ALL: &[Self];
+}
+
 macro_rules! named {
     ($(#[$doc:meta])* $type:ident, $what:literal { $($variant:ident = $name:literal),+ }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, SerializeDisplay, DeserializeFromStr)]
         pub enum $type { $($variant),+ }
+
+        impl Named for $type {
+            const ALL: &[Self] = &[$($type::$variant),+];
+        }
 
         impl fmt::Display for $type {
             fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -43,7 +58,7 @@ macro_rules! named {
             type Err = String;
 
             fn from_str(text: &str) -> Result<Self, String> {
-                choose($what, text, &[$($type::$variant),+])
+                choose($what, text, Self::ALL)
             }
         }
     };
@@ -64,7 +79,16 @@ named!(
     /// What testpmd does to a frame.
     Forwarding, "forwarding" { Io = "io", Mac = "mac", MacSwap = "macswap" }
 );
-named!(Test, "test" { Max = "max", Cost = "cost", Latency = "latency", Verify = "verify" });
+named!(Test, "test" {
+    Max = "max", Cost = "cost", Latency = "latency", Verify = "verify",
+    Ndr = "ndr", Loss = "loss", BackToBack = "back-to-back",
+    TcpStream = "tcp-stream", TcpRr = "tcp-rr", TcpCrr = "tcp-crr"
+});
+named!(Direction, "direction" { One = "one", Both = "both" });
+named!(
+    /// How long and how often `ndr`, `loss` and `back-to-back` measure.
+    Standard, "standard" { Quick = "quick", Rfc2544 = "rfc2544" }
+);
 named!(
     /// How the tester's ports move frames.
     Mode, "mode" { Auto = "auto", ZeroCopy = "zerocopy", Copy = "copy", Packet = "packet" }
@@ -107,6 +131,22 @@ impl Topology {
 }
 
 impl Test {
+    /// Whether it sends at a rate that the user may set. The others find their own.
+    pub fn takes_rate(self) -> bool {
+        matches!(self, Test::Cost | Test::Latency | Test::Verify)
+    }
+
+    pub fn is_of_rfc2544(self) -> bool {
+        matches!(self, Test::Ndr | Test::Loss | Test::BackToBack)
+    }
+
+    pub fn is_tcp(self) -> bool {
+        matches!(self, Test::TcpStream | Test::TcpRr | Test::TcpCrr)
+    }
+
+    pub(super) fn takes_count(self) -> bool {
+        !self.is_of_rfc2544() && self != Test::TcpStream
+    }
     pub(super) fn pacing(self) -> Pacing {
         if self == Test::Cost { Pacing::Jittered } else { Pacing::Smooth }
     }

@@ -1,8 +1,8 @@
-//! Which cases can exist, and whether each flag that was given has one.
+//! Which cases can exist.
 
 use hopbench_traffic::{Schedule, Shape, Span};
 
-use super::{Case, Guest, Mode, Plan, Rules, Setup, Test, Topology, Tunable, Wire};
+use super::{Case, Guest, Rules, Setup, Test, Topology, Tunable, Wire};
 use crate::error::{Error, Result};
 
 /// Says why a case cannot exist, if it cannot.
@@ -35,6 +35,12 @@ pub(super) fn check(case: &Case) -> Result<()> {
             )));
         }
     }
+    if let Some(search) = &case.search {
+        let duration = case.duration.map(|span| span.0).unwrap_or_default();
+        if search.duration_sum > 1000 * duration {
+            return Err(Error::usage("the duration sum is over 1000 trials"));
+        }
+    }
     check_schedule(&case.schedule())
 }
 
@@ -49,6 +55,10 @@ fn wiring_fault(case: &Case) -> Option<&'static str> {
     let leaves_a_queue_unpolled = affinity.clone().count() < *queues as usize
         && (0..tuning.pmd_cores).all(|pmd| affinity.clone().any(|pin| pin.1 == pmd));
     let faults = [
+        (
+            case.setup.tcp && (*wire == Wire::Virtio || *topology != Topology::P2p),
+            "TCP needs p2p, and a wire whose ends have network stacks",
+        ),
         (is_loop && *wire == Wire::Veth, "a loop has no veth"),
         (is_loop && case.setup.has_guest(Guest::Builtin), "a loop has no tester to play the guest"),
         (
@@ -90,79 +100,17 @@ pub fn check_schedule(schedule: &Schedule) -> Result<()> {
     Ok(())
 }
 
-/// A flag that changes no case must not pass as though it had been obeyed.
-pub(super) fn check_that_each_flag_applies(plan: &Plan, cases: &[Case]) -> Result<()> {
-    let check = |flags: &[(&str, usize)], applies: &dyn Fn(&Case) -> bool, needs: &str| {
-        let Some((flag, _)) = flags.iter().find(|flag| flag.1 > 0 && !cases.iter().any(applies))
-        else {
-            return Ok(());
-        };
-        Err(Error::usage(format!("--{flag} applies to none of the cases: it needs {needs}"))
-            .help("add such a case, or leave the flag out"))
+pub(super) fn check_binaries(cases: &[Case]) -> Result<()> {
+    let mut is_ovs = std::collections::BTreeMap::new();
+    let is_both = |case: &Case| {
+        let kind = case.setup.datapath.takes(Tunable::Ovs);
+        case.setup
+            .tuning
+            .binary
+            .clone()
+            .is_some_and(|path| *is_ovs.entry(path).or_insert(kind) != kind)
     };
-    let takes = |tunable| move |case: &Case| case.setup.datapath.takes(tunable);
-    let is_in = |topology| move |case: &Case| case.setup.topology == topology;
-    let paced =
-        [("rate", plan.rates.len()), ("burst", plan.bursts.len()), ("pacing", plan.pacings.len())];
-    let of_ovs = [
-        ("queue-affinity", plan.queue_affinities.len()),
-        ("other-config", plan.other_config.len()),
-    ];
-    let named_modes = plan.modes.iter().filter(|&&mode| mode != Mode::Auto).count();
-
-    check(
-        &paced,
-        &|case| case.rate.is_some(),
-        "a test that sends at a set rate, such as cost; max finds its own",
-    )?;
-    check(&[("mode", named_modes)], &|case| case.setup.wire == Wire::Veth, "the veth wire")?;
-    check(
-        &[("xdp-mode", plan.xdp_modes.len())],
-        &|case| case.setup.xdp_mode.is_some(),
-        "a datapath that has an XDP program, such as xdp",
-    )?;
-    check(
-        &[("bridge-netfilter", plan.bridge_netfilter.len())],
-        &|case| case.setup.bridge_netfilter.is_some(),
-        "the datapath bridge",
-    )?;
-    check(
-        &[("ring", plan.rings.len())],
-        &|case| case.setup.tester_has_virtio(),
-        "the virtio wire, or the built-in guest",
-    )?;
-    check(
-        &[("queues", plan.queues.len())],
-        &|case| case.setup.wire == Wire::Virtio,
-        "the virtio wire",
-    )?;
-    check(
-        &[("guest", plan.guests.len())],
-        &|case| case.setup.guests.is_some(),
-        "--topology pv or pvp",
-    )?;
-    check(&[("guests", plan.guest_counts.len())], &is_in(Topology::Pv), "--topology pv")?;
-    check(&[("guest-ports", plan.guest_ports.len())], &is_in(Topology::Pvp), "--topology pvp")?;
-    check(
-        &[("virtio-path", plan.virtio_paths.len())],
-        &|case| case.setup.has_guest(Guest::Testpmd),
-        "--guest testpmd, or --topology loop",
-    )?;
-    check(
-        &[("forwarding", plan.forwardings.len())],
-        &takes(Tunable::Forwarding),
-        "the datapath testpmd",
-    )?;
-    check(&of_ovs, &takes(Tunable::Ovs), "Open vSwitch")?;
-    check(
-        &[("binary", plan.binaries.len()), ("pmd-cores", plan.pmd_cores.len())],
-        &takes(Tunable::Program),
-        "Open vSwitch or testpmd",
-    )?;
-
-    let mut programs =
-        cases.iter().filter(|case| case.setup.tuning.binary.is_some()).map(takes(Tunable::Ovs));
-    if programs.next().is_some_and(|first| programs.any(|other| other != first)) {
+    if cases.iter().any(is_both) {
         return Err(Error::usage("one --binary cannot be both Open vSwitch and testpmd")
             .help("choose with --datapath"));
     }

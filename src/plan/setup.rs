@@ -4,7 +4,9 @@ use hopbench_port::RingLayout;
 use hopbench_traffic::{FAR_END, Field, ParseError, Shape, Traffic};
 use serde::{Deserialize, Serialize};
 
-use super::names::{Forwarding, Guest, Mode, Rules, Switch, Topology, VirtioPath, Wire, XdpMode};
+use super::names::{
+    Direction, Forwarding, Guest, Mode, Rules, Switch, Topology, VirtioPath, Wire, XdpMode,
+};
 use super::tuning::{Tunable, Tuning};
 use crate::datapath::DatapathId;
 
@@ -30,6 +32,9 @@ pub struct Setup {
     pub wire: Wire,
     pub topology: Topology,
     pub rules: Rules,
+    pub direction: Direction,
+    /// The ends' own network stacks make the traffic, and the tester keeps off their devices.
+    pub tcp: bool,
     pub mode: Mode,
     /// `None` for a datapath that has no XDP program.
     pub xdp_mode: Option<XdpMode>,
@@ -52,6 +57,8 @@ impl Default for Setup {
             wire: Wire::Veth,
             topology: Topology::P2p,
             rules: Rules::Port,
+            direction: Direction::One,
+            tcp: false,
             mode: Mode::Auto,
             xdp_mode: None,
             bridge_netfilter: None,
@@ -86,6 +93,17 @@ impl Setup {
             Topology::Loop => Some(one.of_kind(Guest::Testpmd)),
         };
         Setup { topology, guests, ..self }
+    }
+
+    /// The same without what only the tester's frames have.
+    pub(super) fn for_tcp(self) -> Setup {
+        let Setup { direction, mode, shape, ring, .. } = Setup::default();
+        Setup { tcp: true, direction, mode, shape, ring, ..self }
+    }
+
+    /// Whether frames come in on both ports of `p2p`.
+    pub fn is_two_way(&self) -> bool {
+        self.tcp || self.direction == Direction::Both
     }
 
     pub fn has_guest(&self, kind: Guest) -> bool {

@@ -2,13 +2,17 @@
 
 use std::time::Duration;
 
-use hopbench_traffic::{Rate, Span};
+use hopbench_traffic::{FrameSize, Rate, Sizes, Span};
 
-use super::{Case, Guests, Mode, Plan, Setup, Test, Topology, Tunable, Tuning, Wire};
+use super::{
+    Case, Direction, Guests, Mode, Plan, Setup, Standard, Test, Topology, Tunable, Tuning, Wire,
+    XdpMode,
+};
 use crate::datapath::DatapathId;
 use crate::error::{Error, Result};
 
-const MOST_CASES: usize = 10_000;
+/// RFC 2544, section 9.1.
+const STANDARD_SIZES: [u64; 7] = [64, 128, 256, 512, 1024, 1280, 1518];
 
 /// A test's settings where the plan is silent.
 struct Defaults {
@@ -20,7 +24,8 @@ struct Defaults {
 impl Test {
     fn defaults(self) -> Defaults {
         let (pps, burst, millis) = match self {
-            Test::Max | Test::Verify => (None, 32, 500),
+            Test::Max | Test::Verify | Test::Ndr | Test::Loss | Test::BackToBack => (None, 32, 500),
+            Test::TcpStream | Test::TcpRr | Test::TcpCrr => (None, 32, 2000),
             Test::Cost => (Some(100_000), 32, 500),
             // The 10,000 frames that p99.99 needs.
             Test::Latency => (Some(10_000), 1, 1000),
@@ -33,9 +38,9 @@ struct Sweep<T>(Vec<T>);
 
 impl<T: Clone + PartialEq> Sweep<T> {
     /// Each item with each of `values`, less repeats. With no values, the items as they are.
-    fn over<V: Clone>(self, values: &[V], set: impl Fn(&mut T, V)) -> Result<Sweep<T>> {
+    fn over<V: Clone>(self, values: &[V], set: impl Fn(&mut T, V)) -> Sweep<T> {
         if values.is_empty() {
-            return Ok(self);
+            return self;
         }
         let mut swept = Vec::new();
         for item in self.0 {
@@ -46,13 +51,9 @@ impl<T: Clone + PartialEq> Sweep<T> {
                 if !swept[first..].contains(&item) {
                     swept.push(item);
                 }
-                if swept.len() > MOST_CASES {
-                    return Err(Error::usage(format!("the sweep has over {MOST_CASES} cases"))
-                        .help("shorten the lists, or split the sweep into several runs"));
-                }
             }
         }
-        Ok(Sweep(swept))
+        Sweep(swept)
     }
 }
 
@@ -63,7 +64,7 @@ impl Sweep<Setup> {
         values: &[V],
         only: Option<Topology>,
         set: impl Fn(&mut Guests, V),
-    ) -> Result<Self> {
+    ) -> Self {
         self.over(values, |setup, value| {
             let applies = only.is_none_or(|topology| topology == setup.topology);
             if let Some(guests) = setup.guests.as_mut().filter(|_| applies) {
@@ -77,7 +78,7 @@ impl Sweep<Setup> {
         values: &[V],
         tunable: Tunable,
         set: impl Fn(&mut Tuning, V),
-    ) -> Result<Self> {
+    ) -> Self {
         self.over(values, |setup, value| {
             if setup.datapath.takes(tunable) {
                 set(&mut setup.tuning, value);
@@ -86,60 +87,122 @@ impl Sweep<Setup> {
     }
 }
 
-fn or<'a, T>(list: &'a [T], default: &'a [T]) -> &'a [T] {
+pub(super) fn or<'a, T>(list: &'a [T], default: &'a [T]) -> &'a [T] {
     if list.is_empty() { default } else { list }
 }
 
 impl Plan {
+    fn is_full_standard(&self) -> bool {
+        self.standard == Some(Standard::Rfc2544)
+    }
+
+    /// By default, the user's own programs if there are any, and else all of hopbench's.
+    fn datapaths(&self) -> Vec<DatapathId> {
+        let implied =
+            [(self.commands.len(), DatapathId::COMMAND), (self.xdp_objects.len(), DatapathId::XDP)];
+        let implied: Vec<_> =
+            implied.iter().filter(|given| given.0 > 0).map(|given| given.1).collect();
+        or(or(&self.datapaths, &implied), &DatapathId::own().collect::<Vec<_>>()).to_vec()
+    }
+
+    fn sizes(&self) -> Vec<Sizes> {
+        let standard = STANDARD_SIZES.iter().filter(|_| self.is_full_standard());
+        let standard: Vec<Sizes> =
+            standard.flat_map(|&size| FrameSize::new(size)).map(Sizes::from).collect();
+        or(&self.sizes, &standard).to_vec()
+    }
+
+    fn tests(&self) -> &[Test] {
+        match self.is_full_standard() {
+            true => or(&self.tests, &[Test::Ndr, Test::Loss, Test::BackToBack]),
+            false => or(&self.tests, &[Test::Max, Test::Cost, Test::Latency]),
+        }
+    }
+
+    /// The product of the lengths of its lists: the most cases that it can have.
+    pub(super) fn combinations(&self) -> usize {
+        macro_rules! lengths {
+            ($($list:ident)+) => { [$(self.$list.len()),+] };
+        }
+        let lists = lengths!(
+            commands xdp_objects wires directions topologies rules modes xdp_modes bridge_netfilter
+            guests guest_counts guest_ports virtio_paths rings queues binaries pmd_cores forwardings
+            queue_affinities protos flows rates bursts pacings
+        );
+        let configs = self.other_config.iter().map(|config| config.values.len());
+        let defaulted = [self.datapaths().len(), self.sizes().len(), self.tests().len()];
+        lists
+            .into_iter()
+            .chain(configs)
+            .chain(defaulted)
+            .fold(1, |all, list| all.saturating_mul(list.max(1)))
+    }
+
     fn setups(&self) -> Result<Vec<Setup>> {
         let mut setups = Sweep(vec![Setup { shape: self.shape.clone(), ..Setup::default() }])
-            .over(&self.wires, |setup, wire| setup.wire = wire)?
+            .over(&self.wires, |setup, wire| setup.wire = wire)
             .over(&self.topologies, |setup, topology| {
                 *setup = setup.clone().with_topology(topology)
-            })?
-            .over(&self.rules, |setup, rules| setup.rules = rules)?
-            .over(&self.sizes, |setup, sizes| setup.shape.sizes = Some(sizes))?
-            .over(&self.flows, |setup, flows| setup.shape.flows = flows)?
-            .over(&self.protos, |setup, proto| setup.shape.proto = proto.into())?
-            .over(or(&self.datapaths, DatapathId::ALL), |setup, datapath| {
+            })
+            .over(&self.rules, |setup, rules| setup.rules = rules)
+            .over(
+                or(
+                    &self.directions,
+                    if self.is_full_standard() { &[Direction::Both] } else { &[] },
+                ),
+                |setup, direction| {
+                    setup.direction =
+                        if setup.topology == Topology::P2p { direction } else { Direction::One }
+                },
+            )
+            .over(&self.sizes(), |setup, sizes| setup.shape.sizes = Some(sizes))
+            .over(&self.flows, |setup, flows| setup.shape.flows = flows)
+            .over(&self.protos, |setup, proto| setup.shape.proto = proto.into())
+            .over(&self.datapaths(), |setup, datapath| {
                 let wire = (!self.wires.is_empty()).then_some(setup.wire);
                 *setup = setup.clone().with_datapath(datapath, wire);
-            })?
+            })
             .over(&self.modes, |setup, mode| {
                 setup.mode = if setup.wire == Wire::Veth { mode } else { Mode::Auto }
-            })?
-            .over(&self.xdp_modes, |setup, mode| setup.xdp_mode = setup.xdp_mode.and(Some(mode)))?
+            })
+            .over(&self.xdp_modes, |setup, mode| setup.xdp_mode = setup.xdp_mode.and(Some(mode)))
             .over(&self.bridge_netfilter, |setup, switch| {
                 setup.bridge_netfilter = (setup.datapath == DatapathId::BRIDGE).then_some(switch);
-            })?
-            .over_guests(&self.guests, None, |guests, kind| *guests = guests.of_kind(kind))?
+            })
+            .over_guests(&self.guests, None, |guests, kind| *guests = guests.of_kind(kind))
             .over_guests(&self.guest_counts, Some(Topology::Pv), |guests, count| {
                 guests.count = count
-            })?
+            })
             .over_guests(&self.guest_ports, Some(Topology::Pvp), |guests, ports| {
                 guests.ports = ports
-            })?
+            })
             .over_guests(&self.virtio_paths, None, |guests, path| {
                 guests.path = guests.path.and(Some(path))
-            })?
+            })
             .over(&self.rings, |setup, ring| {
                 setup.ring = ring.0.filter(|_| setup.tester_has_virtio())
-            })?
+            })
             .over(&self.queues, |setup, queues| {
                 setup.queues = if setup.wire == Wire::Virtio { queues } else { 1 }
-            })?
+            })
+            .over_tuning(&self.commands, Tunable::Command, |tuning, command| {
+                tuning.command = Some(command)
+            })
+            .over_tuning(&self.xdp_objects, Tunable::XdpObject, |tuning, object| {
+                tuning.xdp_object = object
+            })
             .over_tuning(&self.binaries, Tunable::Program, |tuning, path| {
                 tuning.binary = Some(path)
-            })?
+            })
             .over_tuning(&self.pmd_cores, Tunable::Program, |tuning, cores| {
                 tuning.pmd_cores = cores
-            })?
+            })
             .over_tuning(&self.forwardings, Tunable::Forwarding, |tuning, mode| {
                 tuning.forwarding = Some(mode)
-            })?
+            })
             .over_tuning(&self.queue_affinities, Tunable::Ovs, |tuning, pairs| {
                 tuning.queue_affinity = Some(pairs)
-            })?;
+            });
         for (index, config) in self.other_config.iter().enumerate() {
             if self.other_config[..index].iter().any(|earlier| earlier.key == config.key) {
                 return Err(Error::usage(format!("{} is given twice", config.key))
@@ -147,7 +210,7 @@ impl Plan {
             }
             setups = setups.over_tuning(&config.values, Tunable::Ovs, |tuning, value| {
                 tuning.other_config.insert(config.key.clone(), value);
-            })?;
+            });
         }
         Ok(setups.0)
     }
@@ -155,38 +218,55 @@ impl Plan {
     pub(super) fn multiply(&self) -> Result<Vec<Case>> {
         let cases = self.setups()?.into_iter().map(|setup| self.case(setup, Test::Max)).collect();
         let cases = Sweep(cases)
-            .over(
-                or(&self.tests, &[Test::Max, Test::Cost, Test::Latency]),
-                |case: &mut Case, test| {
-                    // A loop has only one of the usual tests.
-                    if !(self.tests.is_empty() && case.setup.topology == Topology::Loop) {
-                        *case = self.case(case.setup.clone(), test);
-                    }
-                },
-            )?
+            .over(self.tests(), |case: &mut Case, test| {
+                // A loop has only one of the usual tests.
+                if !(self.tests.is_empty() && case.setup.topology == Topology::Loop) {
+                    *case = self.case(case.setup.clone(), test);
+                }
+            })
             .over(&self.rates, |case, rate| {
-                if case.test != Test::Max {
+                if case.test.takes_rate() {
                     (case.rate, case.burst) = (Some(rate), Some(case.test.defaults().burst));
                 }
-            })?
+            })
             .over(&self.pacings, |case, pacing| {
                 case.pacing =
                     case.rate.and(Some(pacing)).filter(|&pacing| pacing != case.test.pacing());
-            })?
-            .over(&self.bursts, |case, burst| case.burst = case.rate.and(Some(burst)))?;
+            })
+            .over(&self.bursts, |case, burst| case.burst = case.rate.and(Some(burst)));
         Ok(cases.0)
     }
 
-    fn case(&self, setup: Setup, test: Test) -> Case {
-        let Defaults { rate, burst, duration } = test.defaults();
+    fn case(&self, mut setup: Setup, test: Test) -> Case {
+        let Defaults { rate, burst, mut duration } = test.defaults();
+        let is_full_standard = self.is_full_standard() && test.is_of_rfc2544();
+        if is_full_standard {
+            duration = Duration::from_secs(60);
+        }
+        duration = self.duration.map_or(duration, |span| span.0);
+        if test == Test::TcpStream {
+            // iperf3 takes whole seconds.
+            duration = Duration::from_secs(duration.as_secs_f64().ceil() as u64);
+        }
+        if test.is_tcp() {
+            setup = setup.for_tcp();
+            if self.wires.is_empty() && setup.wire == Wire::Virtio {
+                setup =
+                    Setup { wire: Wire::Veth, xdp_mode: Some(XdpMode::Native), queues: 1, ..setup };
+            }
+        }
+        let count = self.count.filter(|_| test.takes_count());
         Case {
             setup,
             test,
             rate,
             burst: rate.and(Some(burst)),
             pacing: None,
-            duration: self.duration.or(self.count.is_none().then_some(Span(duration))),
-            count: self.count,
+            duration: (self.duration.is_some() || count.is_none()).then_some(Span(duration)),
+            count,
+            spinner: self.spinner && test == Test::Cost,
+            is_full_standard,
+            search: self.search(test, duration),
             link_speed: self.link_speed,
         }
     }

@@ -16,6 +16,8 @@ pub enum Tunable {
     Forwarding,
     /// `queue_affinity` and `other_config`.
     Ovs,
+    Command,
+    XdpObject,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,12 +28,34 @@ pub struct Tuning {
     pub forwarding: Option<Forwarding>,
     pub queue_affinity: Option<Affinity>,
     pub other_config: BTreeMap<String, String>,
+    pub command: Option<String>,
+    pub xdp_object: Option<XdpObject>,
 }
 
 impl Default for Tuning {
     fn default() -> Tuning {
-        let other_config = BTreeMap::new();
-        Tuning { binary: None, pmd_cores: 1, forwarding: None, queue_affinity: None, other_config }
+        Tuning {
+            binary: None,
+            pmd_cores: 1,
+            forwarding: None,
+            queue_affinity: None,
+            other_config: BTreeMap::new(),
+            command: None,
+            xdp_object: None,
+        }
+    }
+}
+
+/// A user's compiled XDP program.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct XdpObject {
+    pub path: String,
+    pub program: String,
+}
+
+impl fmt::Display for XdpObject {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}", self.path, self.program)
     }
 }
 

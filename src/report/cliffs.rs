@@ -78,7 +78,7 @@ fn cliff(before: &CaseResult, after: &CaseResult) -> Option<String> {
     }
     let fall = format!(
         "the rate fell from {} to {}{doubt}",
-        super::tables::median(high, PPS),
+        super::layouts::median(high, PPS),
         PPS.show(low.median)
     );
     Some(match changes(before, after) {

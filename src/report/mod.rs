@@ -1,19 +1,23 @@
 //! Results as text for a terminal. This reads results and nothing else.
 
 mod cliffs;
+mod layouts;
 mod notes;
 mod tables;
 mod verdict;
 
 use std::io::IsTerminal;
 
+use tables::Table;
+
 use crate::results::{CaseResult, Results, Status};
 
 /// The settings under which datapaths are compared, in the order in which they are named.
-const CONDITIONS: [&str; 20] = [
+const CONDITIONS: &[&str] = &[
     "wire",
     "topology",
     "rules",
+    "direction",
     "guest",
     "guests",
     "guest_ports",
@@ -31,10 +35,30 @@ const CONDITIONS: [&str; 20] = [
     "pacing",
     "link_speed",
     "mode",
+    "src_mac",
+    "dst_mac",
+    "src_ip",
+    "dst_ip",
+    "src_port",
+    "dst_port",
+    "standard",
+    "duration",
+    "count",
+    "spinner",
+    "loss_goals",
+    "exceed_ratio",
+    "duration_sum",
+    "width",
+    "latency_at",
 ];
 
+/// The conditions from this one on are about the trials, and are named only where they are swept.
+const FIRST_OF_TRIALS: &str = "duration";
+
 /// The settings that make a datapath another contender, each with what is written before it.
-const VARIANTS: [(&str, &str); 8] = [
+const VARIANTS: [(&str, &str); 10] = [
+    ("command", ""),
+    ("xdp_object", ""),
     ("xdp_mode", ""),
     ("bridge_netfilter", "netfilter "),
     ("binary", ""),
@@ -45,7 +69,18 @@ const VARIANTS: [(&str, &str); 8] = [
     ("other_config", ""),
 ];
 
-const TESTS: [&str; 4] = ["max", "cost", "latency", "verify"];
+const TESTS: [&str; 10] = [
+    "max",
+    "ndr",
+    "loss",
+    "back-to-back",
+    "cost",
+    "latency",
+    "verify",
+    "tcp-stream",
+    "tcp-rr",
+    "tcp-crr",
+];
 
 pub fn text(results: &Results) -> String {
     let all: Vec<&CaseResult> = results.results.iter().collect();
@@ -53,26 +88,30 @@ pub fn text(results: &Results) -> String {
         all.iter().copied().filter(|r| r.status == Status::Ok).collect();
     let names = Names::among(&all);
 
-    let mut parts = Vec::new();
+    let mut tables = Vec::new();
     let mut sentences = Vec::new();
     for test in TESTS {
         let of_test: Vec<&CaseResult> =
             measured.iter().copied().filter(|r| r.setting("test") == test).collect();
         if !of_test.is_empty() {
-            parts.push(tables::table(test, &of_test, &names));
+            tables.extend(tables::of_test(test, &of_test, &names));
             sentences.extend(verdict::sentences(test, &of_test, &names));
         }
-        if test == "max" {
-            sentences.extend(cliffs::sentences(&of_test, &names));
+        match test {
+            "max" => sentences.extend(cliffs::sentences(&of_test, &names)),
+            "cost" => sentences.extend(verdict::curves(&of_test, &names)),
+            _ => {}
         }
     }
-    parts.extend(tables::legend(&measured));
+    let mut parts: Vec<String> = tables.iter().map(Table::text).collect();
+    parts.extend(tables::legend(&tables, &measured));
     if !sentences.is_empty() {
         let lines: Vec<String> =
             sentences.iter().map(|sentence| indented("  - ", sentence)).collect();
         parts.push(format!("Verdict\n{}", lines.join("\n")));
     }
     let with_floors: Vec<&CaseResult> = results.results.iter().chain(&results.floors).collect();
+    parts.extend(notes::departures(&measured));
     parts.extend(notes::warnings(&with_floors, &names));
     parts.extend(notes::not_measured(&with_floors, &names));
     if !results.complete {
@@ -135,7 +174,8 @@ impl Names {
     fn among(results: &[&CaseResult]) -> Names {
         let mut swept = Vec::new();
         for (test, results) in grouped(results, |result| result.setting("test")) {
-            for name in VARIANTS.map(|(name, _)| name).into_iter().chain(CONDITIONS) {
+            for name in VARIANTS.map(|(name, _)| name).into_iter().chain(CONDITIONS.iter().copied())
+            {
                 let values = results.iter().map(|result| result.setting(name));
                 let mut values = values.filter(|value| !value.is_empty());
                 if values.next().is_some_and(|first| values.any(|value| value != first)) {
@@ -160,6 +200,15 @@ impl Names {
             let value = result.setting(name);
             let is_usual = ["native", "io", "1"].contains(&value)
                 && !self.is_swept(result.setting("test"), name);
+            // One command needs no name, and of an object's path the end is enough.
+            let is_usual =
+                is_usual || (name == "command" && !self.is_swept(result.setting("test"), name));
+            let value = match name {
+                "xdp_object" if !self.is_swept(result.setting("test"), name) => {
+                    value.rsplit('/').next()?
+                }
+                _ => value,
+            };
             (!value.is_empty() && !is_usual && name != left_out).then(|| format!("{lead}{value}"))
         };
         match (result.setting("datapath"), VARIANTS.iter().filter_map(variant).collect::<Vec<_>>())
@@ -175,7 +224,7 @@ impl Names {
     }
 
     fn conditions_but(&self, result: &CaseResult, left_out: &str) -> String {
-        let named = CONDITIONS.into_iter().filter(|&name| {
+        let named = CONDITIONS.iter().copied().filter(|&name| {
             name != left_out
                 && self.is_swept(result.setting("test"), name)
                 && !result.setting(name).is_empty()

@@ -19,6 +19,12 @@ fn section(title: &str, entries: Vec<String>) -> Option<String> {
     (!entries.is_empty()).then(|| format!("{title}\n{}", entries.join("\n")))
 }
 
+pub(super) fn departures(results: &[&CaseResult]) -> Option<String> {
+    let all: Vec<&String> = results.iter().flat_map(|result| &result.departures).collect();
+    let distinct = grouped(&all, |departure| departure).into_iter().map(|(text, _)| text.clone());
+    section("Departures from RFC 2544", distinct.collect())
+}
+
 /// One entry for each kind. results.json has every case's own message.
 pub(super) fn warnings(results: &[&CaseResult], names: &Names) -> Option<String> {
     let mut all: Vec<_> =

@@ -1,9 +1,9 @@
 //! What the figures mean, in plain sentences. It ranks only what the evidence can.
 
-use super::tables::median;
+use super::layouts::{self, median};
 use super::{Names, grouped, listed};
 use crate::results::{CaseResult, Comparison, LimitedBy, Metric};
-use crate::units::{PPS, TIME};
+use crate::units::{COUNT, GBPS, PERCENT, PPS, Scale, TIME};
 
 /// A datapath with the metric that it is compared by.
 struct Entry<'a> {
@@ -18,13 +18,28 @@ type Judge = fn(Vec<Entry>) -> Vec<String>;
 /// Datapaths are compared only under the same conditions.
 pub(super) fn sentences(test: &str, results: &[&CaseResult], names: &Names) -> Vec<String> {
     let (metric, judge): (&str, Judge) = match test {
-        "max" => ("pps", top_rates),
+        "max" => ("pps", |entries| rates(entries, "top rate", PPS)),
+        "ndr" => ("", |entries| rates(entries, "throughput", PPS)),
+        "tcp-stream" => ("gbps", |entries| rates(entries, "TCP goodput", GBPS)),
         "cost" => ("cpu_ns_per_packet", costs),
-        "latency" => ("latency_p50_ns", latencies),
-        _ => ("verified_frames", verified),
+        "latency" => {
+            ("latency_p50_ns", |entries| times(entries, "median latency", "median latencies"))
+        }
+        "tcp-rr" => {
+            ("rtt_p50_ns", |entries| times(entries, "median round trip", "median round trips"))
+        }
+        "tcp-crr" => ("rtt_p50_ns", |entries| {
+            times(entries, "median connection time", "median connection times")
+        }),
+        "back-to-back" => ("buffer_frames", buffers),
+        "verify" => ("verified_frames", verified),
+        _ => return Vec::new(),
     };
     let of_group = |(conditions, results): (String, Vec<&CaseResult>)| {
         let entries = results.into_iter().filter_map(|result| {
+            // A search is judged by its first goal.
+            let metric =
+                if test == "ndr" { &(layouts::goals(result).remove(0).1 + "pps") } else { metric };
             Some(Entry { name: names.subject(result), result, metric: result.metrics.get(metric)? })
         });
         let is_spoilt = |entry: &Entry| test != "verify" && entry.result.is_spoilt();
@@ -89,7 +104,7 @@ fn ranking(
     findings
 }
 
-fn top_rates(entries: Vec<Entry>) -> Vec<String> {
+fn rates(entries: Vec<Entry>, what: &str, scale: Scale) -> Vec<String> {
     // One repeat in which something else was the limit is enough to doubt a rank.
     let (mut ranked, unranked): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| {
         entry.result.setting("topology") == "loop"
@@ -97,11 +112,14 @@ fn top_rates(entries: Vec<Entry>) -> Vec<String> {
     });
     ranked.sort_by(|a, b| b.metric.median.total_cmp(&a.metric.median));
     let mut findings = match ranked.as_slice() {
-        [only] => vec![format!("{} tops out at {}", only.name, median(only.metric, PPS))],
+        [only] if what == "top rate" => {
+            vec![format!("{} tops out at {}", only.name, median(only.metric, scale))]
+        }
+        [only] => vec![format!("the {what} of {} is {}", only.name, median(only.metric, scale))],
         _ => ranking(
             &ranked,
-            |a, ratio, b| format!("{a} delivers {ratio} the top rate of {b}"),
-            "top rates",
+            |a, ratio, b| format!("{a} delivers {ratio} the {what} of {b}"),
+            &format!("{what}s"),
         ),
     };
     let unranked: Vec<&Entry> = unranked.iter().collect();
@@ -113,9 +131,8 @@ fn top_rates(entries: Vec<Entry>) -> Vec<String> {
             Some(LimitedBy::Datapath) => "the datapath was the limit in only some repeats",
             _ => "the limit is unknown",
         };
-        let rates = if entries.len() == 1 { "rate" } else { "rates" };
-        findings
-            .push(format!("the top {rates} of {} cannot be ranked, as {cause}", named(entries)));
+        let s = if entries.len() == 1 { "" } else { "s" };
+        findings.push(format!("the {what}{s} of {} cannot be ranked, as {cause}", named(entries)));
     }
     findings
 }
@@ -134,17 +151,44 @@ fn costs(entries: Vec<Entry>) -> Vec<String> {
     findings
 }
 
-fn latencies(entries: Vec<Entry>) -> Vec<String> {
+fn buffers(entries: Vec<Entry>) -> Vec<String> {
+    let finding = |entry: &Entry| {
+        format!("{} holds {} frames of a burst", entry.name, median(entry.metric, COUNT))
+    };
+    entries.iter().map(finding).collect()
+}
+
+/// How each datapath's busy time grows with its load, where the rate is swept.
+pub(super) fn curves(results: &[&CaseResult], names: &Names) -> Vec<String> {
+    let sound: Vec<&CaseResult> =
+        results.iter().copied().filter(|result| !result.is_spoilt()).collect();
+    let series =
+        grouped(&sound, |result| (names.subject(result), names.conditions_but(result, "rate")));
+    let curve = |((name, conditions), results): ((String, String), Vec<&CaseResult>)| {
+        let points =
+            results.iter().filter_map(|r| r.metrics.get("pps").zip(r.metrics.get("busy_percent")));
+        let mut points: Vec<_> = points.collect();
+        points.sort_by(|a, b| a.0.median.total_cmp(&b.0.median));
+        let point = |(pps, busy): &(&Metric, &Metric)| {
+            format!("{} at {}", median(busy, PERCENT), median(pps, PPS))
+        };
+        let lead = if conditions.is_empty() { conditions } else { format!("With {conditions}: ") };
+        let points: Vec<String> = points.iter().map(point).collect();
+        (points.len() > 1)
+            .then(|| format!("{lead}{name} keeps a core busy for {}.", listed(&points)))
+    };
+    series.into_iter().filter_map(curve).collect()
+}
+
+fn times(entries: Vec<Entry>, what: &str, plural: &str) -> Vec<String> {
     let (wire, entries) = wire_and_rest(entries);
     let mut findings = match entries.as_slice() {
-        [only] => vec![format!("{}'s median latency is {}", only.name, median(only.metric, TIME))],
-        _ => ranking(
-            &entries,
-            |a, ratio, b| format!("{a} has {ratio} the median latency of {b}"),
-            "median latencies",
-        ),
+        [only] => vec![format!("{}'s {what} is {}", only.name, median(only.metric, TIME))],
+        _ => ranking(&entries, |a, ratio, b| format!("{a} has {ratio} the {what} of {b}"), plural),
     };
-    findings.extend(wire.map(|wire| format!("the wire alone takes {}", median(wire.metric, TIME))));
+    findings.extend(
+        wire.map(|wire| format!("the wire alone has a {what} of {}", median(wire.metric, TIME))),
+    );
     findings
 }
 

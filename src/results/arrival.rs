@@ -1,7 +1,11 @@
 //! In what order frames arrived, and with what delays.
 
+use std::collections::BTreeMap;
+
 use hopbench_traffic::{Analyser, Spread};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+
+use super::Figure;
 
 const PERCENTILES: [(&str, f64); 7] = [
     ("min", 0.0),
@@ -13,42 +17,53 @@ const PERCENTILES: [(&str, f64); 7] = [
     ("max", 1.0),
 ];
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Delays {
     pub samples: u64,
     pub percentiles: Vec<Percentile>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Percentile {
-    pub name: &'static str,
+    pub name: String,
     pub ns: u64,
     /// The least that it can be, were the tester never late to look.
     pub at_least_ns: u64,
 }
 
+impl Percentile {
+    /// As the metric `KIND_NAME_ns`.
+    pub fn figure(&self, kind: &str) -> (String, Figure) {
+        (
+            format!("{kind}_{}_ns", self.name),
+            Figure::within(self.at_least_ns as f64, self.ns as f64),
+        )
+    }
+}
+
 impl Delays {
-    fn by(spread: &Spread, value: impl Fn(f64) -> (u64, u64)) -> Delays {
-        let percentile = |(name, quantile)| {
+    /// `value` gives the time at a quantile, and the least that it can be.
+    pub fn by(samples: u64, value: impl Fn(f64) -> (u64, u64)) -> Delays {
+        let percentile = |(name, quantile): (&str, f64)| {
             let (ns, at_least_ns) = value(quantile);
-            Percentile { name, ns, at_least_ns }
+            Percentile { name: name.into(), ns, at_least_ns }
         };
-        Delays { samples: spread.samples(), percentiles: PERCENTILES.map(percentile).into() }
+        Delays { samples, percentiles: PERCENTILES.map(percentile).into() }
     }
 
     pub fn of(spread: &Spread) -> Delays {
-        Delays::by(spread, |quantile| {
+        Delays::by(spread.samples(), |quantile| {
             (spread.quantile(quantile), spread.quantile_at_least(quantile))
         })
     }
 
-    pub fn percentile(&self, name: &str) -> Option<Percentile> {
-        self.percentiles.iter().copied().find(|percentile| percentile.name == name)
+    pub fn percentile(&self, name: &str) -> Option<&Percentile> {
+        self.percentiles.iter().find(|percentile| percentile.name == name)
     }
 }
 
 /// As RFC 5481 defines it.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DelayVariation {
     /// The size of the change in delay from one frame to the next that was sent.
     pub ipdv: Delays,
@@ -62,14 +77,16 @@ impl DelayVariation {
     /// `None` unless two neighbours arrived.
     pub fn of(delays: &hopbench_traffic::Delays) -> Option<DelayVariation> {
         let (ipdv_min_ns, ipdv_max_ns) = delays.ipdv_range?;
-        let pdv =
-            delays.latency.as_ref().map(|spread| Delays::by(spread, |q| spread.above_least(q)));
+        let pdv = delays
+            .latency
+            .as_ref()
+            .map(|spread| Delays::by(spread.samples(), |q| spread.above_least(q)));
         Some(DelayVariation { ipdv: Delays::of(&delays.ipdv), ipdv_min_ns, ipdv_max_ns, pdv })
     }
 }
 
 /// As RFC 4737 defines it, within each flow.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Reordering {
     pub max_extent: u64,
     /// Each extent, with its number of frames.
@@ -78,9 +95,16 @@ pub struct Reordering {
 }
 
 impl Reordering {
-    pub fn of(analyser: &Analyser) -> Reordering {
-        let extents = analyser.extents();
+    pub fn of<'a>(analysers: impl IntoIterator<Item = &'a Analyser>) -> Reordering {
+        let (mut extents, mut unjudged) = (BTreeMap::new(), 0);
+        for analyser in analysers {
+            unjudged += analyser.arrivals().unjudged;
+            for (extent, frames) in analyser.extents() {
+                *extents.entry(extent).or_default() += frames;
+            }
+        }
+        let extents = Vec::from_iter(extents);
         let max_extent = extents.last().map_or(0, |&(extent, _)| extent);
-        Reordering { max_extent, extents, unjudged: analyser.arrivals().unjudged }
+        Reordering { max_extent, extents, unjudged }
     }
 }

@@ -5,16 +5,21 @@ use std::io::{self, Write};
 use std::os::unix::fs::{fchown, lchown};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{FlockOperation, flock};
+
 use super::Results;
 use crate::error::{Context, Error, Result};
 
-const RESULTS: &str = "results.json";
-const RESULTS_DRAFT: &str = ".results.json.new";
+pub(super) const RESULTS: &str = "results.json";
+/// All that the run was asked for, flags included.
+pub const PLAN: &str = "plan.toml";
 
 pub struct Folder {
     path: PathBuf,
     /// The user and group behind sudo.
     owner: (Option<u32>, Option<u32>),
+    /// Keeps `--resume` out for as long as the run lives.
+    lock: Option<File>,
 }
 
 impl Folder {
@@ -27,14 +32,34 @@ impl Folder {
             Err(error) => error.to_string(),
         };
         Err(Error::usage(format!("cannot write results to {}: {problem}", path.display()))
-            .help("name a new or empty folder, or leave --out out"))
+            .help("name a new or empty folder, leave --out out, or finish its run with --resume"))
+    }
+
+    fn at(path: &Path) -> Folder {
+        let id = |name| std::env::var(name).ok().and_then(|id| id.parse().ok());
+        Folder { path: path.into(), owner: (id("SUDO_UID"), id("SUDO_GID")), lock: None }
+    }
+
+    /// Takes over the folder of a run that has ended.
+    pub fn reopen(path: &Path) -> Result<Folder> {
+        let mut folder = Folder::at(path);
+        match folder.lock() {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                Err(Error::usage(format!("another run is still writing to {}", path.display())))
+            }
+            _ => Ok(folder),
+        }
+    }
+
+    fn lock(&mut self) -> io::Result<()> {
+        let folder = self.lock.insert(File::open(&self.path)?);
+        Ok(flock(folder, FlockOperation::NonBlockingLockExclusive)?)
     }
 
     /// Takes `asked`, or else a new folder named after the time and the label, and writes the
     /// first `results` there.
     pub fn create(asked: Option<&Path>, results: &Results) -> Result<Folder> {
-        let id = |name| std::env::var(name).ok().and_then(|id| id.parse().ok());
-        let mut folder = Folder { path: PathBuf::new(), owner: (id("SUDO_UID"), id("SUDO_GID")) };
+        let mut folder = Folder::at(Path::new(""));
         let claimed = match asked {
             Some(path) => folder.claim(path.into(), results),
             None => folder.claim_new(results),
@@ -42,6 +67,8 @@ impl Folder {
         claimed
             .cannot(format!("write results to {}", folder.path.display()))
             .map_err(|error| Error::usage(error.message).help("name another folder with --out"))?;
+        // A file system that has no locks still takes results.
+        let _ = folder.lock();
         Ok(folder)
     }
 
@@ -68,22 +95,27 @@ impl Folder {
         self.write_new(RESULTS, &serde_json::to_vec_pretty(results)?).map(drop)
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn results_path(&self) -> PathBuf {
         self.path.join(RESULTS)
     }
 
-    /// Replaces results.json in one step, so that it is whole whenever the run ends.
     pub fn save(&self, results: &Results) -> Result<()> {
-        let json = serde_json::to_vec_pretty(results).cannot("encode the results")?;
-        self.write_new(RESULTS_DRAFT, &json)
-            .and_then(|draft| draft.sync_data())
-            .and_then(|()| fs::rename(self.path.join(RESULTS_DRAFT), self.results_path()))
-            .cannot(format!("write {}", self.results_path().display()))
+        self.put(RESULTS, &serde_json::to_string_pretty(results).cannot("encode the results")?)
     }
 
-    pub fn add_file(&self, name: &str, text: &str) -> Result<()> {
-        let written = self.write_new(name, text.as_bytes()).map(drop);
-        written.cannot(format!("write {}", self.path.join(name).display()))
+    /// Writes or replaces a file in one step, so that it is whole whenever the run ends.
+    pub fn put(&self, name: &str, text: &str) -> Result<()> {
+        let (draft, path) = (format!("{name}.new"), self.path.join(name));
+        // A killed run may have left one.
+        let _ = fs::remove_file(self.path.join(&draft));
+        self.write_new(&draft, text.as_bytes())
+            .and_then(|file| if name == RESULTS { file.sync_data() } else { Ok(()) })
+            .and_then(|()| fs::rename(self.path.join(draft), &path))
+            .cannot(format!("write {}", path.display()))
     }
 
     fn write_new(&self, name: &str, bytes: &[u8]) -> io::Result<File> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use procfs::{CpuInfo, Current, Meminfo};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::files::{entries, processes, read_value};
 use crate::lab::placement::Placement;
@@ -12,7 +12,7 @@ use crate::lab::placement::Placement;
 /// Names, each with the text of a file in /proc or /sys.
 type Facts = BTreeMap<String, Option<String>>;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Host {
     name: String,
     os: Option<String>,
@@ -78,6 +78,19 @@ impl Host {
             interrupts: interrupts(),
             pinning: pinning.clone(),
         }
+    }
+
+    /// What keeps the figures of two runs from being taken together.
+    pub fn differences(&self, other: &Host) -> Vec<&'static str> {
+        let fact = |facts: &Facts, name| facts.get(name).cloned();
+        let cpus = |host: &Host| (host.pinning.tester.clone(), host.pinning.datapath.clone());
+        let differences = [
+            (self.name != other.name, "host name"),
+            (fact(&self.cpu, "model") != fact(&other.cpu, "model"), "CPU model"),
+            (fact(&self.kernel, "release") != fact(&other.kernel, "release"), "kernel"),
+            (cpus(self) != cpus(other), "choice of CPUs"),
+        ];
+        differences.into_iter().filter_map(|(differs, what)| differs.then_some(what)).collect()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Where each frame of a trial went.
 
 use hopbench_traffic::Arrivals;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Counters;
 use crate::error::{Error, Result};
@@ -16,7 +16,7 @@ pub const GUEST_RING: &str = "guest.receive_ring";
 
 /// `offered = sent + refused`; `sent = received + corrupted + lost`;
 /// `lost = sum(drops) + unattributed`.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Ledger {
     pub offered: u64,
     pub refused: u64,
@@ -79,6 +79,11 @@ impl Ledger {
 
     pub fn loss_ratio(&self) -> f64 {
         self.missing() as f64 / self.offered.max(1) as f64
+    }
+
+    /// The same, less what the tester's own rings lost.
+    pub fn datapath_loss_ratio(&self) -> f64 {
+        self.missing().saturating_sub(self.dropped_by_tester()) as f64 / self.offered.max(1) as f64
     }
 
     /// Fails unless each frame arrived once, intact and in order.

@@ -1,12 +1,16 @@
 //! A figure over its repeats, and when two of them differ.
 
-use serde::Serialize;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::LimitedBy;
 
 /// A figure of which more than this share may not be the datapath's is only an upper bound.
 pub const DOUBT: f64 = 0.1;
 
 /// The figure is not the true value, but a limit on it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Bound {
     AtLeast,
@@ -14,7 +18,7 @@ pub enum Bound {
 }
 
 /// One figure of one repeat.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Figure {
     pub value: f64,
     pub bound: Option<Bound>,
@@ -31,6 +35,18 @@ impl Figure {
         Figure { bound: Some(Bound::AtLeast), ..Figure::exact(value) }
     }
 
+    /// Exact only if the datapath was what kept it from being higher.
+    pub fn limited_by(limit: LimitedBy, value: f64) -> Figure {
+        if limit == LimitedBy::Datapath { Figure::exact(value) } else { Figure::at_least(value) }
+    }
+
+    /// There must be one, and none that is a lower bound.
+    pub fn mean(figures: &[Figure]) -> Figure {
+        let mean =
+            |part: fn(&Figure) -> f64| figures.iter().map(part).sum::<f64>() / figures.len() as f64;
+        Figure::within(mean(|figure| figure.least), mean(|figure| figure.value))
+    }
+
     /// The true value is from `least` to `value`.
     pub fn within(least: f64, value: f64) -> Figure {
         if least >= (1.0 - DOUBT) * value {
@@ -40,7 +56,7 @@ impl Figure {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Metric {
     pub median: f64,
     pub low: f64,
@@ -52,8 +68,9 @@ pub struct Metric {
     /// With an upper bound: the least that the median can be.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub least: Option<f64>,
-    #[serde(skip)]
-    figures: Vec<Figure>,
+    /// The samples that are only bounds, by their places in `samples`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    bounded_samples: BTreeMap<usize, Figure>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -82,17 +99,23 @@ impl Metric {
     /// they must also miss by this much.
     const MARGIN: f64 = 1.05;
 
+    pub fn figures(&self) -> impl Iterator<Item = Figure> {
+        let figure =
+            |(nth, &value)| self.bounded_samples.get(&nth).copied().unwrap_or(Figure::exact(value));
+        self.samples.iter().enumerate().map(figure)
+    }
+
     pub fn add(&mut self, figure: Figure) {
-        self.figures.push(figure);
+        self.bounded_samples.extend(figure.bound.map(|_| (self.samples.len(), figure)));
         self.samples.push(figure.value);
         let samples = || self.samples.iter().copied();
         self.median = median(samples());
         self.low = samples().fold(f64::MAX, f64::min);
         self.high = samples().fold(f64::MIN, f64::max);
 
-        let least = median(self.figures.iter().map(|figure| figure.least));
-        let lower_bounds = self.figures.iter().filter(|f| f.bound == Some(Bound::AtLeast)).count();
-        self.bound = if 2 * lower_bounds >= self.figures.len() {
+        let least = median(self.figures().map(|figure| figure.least));
+        let lower_bounds = self.figures().filter(|f| f.bound == Some(Bound::AtLeast)).count();
+        self.bound = if 2 * lower_bounds >= self.samples.len() {
             Some(Bound::AtLeast)
         } else {
             Figure::within(least, self.median).bound
@@ -108,7 +131,7 @@ impl Metric {
 
         if self.samples.len().min(other.samples.len()) < Self::FEWEST_REPEATS {
             Comparison::Unknown
-        } else if !larger.figures.iter().all(|figure| clear_of_smaller(figure.least)) {
+        } else if !larger.figures().all(|figure| clear_of_smaller(figure.least)) {
             let is_bounded = self.least.or(other.least).is_some();
             if is_bounded { Comparison::Unresolved } else { Comparison::Indistinguishable }
         } else {

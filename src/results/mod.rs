@@ -8,19 +8,22 @@ mod ledger;
 mod metric;
 pub mod observed;
 mod ovs;
+mod stored;
 mod trial;
 mod warning;
 
 use std::collections::BTreeMap;
 
 pub use arrival::{DelayVariation, Delays, Percentile, Reordering};
-pub use folder::Folder;
+pub use folder::{Folder, PLAN};
 pub use host::Host;
 pub use ledger::{GUEST_RING, Ledger, UPCALL_LOST};
 pub use metric::{Bound, Comparison, DOUBT, Figure, Metric, median};
 pub use ovs::{OvsCounts, OvsUse, PmdCounts, QueueCounts};
-use serde::Serialize;
-pub use trial::{CpuLoad, CpuUse, LimitedBy, Role, TesterUse, ThreadUse, Trial};
+use serde::{Deserialize, Serialize};
+pub use trial::{
+    CpuLoad, CpuUse, LimitedBy, Role, SpinnerUse, TcpUse, TesterUse, ThreadUse, Trial,
+};
 pub use warning::{Warning, WarningKind};
 
 use crate::error::{Error, ErrorKind};
@@ -34,11 +37,11 @@ pub type Counters = BTreeMap<String, u64>;
 /// What was seen to run, as against what was asked for.
 pub type Observed = BTreeMap<String, serde_json::Value>;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Results {
     pub format: u32,
     pub label: String,
-    pub hopbench_version: &'static str,
+    pub hopbench_version: String,
     pub command: Vec<String>,
     pub started: String,
     /// False while the run goes on, and so in what an interrupted run leaves.
@@ -50,7 +53,7 @@ pub struct Results {
     pub floors: Vec<CaseResult>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     #[default]
@@ -62,16 +65,23 @@ pub enum Status {
 /// Figures by the names of their metrics.
 pub type Figures = Vec<(String, Figure)>;
 
+/// How the metrics of a search's goals begin, from the strictest goal on.
+pub fn goal_names(first_is_lossless: bool) -> impl Iterator<Item = String> {
+    let first = ["ndr", "pdr"].into_iter().skip(usize::from(!first_is_lossless));
+    first.map(String::from).chain((2..).map(|nth| format!("pdr{nth}")))
+}
+
 /// What one repeat of a case gave.
 #[derive(Clone, Debug, Default)]
 pub struct Sample {
     pub figures: Figures,
     pub limited_by: LimitedBy,
     pub warnings: Vec<Warning>,
+    pub departures: Vec<String>,
     pub observed: Observed,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CaseResult {
     pub case: Settings,
     pub status: Status,
@@ -80,6 +90,9 @@ pub struct CaseResult {
     pub limited_by: Option<LimitedBy>,
     pub limited_by_repeat: Vec<LimitedBy>,
     pub warnings: Vec<Warning>,
+    /// How the test departs from RFC 2544, if it is one of that standard's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub departures: Vec<String>,
     pub observed: Observed,
     pub metrics: BTreeMap<String, Metric>,
     pub trials: Vec<Trial>,
@@ -99,6 +112,7 @@ impl CaseResult {
                 self.warnings.push(warning);
             }
         }
+        self.departures = sample.departures;
         self.observed.extend(sample.observed);
     }
 
@@ -138,7 +152,9 @@ impl CaseResult {
     /// What a setting is where the case leaves it out.
     fn default_of(&self, name: &str) -> &'static str {
         match name {
-            "proto" => "udp",
+            "proto" if self.case.contains_key("size") => "udp",
+            "direction" if self.case.contains_key("size") => "one",
+            "spinner" if self.setting("test") == "cost" => "off",
             "guests" if self.setting("topology") == "pv" => "1",
             "guest_ports" if self.setting("topology") == "pvp" => "1",
             "queues" if self.setting("wire") == "virtio" => "1",

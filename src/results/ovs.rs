@@ -36,7 +36,7 @@ pub struct OvsCounts {
     pub mac_table_size: u64,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct OvsUse {
     #[serde(flatten)]
     pub counts: OvsCounts,

@@ -2,12 +2,12 @@
 
 use std::fmt;
 
-use serde::Serialize;
-use serde_with::SerializeDisplay;
+use serde::{Deserialize, Serialize};
 
 use super::{DelayVariation, Delays, Ledger, OvsUse, Reordering};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, SerializeDisplay)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum LimitedBy {
     LineRate,
     None,
@@ -30,30 +30,25 @@ impl LimitedBy {
 
 impl fmt::Display for LimitedBy {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            LimitedBy::LineRate => "line-rate",
-            LimitedBy::None => "none",
-            LimitedBy::Tester => "tester",
-            LimitedBy::Guest => "guest",
-            LimitedBy::Datapath => "datapath",
-            LimitedBy::Unknown => "unknown",
-        })
+        self.serialize(f)
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     /// Its repeat's figures come from it.
     Result,
-    /// A step towards that one.
+    /// Some further figures come from it.
+    Extra,
+    /// A step towards those.
     #[default]
     Search,
     /// The tester fell short, and it was run again.
     Spoilt,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Trial {
     /// From 1.
     pub repeat: u32,
@@ -64,7 +59,7 @@ pub struct Trial {
     pub pps: f64,
     pub gbps: f64,
     pub duration_ns: u64,
-    #[serde(skip_serializing_if = "Ledger::is_empty")]
+    #[serde(default, skip_serializing_if = "Ledger::is_empty")]
     pub ledger: Ledger,
     pub tester: TesterUse,
     pub cpu: CpuUse,
@@ -74,10 +69,30 @@ pub struct Trial {
     pub reordering: Reordering,
     pub latency: Option<Delays>,
     pub delay_variation: Option<DelayVariation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spinner: Option<SpinnerUse>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tcp: Option<TcpUse>,
+}
+
+/// What a process that only spins got of the datapath's first CPU.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct SpinnerUse {
+    /// With no traffic.
+    pub idle_left_percent: f64,
+    pub left_percent: f64,
+}
+
+/// What the two ends of a TCP test saw.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum TcpUse {
+    Stream { bytes: u64, retransmits: u64, tester_busy_percent: f64 },
+    Transactions { mean_ns: f64, stddev_ns: f64, round_trips: Delays },
 }
 
 /// How the tester spent a trial.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct TesterUse {
     pub idle_ns: u64,
     pub ring_wait_ns: u64,
@@ -90,7 +105,7 @@ pub struct TesterUse {
 }
 
 /// The CPU time of the datapath's side.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CpuUse {
     pub busy_ns: u64,
     /// The part of `busy_ns` that a poller may have spent idle or pre-empted.
@@ -104,7 +119,7 @@ pub struct CpuUse {
     pub threads: Vec<ThreadUse>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ThreadUse {
     pub name: String,
     pub cpu: usize,
@@ -114,7 +129,7 @@ pub struct ThreadUse {
 }
 
 /// What else ran on one of the lab's CPUs.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct CpuLoad {
     pub cpu: usize,
     pub window_ns: u64,

@@ -1,8 +1,8 @@
 //! Conditions that spoil a figure.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum WarningKind {
     SharedCore,
@@ -21,6 +21,9 @@ pub enum WarningKind {
     FewSamples,
     IdleQueues,
     ShortTrial,
+    UnsettledSearch,
+    StepsLeftOut,
+    NoBuffer,
 }
 
 impl WarningKind {
@@ -43,19 +46,22 @@ impl WarningKind {
             Self::BridgeNetfilter => "measure it both ways: --bridge-netfilter on,off",
             Self::Throttled => "lift the limit: sudo sysctl kernel.sched_rt_runtime_us=-1",
             Self::FewBursts | Self::FewSamples => "give a longer --duration or a larger --count",
+            Self::UnsettledSearch => "see the trials; a wider --width or a quieter host may help",
+            Self::StepsLeftOut => "give a --link-speed that the tester can fill",
+            Self::NoBuffer => "use smaller frames, a higher --link-speed or a faster tester",
             Self::IdleQueues => "give many more --flows than --queues",
             Self::ShortTrial => "give a longer --duration for figures that you will publish",
         }
     }
 
     pub fn with(self, message: impl Into<String>) -> Warning {
-        Warning { kind: self, message: message.into(), remedy: self.remedy() }
+        Warning { kind: self, message: message.into(), remedy: self.remedy().into() }
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Warning {
     pub kind: WarningKind,
     pub message: String,
-    pub remedy: &'static str,
+    pub remedy: String,
 }

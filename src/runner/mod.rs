@@ -2,13 +2,13 @@
 
 mod records;
 
-use std::path::Path;
 use std::time::Duration;
 
 pub use records::{Agenda, Records};
 
 use crate::error::{ErrorKind, Result};
 use crate::lab::placement::Placement;
+use crate::lab::veth::FarEnd;
 use crate::lab::{Blueprint, Lab, presence};
 use crate::method;
 use crate::plan::{self, Case, Topology, Wire};
@@ -36,8 +36,25 @@ fn lab_time(cases: &[Case], lab: &[usize]) -> Duration {
         + lab.iter().map(|&index| method::expected_time(&cases[index])).sum::<Duration>()
 }
 
-pub fn expected_time(cases: &[Case], repeats: u32) -> Duration {
-    plan::labs(cases).iter().map(|lab| lab_time(cases, lab)).sum::<Duration>() * repeats
+/// Each visit to a lab that is still to come: its repeat, and the cases that need it.
+///
+/// Each repeat goes through all the labs before the next begins, so that a drift in the host's
+/// speed falls on every case alike.
+fn visits(cases: &[Case], records: &Records) -> Vec<(u32, Vec<usize>)> {
+    let labs = plan::labs(cases);
+    let mut visits = Vec::new();
+    for repeat in 1..=records.results().repeats {
+        for lab in &labs {
+            let waiting: Vec<usize> =
+                lab.iter().copied().filter(|&index| records.needs(index, repeat)).collect();
+            visits.extend((!waiting.is_empty()).then_some((repeat, waiting)));
+        }
+    }
+    visits
+}
+
+pub fn expected_time(cases: &[Case], records: &Records) -> Duration {
+    visits(cases, records).iter().map(|(_, lab)| lab_time(cases, lab)).sum()
 }
 
 pub struct Runner<'a> {
@@ -54,30 +71,23 @@ impl<'a> Runner<'a> {
         agenda: &'a Agenda,
         placement: &'a Placement,
         records: Records,
-        out: Option<&Path>,
-    ) -> Result<Self> {
-        let folder = Folder::create(out, records.results())?;
-        Ok(Runner { cases: &agenda.cases, placement, records, folder, done: Duration::ZERO })
+        folder: Folder,
+    ) -> Self {
+        Runner { cases: &agenda.cases, placement, records, folder, done: Duration::ZERO }
     }
 
     /// Runs every case. With `hold`, returns the last lab, if it still works.
-    ///
-    /// Each repeat goes through all the labs before the next begins, so that a drift in the host's
-    /// speed falls on every case alike.
     pub fn run(&mut self, progress: &mut dyn Progress, hold: bool) -> Result<Option<Lab>> {
         let mut last_lab = None;
-        for repeat in 1..=self.records.results().repeats {
-            for lab in plan::labs(self.cases) {
-                let done_after = self.done + lab_time(self.cases, &lab);
-                // A case that has failed is not tried again: each try could cost a time-out.
-                let mut waiting = lab;
-                waiting.retain(|&index| self.records.is_live(index));
-                while !waiting.is_empty() {
-                    drop(last_lab.take());
-                    last_lab = self.visit(&mut waiting, repeat, progress)?;
-                }
-                self.done = done_after;
+        for (repeat, mut waiting) in visits(self.cases, &self.records) {
+            let done_after = self.done + lab_time(self.cases, &waiting);
+            // A case that has failed is not tried again: each try could cost a time-out.
+            waiting.retain(|&index| self.records.needs(index, repeat));
+            while !waiting.is_empty() {
+                drop(last_lab.take());
+                last_lab = self.visit(&mut waiting, repeat, progress)?;
             }
+            self.done = done_after;
         }
         self.records.complete();
         self.folder.save(self.records.results())?;
@@ -134,19 +144,22 @@ impl<'a> Runner<'a> {
     ) -> Result<Result<Sample>> {
         let mut trials = Vec::new();
         let others_before = presence::other_runs();
-        let outcome =
-            method::measure(&self.cases[index], tester, &mut trials).and_then(|mut sample| {
+        let case = &self.cases[index];
+        let placed = tester.lab.place_far_end(FarEnd::for_test(case.test));
+        let outcome = placed.and_then(|()| method::measure(case, tester, &mut trials)).and_then(
+            |mut sample| {
                 sample.observed.extend(tester.observe()?);
                 let lab = &tester.lab.blueprint;
                 sample.warnings.extend(lab.datapath.warning(lab, &sample.observed));
                 sample.warnings.splice(..0, Self::surroundings(lab, others_before));
                 Ok(sample)
-            });
+            },
+        );
         crate::interrupt::check()?;
 
         let raw = serde_json::to_string_pretty(&std::mem::take(&mut tester.raw))
             .expect("counters are plain data");
-        self.folder.add_file(&self.records.file(index, repeat, "counters.json"), &raw)?;
+        self.folder.put(&self.records.file(index, repeat, "counters.json"), &raw)?;
         self.records.add_trials(index, repeat, trials);
         Ok(outcome.map_err(|error| tester.lab.explain(error)))
     }
@@ -156,8 +169,10 @@ impl<'a> Runner<'a> {
         let shared = lab.placement.shared_core(lab.topology, lab.tuning.pmd_cores).map(|who| {
             match lab.placement.guests[..] {
                 [_, ..] if lab.topology != Topology::Loop => Warning {
-                    remedy: "a real guest needs a third core. On two, --guest builtin measures the \
-                         datapath, and --topology loop compares the virtio paths",
+                    remedy:
+                        "a real guest needs a third core. On two, --guest builtin measures the \
+                         datapath, and --topology loop compares the virtio paths"
+                            .into(),
                     ..WarningKind::SharedCore.with(who)
                 },
                 _ => WarningKind::SharedCore.with(who),
@@ -187,10 +202,9 @@ impl<'a> Runner<'a> {
         self.records.add(index, outcome);
         self.folder.save(self.records.results())?;
 
-        self.folder.add_file(&self.records.file(index, repeat, "commands.txt"), &lab.transcript)?;
+        self.folder.put(&self.records.file(index, repeat, "commands.txt"), &lab.transcript)?;
         for (daemon, log) in lab.side.logs().unwrap_or_default() {
-            self.folder
-                .add_file(&self.records.file(index, repeat, &format!("{daemon}.log")), &log)?;
+            self.folder.put(&self.records.file(index, repeat, &format!("{daemon}.log")), &log)?;
         }
         Ok(())
     }

@@ -1,6 +1,8 @@
 //! Gathers the repeats of each case into results.
 
-use crate::error::Result;
+use std::collections::HashMap;
+
+use crate::error::{Error, Result};
 use crate::lab::placement::Placement;
 use crate::plan::Case;
 use crate::results::{CaseResult, FORMAT, Host, Results, Sample, Status, Trial};
@@ -48,7 +50,7 @@ impl Records {
         let results = Results {
             format: FORMAT,
             label,
-            hopbench_version: env!("CARGO_PKG_VERSION"),
+            hopbench_version: env!("CARGO_PKG_VERSION").into(),
             command: std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
             started: format!("{:.0}", jiff::Timestamp::now()),
             complete: false,
@@ -61,17 +63,52 @@ impl Records {
         Records { all, floors: agenda.floors.clone(), results }
     }
 
+    /// Takes up what an earlier run of the same cases has done.
+    pub fn resume(&mut self, earlier: Results) -> Result<()> {
+        let refusal = |why: String| {
+            Error::usage(format!("cannot resume: {why}")).help("start a new run in another folder")
+        };
+        let mut differences = self.results.host.differences(&earlier.host);
+        differences.extend(
+            (earlier.hopbench_version != self.results.hopbench_version).then_some("hopbench"),
+        );
+        if !differences.is_empty() {
+            return Err(refusal(format!("that run had another {}", differences.join(" and "))));
+        }
+        let places: HashMap<_, _> = self.all.iter().map(|new| new.files.clone()).zip(0..).collect();
+        for old in earlier.results.into_iter().chain(earlier.floors) {
+            let Some(&index) =
+                places.get(&old.files).filter(|&&index| self.all[index].case == old.case)
+            else {
+                return Err(refusal(format!(
+                    "these flags or this plan do not give its {}",
+                    old.files
+                )));
+            };
+            self.all[index] = old;
+        }
+        self.results.started = earlier.started;
+        self.results.command = earlier.command;
+        self.results.repeats = self.results.repeats.max(earlier.repeats);
+        if self.results.label.is_empty() {
+            self.results.label = earlier.label;
+        }
+        self.gather();
+        Ok(())
+    }
+
     /// The cases that have begun.
     pub fn results(&self) -> &Results {
         &self.results
     }
 
-    /// Whether the case still needs its next repeat. A floor that was not asked for is needed only
+    /// Whether the case still needs that repeat. A floor that was not asked for is needed only
     /// as long as a case that stands on it.
-    pub fn is_live(&self, index: usize) -> bool {
+    pub fn needs(&self, index: usize, repeat: u32) -> bool {
         let is_ok = |index: usize| self.all[index].status == Status::Ok;
         let asked = self.floors.len();
         is_ok(index)
+            && self.all[index].limited_by_repeat.len() < repeat as usize
             && (index < asked
                 || (0..asked).any(|case| self.floors[case] == Some(index) && is_ok(case)))
     }
@@ -89,10 +126,15 @@ impl Records {
             Ok(sample) => self.all[index].add(sample),
             Err(error) => self.all[index].stop(error),
         }
+        self.gather();
+    }
+
+    fn gather(&mut self) {
         let mut all = self.all.clone();
         for (result, floor) in all.iter_mut().zip(&self.floors) {
             let sound = floor.map(|floor| &self.all[floor]).filter(|floor| !floor.is_spoilt());
             let cost = sound.and_then(|floor| floor.metrics.get("cpu_ns_per_packet"));
+            result.metrics.remove("floor_ns_per_packet");
             if let Some(cost) = cost.filter(|_| !result.metrics.is_empty()) {
                 result.metrics.insert("floor_ns_per_packet".into(), cost.clone());
             }

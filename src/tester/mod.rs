@@ -4,6 +4,7 @@ mod circling;
 mod ports;
 mod probe;
 mod readings;
+mod tcp;
 mod timesheet;
 mod trial;
 pub mod worker;
@@ -11,29 +12,34 @@ pub mod worker;
 use std::time::Duration;
 
 use hopbench_port::Transmit;
-use hopbench_traffic::{Schedule, Traffic};
+use hopbench_traffic::{Pace, Schedule, Traffic};
 use ports::Ports;
 pub use readings::RawCounters;
 
+use crate::datapath::DatapathId;
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::lab::Lab;
 use crate::lab::cpus::Pinned;
-use crate::lab::veth::FarEnd;
+use crate::lab::veth;
 use crate::method::{Bench, TrialSpec};
-use crate::plan::{Rules, Setup};
+use crate::plan::{Case, Rules, Setup};
 use crate::results::{Observed, Trial};
 
-const PROBE: Schedule = Schedule { pace: None, duration: None, count: Some(8) };
+const PROBE_FRAMES: u32 = 8;
 /// A link that has just come up may take the kernel a second to notice.
 const PROBE_FOR: Duration = Duration::from_secs(2);
+/// How long a user's program may take to start.
+const START_UP: Duration = Duration::from_secs(20);
+/// RFC 2544, section 23: the pauses after the learning frames, and after a trial.
+const STANDARD_PAUSES: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(5)];
 const WARM_UP: Duration = Duration::from_millis(30);
 /// The most that a switch is given to learn the flows.
 const LEARN_FOR: Duration = Duration::from_secs(10);
 
 pub struct Tester<'lab> {
     pub lab: &'lab mut Lab,
-    /// `None` in a loop.
+    /// `None` in a loop, and for TCP.
     ports: Option<Ports>,
     traffic: Traffic,
     last_stream: u16,
@@ -51,8 +57,16 @@ impl<'lab> Tester<'lab> {
         let ports = Ports::open(lab, setup)?;
         let mut tester =
             Tester { lab, ports, traffic: setup.traffic(), last_stream: 0, raw: Vec::new() };
-        if tester.ports.is_some() {
-            tester.probe()?;
+        let is_command = setup.datapath == DatapathId::COMMAND;
+        let patience = if is_command { START_UP } else { PROBE_FOR };
+        if setup.tcp {
+            tcp::probe(tester.lab, patience)?;
+        } else if tester.ports.is_some() {
+            tester.probe(patience)?;
+        }
+        if is_command {
+            tester.lab.adopt_command()?;
+            tester.lab.side.observe()?;
         }
         Ok(tester)
     }
@@ -60,15 +74,22 @@ impl<'lab> Tester<'lab> {
     pub fn observe(&mut self) -> Result<Observed> {
         let mut observed = self.lab.side.observe()?;
         observed.extend(self.ports.iter().flat_map(Ports::observe));
+        if let Some(devices) = self.lab.blueprint.veth.as_ref().filter(|_| self.ports.is_none()) {
+            observed.insert(
+                "offloads".into(),
+                veth::offloads(&mut self.lab.near, &devices.near)?.into(),
+            );
+        }
         Ok(observed)
     }
 
     /// The ports, made ready for a stream that no earlier frame belongs to, and its id.
     fn next_stream(&mut self) -> (&mut Ports, &mut Lab, u16) {
-        // Stream 0 is left for nudges.
-        self.last_stream = self.last_stream.checked_add(1).unwrap_or(1);
-        let ports = self.ports.as_mut().expect("only a loop has none");
-        ports.sender.clear();
+        // Each direction takes one. The first two are left for nudges.
+        self.last_stream =
+            self.last_stream.checked_add(2).filter(|&id| id < u16::MAX - 2).unwrap_or(2);
+        let ports = self.ports.as_mut().expect("frames are sent only where there are ports");
+        ports.lanes.iter_mut().for_each(|(sender, _)| sender.clear());
         (ports, self.lab, self.last_stream)
     }
 
@@ -85,23 +106,35 @@ impl<'lab> Tester<'lab> {
         ports.set_discard(false).map(|()| measured)
     }
 
-    fn probe(&mut self) -> Result<()> {
+    fn probe(&mut self, patience: Duration) -> Result<()> {
         let traffic = self.traffic.clone();
-        let arrives = || Ok((self.rehearse(&traffic, PROBE)? > 0).then_some(()));
-        if interrupt::retry(PROBE_FOR, arrives)?.is_some() {
+        let (ways, mut tries) = (self.ports.as_ref().map_or(1, |ports| ports.lanes.len()), 0);
+        // Each direction sends a burst of its own.
+        let pace = Some(Pace { pps: 100_000, burst: PROBE_FRAMES, jitter: false });
+        let schedule =
+            Schedule { pace, duration: None, count: Some(ways as u64 * u64::from(PROBE_FRAMES)) };
+        let arrives = || {
+            // A datapath that has died is not waited for.
+            if std::mem::replace(&mut tries, 1) > 0 {
+                self.lab.side.cpu_times()?;
+            }
+            Ok((self.rehearse(&traffic, schedule)? > 0).then_some(()))
+        };
+        if interrupt::retry(patience, arrives)?.is_some() {
             return Ok(());
         }
-        let (trial, raw) = self.measure(&TrialSpec::gentle(traffic, PROBE))?;
-        if trial.ledger.received > 0 {
-            return Ok(());
+        let (trial, raw) = self.measure(&TrialSpec::gentle(traffic, schedule))?;
+        match trial.ledger.received {
+            0 => Err(probe::diagnose(&trial.ledger, raw.passed())),
+            _ if ways == 1 => Ok(()),
+            _ => Err(Error::failed("probe frames crossed the datapath in only one direction")),
         }
-        Err(probe::diagnose(&trial.ledger, raw.passed()))
     }
 
     /// Sends every flow, round after round, until two rounds in a row need no help from OVS's slow
     /// path. Its limit on flows starts at 10,000, and takes seconds to grow.
     fn teach(&mut self, traffic: &Traffic) -> Result<()> {
-        let frames = 2 * traffic.flow_count();
+        let frames = 2 * traffic.flow_count() * (1 + u64::from(self.lab.blueprint.is_two_way));
         let round = Schedule { pace: None, duration: Some(LEARN_FOR / 5), count: Some(frames) };
         let (mut upcalls, mut quiet_rounds) = (0, 0);
         let learnt = || {
@@ -119,7 +152,6 @@ impl<'lab> Tester<'lab> {
 
 impl Bench for Tester<'_> {
     fn run(&mut self, spec: &TrialSpec) -> Result<Trial> {
-        self.lab.place_far_end(FarEnd::for_trial(spec.latency))?;
         let _pinned = Pinned::to(self.lab.blueprint.placement.tester.first())?;
         if self.ports.is_none() {
             interrupt::sleep(WARM_UP)?;
@@ -135,14 +167,24 @@ impl Bench for Tester<'_> {
             &spec.traffic,
             Schedule { duration: Some(WARM_UP), count: None, ..spec.schedule },
         )?;
+        let [before, after] = STANDARD_PAUSES.map(|pause| pause * spec.pauses.into());
+        interrupt::sleep(before)?;
         let (trial, raw) = self.measure(spec)?;
         self.raw.push(raw);
+        interrupt::sleep(after)?;
 
         // A datapath that stopped forwarding during the trial has failed, not lost frames.
-        self.probe().map_err(|error| Error {
+        self.probe(PROBE_FOR).map_err(|error| Error {
             message: format!("after the trial, {}", error.message),
             ..error
         })?;
+        Ok(trial)
+    }
+
+    fn converse(&mut self, case: &Case) -> Result<Trial> {
+        let _pinned = Pinned::to(self.lab.blueprint.placement.tester.first())?;
+        let (trial, raw) = tcp::measure(self.lab, case)?;
+        self.raw.push(raw);
         Ok(trial)
     }
 }

@@ -7,11 +7,13 @@ use hopbench_port::{
     Device, Intake, Interface, Receive, Receiver, RingLayout, Sender, Share, VirtioSender, Wishes,
 };
 
+use super::START_UP;
 use crate::error::{Context, Result};
 use crate::guest::builtin::MacSwap;
 use crate::lab::process::TIME_OUT;
 use crate::lab::socket::{self, Listening};
 use crate::lab::step::Place;
+use crate::lab::veth::Devices;
 use crate::lab::{Lab, Port};
 use crate::plan::{Guest, Setup, Topology};
 use crate::results::{Observed, observed};
@@ -53,9 +55,8 @@ impl Receive for Inbox {
 }
 
 pub struct Ports {
-    pub sender: Sender,
-    /// `None` where a real guest counts the frames.
-    pub inbox: Option<Inbox>,
+    /// One for each direction. There is no inbox where a real guest counts the frames.
+    pub lanes: Vec<(Sender, Option<Inbox>)>,
     ring: Option<RingLayout>,
 }
 
@@ -64,7 +65,10 @@ fn devices(lab: &mut Lab, ports: &[Port], setup: &Setup) -> Result<Vec<Device>> 
     let paths: Vec<PathBuf> =
         ports.iter().flat_map(|port| &port.socket).map(|path| lab.side.path_to(path)).collect();
     let streams: Result<Vec<_>> = if lab.blueprint.datapath.is_vhost_server() {
-        paths.iter().map(|path| socket::connect(path)).collect()
+        let connect = |path: &PathBuf| {
+            socket::connect_within(START_UP, path, || lab.side.cpu_times().map(drop))
+        };
+        paths.iter().map(connect).collect()
     } else {
         // All are made first, as a client looks for its servers only once a second.
         let servers: Vec<Listening> =
@@ -76,66 +80,81 @@ fn devices(lab: &mut Lab, ports: &[Port], setup: &Setup) -> Result<Vec<Device>> 
     streams?.into_iter().map(|stream| Ok(Device::open(stream, wishes)?)).collect()
 }
 
-/// The sender, and the far end if the wire has one.
-fn veth(lab: &Lab, setup: &Setup) -> Result<Option<(Sender, Option<Intake>)>> {
-    let Some(devices) = &lab.blueprint.veth else { return Ok(None) };
+/// For each direction the sender, and the far end if the wire has one.
+type Ends = Vec<(Sender, Option<Intake>)>;
+
+fn veth(lab: &Lab, devices: &Devices, setup: &Setup) -> Result<Ends> {
     let interface =
         |name| Interface { name, mode: setup.mode.into(), longest: lab.blueprint.longest_frame };
-    let far = devices.far_end().map(|(place, name)| {
-        let open =
-            || Ok(Intake::open(interface(name), Share::Everything, place == Place::Near, || 1)?);
-        lab.room(place).namespace.enter(open)
-    });
-    Ok(Some(match far.transpose()? {
-        Some((intake, Some(sender))) => (sender, Some(intake)),
-        far => {
-            let sender =
-                lab.near.namespace.enter(|| Ok(Sender::open(interface(&devices.near), 0)?))?;
-            (sender, far.map(|(intake, _)| intake))
-        }
-    }))
+    let (mut senders, mut intakes) = (Vec::new(), Vec::new());
+    for (place, name) in devices.far_ends() {
+        let sends = place == Place::Near || setup.is_two_way();
+        let open = || Ok(Intake::open(interface(name), Share::Everything, sends, || 1)?);
+        let (intake, sender) = lab.room(place).namespace.enter(open)?;
+        intakes.push(intake);
+        senders.splice(..0, sender);
+    }
+    if senders.is_empty() {
+        senders.push(lab.near.namespace.enter(|| Ok(Sender::open(interface(&devices.near), 0)?))?);
+    }
+    let mut intakes = intakes.into_iter();
+    Ok(senders.into_iter().map(|sender| (sender, intakes.next())).collect())
+}
+
+fn virtio(mut uplinks: Vec<Device>, setup: &Setup) -> Ends {
+    let last = uplinks.len() - 1;
+    let ends = |(from, to): (usize, usize)| {
+        let sender = VirtioSender::spreading(std::mem::take(&mut uplinks[from].senders));
+        (
+            Sender::Virtio(sender),
+            Some(Intake::of_virtio(std::mem::take(&mut uplinks[to].receivers))),
+        )
+    };
+    [(0, last)].into_iter().chain(setup.is_two_way().then_some((last, 0))).map(ends).collect()
 }
 
 impl Ports {
-    /// `None` in a loop.
+    /// `None` in a loop, and for TCP.
     pub fn open(lab: &mut Lab, setup: &Setup) -> Result<Option<Ports>> {
-        if setup.topology == Topology::Loop {
+        if setup.topology == Topology::Loop || setup.tcp {
             return Ok(None);
         }
         let mut ports = lab.blueprint.ports.clone();
         ports.retain(|port| !port.faces_guest || setup.has_guest(Guest::Builtin));
         let mut uplinks = devices(lab, &ports, setup)?;
         let ring = uplinks.first().map(|device| device.layout);
-        let guests =
+        let mut guests =
             uplinks.split_off(uplinks.len() - ports.iter().filter(|port| port.faces_guest).count());
 
-        let (sender, far_end) = match veth(lab, setup)? {
-            Some(ends) => ends,
-            None => {
-                let sender = VirtioSender::spreading(std::mem::take(&mut uplinks[0].senders));
-                (
-                    Sender::Virtio(sender),
-                    uplinks.pop().map(|last| Intake::of_virtio(last.receivers)),
-                )
-            }
+        let ends = match &lab.blueprint.veth {
+            Some(devices) => veth(lab, devices, setup)?,
+            None => virtio(uplinks, setup),
         };
-        let inbox = match setup.topology {
-            Topology::Pv if guests.is_empty() => None,
-            Topology::Pv => {
-                let intake =
-                    Intake::of_virtio(guests.into_iter().flat_map(|guest| guest.receivers));
-                Some(Inbox { intake, guest: MacSwap::default() })
-            }
-            _ => far_end.map(|intake| Inbox { intake, guest: MacSwap::new(guests) }),
+        let lane = |(sender, far_end): (Sender, Option<Intake>)| {
+            let guests = std::mem::take(&mut guests);
+            let inbox = match setup.topology {
+                Topology::Pv if guests.is_empty() => None,
+                Topology::Pv => {
+                    let intake =
+                        Intake::of_virtio(guests.into_iter().flat_map(|guest| guest.receivers));
+                    Some(Inbox { intake, guest: MacSwap::default() })
+                }
+                _ => far_end.map(|intake| Inbox { intake, guest: MacSwap::new(guests) }),
+            };
+            (sender, inbox)
         };
-        Ok(Some(Ports { sender, inbox, ring }))
+        Ok(Some(Ports { lanes: ends.into_iter().map(lane).collect(), ring }))
+    }
+
+    pub fn inboxes(&mut self) -> impl Iterator<Item = &mut Inbox> {
+        self.lanes.iter_mut().flat_map(|(_, inbox)| inbox)
     }
 
     pub fn observe(&self) -> Observed {
-        observed::of_port(self.sender.facts(), self.ring)
+        observed::of_port(self.lanes[0].0.facts(), self.ring)
     }
 
     pub fn set_discard(&mut self, discard: bool) -> Result<()> {
-        self.inbox.iter_mut().try_for_each(|inbox| Ok(inbox.intake.set_discard(discard)?))
+        self.inboxes().try_for_each(|inbox| Ok(inbox.intake.set_discard(discard)?))
     }
 }

@@ -26,8 +26,8 @@ pub(super) struct CpuStart {
 
 fn tester_cpu_times(lab: &Lab) -> Result<CpuTimes> {
     let worker = rustix::thread::gettid().as_raw_pid();
-    let threads = [Some(worker), lab.near.napi_thread, lab.far.napi_thread];
-    CpuTimes::read(&threads.into_iter().flatten().collect::<Vec<_>>())
+    let receiving = [&lab.near, &lab.far].into_iter().flat_map(|room| room.napi_threads.values());
+    CpuTimes::read(&receiving.copied().chain([worker]).collect::<Vec<_>>())
 }
 
 impl CpuStart {
@@ -43,6 +43,21 @@ impl CpuStart {
 }
 
 impl RawCounters {
+    /// Does `work` between readings, for traffic that the tester does not count frame by frame.
+    pub(super) fn round<T>(
+        lab: &mut Lab,
+        work: impl FnOnce(&mut Lab) -> Result<T>,
+    ) -> Result<(T, Self)> {
+        let before = lab.counters()?;
+        let cpu = CpuStart::now(lab)?;
+        let outcome = work(lab)?;
+        let (datapath_cpu, tester_cpu) = cpu.until_now(lab)?;
+        let after = lab.counters()?;
+        Ok((
+            outcome,
+            RawCounters { before, after, datapath_cpu, tester_cpu, latency_histogram: None },
+        ))
+    }
     pub(super) fn passed(&self) -> Option<[u64; 2]> {
         let (before, after) = self.before.passed.zip(self.after.passed)?;
         Some([0, 1].map(|way| after[way].wrapping_sub(before[way])))
@@ -51,8 +66,7 @@ impl RawCounters {
     /// A trial with what the meters tell, of traffic that lasted that long.
     pub(super) fn trial(&self, lab: &Lab, duration_ns: u64) -> Trial {
         let RawCounters { before, after, datapath_cpu, tester_cpu, .. } = self;
-        let poller = lab.blueprint.datapath.poller_name();
-        let cpu = datapath_cpu.cpu_use(duration_ns, poller, &after.busy_ns_since(before));
+        let cpu = datapath_cpu.cpu_use(duration_ns, lab.poller_name, &after.busy_ns_since(before));
         let ovs = before.ovs.as_ref().zip(after.ovs.as_ref());
         Trial {
             duration_ns,

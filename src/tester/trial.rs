@@ -3,17 +3,17 @@
 use std::time::{Duration, Instant};
 
 use hopbench_port::Sender;
-use hopbench_traffic::{Analyser, Spread, Stream};
+use hopbench_traffic::{Analyser, Spread, Stream, Traffic};
 
 use super::RawCounters;
 use super::ports::{Inbox, Ports};
 use super::readings::CpuStart;
-use super::worker::{Listener, Sending, Worker};
+use super::worker::{Lane, Listener, Sending, Worker};
 use crate::error::{Context, Error, Result};
 use crate::interrupt;
 use crate::lab::Lab;
 use crate::meter::DatapathCounters;
-use crate::method::TrialSpec;
+use crate::method::{Manner, TrialSpec};
 use crate::results::{DelayVariation, Delays, Ledger, Reordering, Trial};
 
 /// Frames that are missing after this much quiet are looked for in the drop counters.
@@ -21,10 +21,27 @@ const QUIET: Duration = Duration::from_millis(20);
 /// How long frames that no counter explains may take to arrive (RFC 2544, section 23).
 const SETTLE: Duration = Duration::from_secs(2);
 
-fn counters(lab: &mut Lab, inbox: Option<&mut Inbox>) -> Result<DatapathCounters> {
+/// The same in a search that is not held to the standard, many of whose trials lose frames.
+const SETTLE_BRIEFLY: Duration = Duration::from_millis(200);
+/// How long the spinner runs with no traffic.
+const IDLE_SPIN: Duration = Duration::from_millis(250);
+
+fn counters<'a>(
+    lab: &mut Lab,
+    inboxes: impl Iterator<Item = &'a mut Inbox>,
+) -> Result<DatapathCounters> {
     let mut counters = lab.counters()?;
-    counters.add_drops("tester.socket_ring", inbox.map_or(Ok(0), Inbox::unseen_drops)?);
+    counters.add_drops("tester.socket_ring", inboxes.map(Inbox::unseen_drops).sum::<Result<_>>()?);
     Ok(counters)
+}
+
+fn each_way(spec: &TrialSpec, lanes: usize) -> impl Iterator<Item = Traffic> {
+    (0..lanes).map(|way| if way == 0 { spec.traffic.clone() } else { spec.traffic.reversed() })
+}
+
+/// The directions have ids of their own, so that a frame that is sent back counts nowhere.
+fn streams(spec: &TrialSpec, lanes: usize, id: u16) -> Vec<Stream> {
+    each_way(spec, lanes).zip(id..).map(|(traffic, id)| Stream::new(&traffic, id)).collect()
 }
 
 /// Closes the ledger, waiting for frames that neither the tester nor a drop counter has seen.
@@ -35,9 +52,11 @@ fn settle(
     before: &DatapathCounters,
     spec: &TrialSpec,
 ) -> Result<(Ledger, DatapathCounters)> {
-    let deadline = Instant::now() + SETTLE;
+    let is_brief = spec.manner == Manner::Steady && !spec.pauses;
+    let deadline = Instant::now() + if is_brief { SETTLE_BRIEFLY } else { SETTLE };
     loop {
-        let after = counters(lab, worker.listener.as_mut().map(|listener| &mut *listener.port))?;
+        let listeners = worker.lanes.iter_mut().flat_map(|lane| &mut lane.listener);
+        let after = counters(lab, listeners.map(|listener| &mut *listener.port))?;
         worker.drain(0, QUIET).cannot("receive")?;
         let mut arrivals = worker.arrivals();
         arrivals.received += after.discarded - before.discarded;
@@ -47,9 +66,9 @@ fn settle(
         if ledger.unattributed <= 0 || Instant::now() > deadline {
             return Ok((ledger, after));
         }
-        if worker.listener.is_some() {
+        if worker.listens() {
             // After an EBUSY, OVS leaves frames in its transmit ring until it has more to send.
-            worker.nudge(&mut Stream::new(&spec.traffic, 0), QUIET).cannot("send")?;
+            worker.nudge(&mut streams(spec, worker.lanes.len(), 0), QUIET).cannot("send")?;
         }
     }
 }
@@ -57,21 +76,26 @@ fn settle(
 impl Ports {
     /// A worker for a stream that no earlier frame belongs to.
     fn worker(&mut self, spec: &TrialSpec, id: u16) -> Worker<'_, Sender, Inbox> {
-        let analyser = Analyser::of_stream(&spec.traffic, id, spec.latency);
-        let inbox = self.inbox.as_mut().filter(|_| !spec.discard);
-        Worker::new(&mut self.sender, inbox.map(|port| Listener { port, analyser }))
+        let ways = each_way(spec, self.lanes.len()).zip(id..);
+        let lanes = self.lanes.iter_mut().zip(ways).map(|((port, inbox), (traffic, id))| {
+            let analyser = Analyser::of_stream(&traffic, id, spec.latency);
+            let inbox = inbox.as_mut().filter(|_| !spec.discard);
+            Lane { port, listener: inbox.map(|port| Listener { port, analyser }) }
+        });
+        Worker::of_lanes(lanes.collect())
     }
 
-    /// Sends frames that are in no ledger, and returns how many arrived.
+    /// Sends frames that are in no ledger, and returns the fewest that arrived in any direction.
     pub(super) fn rehearse(&mut self, lab: &mut Lab, spec: &TrialSpec, id: u16) -> Result<u64> {
-        if self.inbox.is_none() {
+        if self.inboxes().next().is_none() {
             return Ok(self.measure(lab, spec, id)?.0.ledger.received);
         }
+        let mut streams = streams(spec, self.lanes.len(), id);
         let mut worker = self.worker(spec, id);
-        let sending = worker.send_all(&mut Stream::new(&spec.traffic, id), spec).cannot("send")?;
+        let sending = worker.send_all(&mut streams, spec).cannot("send")?;
         worker.drain(sending.sent(), 5 * QUIET).cannot("receive")?;
         interrupt::check()?;
-        Ok(worker.arrivals().distinct())
+        Ok(worker.analysers().map(|analyser| analyser.arrivals().distinct()).min().unwrap_or(0))
     }
 
     pub(super) fn measure(
@@ -80,22 +104,40 @@ impl Ports {
         spec: &TrialSpec,
         id: u16,
     ) -> Result<(Trial, RawCounters)> {
-        let mut stream = Stream::new(&spec.traffic, id);
+        let mut streams = streams(spec, self.lanes.len(), id);
+        let idle =
+            spec.spinner.then(|| lab.side.spinning(|| interrupt::sleep(IDLE_SPIN))).transpose()?;
         // The CPU readings are innermost, as reading a daemon's counters makes work for it.
-        let before = counters(lab, self.inbox.as_mut())?;
+        let before = counters(lab, self.inboxes())?;
         let cpu = CpuStart::now(lab)?;
-        let mut worker = self.worker(spec, id);
-        let sending = worker.send_all(&mut stream, spec).cannot("send")?;
-        worker.drain(sending.sent(), QUIET).cannot("receive")?;
+        let work = || {
+            let ports = self;
+            // Its clock starts here.
+            let mut worker = ports.worker(spec, id);
+            let sending = worker.send_all(&mut streams, spec).cannot("send")?;
+            worker.drain(sending.sent(), QUIET).cannot("receive").map(|()| (worker, sending))
+        };
+        let ((mut worker, sending), spins) = match idle {
+            Some(((), idle)) => {
+                lab.side.spinning(work).map(|(done, spin)| (done, Some((spin, idle))))?
+            }
+            None => (work()?, None),
+        };
         interrupt::check()?;
         let (datapath_cpu, tester_cpu) = cpu.until_now(lab)?;
         // Frames that leave a queue after the sending has stopped count, and so does their time.
         let delivery_ns = sending.duration_ns.max(worker.last_delivery);
         let received_in_time = worker.arrivals().received;
 
+        if spec.pauses {
+            worker.drain(u64::MAX, SETTLE).cannot("receive")?;
+        }
         let (ledger, after) = settle(lab, &mut worker, &sending, &before, spec)?;
-        let analyser = worker.listener.as_ref().map(|listener| &listener.analyser);
-        let delays = analyser.and_then(Analyser::delays);
+        let analyser = worker.analysers().next();
+        let delays = worker
+            .analysers()
+            .filter_map(Analyser::delays)
+            .reduce(hopbench_traffic::Delays::beside);
         let latency = delays.as_ref().and_then(|delays| delays.latency.as_ref());
         let delivered = if analyser.is_some() { received_in_time } else { ledger.received };
         let pps = delivered as f64 * 1e9 / delivery_ns as f64;
@@ -113,7 +155,8 @@ impl Ports {
             gbps: pps * analyser.map_or(sending.wire_bits_each(), Analyser::wire_bits_each) / 1e9,
             tester,
             ledger,
-            reordering: analyser.map(Reordering::of).unwrap_or_default(),
+            reordering: Reordering::of(worker.analysers()),
+            spinner: spins.map(|(spin, idle)| spin.beside(idle, sending.duration_ns)),
             latency: latency.map(Delays::of),
             delay_variation: delays.as_ref().and_then(DelayVariation::of),
             ..raw.trial(lab, sending.duration_ns)

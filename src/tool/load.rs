@@ -1,7 +1,5 @@
 //! The frames that `send` sends, and the files that they may come from.
 
-use std::fs::File;
-use std::io::Read;
 use std::ops::ControlFlow;
 use std::path::Path;
 
@@ -9,8 +7,8 @@ use hopbench_traffic::pktgen::{self, Script};
 use hopbench_traffic::{FrameSize, Recording, Traffic};
 
 use super::capture::{Packets, each_packet};
-use crate::error::{Context, Error, Result};
-use crate::units::BYTES;
+use crate::error::{Error, Result};
+use crate::files::{read_text, too_large};
 
 const MOST_SCRIPT_BYTES: u64 = 1_000_000;
 /// A replay is held in memory.
@@ -21,21 +19,9 @@ pub enum Load {
     Recorded(Recording, Packets),
 }
 
-fn too_large(path: &Path, most: u64) -> Error {
-    Error::usage(format!("{} is over the limit of {}", path.display(), BYTES.show(most as f64)))
-}
-
 /// What a Pktgen-DPDK script has its port `number` send.
 pub fn read_script(path: &Path, number: u8) -> Result<Script> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MOST_SCRIPT_BYTES + 1).read_to_end(&mut bytes))
-        .cannot(format!("read {}", path.display()))
-        .map_err(Error::into_usage)?;
-    if bytes.len() as u64 > MOST_SCRIPT_BYTES {
-        return Err(too_large(path, MOST_SCRIPT_BYTES).help("give a Pktgen command script"));
-    }
-    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let text = read_text(path, MOST_SCRIPT_BYTES)?;
     pktgen::read(&text, number).map_err(|error| {
         let line = text.lines().nth(error.line - 1).unwrap_or_default();
         let line: String = line.trim().chars().take(120).collect();

@@ -13,6 +13,7 @@ use super::receiving::{Heard, Tally};
 use super::ticker::{Rise, watch};
 use crate::error::{Context, Result};
 use crate::lab::cpus::{self, CpuId};
+use crate::method::Manner::Plain;
 use crate::tester::worker::{Gauge, Listener, Sending, Worker};
 
 /// How long frames may take to come back (RFC 2544, section 23).
@@ -75,11 +76,11 @@ pub fn send_on(ports: &mut [Sender], load: &Load, schedule: Schedule) -> Result<
         move |gauge: &Gauge| {
             let mut worker = Worker::<_, [Receiver]>::new(port, None).watched_by(gauge);
             match load {
-                Load::Recorded(recording, _) => worker.send(&mut recording.replay(), own, false),
+                Load::Recorded(recording, _) => worker.send(&mut [recording.replay()], own, Plain),
                 Load::Generated(traffic) => {
                     let total = frames.unwrap_or(traffic.flow_count());
                     let start = (0..nth).map(|earlier| share(total, earlier, parts)).sum();
-                    worker.send(&mut Stream::new(traffic, id).starting_at(start), own, false)
+                    worker.send(&mut [Stream::new(traffic, id).starting_at(start)], own, Plain)
                 }
             }
         }
@@ -98,10 +99,10 @@ pub fn send_and_receive(
     let job = move |gauge: &Gauge| {
         let listener = Listener { port: queues, analyser: Analyser::of_stream(traffic, id, true) };
         let mut worker = Worker::new(port, Some(listener)).watched_by(gauge);
-        let sending = worker.send(&mut Stream::new(traffic, id), schedule, false)?;
+        let sending = worker.send(&mut [Stream::new(traffic, id)], schedule, Plain)?;
         worker.drain(sending.sent(), PATIENCE)?;
         let time = sending.duration_ns.max(worker.last_delivery);
-        let analyser = worker.listener.expect("it was given one").analyser;
+        let analyser = worker.lanes.remove(0).listener.expect("it was given one").analyser;
         Ok((sending, Tally::over(analyser, time)))
     };
     let (sending, tally) = run(vec![job], true)?.remove(0);

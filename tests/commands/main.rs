@@ -2,6 +2,7 @@
 
 mod captures;
 mod frames;
+mod plans;
 mod scripts;
 mod support;
 mod usage;

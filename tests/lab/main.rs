@@ -6,8 +6,11 @@
 mod cleanup;
 mod faults;
 mod measuring;
+mod methods;
+mod own;
 mod pair;
 mod receiving;
+mod resuming;
 mod sending;
 mod sockets;
 mod support;
@@ -39,6 +42,9 @@ fn main() {
 
     let all = [
         measuring::TESTS,
+        methods::TESTS,
+        own::TESTS,
+        resuming::TESTS,
         faults::TESTS,
         cleanup::TESTS,
         sending::TESTS,

@@ -46,6 +46,29 @@ pub fn output_of(command: &str) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
+/// One of the repository's C programs, compiled. It is removed when this is dropped.
+pub struct Compiled(TempDir);
+
+impl Compiled {
+    pub fn of(source: &str) -> Compiled {
+        let compiled = Compiled(tempfile::tempdir().unwrap());
+        let compiler = match source.ends_with(".bpf.c") {
+            true => format!(
+                "clang -g -c -target bpf -idirafter /usr/include/{}-linux-gnu",
+                std::env::consts::ARCH
+            ),
+            false => "cc".into(),
+        };
+        let source = format!("{}/{source}", env!("CARGO_MANIFEST_DIR"));
+        output_of(&format!("{compiler} -O2 -Wall -Werror {source} -o {}", compiled.path()));
+        compiled
+    }
+
+    pub fn path(&self) -> String {
+        self.0.path().join("program").display().to_string()
+    }
+}
+
 /// A folder for the PATH, to stand in for what is installed.
 pub struct Programs(TempDir);
 
@@ -87,6 +110,13 @@ pub struct Hopbench {
 impl Hopbench {
     pub fn start(arguments: &str) -> Hopbench {
         Hopbench::start_with(BINARY, arguments, |_| ())
+    }
+
+    /// A run of the datapath `command`.
+    pub fn start_command(script: &str, flags: &str) -> Hopbench {
+        Hopbench::start_with(BINARY, &format!("run --repeat 1 {flags}"), |command| {
+            command.args(["--command", script]);
+        })
     }
 
     pub fn start_among(programs: &Programs, arguments: &str) -> Hopbench {
@@ -193,6 +223,11 @@ pub fn items(value: &Value) -> &[Value] {
 
 pub fn number(value: &Value) -> f64 {
     value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
+}
+
+#[track_caller]
+pub fn median(case: &Value, metric: &str) -> f64 {
+    case["metrics"][metric]["median"].as_f64().unwrap_or_else(|| panic!("no {metric} in {case}"))
 }
 
 pub fn has_warning(case: &Value, kind: &str) -> bool {

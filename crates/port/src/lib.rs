@@ -23,7 +23,7 @@ pub use intake::{Intake, Receiver, Share};
 pub use interface::{Facts, Interface, Mode};
 pub use sender::Sender;
 pub use virtio::{Device, GONE, RingLayout, VirtioReceiver, VirtioSender, Wishes};
-pub use xdp::{CrossConnect, PassAll, XdpMode};
+pub use xdp::{CrossConnect, PassAll, XdpMode, xdp_programs};
 pub use xsk::ONE_BUFFER;
 
 /// The sending half of a port.

@@ -6,7 +6,7 @@ use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
-use aya::maps::{DevMap, MapData, PerCpuArray, XskMap};
+use aya::maps::{DevMap, DevMapHash, Map, MapData, PerCpuArray, XskMap};
 use aya::programs::links::FdLink;
 use aya::programs::{ProgramError, Xdp};
 use aya::sys::SyscallError;
@@ -30,8 +30,8 @@ pub(crate) fn interface_index(name: &str) -> Result<u32, OpenError> {
     index.ok().filter(|&index| index != 0).ok_or_else(|| OpenError::NoSuchInterface(name.into()))
 }
 
-/// Each object has its program twice: as `name`, and for jumbo frames.
-fn attach(
+/// Each of our objects has its program twice: as `name`, and for jumbo frames.
+pub(crate) fn attach(
     object: &mut Ebpf,
     name: &str,
     interfaces: &[&str],
@@ -39,7 +39,9 @@ fn attach(
     jumbo: bool,
 ) -> Result<Vec<FdLink>, OpenError> {
     let program = object.program_mut(&format!("{name}{}", if jumbo { "_jumbo" } else { "" }));
-    let program: &mut Xdp = program.expect("it is there").try_into().expect("it is for XDP");
+    let program = program.ok_or(ProgramError::InvalidName { name: name.into() });
+    let program: &mut Xdp =
+        program.and_then(TryInto::try_into).map_err(OpenError::bpf("find the XDP program"))?;
     match program.load() {
         Err(ProgramError::LoadError { io_error, .. }) if jumbo && is(&io_error, libc::EINVAL) => {
             return Err(OpenError::NoMultiBuffer);
@@ -151,7 +153,21 @@ impl Steering {
     }
 }
 
-/// An XDP forwarder that joins two interfaces, until it is dropped.
+/// The programs in a compiled object that can be attached to an interface, in order.
+pub fn xdp_programs(object: &[u8]) -> Result<Vec<String>, OpenError> {
+    use aya_obj::ProgramSection::Xdp;
+    use aya_obj::programs::XdpAttachType::Interface;
+    let object =
+        aya_obj::Object::parse(object).map_err(OpenError::bpf("read it as a BPF object"))?;
+    let programs = object.programs.into_iter();
+    let programs = programs
+        .filter(|(_, program)| matches!(program.section, Xdp { attach_type: Interface, .. }));
+    let mut names: Vec<String> = programs.map(|(name, _)| name).collect();
+    names.sort();
+    Ok(names)
+}
+
+/// An XDP program on two interfaces, until it is dropped.
 pub struct CrossConnect {
     _links: Vec<FdLink>,
     _object: Ebpf,
@@ -159,17 +175,39 @@ pub struct CrossConnect {
 
 impl CrossConnect {
     pub fn attach(names: [&str; 2], mode: XdpMode, jumbo: bool) -> Result<CrossConnect, OpenError> {
+        let object = include_bytes_aligned!(concat!(env!("OUT_DIR"), "/cross_connect.o"));
+        let program = if jumbo { "hopbench_cross_jumbo" } else { "hopbench_cross" };
+        CrossConnect::attach_object(object, program, names, mode)
+    }
+
+    /// The program learns its ports from the constants `port0_ifindex` and `port1_ifindex`, or from
+    /// keys 0 and 1 of a devmap named `ports`, whichever the object has.
+    pub fn attach_object(
+        object: &[u8],
+        program: &str,
+        names: [&str; 2],
+        mode: XdpMode,
+    ) -> Result<CrossConnect, OpenError> {
         let ports = [interface_index(names[0])?, interface_index(names[1])?];
         let mut object = EbpfLoader::new()
-            .override_global("port0_ifindex", &ports[0], true)
-            .load(include_bytes_aligned!(concat!(env!("OUT_DIR"), "/cross_connect.o")))
-            .map_err(OpenError::bpf("load the XDP forwarder"))?;
-        let mut map = DevMap::try_from(object.map_mut("ports").expect("the program has this map"))
-            .map_err(OpenError::bpf("open the forwarder's map"))?;
+            .override_global("port0_ifindex", &ports[0], false)
+            .override_global("port1_ifindex", &ports[1], false)
+            .default_map_pin_directory("/sys/fs/bpf")
+            .load(object)
+            .map_err(OpenError::bpf("load the XDP object"))?;
         for (slot, port) in (0..).zip(ports) {
-            map.set(slot, port, None, 0).map_err(OpenError::bpf("put a port in its map"))?;
+            match object.map_mut("ports") {
+                Some(map @ Map::DevMap(_)) => DevMap::try_from(map)
+                    .map_err(Into::into)
+                    .and_then(|mut map| map.set(slot, port, None, 0)),
+                Some(map @ Map::DevMapHash(_)) => DevMapHash::try_from(map)
+                    .map_err(Into::into)
+                    .and_then(|mut map| map.insert(slot, port, None, 0)),
+                _ => Ok(()),
+            }
+            .map_err(OpenError::bpf("put a port in the map `ports`"))?;
         }
-        let links = attach(&mut object, "hopbench_cross", &names, mode, jumbo)?;
+        let links = attach(&mut object, program, &names, mode, false)?;
         Ok(CrossConnect { _links: links, _object: object })
     }
 }

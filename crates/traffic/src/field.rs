@@ -27,6 +27,12 @@ impl Field {
         [SrcMac, DstMac, Vlan, SrcIp, DstIp, SrcPort, DstPort]
     };
 
+    /// The field that has this one's value in a frame that goes the other way.
+    pub(crate) fn opposite(self) -> Field {
+        use Field::*;
+        [DstMac, SrcMac, Vlan, DstIp, SrcIp, DstPort, SrcPort][self as usize]
+    }
+
     /// Reads one value of the field.
     pub fn fixed(self, text: &str) -> Result<Values, ParseError> {
         let (text, kind) = (text.trim(), self.kind(text));

@@ -35,7 +35,7 @@ pub use flows::Flows;
 pub use head::HEAD;
 pub use mix::Sizes;
 pub use pacer::{Pace, Pacer, Schedule};
-pub use quantity::{BitRate, Count, ParseError, Rate, Span};
+pub use quantity::{BitRate, Count, ParseError, Rate, Share, Span};
 pub use replay::{Recording, Replay};
 pub use shape::{FAR_END, Host, Marks, NEAR_END, Proto, Shape, Traffic};
 pub use sighting::{Sighting, flow_hash};

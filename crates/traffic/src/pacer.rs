@@ -59,6 +59,9 @@ pub struct Pacer {
     due_at: u64,
     not_before: u64,
     worst_lateness: u64,
+    /// Lateness beyond this is not made up. It puts all later frames back, by `slipped` so far.
+    most_made_up: u64,
+    slipped: u64,
     random: fastrand::Rng,
 }
 
@@ -81,8 +84,17 @@ impl Pacer {
             due_at: 0,
             not_before: 0,
             worst_lateness: 0,
+            most_made_up: u64::MAX,
+            slipped: 0,
             random: fastrand::Rng::with_seed(2544),
         }
+    }
+
+    /// A pacer that makes up no more than a batch of frames or 100 µs, which any ring holds. A stall
+    /// then shows as too few frames offered, and never as a load above the rate.
+    pub fn steady(schedule: Schedule) -> Pacer {
+        let most_made_up = schedule.due_to_take(Self::BATCH.into()).max(100_000);
+        Pacer { most_made_up, ..Pacer::new(schedule) }
     }
 
     /// The frames to offer now, which may be none; `None` once the schedule is over.
@@ -110,8 +122,10 @@ impl Pacer {
         let next_burst = (self.frames - self.offered).min(pace.burst.into());
         let jitter =
             if pace.jitter { self.random.f64() * half_the_time_of(next_burst) } else { 0.0 };
-        self.worst_lateness = self.worst_lateness.max(now.saturating_sub(self.due_at));
-        self.due_at = (self.offered as f64 * gap + jitter) as u64;
+        let lateness = now.saturating_sub(self.due_at);
+        self.worst_lateness = self.worst_lateness.max(lateness);
+        self.slipped += lateness.saturating_sub(self.most_made_up);
+        self.due_at = (self.offered as f64 * gap + jitter) as u64 + self.slipped;
         self.not_before = now + half_the_time_of(next_burst) as u64;
     }
 
@@ -136,7 +150,11 @@ mod tests {
 
     /// Polls every microsecond, except during `stall`. Gives each burst's time and size.
     fn play(schedule: Schedule, stall: std::ops::Range<u64>) -> (Vec<(u64, u32)>, Pacer) {
-        let (mut pacer, mut bursts, mut now) = (Pacer::new(schedule), Vec::new(), 0);
+        play_on(Pacer::new(schedule), stall)
+    }
+
+    fn play_on(mut pacer: Pacer, stall: std::ops::Range<u64>) -> (Vec<(u64, u32)>, Pacer) {
+        let (mut bursts, mut now) = (Vec::new(), 0);
         while let Some(due) = pacer.frames_due(now) {
             if due > 0 {
                 pacer.offered(due, now);
@@ -159,6 +177,16 @@ mod tests {
         assert_eq!(total(&bursts), 100_000);
         assert!((31_000_000..=32_000_000).contains(&pacer.worst_lateness()));
         assert_eq!(bursts.windows(2).map(|pair| pair[1].0 - pair[0].0).min(), Some(160_000));
+    }
+
+    #[test]
+    fn a_steady_pacer_never_runs_more_than_a_batch_ahead_of_its_rate() {
+        let schedule =
+            Schedule { pace: Some(Pace::smooth(100_000)), duration: SECOND, count: None };
+        let (bursts, _) = play_on(Pacer::steady(schedule), 100_000_000..132_000_000);
+        let after = bursts.iter().filter(|burst| (132_000_000..142_000_000).contains(&burst.0));
+        assert!((1000..=1074).contains(&total(&after.copied().collect::<Vec<_>>())));
+        assert!((97_800..97_900).contains(&total(&bursts)));
     }
 
     #[test]

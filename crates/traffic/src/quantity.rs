@@ -156,6 +156,46 @@ impl fmt::Display for BitRate {
     }
 }
 
+/// A part of a whole, in millionths: `0.5%`, or `0`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Share(pub u32);
+
+impl Share {
+    pub const ALL: Share = Share(1_000_000);
+
+    pub const fn percent(percent: u32) -> Share {
+        Share(percent * 10_000)
+    }
+
+    pub fn ratio(self) -> f64 {
+        f64::from(self.0) / 1e6
+    }
+}
+
+impl FromStr for Share {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        if text.trim().trim_end_matches('%').trim_end().parse() == Ok(0.0) {
+            return Ok(Share(0));
+        }
+        match number_and_unit(text, "0.5% or 50%")? {
+            (value, "%") if (1e-4..=100.0).contains(&value) => {
+                Ok(Share((value * 1e4).round() as u32))
+            }
+            (_, "%") => refuse!("it must be 0, or from 0.0001% to 100%"),
+            (value, "") => refuse!("is {value} a ratio or a percentage? Write it with a % sign"),
+            _ => refuse!("expected something like 0.5% or 50%"),
+        }
+    }
+}
+
+impl fmt::Display for Share {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}%", f64::from(self.0) / 1e4)
+    }
+}
+
 /// A rate of traffic: `100kpps`, `10Gbps`, or `50%` of the link. A bare number is frames a second.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Rate {

@@ -170,6 +170,16 @@ impl Traffic {
         Traffic { verify, ..self }
     }
 
+    /// The same flows, going the other way.
+    pub fn reversed(&self) -> Traffic {
+        let turn = |values: Values| Values { field: values.field.opposite(), ..values };
+        let fields = Field::ALL.into_iter().filter_map(|field| self.shape.values(field));
+        let shape = Shape { fields: fields.map(turn).collect(), ..self.shape.clone() };
+        let mut flows = self.flows.clone();
+        flows.wheels.iter_mut().for_each(|wheel| wheel.values = turn(wheel.values));
+        Traffic { head: Head::new(&shape), shape, flows, ..self.clone() }
+    }
+
     pub fn flow_count(&self) -> u64 {
         self.flows.count
     }

@@ -27,6 +27,11 @@ impl Spread {
         }
     }
 
+    pub(crate) fn add(&mut self, other: &Spread) {
+        self.found += &other.found;
+        self.at_least += &other.at_least;
+    }
+
     pub fn samples(&self) -> u64 {
         self.found.len()
     }

@@ -56,6 +56,15 @@ pub struct Delays {
 }
 
 impl Delays {
+    /// Those of two streams together.
+    pub fn beside(mut self, other: Delays) -> Delays {
+        if let Some((own, other)) = self.latency.as_mut().zip(other.latency) {
+            own.add(&other);
+        }
+        self.ipdv.add(&other.ipdv);
+        let ranges = self.ipdv_range.into_iter().chain(other.ipdv_range);
+        Delays { ipdv_range: ranges.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))), ..self }
+    }
     #[inline]
     fn pair(&mut self, before: Delay, after: Delay, times: u64) {
         let change = after.ns.wrapping_sub(before.ns) as i32;

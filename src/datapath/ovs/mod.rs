@@ -54,7 +54,7 @@ impl Datapath for Ovs {
     }
 
     fn takes(&self, tunable: Tunable) -> bool {
-        tunable != Tunable::Forwarding
+        matches!(tunable, Tunable::Program | Tunable::Ovs)
     }
 
     fn uses_xdp(&self) -> bool {

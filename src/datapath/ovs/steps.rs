@@ -144,7 +144,7 @@ impl Ovs {
                 .collect(),
             Rules::Port => {
                 // The way back lets `ping` cross a lab that is held.
-                let back = (lab.topology == Topology::P2p).then_some((2, 1));
+                let back = (lab.topology == Topology::P2p && !lab.is_two_way).then_some((2, 1));
                 hops.chain(back)
                     .map(|(from, to)| flow(format!("in_port={from},actions=output:{to}")))
                     .collect()

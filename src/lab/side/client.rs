@@ -16,7 +16,7 @@ use crate::lab::blueprint::Blueprint;
 use crate::lab::child::Owned;
 use crate::lab::process::TIME_OUT;
 use crate::lab::step::Step;
-use crate::meter::{CpuTimes, DatapathCounters};
+use crate::meter::{CpuTimes, DatapathCounters, Spin};
 use crate::results::Observed;
 
 /// Longer than the side's own time-outs, which give the better message.
@@ -63,6 +63,13 @@ impl Side {
 
     pub fn logs(&mut self) -> Result<Vec<(String, String)>> {
         self.ask(&Request::Logs)
+    }
+
+    /// Does `work` while the side spins, and gives what the spinner saw too.
+    pub fn spinning<T>(&mut self, work: impl FnOnce() -> Result<T>) -> Result<(T, Spin)> {
+        self.ask::<()>(&Request::StartSpinner)?;
+        let outcome = work()?;
+        Ok((outcome, self.ask(&Request::StopSpinner)?))
     }
 
     fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {

@@ -30,4 +30,7 @@ enum Request {
     Counters,
     Observe,
     Logs,
+    /// After its answer, the side spins on the datapath's CPU until the next request.
+    StartSpinner,
+    StopSpinner,
 }

@@ -1,5 +1,6 @@
 //! The namespaces that keep a datapath off the host, and end it with the lab.
 
+use std::collections::BTreeMap;
 use std::io;
 
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
@@ -7,6 +8,7 @@ use rustix::thread::UnshareFlags;
 
 use super::INIT_COMMAND;
 use crate::error::{Context, Result};
+use crate::files::processes;
 use crate::lab::child::Owned;
 use crate::lab::namespace::{PRIVILEGE_HELP, unshare};
 
@@ -40,14 +42,17 @@ impl Sandbox {
 
     /// The datapath's processes, however they were started, by their ids on the host.
     pub fn processes(&self) -> Result<Vec<i32>> {
-        let namespace_of = |pid: i32| std::fs::read_link(format!("/proc/{pid}/ns/pid"));
-        let init = self.init_pid() as i32;
-        let ours = namespace_of(init).cannot("find the lab's PID namespace")?;
-        let all = procfs::process::all_processes().cannot("list the processes")?;
-        let pids = all.flatten().map(|process| process.pid);
-        Ok(pids
-            .filter(|&pid| pid != init && namespace_of(pid).is_ok_and(|ns| ns == ours))
-            .collect())
+        let mut children = BTreeMap::<i32, Vec<i32>>::new();
+        processes()?
+            .for_each(|process| children.entry(process.ppid).or_default().push(process.pid));
+        // An orphan becomes a child of the init, which is a child of this process.
+        let (mut found, mut parents) = (Vec::new(), vec![std::process::id() as i32]);
+        while let Some(parent) = parents.pop() {
+            let children = children.remove(&parent).unwrap_or_default();
+            found.extend(children.iter().filter(|&&pid| pid != self.init_pid() as i32));
+            parents.extend(children);
+        }
+        Ok(found)
     }
 }
 

@@ -7,12 +7,14 @@ use serde::Serialize;
 
 use super::Request;
 use super::sandbox::Sandbox;
+use crate::datapath::DatapathId;
 use crate::error::{Context, Error, Result};
 use crate::lab::blueprint::Blueprint;
+use crate::lab::cpus::Pinned;
 use crate::lab::links;
 use crate::lab::namespace::Namespace;
 use crate::lab::room::Room;
-use crate::meter::{self, CpuTimes, DatapathCounters};
+use crate::meter::{self, CpuTimes, DatapathCounters, Spin};
 use crate::plan::XdpMode;
 use crate::results::Observed;
 use crate::{guest, interrupt};
@@ -22,6 +24,8 @@ struct Server {
     // Before the sandbox: its init cannot be reaped until the room has reaped the daemons.
     room: Room,
     sandbox: Sandbox,
+    /// That of a program which a user's command has attached.
+    command_xdp_mode: Option<XdpMode>,
 }
 
 /// Answers requests until standard input closes.
@@ -40,6 +44,7 @@ pub fn serve() -> Result<()> {
     };
     reply(Ok(server.sandbox.init_pid()))?;
 
+    let mut spun = Err(Error::failed("the spinner has not run"));
     for request in requests {
         match request.cannot("read a request")? {
             Request::Start(_) => reply::<()>(Err(Error::failed("the lab has already started"))),
@@ -48,6 +53,14 @@ pub fn serve() -> Result<()> {
             Request::Counters => reply(server.counters()),
             Request::Observe => reply(server.observe()),
             Request::Logs => reply(server.room.logs()),
+            Request::StartSpinner => {
+                let pinned = Pinned::to(server.blueprint.placement.datapath.first())?;
+                reply(Ok(()))?;
+                spun = Spin::until_readable(io::stdin());
+                drop(pinned);
+                Ok(())
+            }
+            Request::StopSpinner => reply(spun.clone()),
         }?;
     }
     Ok(())
@@ -63,7 +76,12 @@ fn reply<T: Serialize>(answer: Result<T>) -> Result<()> {
 impl Server {
     fn start(blueprint: Blueprint) -> Result<Server> {
         let sandbox = Sandbox::enter()?;
-        Ok(Server { blueprint, room: Room::new(Namespace::current()?), sandbox })
+        Ok(Server {
+            blueprint,
+            room: Room::new(Namespace::current()?),
+            sandbox,
+            command_xdp_mode: None,
+        })
     }
 
     /// The datapath's processes, and the guests'.
@@ -80,10 +98,16 @@ impl Server {
         let guests = meter::threads_of(&guests);
         let threads = [
             meter::threads_of(&datapath),
-            self.room.napi_thread.into_iter().collect(),
+            self.room.napi_threads.values().copied().collect(),
             guests.clone(),
         ];
-        Ok(CpuTimes::read(&threads.concat())?.with_guests(&guests))
+        let times = CpuTimes::read(&threads.concat())?.with_guests(&guests);
+        // Only a user's program has threads and children that come and go.
+        Ok(if self.blueprint.datapath == DatapathId::COMMAND {
+            times.with_ended(&datapath)
+        } else {
+            times
+        })
     }
 
     fn counters(&mut self) -> Result<DatapathCounters> {
@@ -95,10 +119,10 @@ impl Server {
             devices.count_ports(room, &mut counters)?;
         }
         // In native mode veth counts these drops itself.
-        if lab.xdp_mode == Some(XdpMode::Generic) {
+        if lab.xdp_mode.or(self.command_xdp_mode) == Some(XdpMode::Generic) {
             counters.add_drops("port0.socket_ring", meter::socket_drops(&processes));
         }
-        counters.memory_bytes = meter::memory_bytes(&processes)?;
+        counters.memory_bytes = meter::memory_bytes(&processes);
         Ok(counters)
     }
 
@@ -120,6 +144,13 @@ impl Server {
                 }
             }
             observed.insert("xdp_mode".into(), asked.to_string().into());
+        }
+        let port = self.blueprint.veth.iter().flat_map(|devices| &devices.ports).next();
+        if let Some(port) = port.filter(|_| self.blueprint.datapath == DatapathId::COMMAND) {
+            self.command_xdp_mode = self.room.namespace.enter(|| links::xdp_mode(port))?;
+            observed.extend(
+                self.command_xdp_mode.map(|mode| ("xdp_mode".into(), mode.to_string().into())),
+            );
         }
         Ok(observed)
     }

@@ -11,7 +11,7 @@ use hopbench_traffic::{Analyser, Arrivals, Pacer, PollWindow, Schedule, Source, 
 
 use super::timesheet::{Timesheet, Turn};
 use crate::interrupt;
-use crate::method::TrialSpec;
+use crate::method::{Manner, TrialSpec};
 use crate::results::TesterUse;
 
 /// Sending stops when frames have been due for this long, and none has got through.
@@ -78,10 +78,16 @@ pub struct Gauge {
     pub received: AtomicU64,
 }
 
+/// One direction: where a stream is sent, and where it is heard.
+pub struct Lane<'p, T, R: ?Sized> {
+    pub port: &'p mut T,
+    pub listener: Option<Listener<'p, R>>,
+}
+
 pub struct Worker<'p, T, R: ?Sized> {
     gauge: Option<&'p Gauge>,
-    port: &'p mut T,
-    pub listener: Option<Listener<'p, R>>,
+    /// They take turns to send a batch.
+    pub lanes: Vec<Lane<'p, T, R>>,
     start: Instant,
     /// The clock is read once a turn, straight after the look at the receive ring.
     now: u64,
@@ -95,10 +101,13 @@ pub struct Worker<'p, T, R: ?Sized> {
 impl<'p, T: Transmit, R: Receive + ?Sized> Worker<'p, T, R> {
     /// The worker's clock starts here, so `port` must already be clear.
     pub fn new(port: &'p mut T, listener: Option<Listener<'p, R>>) -> Self {
+        Worker::of_lanes(vec![Lane { port, listener }])
+    }
+
+    pub fn of_lanes(lanes: Vec<Lane<'p, T, R>>) -> Self {
         Worker {
             gauge: None,
-            port,
-            listener,
+            lanes,
             start: Instant::now(),
             now: 0,
             before_last_look: 0,
@@ -111,17 +120,19 @@ impl<'p, T: Transmit, R: Receive + ?Sized> Worker<'p, T, R> {
         Worker { gauge: Some(gauge), ..self }
     }
 
-    /// Sends `stream` on `schedule`, while receiving. A `gentle` sender holds frames back rather
-    /// than fill any ring. Ctrl-C ends it early.
+    /// Sends a stream on each lane, on one `schedule` for them all, while receiving. Ctrl-C ends it
+    /// early.
     pub fn send(
         &mut self,
-        stream: &mut impl Source,
+        streams: &mut [impl Source],
         schedule: Schedule,
-        gentle: bool,
+        manner: Manner,
     ) -> io::Result<Sending> {
         // It cannot know what is in flight without hearing what arrives.
-        let gentle = gentle && self.listener.is_some();
-        let mut pacer = Pacer::new(schedule);
+        let gentle = manner == Manner::Gentle && self.listens();
+        let mut pacer =
+            if manner == Manner::Steady { Pacer::steady(schedule) } else { Pacer::new(schedule) };
+        let mut way = 0;
         let mut sheet = Timesheet::default();
         let mut sending = Sending::default();
         let mut written_off = 0;
@@ -144,9 +155,9 @@ impl<'p, T: Transmit, R: Receive + ?Sized> Worker<'p, T, R> {
                 due
             };
 
-            let is_held =
-                self.listener.as_ref().is_some_and(|listener| listener.port.is_backed_up());
-            let taken = self.port.send(if is_held { 0 } else { due }, |buffer| {
+            let (Lane { port, listener }, stream) = (&mut self.lanes[way], &mut streams[way]);
+            let is_held = listener.as_ref().is_some_and(|listener| listener.port.is_backed_up());
+            let taken = port.send(if is_held { 0 } else { due }, |buffer| {
                 let len = stream.write_next(buffer, now);
                 sending.bytes += len as u64;
                 len
@@ -159,10 +170,13 @@ impl<'p, T: Transmit, R: Receive + ?Sized> Worker<'p, T, R> {
             }
             sending.queued += u64::from(taken);
             sending.offered += u64::from(offered);
-            sending.refused += u64::from(offered - taken) + self.port.take_refused();
+            sending.refused += u64::from(offered - taken) + port.take_refused();
+            if due > 0 {
+                way = if way + 1 == streams.len() { 0 } else { way + 1 };
+            }
 
             self.look()?;
-            if self.last_delivery == self.now || (self.listener.is_none() && taken > 0) {
+            if self.last_delivery == self.now || (!self.listens() && taken > 0) {
                 unanswered_since = None;
             }
             let turn = match due {
@@ -180,7 +194,7 @@ impl<'p, T: Transmit, R: Receive + ?Sized> Worker<'p, T, R> {
 
         // What is left in the ring after that is stranded, and the port cannot be used again.
         sending.stranded = self.flush(if gave_up { 0 } else { SILENCE })?.into();
-        sending.refused += sending.stranded + self.port.take_refused();
+        sending.refused += sending.stranded + self.take_refused();
         gave_up |= sending.stranded > 0;
         sending.duration_ns = self.now.max(schedule.due_to_take(sending.offered)).max(1);
         while self.now < sending.duration_ns && !interrupt::raised() {
@@ -191,21 +205,27 @@ impl<'p, T: Transmit, R: Receive + ?Sized> Worker<'p, T, R> {
     }
 
     /// The same, for a port that will be used again.
-    pub fn send_all(&mut self, stream: &mut impl Source, spec: &TrialSpec) -> io::Result<Sending> {
-        let sending = self.send(stream, spec.schedule, spec.gentle)?;
+    pub fn send_all(
+        &mut self,
+        streams: &mut [impl Source],
+        spec: &TrialSpec,
+    ) -> io::Result<Sending> {
+        let sending = self.send(streams, spec.schedule, spec.manner)?;
         if sending.stranded > 0 { Err(io::Error::other(STRANDED)) } else { Ok(sending) }
     }
 
     /// Sends single frames of another stream, for as long as they push out frames that a datapath
     /// was holding back.
-    pub fn nudge(&mut self, stream: &mut impl Source, patience: Duration) -> io::Result<()> {
+    pub fn nudge(&mut self, streams: &mut [impl Source], patience: Duration) -> io::Result<()> {
         loop {
             let before = self.arrivals().distinct();
-            self.port.send(1, |frame| stream.write_next(frame, 0))?;
+            for (lane, stream) in self.lanes.iter_mut().zip(&mut *streams) {
+                lane.port.send(1, |frame| stream.write_next(frame, 0))?;
+            }
             if self.flush(SILENCE)? > 0 {
                 return Err(io::Error::other(STRANDED));
             }
-            self.port.take_refused();
+            self.take_refused();
             self.drain(before + 1, patience)?;
             if self.arrivals().distinct() == before {
                 return Ok(());
@@ -235,10 +255,13 @@ impl<'p, T: Transmit, R: Receive + ?Sized> Worker<'p, T, R> {
 
     /// Waits for queued frames to leave, until none has for `patience`. Gives those that have not.
     fn flush(&mut self, patience: u64) -> io::Result<u32> {
-        let (mut left, mut since) = (self.port.flush()?, self.now);
+        let push = |lanes: &mut [Lane<T, R>]| -> io::Result<u32> {
+            lanes.iter_mut().map(|lane| lane.port.flush()).sum()
+        };
+        let (mut left, mut since) = (push(&mut self.lanes)?, self.now);
         while left > 0 && self.now - since < patience {
             self.look()?;
-            let before = std::mem::replace(&mut left, self.port.flush()?);
+            let before = std::mem::replace(&mut left, push(&mut self.lanes)?);
             since = if left < before { self.now } else { since };
         }
         Ok(left)
@@ -247,12 +270,16 @@ impl<'p, T: Transmit, R: Receive + ?Sized> Worker<'p, T, R> {
     /// Takes in what has arrived, and moves the clock on.
     #[inline]
     fn look(&mut self) -> io::Result<()> {
-        let found = self.listener.as_mut().map_or(Ok(0), |listener| listener.port.poll())?;
+        let mut found = 0;
+        for listener in self.lanes.iter_mut().flat_map(|lane| &mut lane.listener) {
+            found += listener.port.poll()?;
+        }
         // Read before the poll, the clock could be older than a frame that the poll finds.
         let window =
             PollWindow { after: self.before_last_look, by: self.start.elapsed().as_nanos() as u64 };
         (self.before_last_look, self.now) = (self.now, window.by);
-        if let Some(Listener { port, analyser }) = self.listener.as_mut().filter(|_| found > 0) {
+        let listeners = self.lanes.iter_mut().flat_map(|lane| &mut lane.listener);
+        for Listener { port, analyser } in listeners.filter(|_| found > 0) {
             let before = analyser.arrivals().distinct();
             port.receive(|frame| analyser.observe(frame, window));
             if analyser.arrivals().distinct() > before {
@@ -263,14 +290,28 @@ impl<'p, T: Transmit, R: Receive + ?Sized> Worker<'p, T, R> {
         Ok(())
     }
 
+    fn take_refused(&mut self) -> u64 {
+        self.lanes.iter_mut().map(|lane| lane.port.take_refused()).sum()
+    }
+
+    #[inline]
+    pub fn listens(&self) -> bool {
+        self.lanes[0].listener.is_some()
+    }
+
+    #[inline]
+    pub fn analysers(&self) -> impl Iterator<Item = &Analyser> {
+        self.lanes.iter().flat_map(|lane| &lane.listener).map(|listener| &listener.analyser)
+    }
+
     #[inline]
     pub fn arrivals(&self) -> Arrivals {
-        self.listener.as_ref().map(|listener| listener.analyser.arrivals()).unwrap_or_default()
+        self.analysers().map(Analyser::arrivals).fold(Arrivals::default(), Arrivals::beside)
     }
 
     #[inline]
     fn next_expected(&self) -> u64 {
-        self.listener.as_ref().map_or(0, |listener| listener.analyser.next_expected())
+        self.analysers().map(Analyser::next_expected).sum()
     }
 
     /// The frames that later ones have overtaken, or that arrived damaged.

@@ -65,7 +65,13 @@ fn offer(drops: bool, pace: Option<Pace>, gentle: bool) -> (Sending, u64) {
     let listener = Listener { port: &mut far, analyser: Analyser::of_stream(&traffic, 1, false) };
     let mut worker = Worker::new(&mut near, Some(listener));
     let schedule = Schedule { pace, duration: None, count: Some(5000) };
-    let sending = worker.send(&mut stream, schedule, gentle).unwrap();
+    let sending = worker
+        .send(
+            std::slice::from_mut(&mut stream),
+            schedule,
+            if gentle { Manner::Gentle } else { Manner::Plain },
+        )
+        .unwrap();
     worker.drain(sending.sent(), Duration::from_secs(1)).unwrap();
     assert_eq!(sending.offered, 5000);
     (sending, worker.arrivals().received)

@@ -35,6 +35,20 @@ impl Arrivals {
     pub fn distinct(&self) -> u64 {
         self.received + self.corrupted
     }
+
+    /// Those of two streams together.
+    #[inline]
+    pub fn beside(self, other: Arrivals) -> Arrivals {
+        Arrivals {
+            received: self.received + other.received,
+            reordered: self.reordered + other.reordered,
+            unjudged: self.unjudged + other.unjudged,
+            corrupted: self.corrupted + other.corrupted,
+            duplicated: self.duplicated + other.duplicated,
+            late: self.late + other.late,
+            foreign: self.foreign + other.foreign,
+        }
+    }
 }
 
 struct Tracked {

@@ -53,6 +53,7 @@ pub struct VirtioFlags {
 
     /// Another ovs-vswitchd or dpdk-testpmd to run, so that releases can be compared
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = program)]
+    #[arg(value_hint = clap::ValueHint::ExecutablePath)]
     binary: Vec<String>,
 }
 

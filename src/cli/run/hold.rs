@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use hopbench_traffic::{FAR_END, NEAR_END};
 
-use super::show;
+use crate::cli::show;
 use crate::interrupt;
 use crate::lab::Lab;
 use crate::lab::step::Place;

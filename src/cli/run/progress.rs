@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 
-use super::tell;
+use crate::cli::tell;
 use crate::plan::Case;
 use crate::runner::Progress;
 

@@ -1,10 +1,10 @@
 //! `--dry-run`: the cases, and the steps that would build their labs.
 
-use super::show;
+use crate::cli::show;
 use crate::lab::Blueprint;
 use crate::lab::placement::Placement;
 use crate::lab::veth::FarEnd;
-use crate::plan::{self, Case, Test};
+use crate::plan::{self, Case};
 
 pub fn show_steps(cases: &[Case], placement: &Placement) {
     show(
@@ -21,7 +21,7 @@ pub fn show_steps(cases: &[Case], placement: &Placement) {
             let settings =
                 case.settings().into_iter().map(|(name, value)| format!("{name}={value}"));
             text += &format!("# case: {}\n", settings.collect::<Vec<_>>().join(" "));
-            let far_end = FarEnd::for_trial(case.test == Test::Latency);
+            let far_end = FarEnd::for_test(case.test);
             if placed.replace(far_end) != Some(far_end) {
                 text += &blueprint.far_end_steps(far_end).to_string();
             }

@@ -1,0 +1,177 @@
+//! `hopbench run`: flags and a plan file to cases, and the cases to results.
+
+mod dry_run;
+mod hold;
+mod plan_file;
+mod progress;
+mod request;
+mod schema;
+mod search;
+mod sweep;
+mod virtio;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{ArgMatches, Args, ValueHint, value_parser};
+use progress::Bar;
+use request::Request;
+pub use schema::plan_schema;
+use sweep::SweepFlags;
+
+use super::{CpuFlags, EXIT_STATUS, show, tell};
+use crate::error::{Error, ErrorKind, Result};
+use crate::lab::namespace::require_root;
+use crate::lab::presence::Presence;
+use crate::report;
+use crate::results::{CaseResult, Folder, PLAN, Results, Status};
+use crate::runner::{self, Agenda, Records, Runner};
+
+/// Build a private lab and measure datapaths in it
+///
+/// With no plan and no flags it runs the quick comparison: the top rate, cost and latency of each
+/// datapath that this host can run. A LIST is separated by commas, and lists multiply into cases.
+#[derive(Args)]
+#[command(after_help = EXIT_STATUS)]
+pub struct Run {
+    /// A TOML file whose keys are these flags. Flags that are given override it
+    #[arg(value_hint = ValueHint::FilePath)]
+    plan: Option<PathBuf>,
+
+    /// Finish the interrupted run whose folder is given in place of a plan, or by --out
+    #[arg(long)]
+    resume: bool,
+
+    /// Print the cases and the steps that would build their labs, and do nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Afterwards keep the last lab up until Ctrl-C, and print how to enter it
+    #[arg(long)]
+    hold: bool,
+
+    /// A name for the run, kept in its results
+    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    label: String,
+
+    /// A new or empty folder for the results [default: hopbench-DATE-TIME-LABEL]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    out: Option<PathBuf>,
+
+    /// How often to measure each case, each time in a fresh lab [default: 3; 1 under --standard
+    /// rfc2544]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1000))]
+    repeat: Option<u32>,
+
+    #[command(flatten)]
+    sweep: SweepFlags,
+
+    #[command(flatten)]
+    cpus: CpuFlags,
+}
+
+impl Run {
+    /// `typed` is what these flags were read from.
+    pub fn execute(self, typed: &ArgMatches) -> Result<ExitCode> {
+        let mut request = Request::typed(typed)?;
+        let mut plan = self.plan;
+        if let Some(folder) = plan.take_if(|path| self.resume && path.is_dir()) {
+            if self.out.is_some() {
+                return Err(Error::usage("a run is resumed in its own folder, so leave --out out"));
+            }
+            request.set("out", &folder)?;
+            plan = Some(folder.join(PLAN));
+        } else if self.resume && plan.is_none() {
+            plan = self.out.map(|folder| folder.join(PLAN));
+        }
+        if let Some(path) = plan {
+            request = request.over(plan_file::read(&path)?);
+        }
+        request.run()?.carry_out(request)
+    }
+
+    fn carry_out(self, mut request: Request) -> Result<ExitCode> {
+        let (cases, notes) = request.cases()?;
+        let is_full_standard = cases.iter().all(|case| case.is_full_standard);
+        let repeats = self.repeat.unwrap_or(if is_full_standard { 1 } else { 3 });
+        let agenda = Agenda::new(cases);
+        let placement = self.cpus.placement()?;
+        let mut records = Records::new(&agenda, self.label, repeats, &placement);
+        let out = self.out.as_deref();
+        let resumed = self.resume.then(|| resume(out, &mut records)).transpose()?;
+        out.filter(|_| !self.resume).map_or(Ok(()), Folder::check)?;
+        notes.iter().for_each(|note| tell(format!("note: {note}")));
+
+        let (expected, repeats) =
+            (runner::expected_time(&agenda.cases, &records), records.results().repeats);
+        let summary = format!(
+            "{} × {}, about {}{}; tester on CPU {}, datapath on CPU {}",
+            report::counted(agenda.asked().len(), "case"),
+            report::counted(repeats as usize, "repeat"),
+            indicatif::HumanDuration(expected),
+            if self.resume { " left" } else { "" },
+            placement.tester,
+            placement.datapath,
+        );
+        if self.dry_run {
+            show(format!("# {summary}"));
+            dry_run::show_steps(&agenda.cases, &placement);
+            return Ok(ExitCode::SUCCESS);
+        }
+
+        require_root("create network namespaces, load XDP programs and pin kernel threads")?;
+        let presence = Presence::announce(&placement)?;
+        let folder = resumed.map_or_else(|| Folder::create(out, records.results()), Ok)?;
+        folder.put(PLAN, &request.to_toml())?;
+        let mut runner = Runner::new(&agenda, &placement, records, folder);
+        tell(summary);
+        let last_lab = runner.run(&mut Bar::new(expected, repeats), self.hold);
+
+        let results = runner.records.results();
+        show(report::text(results));
+        show(format!("Results: {}", runner.folder.results_path().display()));
+        let to_finish =
+            format!("to finish it: hopbench run --resume {}", runner.folder.path().display());
+        match last_lab.map_err(|error| error.help(to_finish))? {
+            Some(lab) => hold::hold(&lab),
+            None if self.hold => tell("note: no lab was left working, so there is none to hold"),
+            None => {}
+        }
+        drop(presence);
+        Ok(exit_status(results, &request))
+    }
+}
+
+fn resume(out: Option<&Path>, records: &mut Records) -> Result<Folder> {
+    let out = out.ok_or_else(|| {
+        Error::usage("which run is to be resumed?")
+            .help("name its folder: hopbench run --resume DIR")
+    })?;
+    let folder = Folder::reopen(out)?;
+    records.resume(Results::open(out)?).map(|()| folder)
+}
+
+/// A skipped case is an error only if a flag named what the host lacks, or nothing ran.
+fn exit_status(results: &Results, request: &Request) -> ExitCode {
+    let with = |status| {
+        results.results.iter().chain(&results.floors).filter(move |case| case.status == status)
+    };
+    let is_named = |case: &CaseResult| {
+        let is_set = |flag: &str| {
+            request.was_typed(flag) && !case.setting(&flag.replace('-', "_")).is_empty()
+        };
+        (is_set("mode") && case.setting("mode") == "zerocopy")
+            || (is_set("test") && case.setting("test") == "tcp-stream")
+            || (is_set("xdp-mode") && ["xdp", "ovs-afxdp"].contains(&case.setting("datapath")))
+            || ["datapath", "bridge-netfilter", "ring", "binary", "pmd-cores", "virtio-path"]
+                .into_iter()
+                .any(is_set)
+    };
+    if with(Status::Failed).next().is_some() {
+        ErrorKind::Failed.into()
+    } else if with(Status::Skipped).any(is_named) || with(Status::Ok).next().is_none() {
+        ErrorKind::Unsupported.into()
+    } else {
+        ExitCode::SUCCESS
+    }
+}

@@ -1,0 +1,159 @@
+//! Reads a plan: a TOML file whose keys are the flags of `run`.
+
+use std::path::Path;
+
+use clap::{Arg, ValueHint};
+use toml::Spanned;
+use toml::de::{DeString, DeTable, DeValue};
+
+use super::request::{Request, Setting, Settings, flags, is_list, is_switch, makes_cases, parse};
+use crate::error::Result;
+use crate::source::{Source, items, key_name};
+
+const MOST_BYTES: u64 = 1_000_000;
+const MOST_SWEEPS: usize = 1000;
+
+/// Whether its values have the form KEY=VALUE, and so may be written as a table.
+pub fn takes_pairs(flag: &Arg) -> bool {
+    flag.get_value_names().is_some_and(|names| names[0].contains('='))
+}
+
+/// `word` as it is, unless it is a relative path: then as seen from `folder`.
+pub fn from_folder(folder: &Path, flag: &Arg, word: &str) -> String {
+    let is_path = match flag.get_value_hint() {
+        ValueHint::DirPath => true,
+        ValueHint::FilePath => !word.eq_ignore_ascii_case("builtin"),
+        // A bare name is looked for on the PATH.
+        ValueHint::ExecutablePath => word.contains('/'),
+        _ => false,
+    };
+    if is_path { folder.join(word).display().to_string() } else { word.into() }
+}
+
+struct Reader<'a> {
+    source: &'a Source,
+    folder: &'a Path,
+}
+
+pub fn read(path: &Path) -> Result<Request> {
+    let source = Source::read(path, MOST_BYTES)?;
+    let reader = Reader { source: &source, folder: path.parent().unwrap_or(path) };
+    let mut request = Request::default();
+    for (key, value) in &source.parse()? {
+        match key_name(key.get_ref()).as_str() {
+            "description" => request.description = Some(source.word(value)?),
+            "sweep" if items(value).len() > MOST_SWEEPS => {
+                return Err(
+                    source.error(key.span(), format!("a plan has up to {MOST_SWEEPS} sweeps"))
+                );
+            }
+            "sweep" => {
+                for sweep in items(value) {
+                    let table = sweep.get_ref().as_table();
+                    let table = table.ok_or_else(|| {
+                        source.error(sweep.span(), "write [[sweep]], and its keys below")
+                    })?;
+                    request.sweeps.push(reader.sweep(table)?);
+                }
+            }
+            _ => reader.add(&mut request.common, key, value)?,
+        }
+    }
+    Ok(Request { plan: Some(source), ..request })
+}
+
+impl Reader<'_> {
+    fn sweep(&self, table: &DeTable) -> Result<Settings> {
+        let mut settings = Settings::new();
+        for (key, value) in table {
+            let name = key_name(key.get_ref());
+            if name == "description" || flags().any(|flag| flag.0 == name) && !makes_cases(&name) {
+                let error =
+                    self.source.error(key.span(), format!("`{name}` is about the whole run"));
+                return Err(error.help("move it above the first [[sweep]]"));
+            }
+            self.add(&mut settings, key, value)?;
+        }
+        Ok(settings)
+    }
+
+    fn add(
+        &self,
+        settings: &mut Settings,
+        key: &Spanned<DeString>,
+        value: &Spanned<DeValue>,
+    ) -> Result<()> {
+        let (source, written) = (self.source, key_name(key.get_ref()));
+        let Some((name, flag)) = flags().find(|flag| flag.0 == written) else {
+            return Err(
+                source.unknown_key(key, flags().map(|flag| flag.0).chain(["description", "sweep"]))
+            );
+        };
+        let words = self.words(flag, value)?;
+        if words.is_empty() || (words.len() > 1 && !is_list(flag)) {
+            let wanted =
+                if is_list(flag) { "a value; leave it out for its default" } else { "one value" };
+            return Err(source.error(value.span(), format!("`{name}` takes {wanted}")));
+        }
+
+        let setting = |words: &[Spanned<String>]| Setting {
+            flag,
+            words: words.iter().map(|word| word.get_ref().clone()).collect(),
+            key: Some(key.span()),
+        };
+        let fault = |words: &[Spanned<String>]| match words {
+            [word] if is_switch(flag) && !["true", "false"].contains(&word.get_ref().as_str()) => {
+                Some("write true or false".into())
+            }
+            _ => parse([(&name, &setting(words))]).err().map(|error| {
+                std::error::Error::source(&error)
+                    .map_or(error.kind().to_string(), ToString::to_string)
+            }),
+        };
+        if fault(&words).is_some() {
+            // The shortest run of values that fails ends with the bad one.
+            let ends: Vec<usize> = (1..=words.len()).collect();
+            let bad = ends.partition_point(|&end| fault(&words[..end]).is_none());
+            let reason = fault(&words[bad..=bad]).unwrap_or_default();
+            return Err(
+                source.error(words[bad].span(), format!("bad value for `{name}`: {reason}"))
+            );
+        }
+        match settings.insert(name, setting(&words)) {
+            Some(_) => Err(source.error(key.span(), format!("`{name}` is given twice"))),
+            None => Ok(()),
+        }
+    }
+
+    /// The values, as they would be typed after the flag.
+    fn words(&self, flag: &Arg, value: &Spanned<DeValue>) -> Result<Vec<Spanned<String>>> {
+        let mut words = Vec::new();
+        if let Some(pairs) = value.get_ref().as_table().filter(|_| takes_pairs(flag)) {
+            for (key, values) in pairs {
+                let each: Vec<String> = items(values)
+                    .iter()
+                    .map(|item| self.source.word(item))
+                    .collect::<Result<_>>()?;
+                words.push(Spanned::new(
+                    key.span(),
+                    format!("{}={}", key.get_ref(), each.join(",")),
+                ));
+            }
+            return Ok(words);
+        }
+        for item in items(value) {
+            let text = self.source.word(item)?;
+            let text = if is_switch(flag) { text.to_lowercase() } else { text };
+            let parts = match flag.get_value_delimiter() {
+                Some(comma) => text.split(comma).map(str::trim).collect(),
+                None => vec![text.as_str()],
+            };
+            words.extend(
+                parts
+                    .into_iter()
+                    .map(|part| Spanned::new(item.span(), from_folder(self.folder, flag, part))),
+            );
+        }
+        Ok(words)
+    }
+}

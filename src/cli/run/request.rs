@@ -1,0 +1,216 @@
+//! All that a run is asked for, as the words of its flags, whether they were typed or are in a plan.
+//! So a plan says just what flags can, and one parser reads both.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use clap::parser::ValueSource;
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
+
+use super::Run;
+use super::sweep::SweepFlags;
+use crate::error::{Error, Result};
+use crate::plan::{self, Case, Expansion};
+use crate::source::Source;
+
+/// What these say is about one start of the command, and is not kept with the results.
+const NOT_KEPT: [&str; 4] = ["out", "resume", "dry-run", "hold"];
+
+static RUN: LazyLock<Command> =
+    LazyLock::new(|| Run::augment_args(Command::new("run").no_binary_name(true)));
+static SWEEP: LazyLock<Command> = LazyLock::new(|| SweepFlags::augment_args(Command::new("sweep")));
+
+/// Each flag of `run`, with its name.
+pub fn flags() -> impl Iterator<Item = (&'static str, &'static Arg)> {
+    RUN.get_arguments().filter_map(|flag| Some((flag.get_long()?, flag)))
+}
+
+/// Whether the flag makes cases. The others are about the whole run.
+pub fn makes_cases(name: &str) -> bool {
+    SWEEP.get_arguments().any(|flag| flag.get_long() == Some(name))
+}
+
+pub fn is_switch(flag: &Arg) -> bool {
+    matches!(flag.get_action(), ArgAction::SetTrue)
+}
+
+pub fn is_list(flag: &Arg) -> bool {
+    matches!(flag.get_action(), ArgAction::Append)
+}
+
+#[derive(Clone)]
+pub struct Setting {
+    pub flag: &'static Arg,
+    /// A switch has `true` or `false`.
+    pub words: Vec<String>,
+    /// Where its key is in the plan. `None` if it was typed.
+    pub key: Option<Range<usize>>,
+}
+
+pub type Settings = BTreeMap<&'static str, Setting>;
+
+/// Reads settings as though they had been typed.
+pub fn parse<'a>(
+    settings: impl IntoIterator<Item = (&'a &'static str, &'a Setting)>,
+) -> Result<Run, clap::Error> {
+    let mut arguments = Vec::new();
+    for (name, Setting { flag, words, .. }) in settings {
+        arguments.extend(words.iter().filter_map(|word| match is_switch(flag) {
+            true => (word == "true").then(|| format!("--{name}")),
+            false => Some(format!("--{name}={word}")),
+        }));
+    }
+    Run::from_arg_matches(&RUN.clone().try_get_matches_from(arguments)?)
+}
+
+#[derive(Default)]
+pub struct Request {
+    pub plan: Option<Source>,
+    pub description: Option<String>,
+    pub common: Settings,
+    /// Each makes cases of its own, with `common` for what it does not say. With none, `common` does.
+    pub sweeps: Vec<Settings>,
+}
+
+fn text_of(word: &std::ffi::OsStr) -> Result<String> {
+    word.to_str().map(String::from).ok_or_else(|| Error::usage(format!("{word:?} is not UTF-8")))
+}
+
+impl Request {
+    pub fn typed(matches: &ArgMatches) -> Result<Request> {
+        let mut request = Request::default();
+        for (name, flag) in flags() {
+            let id = flag.get_id().as_str();
+            if matches.value_source(id) == Some(ValueSource::CommandLine) {
+                let words = matches
+                    .get_raw(id)
+                    .into_iter()
+                    .flatten()
+                    .map(text_of)
+                    .collect::<Result<_>>()?;
+                request.common.insert(name, Setting { flag, words, key: None });
+            }
+        }
+        Ok(request)
+    }
+
+    /// Adds a flag as though it had been typed.
+    pub fn set(&mut self, name: &str, path: &Path) -> Result<()> {
+        let (name, flag) = flags().find(|flag| flag.0 == name).expect("there is such a flag");
+        self.common
+            .insert(name, Setting { flag, words: vec![text_of(path.as_os_str())?], key: None });
+        Ok(())
+    }
+
+    /// `plan`, with these settings in place of its own.
+    pub fn over(self, mut plan: Request) -> Request {
+        for sweep in &mut plan.sweeps {
+            sweep.retain(|name, _| !self.common.contains_key(name));
+        }
+        plan.common.extend(self.common);
+        plan
+    }
+
+    pub fn was_typed(&self, name: &str) -> bool {
+        self.common.get(name).is_some_and(|setting| setting.key.is_none())
+    }
+
+    fn with(&self, sweep: &Settings) -> Result<Run> {
+        let common = self.common.iter().filter(|(name, _)| !sweep.contains_key(*name));
+        parse(common.chain(sweep)).map_err(|error| Error::usage(error.to_string()))
+    }
+
+    /// The flags that are about the whole run.
+    pub fn run(&self) -> Result<Run> {
+        self.with(&Settings::new())
+    }
+
+    /// The cases, and notes on what was left out. What applies to no case is refused, unless it is
+    /// in a plan that flags have narrowed: then it is taken out of the request.
+    pub fn cases(&mut self) -> Result<(Vec<Case>, Vec<String>)> {
+        let is_narrowed = self.common.keys().any(|name| makes_cases(name) && self.was_typed(name));
+        let mut sweeps = std::mem::take(&mut self.sweeps);
+        sweeps.resize_with(sweeps.len().max(1), Settings::new);
+        let plans: Vec<_> =
+            sweeps.iter().map(|sweep| self.with(sweep)?.sweep.plan()).collect::<Result<_>>()?;
+        plan::check_size(&plans)?;
+
+        let (mut all, mut impossible, mut first_reason) = (Vec::new(), 0, None);
+        for (mut sweep, plan) in sweeps.into_iter().zip(plans) {
+            let Expansion { cases, left_out } = plan.expand()?;
+            if let Some((count, reason)) = left_out {
+                if cases.is_empty() && !is_narrowed {
+                    return Err(reason);
+                }
+                impossible += count;
+                first_reason.get_or_insert(reason);
+            }
+            if !cases.is_empty() {
+                self.check_use(&mut sweep, &cases, is_narrowed)?;
+                self.sweeps.push(sweep);
+                all.extend(cases);
+            }
+        }
+        if let Some(reason) = first_reason.take_if(|_| all.is_empty()) {
+            return Err(reason);
+        }
+        let mut common = self.common.clone();
+        self.check_use(&mut common, &all, is_narrowed)?;
+        self.common = common;
+        let note = first_reason
+            .map(|reason| format!("{impossible} of the cases cannot exist: {}", reason.message));
+        Ok((plan::distinct(all)?, note.into_iter().collect()))
+    }
+
+    fn check_use(&self, settings: &mut Settings, cases: &[Case], is_narrowed: bool) -> Result<()> {
+        for (name, Setting { words, key, .. }) in settings.clone() {
+            let asks_nothing =
+                words.iter().all(|word| ["auto", "false"].contains(&&*word.to_lowercase()));
+            let Some(needs) = plan::what_it_needs(name, cases).filter(|_| !asks_nothing) else {
+                continue;
+            };
+            let fault = format!("applies to none of the cases: it needs {needs}");
+            let error = match key.zip(self.plan.as_ref()) {
+                Some(_) if is_narrowed => {
+                    settings.remove(name);
+                    continue;
+                }
+                Some((key, plan)) => plan.error(key, format!("`{name}` {fault}")),
+                None => Error::usage(format!("--{name} {fault}")),
+            };
+            return Err(error.help("add such a case, or leave it out"));
+        }
+        Ok(())
+    }
+
+    /// A plan that asks for the same, from any folder.
+    pub fn to_toml(&self) -> String {
+        let table = |settings: &Settings| -> toml::Table {
+            let kept = settings.iter().filter(|(name, _)| !NOT_KEPT.contains(name));
+            let entry = |(name, Setting { flag, words, .. }): (&&str, &Setting)| {
+                let here = std::env::current_dir().unwrap_or_default();
+                let words: Vec<String> = words
+                    .iter()
+                    .map(|word| super::plan_file::from_folder(&here, flag, word))
+                    .collect();
+                let value = match &words[..] {
+                    [word] if is_switch(flag) => (word == "true").into(),
+                    [word] => word.as_str().into(),
+                    _ => words.into(),
+                };
+                (name.to_string(), value)
+            };
+            kept.map(entry).collect()
+        };
+        let mut plan = toml::Table::from_iter(
+            self.description.clone().map(|text| ("description".into(), text.into())),
+        );
+        plan.extend(table(&self.common));
+        if self.sweeps.iter().any(|sweep| !sweep.is_empty()) {
+            plan.insert("sweep".into(), self.sweeps.iter().map(table).collect::<Vec<_>>().into());
+        }
+        plan.to_string()
+    }
+}

@@ -1,0 +1,51 @@
+//! The user's own program, or a script that sets the kernel up and ends.
+
+use super::Datapath;
+use crate::lab::Blueprint;
+use crate::lab::cpus::CpuId;
+use crate::lab::process::Program;
+use crate::lab::step::Step;
+use crate::plan::{Rules, Setup, Topology, Tunable};
+
+const SHELL: Program = Program { name: "sh", package: "dash" };
+
+pub struct Command;
+
+impl Datapath for Command {
+    fn name(&self) -> &'static str {
+        "command"
+    }
+
+    fn lacks(&self, setup: &Setup) -> Option<String> {
+        let lacks = [
+            (setup.tuning.command.is_none(), "program to run without --command"),
+            (setup.topology != Topology::P2p, "topology but p2p"),
+            (setup.rules != Rules::Port, "rules but its own"),
+        ];
+        lacks.into_iter().find_map(|(holds, what)| holds.then(|| what.into()))
+    }
+
+    fn takes(&self, tunable: Tunable) -> bool {
+        tunable == Tunable::Command
+    }
+
+    fn is_vhost_server(&self) -> bool {
+        true
+    }
+
+    fn steps(&self, lab: &Blueprint) -> Vec<Step> {
+        let cpus = lab.placement.datapath.clone();
+        let list = cpus.all().iter().map(CpuId::to_string).collect::<Vec<_>>().join(",");
+        let mut invocation = SHELL
+            .with("-c")
+            .words(lab.tuning.command.clone())
+            .env("HOPBENCH_CPUS", &list)
+            .env("HOPBENCH_QUEUES", &lab.queues.to_string())
+            .may_finish();
+        for (nth, port) in lab.ports.iter().enumerate() {
+            invocation = invocation
+                .env(&format!("HOPBENCH_PORT{nth}"), port.socket.as_ref().unwrap_or(&port.name));
+        }
+        vec![Step::Daemon { name: "command".into(), invocation, cpus, ready: None }]
+    }
+}

@@ -1,0 +1,73 @@
+//! How much of a CPU is left to a user's process: one that reads the clock in a loop, and notes the
+//! gaps. It needs none of the kernel's accounts, and so also sees interrupts.
+
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::interrupt;
+use crate::lab::cpus::set_policy;
+use crate::results::SpinnerUse;
+
+/// No interrupt is shorter than this, and no turn of the loop longer, where the clock is quick.
+const SHORTEST_GAP: Duration = Duration::from_nanos(400);
+const LOOK_EVERY: Duration = Duration::from_millis(1);
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Spin {
+    window_ns: u64,
+    lost_ns: u64,
+}
+
+impl Spin {
+    /// Spins on the calling thread's CPU. Any other thread that wants the CPU gets it at once.
+    pub fn until_readable(file: impl AsFd) -> Result<Spin> {
+        let turns = (0..100).map(|_| Instant::now().elapsed());
+        let shortest_gap = SHORTEST_GAP.max(5 * turns.min().unwrap_or_default());
+        let began = Instant::now();
+        set_policy(0, libc::SCHED_IDLE, 0)?;
+        let (mut last, mut looked, mut lost) = (began, began, Duration::ZERO);
+        let mut quickest_look = Duration::MAX;
+        loop {
+            let now = Instant::now();
+            let gap = now - std::mem::replace(&mut last, now);
+            lost += if gap > shortest_gap { gap } else { Duration::ZERO };
+            if now - looked > LOOK_EVERY {
+                let ready =
+                    poll(&mut [PollFd::new(&file, PollFlags::IN)], Some(&Timespec::default()));
+                looked = Instant::now();
+                quickest_look = quickest_look.min(looked - now);
+                last += quickest_look;
+                if ready != Ok(0) || interrupt::raised() {
+                    break;
+                }
+            }
+        }
+        set_policy(0, libc::SCHED_OTHER, 0)?;
+        Ok(Spin { window_ns: (last - began).as_nanos() as u64, lost_ns: lost.as_nanos() as u64 })
+    }
+
+    /// What was left during traffic that took `traffic_ns` of this spin, given one with none.
+    pub fn beside(self, idle: Spin, traffic_ns: u64) -> SpinnerUse {
+        let idle_share = idle.lost_ns as f64 / idle.window_ns as f64;
+        let outside_ns = idle_share * self.window_ns.saturating_sub(traffic_ns) as f64;
+        let share = (self.lost_ns as f64 - outside_ns) / traffic_ns as f64;
+        let left = |share: f64| 100.0 * (1.0 - share).clamp(0.0, 1.0);
+        SpinnerUse { idle_left_percent: left(idle_share), left_percent: left(share) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_time_round_the_traffic_is_taken_as_idle() {
+        let idle = Spin { window_ns: 100, lost_ns: 25 };
+        let used = Spin { window_ns: 1200, lost_ns: 550 }.beside(idle, 1000);
+        assert_eq!((used.idle_left_percent, used.left_percent), (75.0, 50.0));
+    }
+}
