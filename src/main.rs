@@ -7,6 +7,7 @@ mod cli;
 mod datapath;
 mod error;
 mod files;
+mod forward;
 mod guest;
 mod interrupt;
 mod lab;

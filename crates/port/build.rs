@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const PROGRAMS: [&str; 2] = ["steer", "cross_connect"];
+const PROGRAMS: [&str; 3] = ["steer", "forward", "redirects"];
 
 fn main() {
     let variable = |name| std::env::var(name).expect("cargo sets it");

@@ -66,7 +66,7 @@ impl Doctor {
         let probe = |setup| root.clone().and_then(|()| probe(setup, &placement));
 
         let datapaths = DatapathId::own().map(|datapath| {
-            Finding::new(datapath, probe(Setup::default().with_datapath(datapath, None)))
+            Finding::new(datapath, probe(Setup::default().with_datapath(datapath, None, None)))
         });
         let datapaths: Vec<Finding> = datapaths.collect();
         let checks = [

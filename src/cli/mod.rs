@@ -1,6 +1,7 @@
 //! The command line. Results go to standard output, and all else to standard error.
 
 mod doctor;
+mod forward;
 mod frames;
 mod port;
 mod reception;
@@ -37,6 +38,7 @@ enum Command {
     Run(Box<run::Run>),
     Send(Box<send::Send>),
     Recv(recv::Recv),
+    Forward(forward::Forward),
     Doctor(doctor::Doctor),
     /// Print a JSON Schema, for editors and validators
     Schema {
@@ -70,6 +72,7 @@ pub fn run() -> Result<ExitCode> {
         }
         Command::Send(send) => interrupt::catch_signals_briefly().and_then(|()| send.execute()),
         Command::Recv(recv) => interrupt::catch_signals_briefly().and_then(|()| recv.execute()),
+        Command::Forward(forward) => forward.execute(),
         Command::Doctor(doctor) => interrupt::catch_signals().and_then(|()| doctor.execute()),
         Command::Side => side::serve().map(|()| ExitCode::SUCCESS),
         Command::Init => side::hold_pid_namespace().map(|()| ExitCode::SUCCESS),

@@ -5,11 +5,11 @@ use hopbench_traffic::NEAR_END;
 use super::Datapath;
 use crate::error::{Error, Result};
 use crate::files::read_value;
-use crate::lab::Blueprint;
 use crate::lab::process::{IP, Program};
 use crate::lab::room::Room;
 use crate::lab::step::Step;
-use crate::plan::{Rules, Setup, Switch};
+use crate::lab::{Blueprint, Port};
+use crate::plan::{Rules, Setup, Switch, Topology};
 use crate::results::{Observed, Warning, WarningKind};
 
 const BRIDGE: Program = Program { name: "bridge", package: "iproute2" };
@@ -31,7 +31,7 @@ impl Datapath for Bridge {
     }
 
     fn lacks(&self, setup: &Setup) -> Option<String> {
-        super::lacks_vhost(setup)
+        super::lacks_beside(&[Rules::Port, Rules::Learning], setup)
     }
 
     fn steps(&self, lab: &Blueprint) -> Vec<Step> {
@@ -47,16 +47,35 @@ impl Datapath for Bridge {
             calls(CALL_IPTABLES),
             calls("bridge/bridge-nf-call-ip6tables"),
         ];
-        // No frame comes from the far end, so it is always known, and nothing is flooded.
+        let vlan = lab.access_vlan().map(|vlan| format!("vlan {vlan}")).unwrap_or_default();
+        if !vlan.is_empty() {
+            let filter = Step::from(IP.with("link set br0 type bridge vlan_filtering 1"));
+            steps.push(filter.needs("boot a kernel built with CONFIG_BRIDGE_VLAN_FILTERING"));
+        }
         let learning = if lab.rules == Rules::Learning { Switch::On } else { Switch::Off };
-        let known =
-            [(learning == Switch::Off).then_some(NEAR_END.mac), Some(&*lab.destinations[0])];
-        for (port, mac) in lab.port_pair().iter().zip(known) {
-            steps.push(IP.with(format!("link set {port} master br0")).into());
-            steps.push(BRIDGE.with(format!("link set dev {port} learning {learning}")).into());
-            steps.extend(mac.map(|mac| {
-                BRIDGE.with(format!("fdb replace {mac} dev {port} master static")).into()
-            }));
+        for Port { name, faces_guest, .. } in &lab.ports {
+            steps.push(IP.with(format!("link set {name} master br0")).into());
+            let flood = if *faces_guest && lab.topology == Topology::Pvp && lab.ports.len() > 2 {
+                "flood off"
+            } else {
+                ""
+            };
+            steps.push(
+                BRIDGE.with(format!("link set dev {name} learning {learning} {flood}")).into(),
+            );
+            let untagged = if *faces_guest { "pvid untagged" } else { "" };
+            steps.extend(
+                lab.access_vlan().map(|id| {
+                    BRIDGE.with(format!("vlan add dev {name} vid {id} {untagged}")).into()
+                }),
+            );
+        }
+        // The destinations are always known, so that nothing is flooded.
+        let source = (learning == Switch::Off).then_some((NEAR_END.mac, &lab.ports[0]));
+        for (mac, Port { name, .. }) in source.into_iter().chain(lab.stations()) {
+            steps.push(
+                BRIDGE.with(format!("fdb replace {mac} dev {name} master static {vlan}")).into(),
+            );
         }
         steps.push(IP.with("link set br0 up").into());
         steps

@@ -17,12 +17,11 @@ impl Datapath for Command {
     }
 
     fn lacks(&self, setup: &Setup) -> Option<String> {
-        let lacks = [
+        super::first_lack([
             (setup.tuning.command.is_none(), "program to run without --command"),
             (setup.topology != Topology::P2p, "topology but p2p"),
             (setup.rules != Rules::Port, "rules but its own"),
-        ];
-        lacks.into_iter().find_map(|(holds, what)| holds.then(|| what.into()))
+        ])
     }
 
     fn takes(&self, tunable: Tunable) -> bool {

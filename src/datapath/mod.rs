@@ -2,15 +2,17 @@
 
 mod bridge;
 mod command;
+mod forwarder;
 mod none;
 mod ovs;
+mod route;
 mod testpmd;
-mod xdp;
 
 use std::fmt;
 use std::str::FromStr;
 
 use hopbench_traffic::FrameSize;
+pub use ovs::check_flows;
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use crate::error::Result;
@@ -18,7 +20,7 @@ use crate::lab::Blueprint;
 use crate::lab::room::Room;
 use crate::lab::step::Step;
 use crate::meter::DatapathCounters;
-use crate::plan::{Rules, Setup, Topology, Tunable, Wire};
+use crate::plan::{Engine, Guest, Rules, Setup, Topology, Tunable, Wire};
 use crate::results::{Observed, Warning};
 
 pub trait Datapath: Sync {
@@ -28,11 +30,12 @@ pub trait Datapath: Sync {
         Wire::Veth
     }
 
-    /// What `setup` asks for that it does not have, as in "topology pvp".
-    fn lacks(&self, setup: &Setup) -> Option<String> {
-        lacks_vhost(setup)
-            .or((setup.rules != Rules::Port).then(|| format!("{} rules", setup.rules)))
+    fn default_rules(&self) -> Rules {
+        Rules::Port
     }
+
+    /// What `setup` asks for that it does not have, as in "topology pvp".
+    fn lacks(&self, setup: &Setup) -> Option<String>;
 
     fn takes(&self, _tunable: Tunable) -> bool {
         false
@@ -76,10 +79,19 @@ pub trait Datapath: Sync {
     }
 }
 
-/// What a datapath lacks that has no vhost-user ports.
-fn lacks_vhost(setup: &Setup) -> Option<String> {
-    let wire = (setup.wire != Wire::Veth).then(|| format!("{} wire", setup.wire));
-    wire.or((setup.topology != Topology::P2p).then(|| format!("topology {}", setup.topology)))
+/// What a datapath lacks that has those `rules`, and no vhost-user ports.
+fn lacks_beside(rules: &[Rules], setup: &Setup) -> Option<String> {
+    first_lack([
+        (setup.wire != Wire::Veth, &format!("{} wire", setup.wire)),
+        (setup.topology == Topology::Loop, "topology loop"),
+        (setup.has_guest(Guest::Testpmd), "vhost-user port for a testpmd guest"),
+        (setup.rules == Rules::File && !rules.contains(&Rules::File), "use for a file of flows"),
+        (!rules.contains(&setup.rules), &format!("{} rules", setup.rules)),
+    ])
+}
+
+fn first_lack<const N: usize>(lacks: [(bool, &str); N]) -> Option<String> {
+    lacks.into_iter().find_map(|(holds, what)| holds.then(|| what.into()))
 }
 
 #[derive(Clone, Copy, SerializeDisplay, DeserializeFromStr)]
@@ -89,13 +101,15 @@ impl DatapathId {
     pub const NONE: DatapathId = DatapathId(&none::BareWire);
     pub const BRIDGE: DatapathId = DatapathId(&bridge::Bridge);
 
-    pub const XDP: DatapathId = DatapathId(&xdp::Xdp);
+    pub const XDP: DatapathId = DatapathId(&forwarder::Forwarder(Engine::Xdp));
     pub const COMMAND: DatapathId = DatapathId(&command::Command);
 
     pub const ALL: &[DatapathId] = &[
         DatapathId::NONE,
         DatapathId::BRIDGE,
+        DatapathId(&route::Route),
         DatapathId::XDP,
+        DatapathId(&forwarder::Forwarder(Engine::AfXdp)),
         DatapathId(&ovs::Ovs::AfXdp),
         DatapathId(&ovs::Ovs::Dpdk),
         DatapathId(&testpmd::Testpmd),

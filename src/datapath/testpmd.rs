@@ -27,18 +27,15 @@ impl Datapath for Testpmd {
     fn lacks(&self, setup: &Setup) -> Option<String> {
         let streams = setup.queues
             * (setup.topology.uplinks() + setup.guests.map_or(0, |guests| guests.ports));
-        let lacks = [
+        super::first_lack([
             (setup.rules != Rules::Port, "rules but port"),
             (
                 setup.guests.is_some_and(|guests| guests.count > 1),
                 "way to tell several guests apart",
             ),
             (setup.tuning.pmd_cores > streams, "work for more cores than its ports have queues"),
-        ];
-        lacks
-            .into_iter()
-            .find_map(|(holds, what)| holds.then(|| what.into()))
-            .or(dpdk::lacks(setup))
+        ])
+        .or(dpdk::lacks(setup))
     }
 
     fn takes(&self, tunable: Tunable) -> bool {

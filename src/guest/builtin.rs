@@ -2,7 +2,10 @@
 
 use std::io;
 
-use hopbench_port::{Device, VirtioReceiver, VirtioSender};
+use hopbench_port::{Device, Receive, Tap, VirtioReceiver, VirtioSender};
+use rustix::time::ClockId;
+
+use crate::meter::clock_ns;
 
 /// Returns each frame with its MACs swapped, on the queue of the same number.
 #[derive(Default)]
@@ -10,6 +13,9 @@ pub struct MacSwap {
     queues: Vec<(VirtioReceiver, VirtioSender)>,
     /// Frames were left in a receive ring at the last turn, as a transmit ring was full.
     pub is_backed_up: bool,
+    taps: Vec<Tap>,
+    /// The CPU time of its writes to a tap. The datapath's work on the way back is done in them.
+    pub writing_ns: u64,
 }
 
 impl MacSwap {
@@ -19,8 +25,12 @@ impl MacSwap {
         let senders = devices.pop().map(|device| device.senders);
         MacSwap {
             queues: receivers.into_iter().flatten().zip(senders.into_iter().flatten()).collect(),
-            is_backed_up: false,
+            ..MacSwap::default()
         }
+    }
+
+    pub fn on_taps(taps: Vec<Tap>) -> MacSwap {
+        MacSwap { taps, ..MacSwap::default() }
     }
 
     #[inline]
@@ -31,6 +41,13 @@ impl MacSwap {
                 destination.swap_with_slice(source);
             }
         };
+        if let Some((first, rest)) = self.taps.split_first_mut()
+            && first.poll()? > 0
+        {
+            let began = clock_ns(ClockId::ThreadCPUTime);
+            first.forward(rest.last(), swap)?;
+            self.writing_ns += clock_ns(ClockId::ThreadCPUTime) - began;
+        }
         self.is_backed_up = false;
         for (receiver, sender) in &mut self.queues {
             self.is_backed_up |= receiver.forward(sender, swap)?;

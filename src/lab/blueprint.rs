@@ -1,15 +1,19 @@
 //! All that a lab will be, computed before anything is touched.
 
-use hopbench_traffic::Field;
+use hopbench_traffic::{FAR_END, Field, NEAR_END, Values};
 use serde::{Deserialize, Serialize};
 
 use super::cpus::CpuId;
 use super::placement::Placement;
+use super::process::IP;
 use super::step::{Place, Step, Steps};
 use super::veth::{Devices, FarEnd};
 use crate::datapath::DatapathId;
 use crate::guest;
-use crate::plan::{Guest, Guests, Rules, Setup, Switch, Topology, Tuning, Wire, XdpMode};
+use crate::plan::{
+    Guest, Guests, Rules, RulesFile, Setup, Switch, Topology, Tunable, Tuning, Wire, XdpMode,
+    router_mac,
+};
 
 /// Where the vhost-user sockets are, as the datapath's side sees it.
 const SOCKETS: &str = "/run/hopbench";
@@ -17,9 +21,9 @@ const SOCKETS: &str = "/run/hopbench";
 /// One of the datapath's ports.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Port {
-    /// A veth's name, or the same with no device behind it.
+    /// A veth's or a tap's name, or the same with no device behind it.
     pub name: String,
-    /// `None` for a veth.
+    /// `None` for a device.
     pub socket: Option<String>,
     pub faces_guest: bool,
 }
@@ -29,6 +33,9 @@ pub struct Blueprint {
     pub datapath: DatapathId,
     pub topology: Topology,
     pub rules: Rules,
+    pub rules_file: Option<RulesFile>,
+    /// Under `l3` rules: each address that frames are sent to, with the index of its port.
+    pub routes: Vec<(String, usize)>,
     /// Whether frames come in on both ports of `p2p`.
     pub is_two_way: bool,
     pub xdp_mode: Option<XdpMode>,
@@ -43,9 +50,10 @@ pub struct Blueprint {
     pub mtu: usize,
     /// Without its FCS.
     pub longest_frame: usize,
-    /// The MAC that frames are sent to, or that of each of several guests; and their first VLAN.
+    /// The MAC of the far end, or that of each of several guests; and the frames' first VLAN.
     pub destinations: Vec<String>,
     pub vlan: Option<String>,
+    strips_tags: bool,
     pub placement: Placement,
     /// Whether its DPDK programs take them.
     pub hugepages: bool,
@@ -53,7 +61,8 @@ pub struct Blueprint {
 
 impl Blueprint {
     pub fn new(setup: &Setup, placement: &Placement) -> Blueprint {
-        let veth = (setup.wire == Wire::Veth).then(|| Devices::with_random_names(setup));
+        let tag = format!("{:06x}", fastrand::u32(..1 << 24));
+        let veth = (setup.wire == Wire::Veth).then(|| Devices::new(setup, &tag));
         let vhost = |name: String, faces_guest| Port {
             socket: Some(format!("{SOCKETS}/{name}")),
             name,
@@ -70,7 +79,10 @@ impl Blueprint {
                 .collect(),
         };
         let guest_ports = setup.guests.map_or(0, |guests| guests.count * guests.ports);
-        ports.extend((0..guest_ports).map(|nth| vhost(format!("guest{nth}"), true)));
+        ports.extend((0..guest_ports).map(|nth| match setup.has_taps() {
+            true => Port { name: format!("g{nth}-{tag}"), socket: None, faces_guest: true },
+            false => vhost(format!("guest{nth}"), true),
+        }));
 
         let traffic = setup.traffic();
         let values = |field| {
@@ -80,7 +92,24 @@ impl Blueprint {
                 .flat_map(|values| values.each())
         };
         let guest_count = setup.guests.map_or(1, |guests| guests.count);
+        let there = values(Field::DstIp).zip((1..=guest_count as usize).cycle());
+        let back = values(Field::SrcIp).filter(|_| setup.is_two_way()).map(|address| (address, 0));
+        let own_macs =
+            Field::DstMac.fixed(FAR_END.mac).and_then(|first| first.counting(guest_count.into()));
+        let (routes, destinations) = match setup.rules {
+            Rules::L3 => {
+                (there.chain(back).collect(), own_macs.into_iter().flat_map(Values::each).collect())
+            }
+            _ => (Vec::new(), values(Field::DstMac).take(guest_count as usize).collect()),
+        };
+        let is_one_vlan = setup.shape.unusual(Field::Vlan).is_some();
         let lab = Blueprint {
+            routes,
+            destinations,
+            rules_file: setup.rules_file.clone(),
+            strips_tags: is_one_vlan
+                && setup.guests.is_some()
+                && !setup.datapath.takes(Tunable::Forwarding),
             datapath: setup.datapath,
             topology: setup.topology,
             rules: setup.rules,
@@ -94,7 +123,7 @@ impl Blueprint {
             veth,
             mtu: traffic.mtu().max(1500),
             longest_frame: traffic.sizes.largest().buffer_len(),
-            destinations: values(Field::DstMac).take(guest_count as usize).collect(),
+
             vlan: values(Field::Vlan).next(),
             placement: placement.for_lab(setup),
             hugepages: false,
@@ -102,9 +131,30 @@ impl Blueprint {
         Blueprint { hugepages: lab.finds_hugepages(), ..lab }
     }
 
-    /// The names of the two ports of `p2p`.
-    pub fn port_pair(&self) -> [String; 2] {
-        [0, 1].map(|nth| self.ports[nth].name.clone())
+    /// The VLAN that is tagged on the uplink, and not at the guests.
+    pub fn access_vlan(&self) -> Option<&str> {
+        self.vlan.as_deref().filter(|_| self.strips_tags)
+    }
+
+    /// Each of `destinations`, with the port that leads to it.
+    pub fn stations(&self) -> impl Iterator<Item = (&str, &Port)> {
+        self.destinations.iter().map(String::as_str).zip(&self.ports[1..])
+    }
+
+    /// The MAC of what is behind a port.
+    pub fn next_hop(&self, port: usize) -> &str {
+        port.checked_sub(1).map_or(NEAR_END.mac, |nth| &self.destinations[nth])
+    }
+
+    pub fn taps(&self) -> impl Iterator<Item = &str> {
+        let taps = self.ports.iter().filter(|port| port.faces_guest && port.socket.is_none());
+        taps.map(|port| port.name.as_str())
+    }
+
+    /// The place where frames are lost that a guest has no room for.
+    pub fn guest_ring(&self) -> &'static str {
+        let is_builtin = self.guests.is_some_and(|guests| guests.kind == Guest::Builtin);
+        if is_builtin { "tester.guest_ring" } else { crate::results::GUEST_RING }
     }
 
     /// The hops of a test frame through the datapath, each from one port to another, by index.
@@ -119,14 +169,12 @@ impl Blueprint {
     }
 
     /// The ports that test frames leave by, each with the name of the place where they are lost
-    /// if it takes no more. `own` is that of a veth's, whose ring is the datapath's own.
+    /// if it takes no more. `own` is that of a device's, whose ring is the datapath's own.
     pub fn exits<'a>(&'a self, own: &'a str) -> impl Iterator<Item = (usize, &'a str)> {
-        let is_builtin = self.guests.is_some_and(|guests| guests.kind == Guest::Builtin);
         self.hops().into_iter().map(move |(_, out)| match &self.ports[out] {
             Port { socket: None, .. } => (out, own),
             Port { faces_guest: false, .. } => (out, "tester.wire_ring"),
-            _ if is_builtin => (out, "tester.guest_ring"),
-            _ => (out, crate::results::GUEST_RING),
+            _ => (out, self.guest_ring()),
         })
     }
 
@@ -148,6 +196,14 @@ impl Blueprint {
         }
         if let Some(devices) = &self.veth {
             devices.lay(&mut steps, self.mtu, path_of);
+        }
+        super::tap::lay(self, &mut steps);
+        let devices = self.ports.iter().enumerate().filter(|(_, port)| port.socket.is_none());
+        for (nth, Port { name, .. }) in devices.filter(|_| self.rules == Rules::L3) {
+            steps.push(
+                Place::Datapath,
+                IP.with(format!("link set {name} address {}", router_mac(nth))),
+            );
         }
         if self.ports.iter().any(|port| port.socket.is_some()) {
             steps.push(Place::Datapath, Step::MakeFolder(SOCKETS.into()));

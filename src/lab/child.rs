@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::{MemfdFlags, OFlags, fcntl_setfl, memfd_create};
 
+use rustix::process::{Pid, Signal, kill_process};
+
 use crate::error::{Context, Result};
 
 /// How much of the end of a program's output is kept.
@@ -115,6 +117,17 @@ impl Process {
     pub fn ask(&mut self, command: &str) {
         self.asked_at = self.stdout.len();
         let _ = self.child.inner.stdin.as_mut().map(|console| writeln!(console, "{command}"));
+    }
+
+    /// Asks by SIGUSR1.
+    pub fn prod(&mut self) {
+        self.asked_at = self.stdout.len();
+        let _ = kill_process(Pid::from_child(&self.child.inner), Signal::USR1);
+    }
+
+    /// The first whole line that it has written since it was asked.
+    pub fn line(&self) -> Result<Option<String>> {
+        Ok(self.stdout.text_from(self.asked_at)?.split_once('\n').map(|(line, _)| line.into()))
     }
 
     /// What lies between the console's echo of `command` and its next prompt, once that has come.

@@ -7,7 +7,7 @@ use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct CpuId(pub usize);
@@ -38,6 +38,17 @@ impl Cpus {
 
     pub fn last(&self) -> CpuId {
         self.0[self.0.len() - 1]
+    }
+
+    /// An isolated CPU is outside the affinity, yet just what a user wants: so this tries each.
+    pub fn check(&self) -> Result<()> {
+        let unusable = self.0.iter().find(|&&cpu| Pinned::to(cpu).is_err());
+        unusable.map_or(Ok(()), |cpu| {
+            Err(Error::usage(format!(
+                "CPU {cpu} does not exist, is offline, or is not allowed here"
+            ))
+            .help("`lscpu -e` lists the CPUs"))
+        })
     }
 
     pub fn as_set(&self) -> CpuSet {

@@ -1,9 +1,11 @@
 //! What `ip` says of the interfaces in the calling thread's namespace.
 
+use std::net::IpAddr;
+
 use serde::Deserialize;
 
 use super::process::IP;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::XdpMode;
 
 #[derive(Debug, Deserialize)]
@@ -14,6 +16,13 @@ pub struct Link {
     altnames: Vec<String>,
     flags: Vec<String>,
     pub mtu: usize,
+    #[serde(default)]
+    pub address: String,
+    /// Its `link` is in another namespace.
+    link_netnsid: Option<i32>,
+    /// Only `addresses` fills this in.
+    #[serde(default)]
+    addr_info: Vec<Address>,
     #[serde(default)]
     link_type: String,
     /// The bond or bridge that it is a member of.
@@ -28,6 +37,20 @@ pub struct Link {
 #[derive(Debug, Default, Deserialize)]
 struct LinkInfo {
     info_kind: Option<String>,
+    #[serde(default)]
+    info_slave_data: MemberInfo,
+}
+
+#[derive(Debug, Default, Deserialize)]
+struct MemberInfo {
+    state: Option<String>,
+    mii_status: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Address {
+    local: Option<IpAddr>,
+    broadcast: Option<IpAddr>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -48,7 +71,7 @@ impl Link {
     }
 
     /// The loopback interface has Ethernet's framing too.
-    pub fn is_ethernet(&self) -> bool {
+    fn is_ethernet(&self) -> bool {
         ["ether", "loopback"].contains(&self.link_type.as_str())
     }
 
@@ -56,9 +79,28 @@ impl Link {
         self.flags.iter().any(|has| has == flag)
     }
 
+    pub fn is_a(&self, kind: &str) -> bool {
+        self.linkinfo.info_kind.as_deref() == Some(kind)
+    }
+
+    pub fn members<'a>(&self, links: &'a [Link]) -> impl Iterator<Item = &'a Link> {
+        links.iter().filter(|link| link.master.as_ref() == Some(&self.name))
+    }
+
+    /// Whether its bond sends on it.
+    pub fn is_active_member(&self) -> bool {
+        let MemberInfo { state, mii_status } = &self.linkinfo.info_slave_data;
+        state.as_deref() == Some("ACTIVE") && mii_status.as_deref() == Some("UP")
+    }
+
+    /// A veth's peer, if that is in this namespace.
+    pub fn peer(&self) -> Option<&str> {
+        self.link.as_deref().filter(|_| self.is_a("veth") && self.link_netnsid.is_none())
+    }
+
     /// Whether traffic through `self` also passes through `lower`.
     fn rests_on(&self, lower: &Link) -> bool {
-        let is_veth = self.linkinfo.info_kind.as_deref() == Some("veth");
+        let is_veth = self.is_a("veth");
         lower.master.as_ref() == Some(&self.name)
             || (!is_veth && self.link.as_ref() == Some(&lower.name))
     }
@@ -66,6 +108,36 @@ impl Link {
 
 pub fn all() -> Result<Vec<Link>> {
     IP.with("-json -details link show").run_json()
+}
+
+/// The addresses that this namespace's stack takes for its own.
+pub fn addresses() -> Result<Vec<IpAddr>> {
+    let links: Vec<Link> = IP.with("-json address show").run_json()?;
+    let all = links.into_iter().flat_map(|link| link.addr_info);
+    Ok(all.flat_map(|address| [address.local, address.broadcast]).flatten().collect())
+}
+
+/// The Ethernet interface that a user has named.
+pub fn named<'a>(name: &str, links: &'a [Link], hint: &str) -> Result<&'a Link> {
+    let Some(link) = links.iter().find(|link| link.is_called(name)) else {
+        let names: Vec<&str> = links.iter().map(|link| link.name.as_str()).collect();
+        return Err(Error::usage(format!("there is no interface named {name:?}"))
+            .help(format!("{hint}This namespace has: {}", names.join(", "))));
+    };
+    if link.is_ethernet() {
+        Ok(link)
+    } else {
+        Err(Error::usage(format!("{name} is not an Ethernet interface")))
+    }
+}
+
+/// Refuses an interface that carries a default route, with what would then happen.
+pub fn check_not_live(link: &Link, links: &[Link], harm: &str) -> Result<()> {
+    let Some(routed) = default_route_over(link, links)? else { return Ok(()) };
+    let through =
+        if routed.name == link.name { String::new() } else { format!(", through {}", routed.name) };
+    Err(Error::usage(format!("{} carries a default route{through}: {harm}", link.name))
+        .help("use a test interface, or give --force if you mean it"))
 }
 
 /// The mode of the XDP program on `device`, if it has one.
@@ -80,7 +152,7 @@ pub fn xdp_mode(device: &str) -> Result<Option<XdpMode>> {
 }
 
 /// The interface with a default route that is `link` itself, or a bond, bridge or VLAN above it.
-pub fn default_route_over<'a>(link: &'a Link, links: &'a [Link]) -> Result<Option<&'a Link>> {
+fn default_route_over<'a>(link: &'a Link, links: &'a [Link]) -> Result<Option<&'a Link>> {
     let mut routed = Vec::new();
     for family in ["-4", "-6"] {
         let routes: Vec<Route> =

@@ -14,6 +14,7 @@ pub mod room;
 pub mod side;
 pub mod socket;
 pub mod step;
+mod tap;
 pub mod veth;
 
 use std::time::Duration;
@@ -116,6 +117,11 @@ impl Lab {
             Place::Datapath => format!("/proc/{}/ns/net", self.side.init_pid),
             Place::Far => self.far.namespace.path(),
         }
+    }
+
+    /// Does `work` in the datapath's network namespace.
+    pub fn enter_datapath<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        namespace::enter_at(&self.path_of(Place::Datapath), work)
     }
 
     /// The command that opens a shell in a namespace.

@@ -56,6 +56,16 @@ pub fn unshare(namespaces: UnshareFlags) -> Result<()> {
         .map_err(|error| error.or_unsupported(PRIVILEGE_HELP))
 }
 
+fn enter<T>(network: &File, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let _way_back = WayBack(current_network()?);
+    join(network).cannot("enter a network namespace")?;
+    work()
+}
+
+pub fn enter_at<T>(path: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    enter(&File::open(path).cannot("open a network namespace")?, work)
+}
+
 impl Namespace {
     pub fn create() -> Result<Namespace> {
         let home = current_network()?;
@@ -79,9 +89,7 @@ impl Namespace {
     /// Does `work` in the namespace. The programs that it starts, the sockets that it opens and
     /// the /proc/sys/net that it sees belong there.
     pub fn enter<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let _way_back = WayBack(current_network()?);
-        join(&self.network).cannot("enter a network namespace")?;
-        work()
+        enter(&self.network, work)
     }
 
     /// A path by which other programs can name the namespace.

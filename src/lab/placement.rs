@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cpus::{self, CpuId, Cpus, Pinned};
+use super::cpus::{self, CpuId, Cpus};
 use crate::error::{Error, Result};
 use crate::files::read_value;
 use crate::plan::{Guest, Setup, Topology, Wire};
@@ -71,15 +71,7 @@ impl Placement {
             .flatten()
             .flat_map(|c| c.all().to_vec())
             .collect();
-        // An isolated CPU is outside the affinity, yet just what a user wants: so try each.
-        for &cpu in &asked {
-            Pinned::to(cpu).map_err(|_| {
-                Error::usage(format!(
-                    "CPU {cpu} does not exist, is offline, or is not allowed here"
-                ))
-                .help("`lscpu -e` lists the CPUs")
-            })?;
-        }
+        [&tester, &datapath, &guests].into_iter().flatten().try_for_each(Cpus::check)?;
         let mut chooser = Chooser {
             allowed: describe(&cpus::allowed()?),
             taken: taken.iter().map(|&cpu| core_of(cpu)).collect(),

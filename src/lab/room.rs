@@ -3,22 +3,23 @@
 use std::collections::BTreeMap;
 use std::io::ErrorKind::NotFound;
 use std::path::Path;
+use std::time::Duration;
 
-use hopbench_port::CrossConnect;
+use hopbench_port::UsersProgram;
 
 use super::child::Process;
 use super::namespace::Namespace;
 use super::napi;
 use super::process::{Invocation, TIME_OUT};
 use super::step::Step;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, ErrorKind, Result};
 use crate::interrupt;
 use crate::plan::XdpObject;
 
 /// Dropping it ends the daemons and detaches the programs.
 pub struct Room {
     daemons: Vec<Process>,
-    forwarders: Vec<CrossConnect>,
+    programs: Vec<UsersProgram>,
     /// The receive threads that were placed, by their devices.
     pub napi_threads: BTreeMap<String, i32>,
     pub namespace: Namespace,
@@ -34,12 +35,7 @@ fn check_alive(daemons: &mut [Process]) -> Result<()> {
 
 impl Room {
     pub fn new(namespace: Namespace) -> Room {
-        Room {
-            daemons: Vec::new(),
-            forwarders: Vec::new(),
-            napi_threads: BTreeMap::new(),
-            namespace,
-        }
+        Room { daemons: Vec::new(), programs: Vec::new(), napi_threads: BTreeMap::new(), namespace }
     }
 
     pub fn apply(&mut self, step: &Step) -> Result<()> {
@@ -77,16 +73,17 @@ impl Room {
                 napi::place(thread, *cpu)?;
                 self.napi_threads.insert(device.clone(), thread);
             }
-            Step::CrossConnect { ports: [port0, port1], mode, jumbo, object } => {
-                let (ports, mode) = ([&**port0, port1], (*mode).into());
-                let attach = || match object {
-                    None => Ok(CrossConnect::attach(ports, mode, *jumbo)?),
-                    Some(XdpObject { path, program }) => {
-                        let bytes = std::fs::read(path).cannot(format!("read {path}"))?;
-                        Ok(CrossConnect::attach_object(&bytes, program, ports, mode)?)
-                    }
-                };
-                self.forwarders.push(self.namespace.enter(attach)?);
+            Step::Await { daemon, words, seconds } => {
+                self.wait_for(daemon, words, Duration::from_secs(*seconds))?
+            }
+            Step::WriteFile { path, text } => {
+                std::fs::write(path, text).cannot(format!("write {path}"))?
+            }
+            Step::Attach { object: XdpObject { path, program }, ports: [port0, port1], mode } => {
+                let bytes = std::fs::read(path).cannot(format!("read {path}"))?;
+                let attach =
+                    || Ok(UsersProgram::attach(&bytes, program, [port0, port1], (*mode).into())?);
+                self.programs.push(self.namespace.enter(attach)?);
             }
             Step::Needs { step, help } => {
                 self.apply(step).map_err(|error| error.or_unsupported(help))?;
@@ -113,6 +110,30 @@ impl Room {
         interrupt::retry(TIME_OUT, answer)?.ok_or_else(|| {
             Error::failed(format!("{name} gave no answer to `{command}` in {TIME_OUT:?}"))
         })
+    }
+
+    /// Sends a daemon SIGUSR1, and gives the line that it answers with.
+    pub fn prod(&mut self, name: &str) -> Result<String> {
+        self.check_alive()?;
+        self.daemon(name)?.prod();
+        interrupt::retry(TIME_OUT, || self.check_alive().and_then(|()| self.daemon(name)?.line()))?
+            .ok_or_else(|| Error::failed(format!("{name} gave no counts in {TIME_OUT:?}")))
+    }
+
+    fn wait_for(&mut self, name: &str, words: &str, limit: Duration) -> Result<()> {
+        let has_said = || {
+            let daemon = self.daemon(name)?;
+            let (status, log) = (daemon.child.ended()?, daemon.log()?);
+            // That is how hopbench itself says that the host lacks something.
+            if status.is_some_and(|status| status.code() == Some(ErrorKind::Unsupported as i32)) {
+                let said = log.trim().trim_start_matches("error: ");
+                let (message, help) = said.split_once("\n  help: ").unwrap_or((said, ""));
+                return Err(Error::unsupported(message).help(help));
+            }
+            self.check_alive().map(|()| log.contains(words).then_some(()))
+        };
+        interrupt::retry(limit, has_said)?
+            .ok_or_else(|| Error::failed(format!("{name} was not ready in {limit:?}")))
     }
 
     pub fn log_of(&mut self, name: &str) -> Result<String> {

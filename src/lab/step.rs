@@ -51,7 +51,17 @@ pub enum Step {
         word: String,
         otherwise: Error,
     },
+    /// Waits until a daemon has said those words.
+    Await {
+        daemon: String,
+        words: String,
+        seconds: u64,
+    },
     MakeFolder(String),
+    WriteFile {
+        path: String,
+        text: String,
+    },
     /// Sets a file in /proc/sys/net, if this kernel has it.
     Sysctl {
         name: String,
@@ -68,12 +78,11 @@ pub enum Step {
         device: String,
         cpu: CpuId,
     },
-    /// Attaches our XDP forwarder, or the user's.
-    CrossConnect {
+    /// Attaches a user's XDP program.
+    Attach {
+        object: XdpObject,
         ports: [String; 2],
         mode: XdpMode,
-        jumbo: bool,
-        object: Option<XdpObject>,
     },
     /// A step that fails only on a host that lacks something. The case is then skipped.
     Needs {
@@ -116,10 +125,18 @@ impl fmt::Display for Step {
             Step::PlaceNapi { device, cpu } => {
                 write!(f, "# pin the kernel thread napi/{device} to CPU {cpu}, at SCHED_FIFO 1")
             }
-            Step::CrossConnect { ports: [port0, port1], mode, object, .. } => {
-                let what =
-                    object.as_ref().map_or("hopbench's XDP forwarder".into(), XdpObject::to_string);
-                write!(f, "# attach {what} to {port0} and {port1}, in {mode} mode")
+            Step::Await { daemon, words, .. } => write!(f, "# wait until {daemon} says: {words}"),
+            Step::WriteFile { path, text } => {
+                const SHOWN: usize = 40;
+                writeln!(f, "cat > {path} <<'END'")?;
+                text.lines().take(SHOWN).try_for_each(|line| writeln!(f, "{line}"))?;
+                if let more @ 1.. = text.lines().skip(SHOWN).count() {
+                    writeln!(f, "# and {more} more lines")?;
+                }
+                f.write_str("END")
+            }
+            Step::Attach { object, ports: [port0, port1], mode } => {
+                write!(f, "# attach {object} to {port0} and {port1}, in {mode} mode")
             }
             Step::Needs { step, .. } => step.fmt(f),
         }

@@ -6,7 +6,7 @@
 //!  t0 ◀──────▶ d0                             with guests, there is one uplink
 //! ```
 
-use hopbench_traffic::{FAR_END, Host, NEAR_END};
+use hopbench_traffic::{FAR_END, NEAR_END};
 use serde::{Deserialize, Serialize};
 
 use super::placement::Placement;
@@ -16,7 +16,7 @@ use super::step::{Place, Step, Steps};
 use crate::datapath::DatapathId;
 use crate::error::Result;
 use crate::meter::{DatapathCounters, number_after};
-use crate::plan::{Mode, Setup, Test, Topology};
+use crate::plan::{Mode, Rules, Setup, Test, Topology, router_mac};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Devices {
@@ -27,6 +27,7 @@ pub struct Devices {
     topology: Topology,
     /// The far end's stack sees the test frames, as it does beside AF_PACKET.
     stack_sees_frames: bool,
+    is_routed: bool,
     is_two_way: bool,
     tcp: bool,
 }
@@ -57,8 +58,7 @@ impl FarEnd {
 
 impl Devices {
     /// With `napi/` before it, a name still fits in the 15 characters of a thread's name.
-    pub fn with_random_names(setup: &Setup) -> Devices {
-        let tag = format!("{:06x}", fastrand::u32(..1 << 24));
+    pub fn new(setup: &Setup, tag: &str) -> Devices {
         let name = |device: &str| format!("{device}-{tag}");
         let ports = if setup.datapath == DatapathId::NONE { 0 } else { setup.topology.uplinks() };
         Devices {
@@ -69,6 +69,7 @@ impl Devices {
             stack_sees_frames: setup.mode == Mode::Packet,
             is_two_way: setup.is_two_way(),
             tcp: setup.tcp,
+            is_routed: setup.rules == Rules::L3,
         }
     }
 
@@ -130,14 +131,20 @@ impl Devices {
         let ports = self.ports.iter().map(|port| (Place::Datapath, port.as_str()));
         for (place, device) in self.ends().chain(ports) {
             // A veth receives through NAPI, and takes XDP redirects, only with GRO on and with TSO
-            // off on its peer. Turning transmit checksumming off turns TSO off too. With VLAN offload
+            // off on its peer. Turning transmit checksumming off leaves one kind of TSO on. With VLAN offload
             // a tag would travel beside its frame, where XDP cannot see it.
-            steps.push(place, ETHTOOL.with(format!("-K {device} gro on tx off txvlan off")));
+            steps.push(
+                place,
+                ETHTOOL.with(format!("-K {device} gro on tx off tso off txvlan off rxvlan off")),
+            );
             steps.push(place, IP.with(format!("link set {device} mtu {mtu} up")));
         }
         // A datapath need not carry ARP.
-        for ((place, device), peer) in self.ends().zip([FAR_END, NEAR_END]).filter(|_| self.tcp) {
-            let Host { ip, mac, .. } = peer;
+        for (nth, ((place, device), peer)) in
+            self.ends().zip([FAR_END, NEAR_END]).enumerate().filter(|_| self.tcp)
+        {
+            let (ip, mac) =
+                (peer.ip, if self.is_routed { router_mac(nth) } else { peer.mac.into() });
             steps.push(place, IP.with(format!("neighbour add {ip} lladdr {mac} dev {device}")));
         }
     }

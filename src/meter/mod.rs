@@ -8,7 +8,7 @@ mod window;
 
 use std::collections::BTreeMap;
 
-pub use cpu::{CpuTimes, PollerCycles, threads_of};
+pub use cpu::{CpuTimes, PollerCycles, clock_ns, threads_of};
 pub use memory::{has_hugepages, memory_bytes};
 use serde::{Deserialize, Serialize};
 pub use sockets::socket_drops;
@@ -28,6 +28,8 @@ pub struct DatapathCounters {
     /// By their CPUs.
     pub pollers: BTreeMap<usize, PollerCycles>,
     pub guest_busy_ns: u64,
+    /// The time of the built-in guest's writes to a tap.
+    pub tap_writing_ns: u64,
     pub ovs: Option<OvsCounts>,
     pub memory_bytes: u64,
 }

@@ -31,7 +31,10 @@ pub fn what_it_needs(setting: &str, cases: &[Case]) -> Option<&'static str> {
             (|_, setup| setup.xdp_mode.is_some(), "a datapath that has an XDP program, such as xdp")
         }
         "bridge-netfilter" => (|_, setup| setup.bridge_netfilter.is_some(), "the datapath bridge"),
-        "ring" => (|_, setup| setup.tester_has_virtio(), "the virtio wire, or the built-in guest"),
+        "ring" => (
+            |_, setup| setup.tester_has_virtio(),
+            "the virtio wire, or the built-in guest on vhost-user",
+        ),
         "queues" => (|_, setup| setup.wire == Wire::Virtio, "the virtio wire"),
         "guest" => (|_, setup| setup.guests.is_some(), "--topology pv or pvp"),
         "guests" => (|_, setup| setup.topology == Topology::Pv, "--topology pv"),

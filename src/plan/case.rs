@@ -80,7 +80,10 @@ impl Case {
             ("datapath", text(Some(setup.datapath))),
             ("wire", text(Some(setup.wire))),
             ("topology", text(Some(setup.topology))),
-            ("rules", text(Some(setup.rules))),
+            (
+                "rules",
+                setup.rules_file.as_ref().map(|file| file.path.clone()).or(text(Some(setup.rules))),
+            ),
             ("direction", text((setup.direction == Direction::Both).then_some(setup.direction))),
             ("mode", text((!setup.tcp).then_some(setup.mode))),
             ("xdp_mode", text(setup.xdp_mode)),

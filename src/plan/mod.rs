@@ -20,8 +20,8 @@ pub use order::labs;
 use possible::check;
 pub use possible::check_schedule;
 pub use search::Search;
-pub use setup::{Guests, Setup};
-pub use tuning::{Affinity, ConfigSweep, Tunable, Tuning, XdpObject};
+pub use setup::{Guests, Setup, router_mac};
+pub use tuning::{Affinity, ConfigSweep, RulesFile, Tunable, Tuning, XdpObject};
 
 use crate::datapath::DatapathId;
 use crate::error::{Error, Result};
@@ -38,7 +38,8 @@ pub struct Plan {
     pub wires: Vec<Wire>,
     pub directions: Vec<Direction>,
     pub topologies: Vec<Topology>,
-    pub rules: Vec<Rules>,
+    /// Each with its file, if it is one.
+    pub rules: Vec<(Rules, Option<RulesFile>)>,
     pub modes: Vec<Mode>,
     pub xdp_modes: Vec<XdpMode>,
     pub bridge_netfilter: Vec<Switch>,

@@ -66,7 +66,11 @@ macro_rules! named {
 
 named!(Wire, "wire" { Veth = "veth", Virtio = "virtio" });
 named!(Topology, "topology" { P2p = "p2p", Pv = "pv", Pvp = "pvp", Loop = "loop" });
-named!(Rules, "kind of rules" { Port = "port", Learning = "learning" });
+named!(Rules, "kind of rules" { Port = "port", Learning = "learning", L3 = "l3", File = "file" });
+named!(
+    /// Where one of our own forwarders does its work.
+    Engine, "forwarder" { Xdp = "xdp", AfXdp = "af-xdp" }
+);
 named!(Guest, "guest" { Builtin = "builtin", Testpmd = "testpmd" });
 named!(
     /// The receive function of DPDK's virtio driver, in a testpmd guest.

@@ -1,13 +1,17 @@
 //! Which cases can exist.
 
-use hopbench_traffic::{Schedule, Shape, Span};
+use hopbench_traffic::{Field, Flows, Schedule, Shape, Span, Values};
 
 use super::{Case, Guest, Rules, Setup, Test, Topology, Tunable, Wire};
 use crate::error::{Error, Result};
 
 /// Says why a case cannot exist, if it cannot.
 pub(super) fn check(case: &Case) -> Result<()> {
-    let (setup, size) = (&case.setup, case.setup.try_traffic()?.sizes);
+    let setup = &case.setup;
+    if let Some(reason) = routing_fault(setup) {
+        return Err(Error::usage(reason));
+    }
+    let size = setup.try_traffic()?.sizes;
     if let Some(what) = setup.datapath.lacks(setup) {
         return Err(Error::usage(format!("{} has no {what}", setup.datapath)));
     }
@@ -44,6 +48,26 @@ pub(super) fn check(case: &Case) -> Result<()> {
     check_schedule(&case.schedule())
 }
 
+fn routing_fault(setup: &Setup) -> Option<&'static str> {
+    const MOST_ROUTES: usize = 100_000;
+    let Setup { rules: Rules::L3, shape, topology, .. } = setup else { return None };
+    let is_set =
+        |values: &Values| matches!(values.field, Field::SrcMac | Field::DstMac | Field::Vlan);
+    let is_vast = |values: &Values| {
+        matches!(values.field, Field::SrcIp | Field::DstIp)
+            && values.each().nth(MOST_ROUTES).is_some()
+    };
+    let faults = [
+        (
+            shape.fields.iter().any(is_set) || matches!(shape.flows, Flows::L2(2..)),
+            "under l3 rules the MACs are the lab's own, and there is no VLAN; use l3 flows",
+        ),
+        (*topology == Topology::Pvp, "in pvp a router would send each frame back to the guest"),
+        (shape.fields.iter().any(is_vast), "l3 rules have a route for each address, up to 100,000"),
+    ];
+    faults.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
+}
+
 fn wiring_fault(case: &Case) -> Option<&'static str> {
     let Setup { wire, topology, rules, shape, queues, guests, tuning, .. } = &case.setup;
     let is_loop = *topology == Topology::Loop;
@@ -60,6 +84,11 @@ fn wiring_fault(case: &Case) -> Option<&'static str> {
             "TCP needs p2p, and a wire whose ends have network stacks",
         ),
         (is_loop && *wire == Wire::Veth, "a loop has no veth"),
+        (
+            case.setup.has_taps()
+                && shape.fields.iter().any(|values| values.field == Field::Vlan && values.varies()),
+            "a guest behind a tap is in one VLAN",
+        ),
         (is_loop && case.setup.has_guest(Guest::Builtin), "a loop has no tester to play the guest"),
         (
             is_loop && !(case.test == Test::Max && is_timed),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::names::{
     Direction, Forwarding, Guest, Mode, Rules, Switch, Topology, VirtioPath, Wire, XdpMode,
 };
-use super::tuning::{Tunable, Tuning};
+use super::tuning::{RulesFile, Tunable, Tuning};
 use crate::datapath::DatapathId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +32,7 @@ pub struct Setup {
     pub wire: Wire,
     pub topology: Topology,
     pub rules: Rules,
+    pub rules_file: Option<RulesFile>,
     pub direction: Direction,
     /// The ends' own network stacks make the traffic, and the tester keeps off their devices.
     pub tcp: bool,
@@ -50,6 +51,11 @@ pub struct Setup {
     pub tuning: Tuning,
 }
 
+/// The MAC of a port under `l3` rules.
+pub fn router_mac(port: usize) -> String {
+    format!("02:02:00:00:00:{port:02x}")
+}
+
 impl Default for Setup {
     fn default() -> Setup {
         Setup {
@@ -57,6 +63,7 @@ impl Default for Setup {
             wire: Wire::Veth,
             topology: Topology::P2p,
             rules: Rules::Port,
+            rules_file: None,
             direction: Direction::One,
             tcp: false,
             mode: Mode::Auto,
@@ -72,13 +79,19 @@ impl Default for Setup {
 }
 
 impl Setup {
-    /// The same with another datapath, on `wire` or else on its own, and with its own defaults.
-    pub fn with_datapath(self, datapath: DatapathId, wire: Option<Wire>) -> Setup {
+    /// The same with another datapath, and with that one's own defaults for what is not given.
+    pub fn with_datapath(
+        self,
+        datapath: DatapathId,
+        wire: Option<Wire>,
+        rules: Option<Rules>,
+    ) -> Setup {
         let wire = wire.unwrap_or(datapath.default_wire());
         let forwarding = datapath.takes(Tunable::Forwarding).then_some(Forwarding::Io);
         Setup {
             datapath,
             wire,
+            rules: rules.unwrap_or(datapath.default_rules()),
             xdp_mode: (datapath.uses_xdp() && wire == Wire::Veth).then_some(XdpMode::Native),
             tuning: Tuning { forwarding, ..Tuning::default() },
             ..self
@@ -113,14 +126,26 @@ impl Setup {
     /// Whether the tester drives a virtio device, as a port or as the guest.
     pub fn tester_has_virtio(&self) -> bool {
         self.topology != Topology::Loop
-            && (self.wire == Wire::Virtio || self.has_guest(Guest::Builtin))
+            && (self.wire == Wire::Virtio || (self.has_guest(Guest::Builtin) && !self.has_taps()))
     }
 
-    /// Frames that are not verified. Several guests have a MAC each, and take them in turn.
+    /// Whether the guests are behind taps, and not vhost-user ports.
+    pub fn has_taps(&self) -> bool {
+        self.guests.is_some() && self.datapath.default_wire() != Wire::Virtio
+    }
+
+    /// Frames that are not verified. Several guests take them in turn, by a MAC of their own, or behind
+    /// a router by an address.
     pub fn try_traffic(&self) -> Result<Traffic, ParseError> {
         let mut shape = self.shape.clone();
+        let mut first_guest = Field::DstMac.fixed(FAR_END.mac)?;
+        if self.rules == Rules::L3 {
+            shape.fields.push(Field::DstMac.fixed(&router_mac(0))?);
+            let ip = if shape.is_ipv6() { FAR_END.ipv6.into() } else { FAR_END.ip.to_string() };
+            first_guest = Field::DstIp.fixed(&ip)?;
+        }
         if let Some(guests) = self.guests.filter(|guests| guests.count > 1) {
-            shape.fields.push(Field::DstMac.fixed(FAR_END.mac)?.counting(guests.count.into())?);
+            shape.fields.push(first_guest.counting(guests.count.into())?);
         }
         shape.traffic()
     }

@@ -144,7 +144,7 @@ impl Plan {
             .over(&self.topologies, |setup, topology| {
                 *setup = setup.clone().with_topology(topology)
             })
-            .over(&self.rules, |setup, rules| setup.rules = rules)
+            .over(&self.rules, |setup, rules| (setup.rules, setup.rules_file) = rules)
             .over(
                 or(
                     &self.directions,
@@ -160,7 +160,8 @@ impl Plan {
             .over(&self.protos, |setup, proto| setup.shape.proto = proto.into())
             .over(&self.datapaths(), |setup, datapath| {
                 let wire = (!self.wires.is_empty()).then_some(setup.wire);
-                *setup = setup.clone().with_datapath(datapath, wire);
+                let rules = (!self.rules.is_empty()).then_some(setup.rules);
+                *setup = setup.clone().with_datapath(datapath, wire, rules);
             })
             .over(&self.modes, |setup, mode| {
                 setup.mode = if setup.wire == Wire::Veth { mode } else { Mode::Auto }

@@ -46,6 +46,13 @@ impl Default for Tuning {
     }
 }
 
+/// A user's flows for Open vSwitch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RulesFile {
+    pub path: String,
+    pub text: std::sync::Arc<str>,
+}
+
 /// A user's compiled XDP program.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct XdpObject {

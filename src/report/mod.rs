@@ -8,7 +8,7 @@ mod verdict;
 
 use std::io::IsTerminal;
 
-use tables::Table;
+pub use tables::Table;
 
 use crate::results::{CaseResult, Results, Status};
 

@@ -4,8 +4,10 @@ use std::io;
 use std::path::PathBuf;
 
 use hopbench_port::{
-    Device, Intake, Interface, Receive, Receiver, RingLayout, Sender, Share, VirtioSender, Wishes,
+    Device, Intake, Interface, Receive, Receiver, RingLayout, Sender, Share, Tap, VirtioSender,
+    Wishes,
 };
+use hopbench_traffic::{FAR_END, Field, Values};
 
 use super::START_UP;
 use crate::error::{Context, Result};
@@ -15,7 +17,8 @@ use crate::lab::socket::{self, Listening};
 use crate::lab::step::Place;
 use crate::lab::veth::Devices;
 use crate::lab::{Lab, Port};
-use crate::plan::{Guest, Setup, Topology};
+use crate::meter::DatapathCounters;
+use crate::plan::{Guest, Rules, Setup, Topology, router_mac};
 use crate::results::{Observed, observed};
 
 /// All that the worker looks at in one turn.
@@ -25,12 +28,16 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    /// The drops that the wire's counters lack. An AF_XDP socket's are among those.
-    pub fn unseen_drops(&mut self) -> Result<u64> {
-        match &mut self.intake.queues[..] {
-            [socket @ Receiver::Packet(_)] => socket.dropped().cannot("count the tester's drops"),
-            _ => Ok(0),
+    /// Adds what the wire's counters lack. An AF_XDP socket's drops are among those.
+    pub fn count(&mut self, counters: &mut DatapathCounters) -> Result<()> {
+        if let [socket @ Receiver::Packet(_)] = &mut self.intake.queues[..] {
+            counters.add_drops(
+                "tester.socket_ring",
+                socket.dropped().cannot("count the tester's drops")?,
+            );
         }
+        counters.tap_writing_ns += self.guest.writing_ns;
+        Ok(())
     }
 }
 
@@ -58,6 +65,8 @@ pub struct Ports {
     /// One for each direction. There is no inbox where a real guest counts the frames.
     pub lanes: Vec<(Sender, Option<Inbox>)>,
     ring: Option<RingLayout>,
+    /// The MACs of the way back, where they are not those of the way there turned round.
+    pub(super) macs_back: Vec<Values>,
 }
 
 /// A device for each of `ports` that has a socket.
@@ -120,7 +129,11 @@ impl Ports {
             return Ok(None);
         }
         let mut ports = lab.blueprint.ports.clone();
-        ports.retain(|port| !port.faces_guest || setup.has_guest(Guest::Builtin));
+        let is_builtin = setup.has_guest(Guest::Builtin);
+        ports.retain(|port| port.socket.is_some() && (!port.faces_guest || is_builtin));
+        let taps = lab.blueprint.taps().filter(|_| is_builtin);
+        let taps = taps.map(|name| Ok(Tap::open(name, lab.blueprint.longest_frame)?));
+        let mut taps: Vec<Tap> = lab.enter_datapath(|| taps.collect())?;
         let mut uplinks = devices(lab, &ports, setup)?;
         let ring = uplinks.first().map(|device| device.layout);
         let mut guests =
@@ -131,8 +144,14 @@ impl Ports {
             None => virtio(uplinks, setup),
         };
         let lane = |(sender, far_end): (Sender, Option<Intake>)| {
-            let guests = std::mem::take(&mut guests);
+            let (guests, taps) = (std::mem::take(&mut guests), std::mem::take(&mut taps));
             let inbox = match setup.topology {
+                Topology::Pv if !taps.is_empty() => {
+                    Some(Inbox { intake: Intake::of_taps(taps), guest: MacSwap::default() })
+                }
+                Topology::Pvp if !taps.is_empty() => {
+                    far_end.map(|intake| Inbox { intake, guest: MacSwap::on_taps(taps) })
+                }
                 Topology::Pv if guests.is_empty() => None,
                 Topology::Pv => {
                     let intake =
@@ -143,7 +162,9 @@ impl Ports {
             };
             (sender, inbox)
         };
-        Ok(Some(Ports { lanes: ends.into_iter().map(lane).collect(), ring }))
+        let routed = [Field::SrcMac.fixed(FAR_END.mac)?, Field::DstMac.fixed(&router_mac(1))?];
+        let macs_back = routed.into_iter().filter(|_| setup.rules == Rules::L3).collect();
+        Ok(Some(Ports { lanes: ends.into_iter().map(lane).collect(), ring, macs_back }))
     }
 
     pub fn inboxes(&mut self) -> impl Iterator<Item = &mut Inbox> {

@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::error::Result;
 use crate::lab::Lab;
 use crate::meter::{CpuTimes, DatapathCounters, Window};
-use crate::results::{OvsUse, Trial};
+use crate::results::{OvsUse, ThreadUse, Trial};
 
 /// The readings from which a trial's figures were computed.
 #[derive(Serialize)]
@@ -66,7 +66,20 @@ impl RawCounters {
     /// A trial with what the meters tell, of traffic that lasted that long.
     pub(super) fn trial(&self, lab: &Lab, duration_ns: u64) -> Trial {
         let RawCounters { before, after, datapath_cpu, tester_cpu, .. } = self;
-        let cpu = datapath_cpu.cpu_use(duration_ns, lab.poller_name, &after.busy_ns_since(before));
+        let mut cpu =
+            datapath_cpu.cpu_use(duration_ns, lab.poller_name, &after.busy_ns_since(before));
+        if let run_ns @ 1.. = after.tap_writing_ns - before.tap_writing_ns {
+            let on = lab.blueprint.placement.tester.first().0;
+            cpu.threads.push(ThreadUse {
+                name: "(tap writes)".into(),
+                cpu: on,
+                polls: false,
+                run_ns,
+                busy_ns: run_ns,
+            });
+            cpu.busy_ns += run_ns;
+            cpu.percent += 100.0 * run_ns as f64 / duration_ns as f64;
+        }
         let ovs = before.ovs.as_ref().zip(after.ovs.as_ref());
         Trial {
             duration_ns,

@@ -28,20 +28,15 @@ const IDLE_SPIN: Duration = Duration::from_millis(250);
 
 fn counters<'a>(
     lab: &mut Lab,
-    inboxes: impl Iterator<Item = &'a mut Inbox>,
+    mut inboxes: impl Iterator<Item = &'a mut Inbox>,
 ) -> Result<DatapathCounters> {
     let mut counters = lab.counters()?;
-    counters.add_drops("tester.socket_ring", inboxes.map(Inbox::unseen_drops).sum::<Result<_>>()?);
-    Ok(counters)
-}
-
-fn each_way(spec: &TrialSpec, lanes: usize) -> impl Iterator<Item = Traffic> {
-    (0..lanes).map(|way| if way == 0 { spec.traffic.clone() } else { spec.traffic.reversed() })
+    inboxes.try_for_each(|inbox| inbox.count(&mut counters)).map(|()| counters)
 }
 
 /// The directions have ids of their own, so that a frame that is sent back counts nowhere.
-fn streams(spec: &TrialSpec, lanes: usize, id: u16) -> Vec<Stream> {
-    each_way(spec, lanes).zip(id..).map(|(traffic, id)| Stream::new(&traffic, id)).collect()
+fn streams(ways: &[Traffic], id: u16) -> Vec<Stream> {
+    ways.iter().zip(id..).map(|(traffic, id)| Stream::new(traffic, id)).collect()
 }
 
 /// Closes the ledger, waiting for frames that neither the tester nor a drop counter has seen.
@@ -51,6 +46,7 @@ fn settle(
     sending: &Sending,
     before: &DatapathCounters,
     spec: &TrialSpec,
+    ways: &[Traffic],
 ) -> Result<(Ledger, DatapathCounters)> {
     let is_brief = spec.manner == Manner::Steady && !spec.pauses;
     let deadline = Instant::now() + if is_brief { SETTLE_BRIEFLY } else { SETTLE };
@@ -68,15 +64,21 @@ fn settle(
         }
         if worker.listens() {
             // After an EBUSY, OVS leaves frames in its transmit ring until it has more to send.
-            worker.nudge(&mut streams(spec, worker.lanes.len(), 0), QUIET).cannot("send")?;
+            worker.nudge(&mut streams(ways, 0), QUIET).cannot("send")?;
         }
     }
 }
 
 impl Ports {
+    /// The traffic of each direction.
+    fn ways(&self, spec: &TrialSpec) -> Vec<Traffic> {
+        let back = (self.lanes.len() > 1).then(|| spec.traffic.reversed().with(&self.macs_back));
+        [spec.traffic.clone()].into_iter().chain(back).collect()
+    }
+
     /// A worker for a stream that no earlier frame belongs to.
     fn worker(&mut self, spec: &TrialSpec, id: u16) -> Worker<'_, Sender, Inbox> {
-        let ways = each_way(spec, self.lanes.len()).zip(id..);
+        let ways = self.ways(spec).into_iter().zip(id..);
         let lanes = self.lanes.iter_mut().zip(ways).map(|((port, inbox), (traffic, id))| {
             let analyser = Analyser::of_stream(&traffic, id, spec.latency);
             let inbox = inbox.as_mut().filter(|_| !spec.discard);
@@ -90,7 +92,7 @@ impl Ports {
         if self.inboxes().next().is_none() {
             return Ok(self.measure(lab, spec, id)?.0.ledger.received);
         }
-        let mut streams = streams(spec, self.lanes.len(), id);
+        let mut streams = streams(&self.ways(spec), id);
         let mut worker = self.worker(spec, id);
         let sending = worker.send_all(&mut streams, spec).cannot("send")?;
         worker.drain(sending.sent(), 5 * QUIET).cannot("receive")?;
@@ -104,7 +106,8 @@ impl Ports {
         spec: &TrialSpec,
         id: u16,
     ) -> Result<(Trial, RawCounters)> {
-        let mut streams = streams(spec, self.lanes.len(), id);
+        let ways = self.ways(spec);
+        let mut streams = streams(&ways, id);
         let idle =
             spec.spinner.then(|| lab.side.spinning(|| interrupt::sleep(IDLE_SPIN))).transpose()?;
         // The CPU readings are innermost, as reading a daemon's counters makes work for it.
@@ -132,7 +135,7 @@ impl Ports {
         if spec.pauses {
             worker.drain(u64::MAX, SETTLE).cannot("receive")?;
         }
-        let (ledger, after) = settle(lab, &mut worker, &sending, &before, spec)?;
+        let (ledger, after) = settle(lab, &mut worker, &sending, &before, spec, &ways)?;
         let analyser = worker.analysers().next();
         let delays = worker
             .analysers()
@@ -143,6 +146,8 @@ impl Ports {
         let pps = delivered as f64 * 1e9 / delivery_ns as f64;
         let latency_histogram = latency.map(Spread::histogram);
         let raw = RawCounters { before, after, datapath_cpu, tester_cpu, latency_histogram };
+        // A guest's frames have lost the tag that they had on the wire.
+        let as_sent = analyser.filter(|_| lab.blueprint.access_vlan().is_none());
         let mut tester = sending.tester;
         if analyser.is_none() && ledger.lost > 0 {
             // Nothing tells when they were lost, so it cannot be put down to a stall.
@@ -152,7 +157,7 @@ impl Ports {
             asked_pps: spec.schedule.pace.map(|pace| pace.pps),
             offered_pps: sending.offered as f64 * 1e9 / sending.duration_ns as f64,
             pps,
-            gbps: pps * analyser.map_or(sending.wire_bits_each(), Analyser::wire_bits_each) / 1e9,
+            gbps: pps * as_sent.map_or(sending.wire_bits_each(), Analyser::wire_bits_each) / 1e9,
             tester,
             ledger,
             reordering: Reordering::of(worker.analysers()),

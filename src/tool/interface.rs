@@ -24,25 +24,9 @@ impl Checked {
     /// `force` lets it carry a default route.
     pub fn new(name: &str, force: bool) -> Result<Checked> {
         let links = links::all()?;
-        let Some(link) = links.iter().find(|link| link.is_called(name)) else {
-            let names: Vec<&str> = links.iter().map(|link| link.name.as_str()).collect();
-            return Err(Error::usage(format!("there is no interface named {name:?}")).help(
-                format!("write pcap:FILE for a file. This namespace has: {}", names.join(", ")),
-            ));
-        };
-        if let Some(routed) = links::default_route_over(link, &links)?.filter(|_| !force) {
-            let through = if routed.name == link.name {
-                String::new()
-            } else {
-                format!(", through {}", routed.name)
-            };
-            return Err(Error::usage(format!(
-                "{name} carries a default route{through}: a test would hit a live network"
-            ))
-            .help("use a test interface, or give --force if you mean it"));
-        }
-        if !link.is_ethernet() {
-            return Err(Error::usage(format!("{name} is not an Ethernet interface")));
+        let link = links::named(name, &links, "write pcap:FILE for a file. ")?;
+        if !force {
+            links::check_not_live(link, &links, "a test would hit a live network")?;
         }
         if !link.has_flag("LOWER_UP") {
             return Err(Error::usage(format!("the link of {name} is down"))

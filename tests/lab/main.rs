@@ -5,15 +5,18 @@
 
 mod cleanup;
 mod faults;
+mod forwarding;
 mod measuring;
 mod methods;
 mod own;
 mod pair;
 mod receiving;
 mod resuming;
+mod rules;
 mod sending;
 mod sockets;
 mod support;
+mod switching;
 mod virtio;
 
 use libtest_mimic::{Arguments, Completion, Trial};
@@ -44,6 +47,9 @@ fn main() {
         measuring::TESTS,
         methods::TESTS,
         own::TESTS,
+        switching::TESTS,
+        forwarding::TESTS,
+        rules::TESTS,
         resuming::TESTS,
         faults::TESTS,
         cleanup::TESTS,

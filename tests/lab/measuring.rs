@@ -58,12 +58,17 @@ fn the_quick_comparison_measures_every_datapath() {
     }
 
     // A datapath is charged its receive thread and its poller's busy cycles, but not its spinning.
-    let ovs = &cases[10];
+    let of = |name, test: usize| {
+        &cases[3 * DATAPATHS.iter().position(|&other| other == name).unwrap() + test]
+    };
+    let ovs = of("ovs-afxdp", 1);
     let thread = |case, prefix| {
         let threads = items(&result_trial(case)["cpu"]["threads"]);
         threads.iter().find(|thread| thread["name"].as_str().unwrap().starts_with(prefix)).unwrap()
     };
-    for at_a_low_rate in [11, 14, 17].map(|latency| &result_trial(&cases[latency])["cpu"]) {
+    for at_a_low_rate in
+        ["ovs-afxdp", "ovs-dpdk", "testpmd"].map(|name| &result_trial(of(name, 2))["cpu"])
+    {
         let poller =
             items(&at_a_low_rate["threads"]).iter().find(|thread| thread["polls"] == true).unwrap();
         assert!(number(&poller["busy_ns"]) < number(&poller["run_ns"]), "{at_a_low_rate}");
@@ -141,7 +146,7 @@ fn the_ledger_closes_when_the_datapath_is_overloaded() {
     let cpus = allowed_cpus();
     let cases =
         overload(cpus[1], &format!("--tester-cpus {} --datapath-cpus {}", cpus[0], cpus[1]));
-    assert_eq!(cases.len(), DATAPATHS.len() + 2);
+    assert_eq!(cases.len(), DATAPATHS.len() + 3);
     for case in &cases {
         let blamed = if case["case"]["datapath"] == "none" { "tester" } else { "datapath" };
         assert_eq!(case["trials"][0]["limited_by"], blamed, "{case}");

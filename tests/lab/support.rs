@@ -12,7 +12,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_hopbench");
-pub const DATAPATHS: [&str; 6] = ["none", "bridge", "xdp", "ovs-afxdp", "ovs-dpdk", "testpmd"];
+pub const DATAPATHS: [&str; 8] =
+    ["none", "bridge", "route", "xdp", "af-xdp", "ovs-afxdp", "ovs-dpdk", "testpmd"];
 
 pub fn allowed_cpus() -> Vec<usize> {
     let set = rustix::thread::sched_getaffinity(None).unwrap();

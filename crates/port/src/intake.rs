@@ -6,13 +6,14 @@ use std::os::fd::OwnedFd;
 use crate::packet::{self, PacketReceiver};
 use crate::xdp::{Steering, Takes};
 use crate::xsk::{self, XskReceiver};
-use crate::{Facts, Interface, Mode, OpenError, Receive, Sender, VirtioReceiver, XdpMode};
+use crate::{Facts, Interface, Mode, OpenError, Receive, Sender, Tap, VirtioReceiver, XdpMode};
 
 /// One queue. AF_PACKET has one for the whole interface.
 pub enum Receiver {
     Xsk(XskReceiver),
     Packet(PacketReceiver),
     Virtio(VirtioReceiver),
+    Tap(Tap),
 }
 
 macro_rules! each {
@@ -21,6 +22,7 @@ macro_rules! each {
             Receiver::Xsk($port) => $work,
             Receiver::Packet($port) => $work,
             Receiver::Virtio($port) => $work,
+            Receiver::Tap($port) => $work,
         }
     };
 }
@@ -61,6 +63,14 @@ impl Intake {
     pub fn of_virtio(queues: impl IntoIterator<Item = VirtioReceiver>) -> Intake {
         let queues = queues.into_iter().map(Receiver::Virtio).collect();
         Intake { steering: None, queues, _promiscuous: None }
+    }
+
+    pub fn of_taps(taps: Vec<Tap>) -> Intake {
+        Intake {
+            steering: None,
+            queues: taps.into_iter().map(Receiver::Tap).collect(),
+            _promiscuous: None,
+        }
     }
 
     /// `count_queues` is called after the attach, which may change their number.

@@ -1,17 +1,19 @@
-//! Places where the tester sends or receives batches of frames, and the XDP programs that
-//! hopbench attaches.
+//! Places where the tester sends or receives batches of frames, the XDP programs that
+//! hopbench attaches, and its own forwarders.
 //!
 //! The kernel's ABI and all shared-memory `unsafe` live here, behind safe types. The crate is
 //! internal to hopbench: its items are not a stable interface.
 
 pub mod capture;
 mod error;
+pub mod forward;
 mod intake;
 mod interface;
 mod mapping;
 mod option;
 mod packet;
 mod sender;
+mod tap;
 mod virtio;
 mod xdp;
 mod xsk;
@@ -22,8 +24,9 @@ pub use error::OpenError;
 pub use intake::{Intake, Receiver, Share};
 pub use interface::{Facts, Interface, Mode};
 pub use sender::Sender;
+pub use tap::Tap;
 pub use virtio::{Device, GONE, RingLayout, VirtioReceiver, VirtioSender, Wishes};
-pub use xdp::{CrossConnect, PassAll, XdpMode, xdp_programs};
+pub use xdp::{PassAll, UsersProgram, XdpMode, xdp_programs};
 pub use xsk::ONE_BUFFER;
 
 /// The sending half of a port.

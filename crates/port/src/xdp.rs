@@ -31,25 +31,29 @@ pub(crate) fn interface_index(name: &str) -> Result<u32, OpenError> {
 }
 
 /// Each of our objects has its program twice: as `name`, and for jumbo frames.
-pub(crate) fn attach(
-    object: &mut Ebpf,
+pub(crate) fn load<'a>(
+    object: &'a mut Ebpf,
     name: &str,
-    interfaces: &[&str],
-    mode: XdpMode,
     jumbo: bool,
-) -> Result<Vec<FdLink>, OpenError> {
+) -> Result<&'a mut Xdp, OpenError> {
     let program = object.program_mut(&format!("{name}{}", if jumbo { "_jumbo" } else { "" }));
     let program = program.ok_or(ProgramError::InvalidName { name: name.into() });
     let program: &mut Xdp =
         program.and_then(TryInto::try_into).map_err(OpenError::bpf("find the XDP program"))?;
     match program.load() {
         Err(ProgramError::LoadError { io_error, .. }) if jumbo && is(&io_error, libc::EINVAL) => {
-            return Err(OpenError::NoMultiBuffer);
+            Err(OpenError::NoMultiBuffer)
         }
-        Ok(()) | Err(ProgramError::AlreadyLoaded) => {}
-        Err(other) => return Err(OpenError::bpf("load the XDP program")(other)),
+        Ok(()) | Err(ProgramError::AlreadyLoaded) => Ok(program),
+        Err(other) => Err(OpenError::bpf("load the XDP program")(other)),
     }
+}
 
+pub(crate) fn attach(
+    program: &mut Xdp,
+    interfaces: &[&str],
+    mode: XdpMode,
+) -> Result<Vec<FdLink>, OpenError> {
     let attach = |&interface: &&str| {
         let place = match mode {
             XdpMode::Native => aya::programs::XdpMode::Driver,
@@ -121,8 +125,12 @@ impl Steering {
             .load(include_bytes_aligned!(concat!(env!("OUT_DIR"), "/steer.o")))
             .map_err(OpenError::bpf("load the XDP steering program"))?;
         let mut attach = |mode| {
-            attach(&mut object, "hopbench_steer", &[interface.name], mode, interface.is_jumbo())
-                .map(|links| (mode, links))
+            attach(
+                load(&mut object, "hopbench_steer", interface.is_jumbo())?,
+                &[interface.name],
+                mode,
+            )
+            .map(|links| (mode, links))
         };
         let (mode, links) = match attach(mode.unwrap_or(XdpMode::Native)) {
             Err(OpenError::NoNativeXdp(..)) if mode.is_none() => attach(XdpMode::Generic),
@@ -167,27 +175,21 @@ pub fn xdp_programs(object: &[u8]) -> Result<Vec<String>, OpenError> {
     Ok(names)
 }
 
-/// An XDP program on two interfaces, until it is dropped.
-pub struct CrossConnect {
+/// A user's XDP program on two interfaces, until it is dropped.
+pub struct UsersProgram {
     _links: Vec<FdLink>,
     _object: Ebpf,
 }
 
-impl CrossConnect {
-    pub fn attach(names: [&str; 2], mode: XdpMode, jumbo: bool) -> Result<CrossConnect, OpenError> {
-        let object = include_bytes_aligned!(concat!(env!("OUT_DIR"), "/cross_connect.o"));
-        let program = if jumbo { "hopbench_cross_jumbo" } else { "hopbench_cross" };
-        CrossConnect::attach_object(object, program, names, mode)
-    }
-
+impl UsersProgram {
     /// The program learns its ports from the constants `port0_ifindex` and `port1_ifindex`, or from
     /// keys 0 and 1 of a devmap named `ports`, whichever the object has.
-    pub fn attach_object(
+    pub fn attach(
         object: &[u8],
         program: &str,
         names: [&str; 2],
         mode: XdpMode,
-    ) -> Result<CrossConnect, OpenError> {
+    ) -> Result<UsersProgram, OpenError> {
         let ports = [interface_index(names[0])?, interface_index(names[1])?];
         let mut object = EbpfLoader::new()
             .override_global("port0_ifindex", &ports[0], false)
@@ -207,7 +209,7 @@ impl CrossConnect {
             }
             .map_err(OpenError::bpf("put a port in the map `ports`"))?;
         }
-        let links = attach(&mut object, program, &names, mode, false)?;
-        Ok(CrossConnect { _links: links, _object: object })
+        let links = attach(load(&mut object, program, false)?, &names, mode)?;
+        Ok(UsersProgram { _links: links, _object: object })
     }
 }

@@ -16,7 +16,7 @@ use crate::{FrameSize, Sizes};
 pub struct Host {
     pub mac: &'static str,
     pub ip: Ipv4Addr,
-    ipv6: &'static str,
+    pub ipv6: &'static str,
 }
 
 /// The source of the first flow.
@@ -178,6 +178,13 @@ impl Traffic {
         let mut flows = self.flows.clone();
         flows.wheels.iter_mut().for_each(|wheel| wheel.values = turn(wheel.values));
         Traffic { head: Head::new(&shape), shape, flows, ..self.clone() }
+    }
+
+    /// The same flows, with other values in fields that do not vary.
+    pub fn with(mut self, fixed: &[Values]) -> Traffic {
+        self.shape.fields.retain(|old| fixed.iter().all(|new| new.field != old.field));
+        self.shape.fields.extend(fixed);
+        Traffic { head: Head::new(&self.shape), ..self }
     }
 
     pub fn flow_count(&self) -> u64 {

@@ -162,7 +162,8 @@ fn exit_status(results: &Results, request: &Request) -> ExitCode {
         };
         (is_set("mode") && case.setting("mode") == "zerocopy")
             || (is_set("test") && case.setting("test") == "tcp-stream")
-            || (is_set("xdp-mode") && ["xdp", "ovs-afxdp"].contains(&case.setting("datapath")))
+            || (is_set("xdp-mode")
+                && ["xdp", "af-xdp", "ovs-afxdp"].contains(&case.setting("datapath")))
             || ["datapath", "bridge-netfilter", "ring", "binary", "pmd-cores", "virtio-path"]
                 .into_iter()
                 .any(is_set)

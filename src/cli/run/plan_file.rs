@@ -8,6 +8,7 @@ use toml::de::{DeString, DeTable, DeValue};
 
 use super::request::{Request, Setting, Settings, flags, is_list, is_switch, makes_cases, parse};
 use crate::error::Result;
+use crate::plan::Rules;
 use crate::source::{Source, items, key_name};
 
 const MOST_BYTES: u64 = 1_000_000;
@@ -22,7 +23,9 @@ pub fn takes_pairs(flag: &Arg) -> bool {
 pub fn from_folder(folder: &Path, flag: &Arg, word: &str) -> String {
     let is_path = match flag.get_value_hint() {
         ValueHint::DirPath => true,
-        ValueHint::FilePath => !word.eq_ignore_ascii_case("builtin"),
+        ValueHint::FilePath => {
+            !word.eq_ignore_ascii_case("builtin") && word.parse::<Rules>().is_err()
+        }
         // A bare name is looked for on the PATH.
         ValueHint::ExecutablePath => word.contains('/'),
         _ => false,

@@ -9,12 +9,13 @@ use crate::cli::frames::FrameFlags;
 use crate::datapath::DatapathId;
 use crate::error::{Error, Result};
 use crate::plan::{
-    Direction, Mode, Pacing, Plan, Proto, Rules, Switch, Test, Topology, Wire, XdpMode, XdpObject,
+    Direction, Mode, Pacing, Plan, Proto, Rules, RulesFile, Switch, Test, Topology, Wire, XdpMode,
+    XdpObject,
 };
 
 #[derive(Args)]
 pub struct SweepFlags {
-    /// What to measure: none (the bare wire), bridge, xdp, ovs-afxdp, ovs-dpdk, testpmd, command
+    /// What to measure: none (the bare wire), bridge, route, xdp, af-xdp, ovs-afxdp, ovs-dpdk, testpmd, command
     /// [default: all that need nothing from you]
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
     datapath: Vec<DatapathId>,
@@ -77,10 +78,11 @@ pub struct SweepFlags {
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
     direction: Vec<Direction>,
 
-    /// How the datapath forwards: port (in on one, out on another), learning (by MAC) [default:
-    /// port]
+    /// How the datapath forwards: port (in on one, out on another), learning (by MAC), l3 (by address),
+    /// or a file of flows for Open vSwitch [default: port; l3 for route]
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
-    rules: Vec<Rules>,
+    #[arg(value_parser = rules, value_hint = ValueHint::FilePath)]
+    rules: Vec<(Rules, Option<RulesFile>)>,
 
     /// The length of a trial, or of a search's final trials [default: 500ms; 1s for latency; 2s for
     /// TCP]
@@ -122,6 +124,28 @@ pub struct SweepFlags {
 
 #[derive(Clone)]
 struct OwnOrUsers(Option<XdpObject>);
+
+fn rules(text: &str) -> Result<(Rules, Option<RulesFile>), String> {
+    let path = std::path::absolute(text).unwrap_or_default();
+    match text.parse() {
+        Ok(Rules::File) => Err("give the path of the file".into()),
+        Ok(rules) => Ok((rules, None)),
+        Err(_) if path.exists() => {
+            let text = crate::files::read_text(&path, 10_000_000).map_err(|error| error.message)?;
+            let file =
+                RulesFile { path: path.display().to_string(), text: text.replace('\r', "").into() };
+            crate::datapath::check_flows(&file).map_err(|error| error.message)?;
+            Ok((Rules::File, Some(file)))
+        }
+        Err(_) if text.contains('.') => Err("there is no such file".into()),
+        // In a plan, a name that was mistyped has become a path.
+        Err(error) => Err(text
+            .rsplit('/')
+            .next()
+            .and_then(|name| name.parse::<Rules>().err())
+            .unwrap_or(error)),
+    }
+}
 
 fn xdp_object(text: &str) -> Result<OwnOrUsers, String> {
     if text.eq_ignore_ascii_case("builtin") {

@@ -2,10 +2,13 @@
 //!
 //! The datapath's side has a /run of its own, so the usual paths lead to this instance alone.
 
+mod rules;
 mod statistics;
 mod steps;
 
 use hopbench_traffic::FrameSize;
+
+pub use rules::check_flows;
 
 use super::Datapath;
 use crate::error::Result;
@@ -14,7 +17,7 @@ use crate::lab::room::Room;
 use crate::lab::step::Step;
 use crate::lab::{Blueprint, dpdk, veth};
 use crate::meter::{DatapathCounters, number_after};
-use crate::plan::{Setup, Topology, Tunable, Wire};
+use crate::plan::{Named, Rules, Setup, Topology, Tunable, Wire};
 use crate::results::{Observed, UPCALL_LOST};
 
 const FOLDER: &str = "/run/openvswitch";
@@ -47,7 +50,7 @@ impl Datapath for Ovs {
 
     fn lacks(&self, setup: &Setup) -> Option<String> {
         match self {
-            Ovs::AfXdp => super::lacks_vhost(setup),
+            Ovs::AfXdp => super::lacks_beside(Rules::ALL, setup),
             Ovs::Dpdk if setup.topology == Topology::Loop => Some("topology loop".into()),
             Ovs::Dpdk => dpdk::lacks(setup),
         }

@@ -1,4 +1,4 @@
-//! Starts Open vSwitch, and gives it its ports and rules.
+//! Starts Open vSwitch, and gives it its ports.
 
 use std::path::Path;
 
@@ -7,7 +7,6 @@ use crate::error::Error;
 use crate::lab::cpus::CpuId;
 use crate::lab::step::Step;
 use crate::lab::{Blueprint, dpdk};
-use crate::plan::{Rules, Topology};
 
 /// Debian keeps the build with DPDK off the PATH. Elsewhere, that on the PATH may have it.
 const DEBIAN_DPDK: &str = "/usr/lib/openvswitch-switch-dpdk/ovs-vswitchd-dpdk";
@@ -105,6 +104,7 @@ impl Ovs {
                 &affinity.0.iter().filter_map(pin).collect::<Vec<_>>().join(","),
             )
         });
+        let mut tags = Vec::new();
         for (nth, port) in lab.ports.iter().enumerate() {
             let kind = match (&port.socket, lab.xdp_mode) {
                 (Some(socket), _) => {
@@ -123,46 +123,17 @@ impl Ovs {
             let add = format!(
                 "-- add-port br0 {name} -- set Interface {name} type={kind} ofport_request={number}"
             );
+            // Only NORMAL heeds it.
+            if let Some(vlan) = lab.access_vlan().filter(|_| port.faces_guest) {
+                tags.extend(["--", "set", "Port", name, &format!("tag={vlan}")].map(String::from));
+            }
             command = command
                 .words(add.split(' '))
                 .words(mtu)
                 .words(affinity.clone())
                 .words(user_config(lab));
         }
-        vec![command.into()]
-    }
-
-    pub(super) fn rules(self, lab: &Blueprint) -> Vec<Step> {
-        let flow = |flow: String| self.program("ovs-ofctl", format!("add-flow br0 {flow}")).into();
-        let hops = lab.hops().into_iter().map(|(from, to)| (from + 1, to + 1));
-        let to_each = hops.clone().zip(&lab.destinations);
-        match lab.rules {
-            Rules::Port if lab.destinations.len() > 1 => to_each
-                .map(|((from, to), mac)| {
-                    flow(format!("in_port={from},dl_dst={mac},actions=output:{to}"))
-                })
-                .collect(),
-            Rules::Port => {
-                // The way back lets `ping` cross a lab that is held.
-                let back = (lab.topology == Topology::P2p && !lab.is_two_way).then_some((2, 1));
-                hops.chain(back)
-                    .map(|(from, to)| flow(format!("in_port={from},actions=output:{to}")))
-                    .collect()
-            }
-            Rules::Learning => {
-                // In pvp it learns the destination from the frames that come back. Elsewhere none do.
-                let vlan = lab.vlan.as_deref().unwrap_or("0");
-                let known =
-                    to_each.filter(|_| lab.topology != Topology::Pvp).map(|((_, to), mac)| {
-                        self.program(
-                            "ovs-appctl",
-                            format!("fdb/add br0 {} {vlan} {mac}", lab.ports[to - 1].name),
-                        )
-                        .into()
-                    });
-                [flow("actions=NORMAL".into())].into_iter().chain(known).collect()
-            }
-        }
+        vec![command.words(tags).into()]
     }
 }
 

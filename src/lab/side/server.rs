@@ -11,9 +11,9 @@ use crate::datapath::DatapathId;
 use crate::error::{Context, Error, Result};
 use crate::lab::blueprint::Blueprint;
 use crate::lab::cpus::Pinned;
-use crate::lab::links;
 use crate::lab::namespace::Namespace;
 use crate::lab::room::Room;
+use crate::lab::{links, tap};
 use crate::meter::{self, CpuTimes, DatapathCounters, Spin};
 use crate::plan::XdpMode;
 use crate::results::Observed;
@@ -118,6 +118,7 @@ impl Server {
         if let Some(devices) = &lab.veth {
             devices.count_ports(room, &mut counters)?;
         }
+        tap::count(lab, room, &mut counters)?;
         // In native mode veth counts these drops itself.
         if lab.xdp_mode.or(self.command_xdp_mode) == Some(XdpMode::Generic) {
             counters.add_drops("port0.socket_ring", meter::socket_drops(&processes));

@@ -1,9 +1,10 @@
 //! AF_XDP ports, after the kernel's Documentation/networking/af_xdp.rst.
 //!
-//! A socket serves one queue of an interface, from a UMEM of its own. A frame is
+//! A socket serves one queue of an interface, from a UMEM of its own unless it is a relay's. A frame is
 //! one chunk, or several where the interface carries jumbo frames.
 
 mod receiver;
+mod relay;
 mod ring;
 mod sender;
 mod socket;
@@ -12,6 +13,7 @@ mod umem;
 use std::sync::Arc;
 
 pub use receiver::XskReceiver;
+pub(crate) use relay::Relay;
 pub use sender::XskSender;
 use socket::Socket;
 
@@ -23,7 +25,7 @@ pub const ONE_BUFFER: usize = umem::CHUNK as usize - 256;
 pub(crate) fn sender(interface: Interface, queue: u32) -> Result<XskSender, OpenError> {
     let socket = Arc::new(Socket::new(XskSender::chunks_for(interface))?);
     let mut sender = XskSender::new(&socket, interface)?;
-    sender.start(socket.bind(interface, queue)?);
+    sender.start(socket.bind(interface, queue)?)?;
     Ok(sender)
 }
 
@@ -40,6 +42,6 @@ pub(crate) fn receiver(
     let mut sender = sends.then(|| XskSender::new(&socket, interface)).transpose()?;
     let mut receiver = XskReceiver::new(&socket, interface, first)?;
     receiver.zero_copy = socket.bind(interface, queue)?;
-    sender.iter_mut().for_each(|sender| sender.start(receiver.zero_copy));
+    sender.iter_mut().try_for_each(|sender| sender.start(receiver.zero_copy))?;
     Ok((receiver, sender))
 }

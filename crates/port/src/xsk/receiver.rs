@@ -5,8 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
 use libc::{SOL_SOCKET, c_int, xdp_desc};
-use rustix::io::Errno;
-use rustix::net::{RecvFlags, sockopt};
+use rustix::net::sockopt;
 
 use super::ring::{Consumer, Producer};
 use super::socket::Socket;
@@ -79,10 +78,7 @@ impl Receive for XskReceiver {
             self.busy_poll = Some(napi.is_ok_and(|id| id != 0));
         }
         if found == 0 && (self.fill.needs_wakeup() || self.busy_poll == Some(true)) {
-            match rustix::net::recv(&self.socket.fd, &mut [0u8; 0], RecvFlags::DONTWAIT) {
-                Ok(_) | Err(Errno::AGAIN | Errno::BUSY | Errno::INTR | Errno::NETDOWN) => {}
-                Err(other) => return Err(other.into()),
-            }
+            self.socket.wake_receiver()?;
         }
         Ok(found)
     }

@@ -106,8 +106,13 @@ impl<T> Consumer<T> {
     /// Looks for entries, and returns how many the next `consume` will give.
     #[inline]
     pub fn poll(&mut self) -> u32 {
+        self.poll_up_to(self.ring.size)
+    }
+
+    #[inline]
+    pub fn poll_up_to(&mut self, most: u32) -> u32 {
         let produced = self.ring.word(self.ring.producer).load(Ordering::Acquire);
-        self.found = produced.wrapping_sub(self.next).min(self.ring.size);
+        self.found = produced.wrapping_sub(self.next).min(most);
         self.found
     }
 

@@ -4,8 +4,6 @@ use std::io;
 use std::sync::Arc;
 
 use libc::xdp_desc;
-use rustix::io::Errno;
-use rustix::net::SendFlags;
 
 use super::ring::{Consumer, Producer};
 use super::socket::Socket;
@@ -14,12 +12,6 @@ use crate::{Interface, OpenError, Transmit};
 
 /// The frames that can be on their way at once. Half as many, if they are jumbo frames.
 const BUFFERS: u32 = 2048;
-
-/// The descriptors that one `sendto` takes in copy mode, before it says EAGAIN.
-const DEFAULT_BUDGET: u32 = 32;
-/// Raises that. Older kernels lack the option.
-const XDP_MAX_TX_SKB_BUDGET: libc::c_int = 9;
-const BUDGET: u32 = 256;
 
 pub struct XskSender {
     transmit: Producer<xdp_desc>,
@@ -52,7 +44,7 @@ impl XskSender {
         let (buffers, chunks) = XskSender::buffers_for(interface);
         let (transmit, completion) =
             socket.transmit_rings().map_err(OpenError::system("map the transmit rings"))?;
-        crate::option::make_send_buffer(&socket.fd, 2 * socket.umem.bytes() as usize)?;
+
         let free =
             socket.umem.addresses().step_by(chunks as usize).take(buffers as usize).collect();
         let (socket, lent) = (socket.clone(), vec![0; buffers as usize]);
@@ -69,9 +61,9 @@ impl XskSender {
     }
 
     /// The socket has been bound.
-    pub(super) fn start(&mut self, zero_copy: bool) {
+    pub(super) fn start(&mut self, zero_copy: bool) -> Result<(), OpenError> {
         self.zero_copy = zero_copy;
-        let _ = self.socket.set(XDP_MAX_TX_SKB_BUDGET, &BUDGET);
+        self.socket.prepare_to_send()
     }
 
     pub(crate) fn hugepages(&self) -> bool {
@@ -91,28 +83,8 @@ impl XskSender {
         });
     }
 
-    /// Has the kernel take the queued frames, as far as it will.
-    ///
-    /// Only the errors tell how far that was: until recently the kernel moved the ring's consumer
-    /// index only when it had emptied the ring.
     fn kick(&mut self) -> io::Result<()> {
-        let pending = self.transmit.pending();
-        if pending == 0 || (self.zero_copy && !self.transmit.needs_wakeup()) {
-            return Ok(());
-        }
-        let mut full_calls = pending / DEFAULT_BUDGET;
-        for _ in 0..=pending {
-            // `poll` would kick too, but it hides the errors.
-            match rustix::net::send(&self.socket.fd, &[], SendFlags::DONTWAIT) {
-                // In copy mode the kernel completes a frame that the driver dropped; only EBUSY
-                // tells, and each EBUSY is one frame.
-                Err(Errno::BUSY) if !self.zero_copy => self.refused += 1,
-                Err(Errno::AGAIN) if !self.zero_copy && full_calls > 0 => full_calls -= 1,
-                Ok(_) | Err(Errno::AGAIN | Errno::BUSY | Errno::NOBUFS | Errno::INTR) => break,
-                Err(other) => return Err(other.into()),
-            }
-        }
-        Ok(())
+        self.socket.kick(&self.transmit, self.zero_copy).map(|refused| self.refused += refused)
     }
 }
 

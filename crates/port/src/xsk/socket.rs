@@ -1,13 +1,14 @@
-//! The system calls that set up an AF_XDP socket.
+//! The system calls on an AF_XDP socket.
 
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{io, mem, thread};
 
 use libc::{SOL_XDP, c_int, xdp_desc};
 use rustix::io::Errno;
-use rustix::net::xdp::{SocketAddrXdp, SocketAddrXdpFlags};
-use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use rustix::net::xdp::{SocketAddrXdp, SocketAddrXdpFlags, SocketAddrXdpWithSharedUmem};
+use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
 use super::ring::{Consumer, Producer, Ring};
 use super::umem::{CHUNK, Umem};
@@ -17,15 +18,21 @@ use crate::{Interface, Mode, OpenError, option};
 /// The kernel frees a closed socket's queue from a work queue, so it stays busy for a moment.
 const QUEUE_RELEASE: Duration = Duration::from_secs(2);
 
+/// The descriptors that one `sendto` takes in copy mode, before it says EAGAIN.
+const DEFAULT_BUDGET: u32 = 32;
+/// Raises that. Older kernels lack the option.
+const XDP_MAX_TX_SKB_BUDGET: c_int = 9;
+const BUDGET: u32 = 256;
+
 /// A socket with its UMEM.
 pub(super) struct Socket {
     pub fd: OwnedFd,
-    pub umem: Umem,
+    pub umem: Arc<Umem>,
     ring_size: u32,
 }
 
 impl Socket {
-    pub fn new(chunks: u32) -> Result<Socket, OpenError> {
+    fn open(umem: Arc<Umem>, ring_size: u32) -> Result<Socket, OpenError> {
         let fd = rustix::net::socket_with(
             AddressFamily::XDP,
             SocketType::RAW,
@@ -36,11 +43,30 @@ impl Socket {
             Errno::AFNOSUPPORT => OpenError::NoAfXdp,
             other => OpenError::system("open an AF_XDP socket")(other),
         })?;
+        let socket = Socket { fd, umem, ring_size };
+        // The kernel wants both of these rings, even on a socket that has one direction.
+        socket
+            .set(libc::XDP_UMEM_FILL_RING, &ring_size)
+            .and_then(|()| socket.set(libc::XDP_UMEM_COMPLETION_RING, &ring_size))
+            .map_err(OpenError::system("make the socket's rings"))?;
+        Ok(socket)
+    }
+
+    /// Another socket on this one's UMEM. It has its own fill and completion rings.
+    pub fn sharer(&self) -> Result<Socket, OpenError> {
+        Socket::open(self.umem.clone(), self.ring_size)
+    }
+
+    pub fn new(chunks: u32) -> Result<Socket, OpenError> {
+        Socket::with_rings(chunks, chunks)
+    }
+
+    /// No ring will be given more than `in_a_ring` of the chunks.
+    pub fn with_rings(chunks: u32, in_a_ring: u32) -> Result<Socket, OpenError> {
         let umem = Umem::new(chunks).map_err(OpenError::system("allocate frame buffers"))?;
         // The kernel publishes its place in a ring lazily, so a ring with just one place for each
         // chunk could look full when a chunk came back.
-        let ring_size = (2 * chunks).next_power_of_two();
-        let socket = Socket { fd, umem, ring_size };
+        let socket = Socket::open(Arc::new(umem), (2 * in_a_ring).next_power_of_two())?;
 
         // SAFETY: the structure holds only integers.
         let mut registration: libc::xdp_umem_reg = unsafe { mem::zeroed() };
@@ -53,11 +79,6 @@ impl Socket {
                 _ => OpenError::system("lock the frame buffers in memory")(error),
             }
         })?;
-        // The kernel wants both of these rings, even on a socket that has one direction.
-        socket
-            .set(libc::XDP_UMEM_FILL_RING, &ring_size)
-            .and_then(|()| socket.set(libc::XDP_UMEM_COMPLETION_RING, &ring_size))
-            .map_err(OpenError::system("make the socket's rings"))?;
         Ok(socket)
     }
 
@@ -81,14 +102,35 @@ impl Socket {
 
     /// Returns whether the kernel really gave zero-copy.
     pub fn bind(&self, interface: Interface, queue: u32) -> Result<bool, OpenError> {
+        self.bind_beside(interface, queue, None)
+    }
+
+    /// A socket that shares the UMEM of an `owner` gets its mode too, and may not ask for one.
+    pub fn bind_beside(
+        &self,
+        interface: Interface,
+        queue: u32,
+        owner: Option<&Socket>,
+    ) -> Result<bool, OpenError> {
         let mut flags = SocketAddrXdpFlags::XDP_USE_NEED_WAKEUP;
         flags.set(SocketAddrXdpFlags::XDP_ZEROCOPY, interface.mode == Mode::ZeroCopy);
         flags.set(SocketAddrXdpFlags::XDP_COPY, interface.mode == Mode::Copy);
         flags.set(SocketAddrXdpFlags::XDP_USE_SG, interface.is_jumbo());
-        let address = SocketAddrXdp::new(flags, interface.index()?, queue);
+        let flags = owner.map_or(flags, |_| SocketAddrXdpFlags::XDP_SHARED_UMEM);
+        let addr = SocketAddrXdp::new(flags, interface.index()?, queue);
+        let bind = || match owner {
+            Some(owner) => rustix::net::bind(
+                &self.fd,
+                &SocketAddrXdpWithSharedUmem {
+                    addr: addr.clone(),
+                    shared_umem_fd: owner.fd.as_fd(),
+                },
+            ),
+            None => rustix::net::bind(&self.fd, &addr),
+        };
         let name = || interface.name.to_owned();
         let deadline = Instant::now() + QUEUE_RELEASE;
-        while let Err(errno) = rustix::net::bind(&self.fd, &address) {
+        while let Err(errno) = bind() {
             return Err(match errno {
                 Errno::BUSY if Instant::now() < deadline => {
                     thread::sleep(Duration::from_millis(5));
@@ -105,6 +147,48 @@ impl Socket {
         let options: libc::xdp_options =
             self.get(libc::XDP_OPTIONS).map_err(OpenError::system("read the socket's mode"))?;
         Ok(options.flags & libc::XDP_OPTIONS_ZEROCOPY != 0)
+    }
+
+    /// The socket has been bound.
+    pub fn prepare_to_send(&self) -> Result<(), OpenError> {
+        let _ = self.set(XDP_MAX_TX_SKB_BUDGET, &BUDGET);
+        option::make_send_buffer(&self.fd, 2 * self.umem.bytes() as usize)
+    }
+
+    /// Has the kernel take the queued frames, as far as it will, and gives those that were refused.
+    ///
+    /// Only the errors tell how far that was: until recently the kernel moved the ring's consumer
+    /// index only when it had emptied the ring.
+    #[inline]
+    pub fn kick(&self, transmit: &Producer<xdp_desc>, zero_copy: bool) -> io::Result<u64> {
+        let pending = transmit.pending();
+        if pending == 0 || (zero_copy && !transmit.needs_wakeup()) {
+            return Ok(0);
+        }
+        let (mut full_calls, mut refused) = (pending / DEFAULT_BUDGET, 0);
+        for _ in 0..=pending {
+            // `poll` would kick too, but it hides the errors.
+            match rustix::net::send(&self.fd, &[], SendFlags::DONTWAIT) {
+                // In copy mode the kernel completes a frame that the driver dropped; only EBUSY
+                // tells, and each EBUSY is one frame.
+                Err(Errno::BUSY) if !zero_copy => refused += 1,
+                Err(Errno::AGAIN) if !zero_copy && full_calls > 0 => full_calls -= 1,
+                Ok(_) | Err(Errno::AGAIN | Errno::BUSY | Errno::NOBUFS | Errno::INTR) => break,
+                Err(other) => return Err(other.into()),
+            }
+        }
+        Ok(refused)
+    }
+
+    /// Has the driver look at the fill ring again, or runs its receive work if the socket busy-polls.
+    pub fn wake_receiver(&self) -> io::Result<()> {
+        match rustix::net::recv(&self.fd, &mut [0u8; 0], RecvFlags::DONTWAIT) {
+            Ok(_)
+            | Err(Errno::AGAIN | Errno::BUSY | Errno::INTR | Errno::NETDOWN | Errno::NXIO) => {
+                Ok(())
+            }
+            Err(other) => Err(other.into()),
+        }
     }
 
     pub fn set<T>(&self, option: c_int, value: &T) -> io::Result<()> {

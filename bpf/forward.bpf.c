@@ -1,0 +1,274 @@
+// `hopbench forward`: switches by VLAN and destination MAC, routes by longest prefix, and leaves all
+// else to the stack. crates/port/src/forward/switch.rs does the same in user space, and a test holds
+// the two alike.
+
+#include <linux/bpf.h>
+#include <linux/if_ether.h>
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+
+#define NO_LINK 0xffff
+#define MOST_MEMBERS 8
+#define TAG 4
+#define VLAN_ID 0x0fff
+
+// As Count in crates/port/src/forward/counts.rs.
+enum count { FORWARDED, PASSED, MALFORMED, SAME_PORT, LINK_DOWN, SOCKET_FULL, DIRECTED, COUNTS };
+
+// An interface's part in a bond. As Role in crates/port/src/forward/table.rs.
+enum { ALONE, MEMBER, STANDBY };
+
+// Set by the loader.
+const volatile __u32 is_cross_connect = 0;
+// If not zero, the frames that would be forwarded go unchanged to the AF_XDP socket of their queue.
+const volatile __u32 queues_per_slot = 0;
+
+// A link is a port as the user sees it: one interface, or a bond of several. Each has a slot.
+struct ingress {
+	__u16 slot, link, vlan, fallback, role;
+	__u8 mac[ETH_ALEN];
+};
+
+struct egress {
+	__u16 vlan, members, slots[MOST_MEMBERS];
+	__u8 mac[ETH_ALEN];
+};
+
+struct station {
+	__u16 vlan;
+	__u8 mac[ETH_ALEN];
+};
+
+struct route {
+	__u16 link, vlan;
+	__u8 next_hop[ETH_ALEN];
+};
+
+struct prefix4 {
+	__u32 len;
+	__u8 address[4];
+};
+
+struct prefix6 {
+	__u32 len;
+	__u8 address[16];
+};
+
+struct counts {
+	__u64 of[COUNTS];
+};
+
+// The loader sets the sizes.
+#define MAP(name, kind, key_type, value_type, flags) \
+	struct {                                     \
+		__uint(type, BPF_MAP_TYPE_##kind);   \
+		__uint(max_entries, 1);              \
+		__uint(map_flags, flags);            \
+		__type(key, key_type);               \
+		__type(value, value_type);           \
+	} name SEC(".maps")
+
+MAP(ingresses, HASH, __u32, struct ingress, 0);
+MAP(egresses, ARRAY, __u32, struct egress, 0);
+MAP(stations, HASH, struct station, __u16, 0);
+MAP(routes4, LPM_TRIE, struct prefix4, struct route, BPF_F_NO_PREALLOC);
+MAP(routes6, LPM_TRIE, struct prefix6, struct route, BPF_F_NO_PREALLOC);
+// A devmap lets the kernel transmit in batches.
+MAP(devices, DEVMAP, __u32, struct bpf_devmap_val, 0);
+MAP(sockets, XSKMAP, __u32, __u32, 0);
+MAP(counts, PERCPU_ARRAY, __u32, struct counts, 0);
+
+#define START(frame) ((__u8 *)(long)(frame)->data)
+#define END(frame) ((__u8 *)(long)(frame)->data_end)
+
+static __always_inline int count(__u32 slot, enum count what, int action)
+{
+	struct counts *of_slot = bpf_map_lookup_elem(&counts, &slot);
+
+	if (of_slot && what < COUNTS)
+		of_slot->of[what]++;
+	return action;
+}
+
+static __always_inline __u16 fold(__u32 sum)
+{
+	sum = (sum & 0xffff) + (sum >> 16);
+	return sum + (sum >> 16);
+}
+
+// Gives FORWARDED if the packet at `ip`, which has `len` bytes, has a route.
+static __always_inline enum count find_route(__u16 type, __u8 *ip, __u8 *end, __u32 len,
+					     struct route **route)
+{
+	if (type == bpf_htons(ETH_P_IP)) {
+		struct prefix4 key = { 32 };
+		__u16 *words = (__u16 *)ip;
+		__u32 sum = 0;
+
+		if (ip + 20 > end || ip[0] < 0x45 || ip[0] > 0x4f)
+			return MALFORMED;
+		// Options, like the end of its time to live, are for the stack to deal with.
+		if (ip[0] != 0x45)
+			return PASSED;
+		for (int word = 0; word < 10; word++)
+			sum += words[word];
+		if (fold(sum) != 0xffff || bpf_ntohs(words[1]) < 20 || bpf_ntohs(words[1]) > len)
+			return MALFORMED;
+		__builtin_memcpy(key.address, ip + 16, 4);
+		*route = ip[8] > 1 ? bpf_map_lookup_elem(&routes4, &key) : 0;
+	} else if (type == bpf_htons(ETH_P_IPV6)) {
+		struct prefix6 key = { 128 };
+
+		if (ip + 40 > end || ip[0] >> 4 != 6 || bpf_ntohs(((__u16 *)ip)[2]) + 40 > len)
+			return MALFORMED;
+		__builtin_memcpy(key.address, ip + 24, 16);
+		*route = ip[7] > 1 ? bpf_map_lookup_elem(&routes6, &key) : 0;
+	}
+	return *route ? FORWARDED : PASSED;
+}
+
+static __always_inline void age(__u16 type, __u8 *ip, __u8 *end)
+{
+	__u16 *checksum = (__u16 *)(ip + 10);
+
+	if (ip + 20 > end)
+		return;
+	if (type == bpf_htons(ETH_P_IPV6)) {
+		ip[7]--;
+		return;
+	}
+	ip[8]--;
+	// RFC 1624, equation 3.
+	*checksum = ~fold((__u16)~*checksum + (__u16)~bpf_htons(0x0100));
+}
+
+// Moves the start of the frame by a tag's length, keeping its MACs at the start.
+static __always_inline int move_macs(struct xdp_md *frame, int by)
+{
+	__u8 macs[2 * ETH_ALEN];
+
+	if (START(frame) + sizeof(macs) > END(frame))
+		return -1;
+	__builtin_memcpy(macs, START(frame), sizeof(macs));
+	if (bpf_xdp_adjust_head(frame, by) || START(frame) + sizeof(macs) > END(frame))
+		return -1;
+	__builtin_memcpy(START(frame), macs, sizeof(macs));
+	return 0;
+}
+
+// Gives the frame the tag `vlan`, or none if that is 0. A tag that stays keeps its priority.
+static __always_inline int retag(struct xdp_md *frame, int is_tagged, __u16 vlan)
+{
+	__u16 *words;
+
+	if (!vlan)
+		return is_tagged ? move_macs(frame, TAG) : 0;
+	if (!is_tagged && move_macs(frame, -TAG))
+		return -1;
+	words = (__u16 *)START(frame);
+	if ((__u8 *)(words + 8) > END(frame))
+		return -1;
+	words[6] = bpf_htons(ETH_P_8021Q);
+	words[7] = (is_tagged ? words[7] & ~bpf_htons(VLAN_ID) : 0) | bpf_htons(vlan);
+	return 0;
+}
+
+static __always_inline int is_same_mac(__u8 *one, __u8 *other)
+{
+	__u16 *a = (__u16 *)one, *b = (__u16 *)other;
+
+	return !((a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]));
+}
+
+static __always_inline int forward(struct xdp_md *frame, __u32 len)
+{
+	__u8 *start = START(frame), *end = END(frame), *payload = start + ETH_HLEN;
+	__u32 ifindex = frame->ingress_ifindex, link, slot;
+	struct ingress *in = bpf_map_lookup_elem(&ingresses, &ifindex);
+	struct route *route = 0;
+	struct station station;
+	struct egress *out;
+	int is_tagged = 0, action;
+	__u16 type, vlan, *known = 0;
+
+	if (!in)
+		return XDP_PASS;
+	if (payload > end)
+		return count(in->slot, MALFORMED, XDP_DROP);
+	type = ((__u16 *)start)[6];
+	// A bond needs its LACP frames, even in a cross-connect.
+	if (in->role == STANDBY || (in->role == MEMBER && type == bpf_htons(ETH_P_SLOW)))
+		return count(in->slot, PASSED, XDP_PASS);
+	link = in->fallback;
+	vlan = in->vlan;
+
+	if (!is_cross_connect) {
+		if (type == bpf_htons(ETH_P_8021Q)) {
+			if (payload + TAG > end)
+				return count(in->slot, MALFORMED, XDP_DROP);
+			// A guest must not choose its own VLAN.
+			if (vlan)
+				return count(in->slot, PASSED, XDP_PASS);
+			vlan = bpf_ntohs(((__u16 *)payload)[0]) & VLAN_ID;
+			type = ((__u16 *)payload)[1];
+			payload += TAG;
+			is_tagged = 1;
+		}
+		if (start[0] & 1)
+			return count(in->slot, PASSED, XDP_PASS);
+
+		station.vlan = vlan;
+		__builtin_memcpy(station.mac, start, ETH_ALEN);
+		known = bpf_map_lookup_elem(&stations, &station);
+		if (known) {
+			link = *known;
+			if (link == in->link)
+				return count(in->slot, SAME_PORT, XDP_DROP);
+		} else if (is_same_mac(start, in->mac)) {
+			__u32 ip_len = len - ETH_HLEN - is_tagged * TAG;
+			enum count fate = find_route(type, payload, end, ip_len, &route);
+
+			if (!route)
+				return count(in->slot, fate, fate == PASSED ? XDP_PASS : XDP_DROP);
+			link = route->link;
+			vlan = route->vlan;
+		}
+	}
+
+	out = bpf_map_lookup_elem(&egresses, &link);
+	if (!out || (out->vlan && out->vlan != vlan))
+		return count(in->slot, PASSED, XDP_PASS);
+	if (!out->members)
+		return count(in->slot, LINK_DOWN, XDP_DROP);
+	if (queues_per_slot) {
+		action = bpf_redirect_map(&sockets, in->slot * queues_per_slot + frame->rx_queue_index, XDP_DROP);
+		return action == XDP_REDIRECT ? action : count(in->slot, SOCKET_FULL, action);
+	}
+
+	slot = out->slots[((__u32)(start[5] ^ start[11]) % out->members) & (MOST_MEMBERS - 1)];
+	if (route) {
+		age(type, payload, end);
+		__builtin_memcpy(start, route->next_hop, ETH_ALEN);
+		__builtin_memcpy(start + ETH_ALEN, out->mac, ETH_ALEN);
+	}
+	if (!is_cross_connect && retag(frame, is_tagged, out->vlan ? 0 : vlan))
+		return count(in->slot, MALFORMED, XDP_DROP);
+	// An interface that has gone has left the map.
+	action = bpf_redirect_map(&devices, slot, XDP_DROP);
+	if (action != XDP_REDIRECT)
+		return count(in->slot, LINK_DOWN, action);
+	return count(slot, DIRECTED, count(in->slot, FORWARDED, action));
+}
+
+SEC("xdp")
+int hopbench_forward(struct xdp_md *frame)
+{
+	return forward(frame, END(frame) - START(frame));
+}
+
+// For frames in several buffers. Kernels before 5.18 refuse it.
+SEC("xdp.frags")
+int hopbench_forward_jumbo(struct xdp_md *frame)
+{
+	return forward(frame, bpf_xdp_get_buff_len(frame));
+}

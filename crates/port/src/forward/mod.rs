@@ -1,0 +1,110 @@
+//! hopbench's own forwarders. Both attach bpf/forward.bpf.c: alone it redirects frames itself, and
+//! with [`Relays`] it steers them to user space.
+
+mod counts;
+mod features;
+mod prefixes;
+mod program;
+mod redirects;
+mod relays;
+mod switch;
+mod table;
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use aya::programs::links::FdLink;
+pub use counts::{Count, Counts};
+pub use features::takes_redirects;
+pub use program::Program;
+use redirects::Redirects;
+pub use relays::{RelayWishes, Relays};
+pub use switch::{Fate, ROOM, Switch};
+pub use table::{
+    Entries, Link, MOST_INTERFACES, MOST_MEMBERS, Mac, Member, Prefix, Role, Route, Table,
+};
+
+use crate::{Interface, Mode, OpenError, XdpMode, packet, xdp};
+
+/// Forwards until it is dropped, or the process ends.
+pub struct Forwarder {
+    // First, so that no frame is steered to a socket that has closed.
+    links: Vec<FdLink>,
+    program: Program,
+    pub relays: Option<Relays>,
+    redirects: Result<Redirects, OpenError>,
+    /// What the programs before this one counted.
+    earlier: Vec<Counts>,
+    jumbo: bool,
+    _promiscuous: Vec<OwnedFd>,
+}
+
+impl Forwarder {
+    /// With `relays`, it forwards through AF_XDP. `jumbo` is for frames of several buffers.
+    pub fn start(
+        table: &Table,
+        mode: XdpMode,
+        jumbo: bool,
+        relays: Option<RelayWishes>,
+    ) -> Result<Forwarder, OpenError> {
+        let names: Vec<&str> = table.members().map(|(_, member)| member.name.as_str()).collect();
+        let promiscuous = names
+            .iter()
+            .map(|name| packet::promiscuous(Interface { name, mode: Mode::Packet, longest: 0 }));
+        let _promiscuous = promiscuous.collect::<Result<_, _>>()?;
+        // A driver may change its queues when it gets a program, so the sockets come after a first one.
+        let first = if relays.is_some() { &table.passing() } else { table };
+        let mut forwarder = Forwarder {
+            redirects: if relays.is_some() {
+                Ok(Redirects::default())
+            } else {
+                Redirects::watch(&names)
+            },
+            program: Program::load(first, None, jumbo)?,
+            links: Vec::new(),
+            relays: None,
+            earlier: vec![Counts::default(); names.len()],
+            jumbo,
+            _promiscuous,
+        };
+        forwarder.links = xdp::attach(forwarder.program.xdp(), &names, mode)?;
+        if let Some(wishes) = relays {
+            forwarder.relays = Some(Relays::start(&names, Arc::new(Switch::new(table)), wishes)?);
+            forwarder.replace(table)?;
+        }
+        Ok(forwarder)
+    }
+
+    /// Puts a table of the same interfaces in place of the old one, which forwards until then.
+    pub fn replace(&mut self, table: &Table) -> Result<(), OpenError> {
+        let mut program = Program::load(table, self.relays.as_ref(), self.jumbo)?;
+        // The threads get it first, so that they know every frame that the new program steers.
+        self.relays.iter().for_each(|relays| relays.replace(Arc::new(Switch::new(table))));
+        for link in std::mem::take(&mut self.links) {
+            // That fails only for an interface that has gone.
+            self.links.extend(program.take_over(link).ok());
+        }
+        let old = std::mem::replace(&mut self.program, program);
+        // A frame may still be in the old program.
+        std::thread::sleep(Duration::from_millis(10));
+        self.earlier.iter_mut().zip(old.counts()?).for_each(|(all, counts)| *all += counts);
+        Ok(())
+    }
+
+    /// Why failed redirects are not counted, if they are not.
+    pub fn blind_spot(&self) -> Option<&OpenError> {
+        self.redirects.as_ref().err()
+    }
+
+    /// For each interface, in the table's order.
+    pub fn counts(&self) -> Result<Vec<Counts>, OpenError> {
+        let mut all = self.earlier.clone();
+        let of_relays = self.relays.as_ref().map(Relays::counts).transpose()?;
+        let of_redirects = self.redirects.as_ref().ok().map(Redirects::counts).transpose()?;
+        for part in [Some(self.program.counts()?), of_relays, of_redirects].into_iter().flatten() {
+            all.iter_mut().zip(part).for_each(|(all, counts)| *all += counts);
+        }
+        Ok(all)
+    }
+}

@@ -1,0 +1,58 @@
+//! Counts failed redirects, with bpf/redirects.bpf.c.
+
+use std::os::unix::fs::MetadataExt;
+
+use aya::maps::{HashMap, PerCpuArray};
+use aya::programs::BtfTracePoint;
+use aya::{Btf, Ebpf, EbpfLoader, include_bytes_aligned};
+
+use super::{Count, Counts};
+use crate::{OpenError, xdp};
+
+/// By default, it watches nothing.
+#[derive(Default)]
+pub(super) struct Redirects {
+    object: Option<Ebpf>,
+    slots: u32,
+}
+
+fn attach(names: &[&str]) -> Result<Ebpf, Box<dyn std::error::Error + Send + Sync>> {
+    let (kernel, namespace) =
+        (Btf::from_sys_fs()?, std::fs::metadata("/proc/thread-self/ns/net")?.ino() as u32);
+    let mut object = EbpfLoader::new()
+        .btf(Some(&kernel))
+        .override_global("namespace", &namespace, true)
+        .load(include_bytes_aligned!(concat!(env!("OUT_DIR"), "/redirects.o")))?;
+    let mut slots: HashMap<_, u32, u32> =
+        object.map_mut("slots").expect("the program has this map").try_into()?;
+    for (slot, name) in (0..).zip(names) {
+        slots.insert(xdp::interface_index(name)?, slot, 0)?;
+    }
+    for (tracepoint, program) in object.programs_mut() {
+        let program: &mut BtfTracePoint = program.try_into()?;
+        program.load(tracepoint, &kernel)?;
+        program.attach()?;
+    }
+    Ok(object)
+}
+
+impl Redirects {
+    pub fn watch(names: &[&str]) -> Result<Redirects, OpenError> {
+        let object =
+            attach(names).map_err(|source| OpenError::Bpf { action: "trace redirects", source })?;
+        Ok(Redirects { object: Some(object), slots: names.len() as u32 })
+    }
+
+    pub fn counts(&self) -> Result<Vec<Counts>, OpenError> {
+        let failure = OpenError::bpf("read the failed redirects");
+        let of_slot = |slot| {
+            let map = self.object.as_ref().and_then(|object| object.map("failed"));
+            let map: PerCpuArray<_, u64> =
+                map.expect("it watches its slots").try_into().map_err(&failure)?;
+            let mut counts = Counts::default();
+            counts[Count::RedirectFailed] = map.get(&slot, 0).map_err(&failure)?.iter().sum();
+            Ok(counts)
+        };
+        (0..self.slots).map(of_slot).collect()
+    }
+}

@@ -1,0 +1,88 @@
+//! A tap's other end, where a virtual machine would be. It takes a system call for each frame.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::mem;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
+
+use crate::{OpenError, Receive};
+
+const BATCH: usize = 64;
+
+pub struct Tap {
+    file: File,
+    /// A batch of frames, each in `room` bytes.
+    buffers: Vec<u8>,
+    room: usize,
+    lens: Vec<usize>,
+}
+
+impl Tap {
+    /// The tap must be there already, in the calling thread's network namespace.
+    pub fn open(name: &str, longest: usize) -> Result<Tap, OpenError> {
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .custom_flags(libc::O_NONBLOCK)
+            .open("/dev/net/tun");
+        let file = file.map_err(OpenError::system("open /dev/net/tun"))?;
+        // SAFETY: the structure holds only integers, and a pointer that is not used.
+        let mut request: libc::ifreq = unsafe { mem::zeroed() };
+        let letters = request.ifr_name.iter_mut().zip(name.bytes().take(libc::IFNAMSIZ - 1));
+        letters.for_each(|(letter, byte)| *letter = byte as libc::c_char);
+        request.ifr_ifru.ifru_flags = (libc::IFF_TAP | libc::IFF_NO_PI) as libc::c_short;
+        // SAFETY: the kernel reads and writes only `request`, which outlives the call.
+        if unsafe { libc::ioctl(file.as_raw_fd(), libc::TUNSETIFF, &mut request) } != 0 {
+            return Err(OpenError::system("attach to a tap")(io::Error::last_os_error()));
+        }
+        // A frame that has grown must be seen to have.
+        let room = longest + 64;
+        Ok(Tap { file, buffers: vec![0; BATCH * room], room, lens: Vec::with_capacity(BATCH) })
+    }
+
+    /// Has `edit` change each frame that the last `poll` found, and sends it on `other`, or else back.
+    #[inline]
+    pub fn forward(
+        &mut self,
+        other: Option<&Tap>,
+        mut edit: impl FnMut(&mut [u8]),
+    ) -> io::Result<()> {
+        let mut file = other.map_or(&self.file, |tap| &tap.file);
+        for (buffer, len) in self.buffers.chunks_mut(self.room).zip(self.lens.drain(..)) {
+            edit(&mut buffer[..len]);
+            match file.write(&buffer[..len]) {
+                // The datapath dropped it, and the tap has counted that.
+                Err(error)
+                    if matches!(
+                        error.raw_os_error(),
+                        Some(libc::ENOBUFS | libc::ENOSPC | libc::ENOMEM)
+                    ) => {}
+                outcome => drop(outcome?),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Receive for Tap {
+    #[inline]
+    fn poll(&mut self) -> io::Result<u32> {
+        for buffer in self.buffers.chunks_mut(self.room).skip(self.lens.len()) {
+            match self.file.read(buffer) {
+                Ok(len) => self.lens.push(len),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
+                Err(other) => return Err(other),
+            }
+        }
+        Ok(self.lens.len() as u32)
+    }
+
+    #[inline]
+    fn receive(&mut self, mut observe: impl FnMut(&[u8])) {
+        self.buffers
+            .chunks(self.room)
+            .zip(self.lens.drain(..))
+            .for_each(|(buffer, len)| observe(&buffer[..len]));
+    }
+}

@@ -1,0 +1,204 @@
+//! Sockets on several interfaces that share one UMEM, so that a frame is sent from the very buffer
+//! that it came in.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use libc::xdp_desc;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+
+use super::ring::{Consumer, Producer};
+use super::socket::Socket;
+use super::umem::CHUNK;
+use crate::forward::{Count, Counts, ROOM, Switch};
+use crate::{Interface, Mode, OpenError};
+
+const BATCH: u32 = 64;
+/// The buffers that the sockets have for receiving, together; and the least and most for each.
+const FILLED: u32 = 8192;
+const FILLED_EACH: (u32, u32) = (256, 2048);
+
+struct End {
+    fill: Producer<u64>,
+    receive: Consumer<xdp_desc>,
+    transmit: Producer<xdp_desc>,
+    completion: Consumer<u64>,
+    socket: Socket,
+    slot: usize,
+    queue: u32,
+    /// The buffers that it lacks for receiving, and that it has for sending.
+    unfilled: u32,
+    in_flight: u32,
+    outgoing: Vec<xdp_desc>,
+    has_changed: bool,
+}
+
+pub(crate) struct Relay {
+    ends: Vec<End>,
+    /// For each slot, the end that sends.
+    exits: Vec<usize>,
+    free: Vec<u64>,
+    batch: Vec<xdp_desc>,
+    /// With this bound, a device that stalls cannot take the buffers of the others.
+    most_in_flight: u32,
+    pub zero_copy: bool,
+}
+
+impl Relay {
+    /// A socket for each of `queues`, which has the index of a name and the number of a queue.
+    pub fn open(names: &[&str], queues: &[(usize, u32)], mode: Mode) -> Result<Relay, OpenError> {
+        let filled = (FILLED / queues.len() as u32).clamp(FILLED_EACH.0, FILLED_EACH.1);
+        let (mut ends, mut zero_copy) = (Vec::<End>::new(), false);
+        for &(slot, queue) in queues {
+            let socket = match ends.first() {
+                None => Socket::with_rings(queues.len() as u32 * (filled + filled / 2), filled),
+                Some(first) => first.socket.sharer(),
+            }?;
+            let rings = socket.receive_rings().and_then(|one| Ok((one, socket.transmit_rings()?)));
+            let ((fill, receive), (transmit, completion)) =
+                rings.map_err(OpenError::system("map the rings"))?;
+            let interface = Interface { name: names[slot], mode, longest: 0 };
+            zero_copy =
+                socket.bind_beside(interface, queue, ends.first().map(|first| &first.socket))?;
+            socket.prepare_to_send()?;
+            let outgoing = Vec::with_capacity(BATCH as usize);
+            let (unfilled, in_flight, has_changed) = (filled, 0, false);
+            ends.push(End {
+                fill,
+                receive,
+                transmit,
+                completion,
+                socket,
+                slot,
+                queue,
+                unfilled,
+                in_flight,
+                outgoing,
+                has_changed,
+            });
+        }
+        let exit = |slot| {
+            ends.iter().position(|end| end.slot == slot).expect("each interface has a queue")
+        };
+        let mut relay = Relay {
+            exits: (0..names.len()).map(exit).collect(),
+            free: ends[0].socket.umem.addresses().collect(),
+            batch: Vec::with_capacity(BATCH as usize),
+            most_in_flight: filled / 2,
+            ends,
+            zero_copy,
+        };
+        relay.recycle();
+        Ok(relay)
+    }
+
+    /// Each with its slot and queue.
+    pub fn sockets(&self) -> impl Iterator<Item = (usize, u32, BorrowedFd<'_>)> {
+        self.ends.iter().map(|end| (end.slot, end.queue, end.socket.fd.as_fd()))
+    }
+
+    /// Takes note of a batch on each socket, and returns their frames.
+    #[inline]
+    pub fn poll(&mut self) -> io::Result<u32> {
+        let look = |end: &mut End| match end.receive.poll_up_to(BATCH) {
+            0 if end.fill.needs_wakeup() => end.socket.wake_receiver().map(|()| 0),
+            found => Ok(found),
+        };
+        self.ends.iter_mut().map(look).sum()
+    }
+
+    /// Forwards what the last `poll` found. `counts` is by slot.
+    #[inline]
+    pub fn forward(&mut self, switch: &Switch, counts: &mut [Counts]) -> io::Result<()> {
+        for from in 0..self.ends.len() {
+            let end = &mut self.ends[from];
+            let slot = end.slot;
+            end.receive.consume(|frame| self.batch.push(frame));
+            end.unfilled += self.batch.len() as u32;
+            end.has_changed |= !self.batch.is_empty();
+            for frame in self.batch.drain(..) {
+                let (start, len) = (frame.addr - ROOM as u64, frame.len + ROOM as u32);
+                // SAFETY: the kernel has just handed the chunk back, with XDP's headroom before the frame.
+                let buffer = unsafe { self.ends[0].socket.umem.frame(start, len) };
+                let fate = match switch.forward(slot, buffer) {
+                    Ok((to, moved)) => {
+                        let exit = &mut self.ends[self.exits[to]];
+                        exit.has_changed = true;
+                        counts[to][Count::Directed] += 1;
+                        if exit.in_flight < self.most_in_flight {
+                            exit.in_flight += 1;
+                            exit.outgoing.push(xdp_desc {
+                                addr: start + moved as u64,
+                                len: len - moved as u32,
+                                options: 0,
+                            });
+                        } else {
+                            counts[to][Count::RingFull] += 1;
+                            self.free.push(start);
+                        }
+                        Count::Forwarded
+                    }
+                    Err(fate) => {
+                        self.free.push(start);
+                        // It is too late to give it to the stack.
+                        if fate == Count::Passed { Count::NoEntry } else { fate }
+                    }
+                };
+                counts[slot][fate] += 1;
+            }
+        }
+
+        for end in self.ends.iter_mut().filter(|end| end.in_flight > 0) {
+            end.transmit.produce(end.outgoing.drain(..));
+            let refused = match end.socket.kick(&end.transmit, self.zero_copy) {
+                // The interface is down, or has gone. The others go on.
+                Err(error)
+                    if matches!(error.raw_os_error(), Some(libc::ENETDOWN | libc::ENXIO)) =>
+                {
+                    0
+                }
+                outcome => outcome?,
+            };
+            counts[end.slot][Count::Refused] += refused;
+            end.has_changed |= refused > 0;
+        }
+        self.recycle();
+        Ok(())
+    }
+
+    #[inline]
+    fn recycle(&mut self) {
+        for end in self.ends.iter_mut().filter(|end| end.in_flight > 0) {
+            end.in_flight -= end.completion.poll();
+            end.completion.consume(|address| self.free.push(address));
+        }
+        for end in self.ends.iter_mut().filter(|end| end.unfilled > 0) {
+            let given = end.unfilled.min(end.fill.room()).min(self.free.len() as u32);
+            let kept = self.free.len() - given as usize;
+            end.fill.produce(self.free.drain(kept..).map(|address| address - address % CHUNK));
+            end.unfilled -= given;
+        }
+    }
+
+    /// The slots whose counts have changed since the last call.
+    #[inline]
+    pub fn take_changed(&mut self) -> impl Iterator<Item = usize> {
+        self.ends
+            .iter_mut()
+            .filter_map(|end| std::mem::take(&mut end.has_changed).then_some(end.slot))
+    }
+
+    /// Until a frame comes. It wakes to see whether it should stop, and sooner if frames wait to leave.
+    pub fn sleep(&self) -> io::Result<()> {
+        let is_sending = self.ends.iter().any(|end| end.transmit.pending() > 0);
+        let limit =
+            Timespec { tv_sec: 0, tv_nsec: if is_sending { 1_000_000 } else { 100_000_000 } };
+        let mut sockets: Vec<_> =
+            self.ends.iter().map(|end| PollFd::new(&end.socket.fd, PollFlags::IN)).collect();
+        match poll(&mut sockets, Some(&limit)) {
+            Ok(_) | Err(Errno::INTR) => Ok(()),
+            Err(other) => Err(other.into()),
+        }
+    }
+}

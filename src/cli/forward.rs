@@ -1,0 +1,92 @@
+//! `hopbench forward`: flags to a job.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Args;
+use hopbench_traffic::Span;
+
+use super::show;
+use crate::error::{Error, Result};
+use crate::forward::Job;
+use crate::lab::cpus::Cpus;
+use crate::plan::{Engine, Mode, XdpMode};
+
+/// Switch and route frames between interfaces, in XDP or through AF_XDP
+///
+/// It runs until SIGINT or SIGTERM, and then prints each port's counts. SIGUSR1 prints them
+/// meanwhile, and SIGHUP reads the table again. However it ends, its program is detached.
+#[derive(Args)]
+pub struct Forward {
+    /// xdp (in the kernel), af-xdp (in this process)
+    engine: Engine,
+
+    /// Its ports. A bond stands for its members
+    #[arg(value_name = "IFACE", required = true)]
+    interfaces: Vec<String>,
+
+    /// MAC entries and routes, in TOML. Without one, two interfaces are joined
+    #[arg(long, value_name = "FILE")]
+    table: Option<PathBuf>,
+
+    /// native, generic
+    #[arg(long, value_name = "MODE", default_value = "native")]
+    xdp_mode: XdpMode,
+
+    /// Stop after this long
+    #[arg(long, value_name = "TIME")]
+    duration: Option<Span>,
+
+    /// Print the counts as a line of JSON
+    #[arg(long)]
+    json: bool,
+
+    /// Join even an interface that carries a default route
+    #[arg(long)]
+    force: bool,
+
+    /// auto (zero-copy if every port has it), zerocopy, copy
+    #[arg(long, default_value = "auto", help_heading = "For af-xdp")]
+    mode: Mode,
+
+    /// Never sleep: it takes a core for each thread, and answers sooner
+    #[arg(long, help_heading = "For af-xdp")]
+    spin: bool,
+
+    /// Pin the threads to these in turn, as in 2+3 or 2-5
+    #[arg(long, help_heading = "For af-xdp")]
+    cpus: Option<Cpus>,
+}
+
+impl Forward {
+    pub fn execute(self) -> Result<ExitCode> {
+        let Forward {
+            engine,
+            interfaces,
+            table,
+            xdp_mode,
+            duration,
+            json,
+            force,
+            mode,
+            spin,
+            cpus,
+        } = self;
+        let faults = [
+            (
+                engine == Engine::Xdp && (mode != Mode::Auto || spin || cpus.is_some()),
+                "--mode, --spin and --cpus are for af-xdp",
+            ),
+            (mode == Mode::Packet, "--mode is auto, zerocopy or copy here"),
+            (mode == Mode::ZeroCopy && xdp_mode == XdpMode::Generic, "zero-copy needs native XDP"),
+        ];
+        if let Some((_, fault)) = faults.into_iter().find(|fault| fault.0) {
+            return Err(Error::usage(fault));
+        }
+        let duration = duration.map(|span| span.0);
+        Job { engine, interfaces, table, xdp_mode, mode, spin, cpus, duration, force }.run(
+            |summary| if json { show(serde_json::json!(summary)) } else { show(summary.text()) },
+        )?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

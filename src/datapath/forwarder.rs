@@ -1,0 +1,138 @@
+//! Our own forwarders, run as a user would run `hopbench forward`; or the user's XDP program.
+
+use hopbench_port::ONE_BUFFER;
+use hopbench_traffic::FrameSize;
+
+use super::Datapath;
+use crate::error::{Context, Result};
+use crate::forward::summary::Summary;
+use crate::forward::{FRAMING, READY};
+use crate::lab::Blueprint;
+use crate::lab::process::HOPBENCH;
+use crate::lab::room::Room;
+use crate::lab::step::Step;
+use crate::meter::DatapathCounters;
+use crate::plan::{Engine, Rules, Setup, Topology, Tunable, Wire};
+use crate::results::Observed;
+
+const DAEMON: &str = "forward";
+const TABLE: &str = "/run/table.toml";
+
+pub struct Forwarder(pub Engine);
+
+/// The longest frame of an MTU that fits one buffer.
+fn one_buffer() -> FrameSize {
+    FrameSize::filling(ONE_BUFFER - FRAMING)
+}
+
+/// `None` for a cross-connect.
+fn table(lab: &Blueprint) -> Option<String> {
+    let (name, mut text) = (|port: usize| &lab.ports[port].name, String::new());
+    if lab.rules == Rules::L3 {
+        for (prefix, port) in &lab.routes {
+            let (port, hop) = (name(*port), lab.next_hop(*port));
+            text +=
+                &format!("[[route]]\nprefix = '{prefix}'\nport = '{port}'\nnext-hop = '{hop}'\n");
+        }
+        return Some(text);
+    }
+    let guests = lab.guests?;
+    text += "[ports]\n";
+    if guests.count == 1 {
+        text += &format!("{} = {{ default = '{}' }}\n", name(0), name(1));
+    }
+    let vlan = lab.access_vlan().map(|vlan| format!(", vlan = {vlan}")).unwrap_or_default();
+    for port in lab.ports.iter().filter(|port| port.faces_guest) {
+        text += &format!("{} = {{ default = '{}'{vlan} }}\n", port.name, name(0));
+    }
+    for (mac, port) in lab.stations() {
+        text += &format!("[[mac]]\naddress = '{mac}'\nport = '{}'\n", port.name);
+    }
+    Some(text)
+}
+
+fn summary(room: &mut Room) -> Result<Summary> {
+    serde_json::from_str(&room.prod(DAEMON)?).cannot("read the forwarder's counts")
+}
+
+impl Datapath for Forwarder {
+    fn name(&self) -> &'static str {
+        if self.0 == Engine::Xdp { "xdp" } else { "af-xdp" }
+    }
+
+    fn lacks(&self, setup: &Setup) -> Option<String> {
+        let is_plain = setup.topology == Topology::P2p && setup.rules == Rules::Port;
+        super::lacks_beside(&[Rules::Port, Rules::L3], setup).or_else(|| {
+            super::first_lack([
+                (
+                    setup.tuning.xdp_object.is_some() && !is_plain,
+                    "guests or rules for a program of yours",
+                ),
+                (
+                    setup.has_taps() && setup.traffic().sizes.largest() > one_buffer(),
+                    "jumbo frames on a tap",
+                ),
+            ])
+        })
+    }
+
+    fn takes(&self, tunable: Tunable) -> bool {
+        tunable == Tunable::XdpObject && self.0 == Engine::Xdp
+    }
+
+    fn uses_xdp(&self) -> bool {
+        true
+    }
+
+    fn largest_frame(&self, _wire: Wire) -> FrameSize {
+        if self.0 == Engine::Xdp { FrameSize::MAX } else { one_buffer() }
+    }
+
+    fn steps(&self, lab: &Blueprint) -> Vec<Step> {
+        let mode = lab.xdp_mode.expect("a datapath that uses XDP is given a mode");
+        if let Some(object) = lab.tuning.xdp_object.clone() {
+            return vec![Step::Attach {
+                object,
+                ports: [0, 1].map(|nth| lab.ports[nth].name.clone()),
+                mode,
+            }];
+        }
+        let table = table(lab).map(|text| Step::WriteFile { path: TABLE.into(), text });
+        let invocation = HOPBENCH
+            .with(format!("forward {} --json --xdp-mode {mode}", self.0))
+            .at(Some("/proc/self/exe".into()))
+            .words(lab.ports.iter().map(|port| &port.name))
+            .words(table.iter().flat_map(|_| ["--table", TABLE]));
+        let cpus = lab.placement.datapath.clone();
+        let start = [
+            Step::Daemon { name: DAEMON.into(), invocation, cpus, ready: None },
+            Step::Await { daemon: DAEMON.into(), words: READY.into(), seconds: 10 },
+        ];
+        table.into_iter().chain(start).collect()
+    }
+
+    /// The wire's own counters have all the other drops.
+    fn counters(&self, _lab: &Blueprint, room: &mut Room) -> Result<DatapathCounters> {
+        let mut counters = DatapathCounters::default();
+        if self.0 == Engine::AfXdp {
+            let ports = summary(room)?.ports;
+            counters.add_drops(
+                "af-xdp.transmit_ring",
+                ports.iter().map(|port| port.send_drops["ring_full"]).sum(),
+            );
+        }
+        Ok(counters)
+    }
+
+    fn observe(&self, lab: &Blueprint, room: &mut Room) -> Result<Observed> {
+        if lab.tuning.xdp_object.is_some() {
+            return Ok(Observed::new());
+        }
+        let Summary { entries, zero_copy, .. } = summary(room)?;
+        let entries = entries.map(|entries| ("table_entries".into(), entries.into()));
+        Ok(entries
+            .into_iter()
+            .chain(zero_copy.map(|is| ("datapath_zero_copy".into(), is.into())))
+            .collect())
+    }
+}

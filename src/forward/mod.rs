@@ -1,0 +1,150 @@
+//! `hopbench forward`: runs one of our forwarders on a user's interfaces, until it is told to stop.
+
+mod ports;
+pub mod summary;
+mod table_file;
+
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use hopbench_port::forward::{Forwarder, RelayWishes, Table};
+use hopbench_port::{ONE_BUFFER, OpenError};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1};
+use signal_hook::iterator::Signals;
+use summary::Summary;
+
+use crate::cli::tell;
+use crate::error::{Context, Error, Result};
+use crate::lab::cpus::{Cpus, pin};
+use crate::lab::namespace::{Namespace, require_root};
+use crate::plan::{Engine, Mode, XdpMode};
+
+/// How the line begins that says that frames are being forwarded.
+pub const READY: &str = "forwarding";
+/// How often it looks at its threads, and at which members of a bond are active.
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// What a frame has besides its MTU, with two tags.
+pub const FRAMING: usize = 22;
+
+pub struct Job {
+    pub engine: Engine,
+    pub interfaces: Vec<String>,
+    pub table: Option<PathBuf>,
+    pub xdp_mode: XdpMode,
+    pub mode: Mode,
+    pub spin: bool,
+    pub cpus: Option<Cpus>,
+    pub duration: Option<Duration>,
+    pub force: bool,
+}
+
+fn explain(error: OpenError) -> Error {
+    let help = match error {
+        OpenError::ProgramInUse(_) => {
+            "hopbench never replaces one: stop its owner. `ip link show` gives its id"
+        }
+        OpenError::QueueInUse(..) => "stop the program that holds it, which `ss --xdp -p` names",
+        _ => return error.into(),
+    };
+    Error::from(error).help(help)
+}
+
+/// Reading a large table takes many times the memory that it then needs.
+fn give_memory_back() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only returns free memory to the kernel.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
+impl Job {
+    /// `bare` has the ports, and is what there is without a file.
+    fn read_table(&self, bare: &Table) -> Result<Table> {
+        self.table.as_ref().map_or_else(|| Ok(bare.clone()), |path| table_file::read(path, bare))
+    }
+
+    fn relay_wishes(&self, mtu: usize) -> Result<RelayWishes> {
+        if mtu + FRAMING > ONE_BUFFER {
+            return Err(Error::usage(format!(
+                "af-xdp takes an MTU of up to {}, not {mtu}",
+                ONE_BUFFER - FRAMING
+            ))
+            .help("lower it with `ip link set IFACE mtu 1500`, or use `forward xdp`"));
+        }
+        let (here, cpus) = (Namespace::current()?, self.cpus.clone());
+        if let Some(cpus) = &cpus {
+            cpus.check()?;
+        }
+        Ok(RelayWishes {
+            // Generic XDP never sees the frames of a queue that is in zero-copy mode.
+            mode: if self.xdp_mode == XdpMode::Generic { Mode::Copy } else { self.mode }.into(),
+            spin: self.spin,
+            queues_of: Box::new(move |name| here.queues(name, "rx")),
+            prepare: Arc::new(move |nth| {
+                let cpu = cpus.as_ref().map(|cpus| cpus.all()[nth % cpus.all().len()]);
+                let _ = cpu.map(|cpu| pin(None, cpu));
+            }),
+        })
+    }
+
+    /// `show` is given the counts on SIGUSR1, and at the end.
+    pub fn run(&self, show: impl Fn(&Summary)) -> Result<()> {
+        let mut signals =
+            Signals::new([SIGHUP, SIGUSR1, SIGINT, SIGTERM]).cannot("catch signals")?;
+        let (raise, raised) = mpsc::channel();
+        std::thread::spawn(move || signals.forever().try_for_each(|signal| raise.send(signal)));
+
+        let (bare, mtu) = ports::find(&self.interfaces, self.table.is_none(), self.force)?;
+        let mut table = self.read_table(&bare)?;
+        require_root("attach an XDP program")?;
+        let relays = (self.engine == Engine::AfXdp).then(|| self.relay_wishes(mtu)).transpose()?;
+        let jumbo = mtu + FRAMING > ONE_BUFFER;
+        let mut forwarder =
+            Forwarder::start(&table, self.xdp_mode.into(), jumbo, relays).map_err(explain)?;
+        give_memory_back();
+        let redirects = self.engine == Engine::Xdp && self.xdp_mode == XdpMode::Native;
+        let mut warnings = ports::warnings(&table, redirects)?;
+        warnings.extend(forwarder.blind_spot().map(|cause| {
+            format!("failed redirects will count as sent: {}", crate::error::with_causes(cause))
+        }));
+        warnings.iter().for_each(|warning| tell(format!("warning: {warning}")));
+        tell(format!("{READY}: {}", Summary::of(&forwarder, &table)?.heading()));
+
+        let end = self.duration.map(|duration| Instant::now() + duration);
+        let left =
+            || end.map_or(Some(LOOK_EVERY), |end| end.checked_duration_since(Instant::now()));
+        while let Some(left) = left() {
+            match raised.recv_timeout(left.min(LOOK_EVERY)) {
+                Ok(SIGUSR1) => show(&Summary::of(&forwarder, &table)?),
+                Ok(SIGHUP) => self.reload(&mut forwarder, &mut table, &bare),
+                Ok(_) => break,
+                Err(_) => {}
+            }
+            forwarder.relays.iter_mut().try_for_each(|relays| relays.check()).cannot("forward")?;
+            if ports::follow_bonds(&mut table)? {
+                forwarder.replace(&table)?;
+            }
+        }
+        show(&Summary::of(&forwarder, &table)?);
+        Ok(())
+    }
+
+    fn reload(&self, forwarder: &mut Forwarder, table: &mut Table, bare: &Table) {
+        let outcome = self.read_table(bare).and_then(|mut new| {
+            ports::follow_bonds(&mut new)?;
+            forwarder.replace(&new)?;
+            *table = new;
+            Ok(())
+        });
+        give_memory_back();
+        match outcome {
+            Ok(()) => tell(format!(
+                "reloaded: {}",
+                summary::in_words(table.entries.as_ref().map(|all| all.written))
+            )),
+            Err(error) => tell(format!("error: {error}\nthe old table stays")),
+        }
+    }
+}
