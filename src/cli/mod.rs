@@ -50,6 +50,8 @@ enum Command {
     Side,
     #[command(name = side::INIT_COMMAND, hide = true)]
     Init,
+    #[command(name = crate::guest::qemu::INSIDE_COMMAND, hide = true)]
+    Guest,
 }
 
 #[derive(Clone, ValueEnum)]
@@ -74,6 +76,7 @@ pub fn run() -> Result<ExitCode> {
         Command::Recv(recv) => interrupt::catch_signals_briefly().and_then(|()| recv.execute()),
         Command::Forward(forward) => forward.execute(),
         Command::Doctor(doctor) => interrupt::catch_signals().and_then(|()| doctor.execute()),
+        Command::Guest => crate::guest::qemu::run_inside().map(|()| ExitCode::SUCCESS),
         Command::Side => side::serve().map(|()| ExitCode::SUCCESS),
         Command::Init => side::hold_pid_namespace().map(|()| ExitCode::SUCCESS),
     }
@@ -110,7 +113,8 @@ struct CpuFlags {
     #[arg(long, value_name = "CPUS")]
     datapath_cpus: Option<Cpus>,
 
-    /// The CPUs of testpmd guests [default: a core each, as far as there are any]
+    /// The CPUs of real guests: one for testpmd; for a virtual machine one for each vCPU, and one for
+    /// its I/O [default: cores of their own, as far as there are any]
     #[arg(long, value_name = "CPUS")]
     guest_cpus: Option<Cpus>,
 }

@@ -34,6 +34,10 @@ impl Datapath for Bridge {
         super::lacks_beside(&[Rules::Port, Rules::Learning], setup)
     }
 
+    fn takes_bond(&self) -> bool {
+        true
+    }
+
     fn steps(&self, lab: &Blueprint) -> Vec<Step> {
         // A bridge that snoops multicast sends IGMP reports of its own.
         let add = Step::from(IP.with("link add br0 type bridge mcast_snooping 0"));

@@ -5,14 +5,15 @@ use hopbench_traffic::FrameSize;
 
 use super::Datapath;
 use crate::error::{Context, Result};
-use crate::forward::summary::Summary;
+use crate::forward::summary::{Port, Summary};
 use crate::forward::{FRAMING, READY};
 use crate::lab::Blueprint;
 use crate::lab::process::HOPBENCH;
 use crate::lab::room::Room;
 use crate::lab::step::Step;
+use crate::lab::veth::transmit_drops;
 use crate::meter::DatapathCounters;
-use crate::plan::{Engine, Rules, Setup, Topology, Tunable, Wire};
+use crate::plan::{Engine, Rules, Setup, Topology, Tunable, Uplink, Wire, XdpMode};
 use crate::results::Observed;
 
 const DAEMON: &str = "forward";
@@ -61,12 +62,13 @@ impl Datapath for Forwarder {
     }
 
     fn lacks(&self, setup: &Setup) -> Option<String> {
-        let is_plain = setup.topology == Topology::P2p && setup.rules == Rules::Port;
+        let is_plain = (setup.topology, setup.rules, setup.uplink)
+            == (Topology::P2p, Rules::Port, Uplink::Single);
         super::lacks_beside(&[Rules::Port, Rules::L3], setup).or_else(|| {
             super::first_lack([
                 (
                     setup.tuning.xdp_object.is_some() && !is_plain,
-                    "guests or rules for a program of yours",
+                    "guests, bond or rules for a program of yours",
                 ),
                 (
                     setup.has_taps() && setup.traffic().sizes.largest() > one_buffer(),
@@ -78,6 +80,10 @@ impl Datapath for Forwarder {
 
     fn takes(&self, tunable: Tunable) -> bool {
         tunable == Tunable::XdpObject && self.0 == Engine::Xdp
+    }
+
+    fn takes_bond(&self) -> bool {
+        true
     }
 
     fn uses_xdp(&self) -> bool {
@@ -112,7 +118,7 @@ impl Datapath for Forwarder {
     }
 
     /// The wire's own counters have all the other drops.
-    fn counters(&self, _lab: &Blueprint, room: &mut Room) -> Result<DatapathCounters> {
+    fn counters(&self, lab: &Blueprint, room: &mut Room) -> Result<DatapathCounters> {
         let mut counters = DatapathCounters::default();
         if self.0 == Engine::AfXdp {
             let ports = summary(room)?.ports;
@@ -120,6 +126,16 @@ impl Datapath for Forwarder {
                 "af-xdp.transmit_ring",
                 ports.iter().map(|port| port.send_drops["ring_full"]).sum(),
             );
+        } else if lab.taps().next().is_some() && lab.xdp_mode == Some(XdpMode::Native) {
+            // A tap counts only the first frame of a batch that it has no room for.
+            let Summary { ports, counts_failed_redirects, .. } = summary(room)?;
+            let is_tap =
+                |port: &&Port| counts_failed_redirects && lab.taps().any(|tap| tap == port.name);
+            for Port { name, send_drops, .. } in ports.iter().filter(is_tap) {
+                let uncounted =
+                    send_drops["redirect_failed"].wrapping_sub(transmit_drops(room, name)?);
+                counters.add_drops(lab.guest_ring(), uncounted);
+            }
         }
         Ok(counters)
     }

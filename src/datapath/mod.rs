@@ -41,6 +41,11 @@ pub trait Datapath: Sync {
         false
     }
 
+    /// Whether its first port may be a bond of the kernel's.
+    fn takes_bond(&self) -> bool {
+        false
+    }
+
     /// Whether it has an XDP program on the veth wire, and so takes `--xdp-mode`.
     fn uses_xdp(&self) -> bool {
         false
@@ -110,6 +115,7 @@ impl DatapathId {
         DatapathId(&route::Route),
         DatapathId::XDP,
         DatapathId(&forwarder::Forwarder(Engine::AfXdp)),
+        DatapathId(&ovs::Ovs::Kernel),
         DatapathId(&ovs::Ovs::AfXdp),
         DatapathId(&ovs::Ovs::Dpdk),
         DatapathId(&testpmd::Testpmd),

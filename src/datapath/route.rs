@@ -23,6 +23,10 @@ impl Datapath for Route {
         super::lacks_beside(&[Rules::L3], setup)
     }
 
+    fn takes_bond(&self) -> bool {
+        true
+    }
+
     fn steps(&self, lab: &Blueprint) -> Vec<Step> {
         let is_ipv6 = lab.routes.iter().any(|(address, _)| address.contains(':'));
         // Every port's neighbour has this address, as the router has none of its own.

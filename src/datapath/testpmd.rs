@@ -30,6 +30,10 @@ impl Datapath for Testpmd {
         super::first_lack([
             (setup.rules != Rules::Port, "rules but port"),
             (
+                setup.wire == Wire::Veth && setup.queues > 1,
+                "way to give only some ports several queues",
+            ),
+            (
                 setup.guests.is_some_and(|guests| guests.count > 1),
                 "way to tell several guests apart",
             ),

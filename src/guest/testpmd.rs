@@ -1,4 +1,5 @@
 //! DPDK's testpmd as a guest, on net_virtio_user: a guest's driver with no virtual machine round it.
+//! One that runs in a virtual machine is asked in the same way.
 
 use crate::error::{Error, Result};
 use crate::lab::Blueprint;
@@ -36,9 +37,12 @@ impl VirtioPath {
     }
 }
 
-/// The name in the lab of each such guest.
-pub fn names(lab: &Blueprint) -> impl Iterator<Item = String> + use<> {
-    (0..lab.placement.guests.len()).map(|nth| format!("guest{nth}"))
+pub(super) fn forwarding(lab: &Blueprint) -> String {
+    match lab.topology {
+        Topology::Pv => "rxonly".into(),
+        Topology::Loop => lab.tuning.forwarding.unwrap_or(Forwarding::Io).to_string(),
+        _ => Forwarding::MacSwap.to_string(),
+    }
 }
 
 /// A guest that is a server goes no further until the datapath connects.
@@ -46,11 +50,7 @@ pub fn start(lab: &Blueprint) -> Vec<Step> {
     let Some((guests, path)) = lab.guests.and_then(|guests| Some((guests, guests.path?))) else {
         return Vec::new();
     };
-    let forwarding = match lab.topology {
-        Topology::Pv => "rxonly".into(),
-        Topology::Loop => lab.tuning.forwarding.unwrap_or(Forwarding::Io).to_string(),
-        _ => Forwarding::MacSwap.to_string(),
-    };
+    let forwarding = forwarding(lab);
     let is_server = !lab.datapath.is_vhost_server();
     let device = |(nth, socket): (usize, &&String)| {
         let (server, queues, path) = (u8::from(is_server), lab.queues, path.arguments());
@@ -60,7 +60,7 @@ pub fn start(lab: &Blueprint) -> Vec<Step> {
     };
     let sockets: Vec<&String> =
         lab.ports.iter().filter(|port| port.faces_guest).flat_map(|port| &port.socket).collect();
-    let guest = |((name, sockets), cpu): ((String, &[&String]), &[_])| {
+    let guest = |((name, cpu), sockets): ((String, &[_]), &[&String])| {
         let testpmd = Testpmd {
             name,
             // Another release of testpmd is tried on both sides.
@@ -72,35 +72,29 @@ pub fn start(lab: &Blueprint) -> Vec<Step> {
         };
         testpmd.daemon(lab)
     };
-    names(lab)
-        .zip(sockets.chunks(guests.ports as usize))
-        .zip(lab.placement.guests.chunks(1))
-        .map(guest)
-        .collect()
+    super::each(lab).zip(sockets.chunks(guests.ports as usize)).map(guest).collect()
 }
 
-pub fn begin(lab: &Blueprint) -> impl Iterator<Item = Step> + use<> {
+pub fn begin(lab: &Blueprint) -> impl Iterator<Item = Step> {
     let command = if lab.topology == Topology::Loop {
         format!("start tx_first {CIRCLING}")
     } else {
         "start".into()
     };
-    names(lab).map(move |daemon| Step::Tell { daemon, command: command.clone() })
+    let guests = super::each(lab).filter(|_| super::runs_testpmd(lab));
+    guests.map(move |(daemon, _)| Step::Tell { daemon, command: command.clone() })
 }
 
-/// Adds the guests' counts to the datapath's.
-pub fn count(lab: &Blueprint, room: &mut Room, counters: &mut DatapathCounters) -> Result<()> {
-    for name in names(lab) {
-        let forwarded = Forwarded::by(&name, room)?;
-        counters.guest_busy_ns += forwarded.busy_ns().unwrap_or(0);
-        if lab.topology == Topology::Pv {
-            counters.discarded += forwarded.received(0)?;
-        } else {
-            // The datapath did not empty the ring, so the guest is not to blame.
-            let out = lab.guests.map_or(0, |guests| guests.ports as usize - 1);
-            counters.add_drops("guest.transmit_ring", forwarded.dropped(out)?);
-        }
-    }
+pub fn count(
+    lab: &Blueprint,
+    room: &mut Room,
+    name: &str,
+    counters: &mut DatapathCounters,
+) -> Result<()> {
+    let forwarded = Forwarded::by(name, room)?;
+    counters.guest_busy_ns += forwarded.busy_ns().unwrap_or(0);
+    let out = lab.guests.map_or(0, |guests| guests.ports as usize - 1);
+    counters.add_guest(lab, forwarded.received(0)?, forwarded.dropped(out)?);
     Ok(())
 }
 
@@ -112,23 +106,18 @@ fn logged_path<'a>(log: &'a str, direction: &str) -> Option<&'a str> {
         .find_map(|line| Some(line.split_once("virtio: using ")?.1.split_once(&ending)?.0))
 }
 
-/// The path that each guest really took. DPDK falls back to another without an error.
-pub fn observe(lab: &Blueprint, room: &mut Room) -> Result<Observed> {
-    let mut observed = Observed::new();
-    for (name, asked) in
-        names(lab).zip(lab.guests.and_then(|guests| guests.path).into_iter().cycle())
-    {
-        let log = room.log_of(&name)?;
-        let [receive, transmit] =
-            ["Rx", "Tx"].map(|direction| logged_path(&log, direction).unwrap_or("unknown"));
-        if !receive.starts_with(asked.logged_as()) {
-            return Err(Error::unsupported(format!(
-                "testpmd took its {receive} path, not the {asked} one"
-            ))
-            .help("its log may say why; another --virtio-path may work"));
-        }
-        observed.insert("virtio_rx_path".into(), receive.into());
-        observed.insert("virtio_tx_path".into(), transmit.into());
+/// The path that the guest really took. DPDK falls back to another without an error.
+pub fn observe(lab: &Blueprint, room: &mut Room, name: &str) -> Result<Observed> {
+    let asked = lab.guests.and_then(|guests| guests.path).expect("testpmd is given a path");
+    let log = room.log_of(name)?;
+    let [receive, transmit] =
+        ["Rx", "Tx"].map(|direction| logged_path(&log, direction).unwrap_or("unknown"));
+    if !receive.starts_with(asked.logged_as()) {
+        return Err(Error::unsupported(format!(
+            "testpmd took its {receive} path, not the {asked} one"
+        ))
+        .help("its log may say why; another --virtio-path may work"));
     }
-    Ok(observed)
+    Ok([("virtio_rx_path".into(), receive.into()), ("virtio_tx_path".into(), transmit.into())]
+        .into())
 }

@@ -10,8 +10,9 @@ use super::step::{Place, Step, Steps};
 use super::veth::{Devices, FarEnd};
 use crate::datapath::DatapathId;
 use crate::guest;
+use crate::guest::qemu::Machine;
 use crate::plan::{
-    Guest, Guests, Rules, RulesFile, Setup, Switch, Topology, Tunable, Tuning, Wire, XdpMode,
+    Guest, Guests, Rules, RulesFile, Setup, Switch, Topology, Tunable, Tuning, Vm, Wire, XdpMode,
     router_mac,
 };
 
@@ -57,6 +58,8 @@ pub struct Blueprint {
     pub placement: Placement,
     /// Whether its DPDK programs take them.
     pub hugepages: bool,
+    /// For virtual machines. It is only as expected until the lab is built.
+    pub machine: Machine,
 }
 
 impl Blueprint {
@@ -127,6 +130,10 @@ impl Blueprint {
             vlan: values(Field::Vlan).next(),
             placement: placement.for_lab(setup),
             hugepages: false,
+            machine: setup
+                .vm()
+                .map(|vm| Machine::expected(setup.tuning.guest_kernel.as_ref(), vm.accel))
+                .unwrap_or_default(),
         };
         Blueprint { hugepages: lab.finds_hugepages(), ..lab }
     }
@@ -144,6 +151,10 @@ impl Blueprint {
     /// The MAC of what is behind a port.
     pub fn next_hop(&self, port: usize) -> &str {
         port.checked_sub(1).map_or(NEAR_END.mac, |nth| &self.destinations[nth])
+    }
+
+    pub fn vm(&self) -> Option<Vm> {
+        self.guests?.vm
     }
 
     pub fn taps(&self) -> impl Iterator<Item = &str> {
@@ -208,12 +219,7 @@ impl Blueprint {
         if self.ports.iter().any(|port| port.socket.is_some()) {
             steps.push(Place::Datapath, Step::MakeFolder(SOCKETS.into()));
         }
-        // A socket's server starts first.
-        let mut programs = [self.datapath.steps(self), guest::testpmd::start(self)];
-        if !self.datapath.is_vhost_server() {
-            programs.reverse();
-        }
-        for step in programs.concat().into_iter().chain(guest::testpmd::begin(self)) {
+        for step in guest::steps_round(self, self.datapath.steps(self)) {
             steps.push(Place::Datapath, step);
         }
         // Last, since attaching an XDP program may give the device a new thread.

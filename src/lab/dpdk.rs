@@ -17,6 +17,13 @@ use crate::plan::{Setup, Wire, XdpMode};
 /// Debian 12 has it in dpdk-dev.
 pub const TESTPMD: Program = Program { name: "dpdk-testpmd", package: "dpdk dpdk-dev" };
 
+pub const PROMPT: &str = "testpmd> ";
+/// What every testpmd is told. Only its console tells its drops and its busy time.
+pub const OPTIONS: &str =
+    "--interactive --record-core-cycles --no-mlockall --no-flush-rx --disable-link-check";
+/// Has the virtio driver say which path it takes.
+pub const LOG_PATHS: &str = "--log-level pmd.net.virtio.init:info";
+
 /// The room in a buffer of the default size.
 const BUFFER: usize = 2048;
 /// The size of the rings of a testpmd guest.
@@ -100,7 +107,6 @@ pub struct Testpmd<'a> {
 }
 
 impl Testpmd<'_> {
-    /// It is interactive, since only its console tells its drops and its busy time.
     pub fn daemon(self, lab: &Blueprint) -> Step {
         let Testpmd { name, binary, devices, cpus, options, ready } = self;
         // The first thread only reads the console.
@@ -113,12 +119,11 @@ impl Testpmd<'_> {
         let devices: String = devices.iter().map(|device| format!(" --vdev {device}")).collect();
         let (queues, cores) = (lab.queues, cpus.len());
         let invocation = TESTPMD.with(format!(
-            "--lcores {threads} {eal} --log-level pmd.net.virtio.init:info{devices} -- \
-             --interactive --record-core-cycles --no-mlockall --no-flush-rx --disable-link-check \
+            "--lcores {threads} {eal} {LOG_PATHS}{devices} -- {OPTIONS} \
              --total-num-mbufs={buffers} --mbuf-size={buffer} --nb-cores={cores} \
              --rxq={queues} --txq={queues} {options}"
         ));
-        let invocation = invocation.at(binary.cloned()).with_console("testpmd> ");
+        let invocation = invocation.at(binary.cloned()).with_console(PROMPT);
         Step::Daemon { name, invocation, cpus: Cpus::of(cpus), ready }
     }
 }

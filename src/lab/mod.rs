@@ -28,6 +28,7 @@ use step::{Place, Steps};
 use veth::{Devices, FarEnd};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::guest::qemu::Machine;
 use crate::interrupt;
 use crate::meter::{DatapathCounters, Window};
 
@@ -69,6 +70,10 @@ impl Lab {
                 "{pollers} PMD cores do not fit on CPU {cpus}"
             ))
             .help("give the datapath more with --datapath-cpus"));
+        }
+        if let Some(vm) = self.blueprint.vm() {
+            self.blueprint.machine =
+                Machine::find(self.blueprint.tuning.guest_kernel.as_ref(), vm.accel)?;
         }
         let steps = self.blueprint.steps(|place| self.path_of(place));
         self.apply(steps)
@@ -137,9 +142,9 @@ impl Lab {
     /// The datapath's counters, with the drops of the whole wire.
     pub fn counters(&mut self) -> Result<DatapathCounters> {
         let mut counters = self.side.counters()?;
-        for (place, device) in self.blueprint.veth.iter().flat_map(Devices::far_ends) {
+        for (place, device) in self.blueprint.veth.iter().flat_map(Devices::far_veths) {
             let room = if place == Place::Near { &mut self.near } else { &mut self.far };
-            veth::count_far_end(room, device, &mut counters)?;
+            veth::count_far_end(room, &device, &mut counters)?;
         }
         Ok(counters)
     }
@@ -154,10 +159,14 @@ impl Lab {
         {
             error.message += &format!(": {}", death.message);
         }
-        if error.kind == ErrorKind::Failed
-            && let Some((name, log)) = self.side.logs().unwrap_or_default().first()
+        let logs = if error.kind == ErrorKind::Failed { self.side.logs() } else { Ok(Vec::new()) };
+        let logs = logs.unwrap_or_default();
+        if let Some((name, log)) =
+            logs.iter().find(|log| error.message.starts_with(&log.0)).or(logs.first())
         {
-            let lines: Vec<&str> = log.lines().collect();
+            // After a guest's panic comes a long trace, and before it the cause.
+            let end = log.find("Kernel panic").and_then(|at| Some(at + log[at..].find('\n')?));
+            let lines: Vec<&str> = log[..end.unwrap_or(log.len())].lines().collect();
             error.message += &match lines.len().saturating_sub(LOG_LINES_QUOTED) {
                 _ if lines.is_empty() => format!("\n{name} logged nothing"),
                 first => format!("\nthe end of {name}'s log:\n  {}", lines[first..].join("\n  ")),
@@ -171,7 +180,9 @@ impl Drop for Lab {
     /// The kernel would remove the links with their namespaces, but in the background, during the
     /// next trial; and not at all while a user's shell is in them.
     fn drop(&mut self) {
-        for (place, device) in self.blueprint.veth.iter().flat_map(Devices::ends) {
+        for (place, device) in
+            self.blueprint.veth.iter().flat_map(|devices| devices.beneath(devices.ends()))
+        {
             let delete = || IP.with(format!("link delete {device}")).spawn(None);
             if let Ok(mut process) = self.room(place).namespace.enter(delete) {
                 process.child.wait_briefly();

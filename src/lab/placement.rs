@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::cpus::{self, CpuId, Cpus};
 use crate::error::{Error, Result};
 use crate::files::read_value;
-use crate::plan::{Guest, Setup, Topology, Wire};
+use crate::plan::{Setup, Topology, Wire};
 
 /// A CPU's place in the machine.
 #[derive(Clone, Copy, Debug)]
@@ -49,7 +49,7 @@ pub struct Placement {
     pub tester: Cpus,
     /// The kernel receives on the first, and pollers run on the last.
     pub datapath: Cpus,
-    /// One for each guest that has a thread of its own. Before `for_lab`, those that were asked for.
+    /// Those of each guest that is a program of its own, in turn. Before `for_lab`, those that were asked for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub guests: Vec<CpuId>,
     /// The CPUs for a lab that needs more, the best first. The tester's own come last.
@@ -100,11 +100,14 @@ impl Placement {
             ([], []) => tester.all(),
             ([], cpus) | (cpus, _) => cpus,
         };
-        let guests = setup
-            .guests
-            .filter(|guests| guests.kind == Guest::Testpmd)
-            .map_or(0, |guests| guests.count);
-        let guests = for_guests.iter().cycle().take(guests as usize).copied().collect();
+        // The tester spins, so a virtual machine is better off beside a datapath that does not.
+        let has_room = setup.vm().is_some()
+            && self.guests.is_empty()
+            && setup.datapath.poller_name().is_none();
+        let place =
+            |&cpu: &CpuId| if has_room && cpu == tester.first() { datapath.first() } else { cpu };
+        let wanted = setup.guests.map_or(0, |guests| guests.count as usize * guests.cpus_each());
+        let guests = for_guests.iter().cycle().take(wanted).map(place).collect();
         Placement { tester, datapath, guests, ..self.clone() }
     }
 
@@ -192,7 +195,7 @@ impl Chooser {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plan::Guests;
+    use crate::plan::{Guest, Guests};
 
     /// The tester's and the datapath's CPUs, where CPU n is on core `cores[n]`.
     fn choice(cores: &[usize], taken: &[usize], change: impl Fn(&mut Cpu)) -> String {
@@ -220,8 +223,9 @@ mod tests {
                 Chooser { allowed, taken: Vec::new(), chosen: Vec::new() }.fill_in(None, None);
             let mut setup =
                 Setup { wire: Wire::Virtio, ..Setup::default().with_topology(topology) };
-            setup.guests =
-                setup.guests.map(|one| Guests { count: guests, ..one.of_kind(Guest::Testpmd) });
+            setup.guests = setup
+                .guests
+                .map(|one| Guests { count: guests, ..one.of_kind(Guest::Testpmd, topology) });
             setup.tuning.pmd_cores = pollers;
             let lab = chosen.for_lab(&setup);
             format!("{} {} {}", lab.tester, lab.datapath, Cpus::of(&lab.guests))

@@ -91,17 +91,28 @@ impl Invocation {
         })
     }
 
-    /// Starts the program in the calling thread's namespaces.
-    pub fn spawn(&self, cpus: Option<&Cpus>) -> Result<Process> {
+    /// The same, for a place that has this one's files and another PATH.
+    pub fn found(self) -> Result<Invocation> {
+        Ok(Invocation { path: Some(self.find()?.display().to_string()), ..self })
+    }
+
+    pub fn command(&self) -> Result<Command> {
         let path = self.find()?;
         let mut command = Command::new(&path);
-        command.arg0(&self.program).stdin(Stdio::null());
+        command.arg0(&self.program);
         if self.prompt.is_some() {
             // Otherwise a prompt would overtake the answer before it, which waits in C's buffer.
             command = Command::new(STDBUF.with("").find()?);
-            command.arg("--output=L").arg(&path).stdin(Stdio::piped());
+            command.arg("--output=L").arg(&path);
         }
         command.args(&self.arguments).envs(self.environment.iter().cloned());
+        Ok(command)
+    }
+
+    /// Starts the program in the calling thread's namespaces.
+    pub fn spawn(&self, cpus: Option<&Cpus>) -> Result<Process> {
+        let mut command = self.command()?;
+        command.stdin(if self.prompt.is_some() { Stdio::piped() } else { Stdio::null() });
         let set = cpus.map(Cpus::as_set);
         let prepare = move || {
             // The tester's side has no PID namespace to end its programs with it.

@@ -6,14 +6,19 @@ use std::path::Path;
 use std::time::Duration;
 
 use hopbench_port::UsersProgram;
+use rustix::process::Pid;
 
 use super::child::Process;
+use super::cpus::pin;
 use super::namespace::Namespace;
 use super::napi;
 use super::process::{Invocation, TIME_OUT};
 use super::step::Step;
 use crate::error::{Context, Error, ErrorKind, Result};
+use crate::files::{processes, read_value};
+use crate::guest::qemu::write_initramfs;
 use crate::interrupt;
+use crate::meter::{number_after, threads_of};
 use crate::plan::XdpObject;
 
 /// Dropping it ends the daemons and detaches the programs.
@@ -58,6 +63,24 @@ impl Room {
                     .then_some(())
                     .ok_or_else(|| otherwise.clone())?;
             }
+            Step::Until { invocation, word } => {
+                interrupt::retry(TIME_OUT, || {
+                    Ok(self.run(invocation)?.contains(word).then_some(()))
+                })?
+                .ok_or_else(|| {
+                    Error::failed(format!("`{invocation}` did not say {word} in {TIME_OUT:?}"))
+                })?;
+            }
+            Step::MakeInitramfs { path, kernel, task } => write_initramfs(path, kernel, task)?,
+            Step::PinMachine { daemon, cpus } => {
+                for thread in threads_of(&self.processes_of(daemon)?) {
+                    let name = read_value(format!("/proc/{thread}/comm")).unwrap_or_default();
+                    let vcpu =
+                        number_after(&name, "CPU ").ok().and_then(|nth| cpus.get(nth as usize));
+                    // One of QEMU's helpers may have ended.
+                    let _ = pin(Pid::from_raw(thread), *vcpu.unwrap_or(&cpus[cpus.len() - 1]));
+                }
+            }
             Step::MakeFolder(path) => std::fs::create_dir(path).cannot(format!("create {path}"))?,
             Step::Sysctl { name, value } => self.namespace.enter(|| {
                 match std::fs::write(format!("/proc/sys/net/{name}"), value.to_string()) {
@@ -85,8 +108,13 @@ impl Room {
                     || Ok(UsersProgram::attach(&bytes, program, [port0, port1], (*mode).into())?);
                 self.programs.push(self.namespace.enter(attach)?);
             }
-            Step::Needs { step, help } => {
-                self.apply(step).map_err(|error| error.or_unsupported(help))?;
+            Step::Needs { step, reason, help } => {
+                self.apply(step).map_err(|error| {
+                    match reason.as_ref().filter(|_| error.kind == ErrorKind::Failed) {
+                        Some(reason) => Error::unsupported(reason).help(help),
+                        None => error.or_unsupported(help),
+                    }
+                })?;
             }
         }
         Ok(())
@@ -140,8 +168,15 @@ impl Room {
         self.daemon(name)?.log()
     }
 
-    pub fn pid_of(&mut self, name: &str) -> Option<i32> {
-        self.daemon(name).ok().map(|daemon| daemon.child.inner.id() as i32)
+    /// A daemon, and its vhost workers. Before Linux 6.4 those are the kernel's threads, and not its own.
+    pub fn processes_of(&mut self, name: &str) -> Result<Vec<i32>> {
+        let pid = self.daemon(name)?.child.inner.id() as i32;
+        let worker = format!("vhost-{pid}");
+        Ok(processes()?
+            .filter(|process| process.comm == worker)
+            .map(|process| process.pid)
+            .chain([pid])
+            .collect())
     }
 
     pub fn check_alive(&mut self) -> Result<()> {

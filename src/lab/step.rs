@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::cpus::{CpuId, Cpus};
 use super::process::Invocation;
 use crate::error::Error;
+use crate::guest::qemu::{Kernel, Task};
 use crate::plan::{XdpMode, XdpObject};
 
 /// One of a lab's three network namespaces.
@@ -57,6 +58,21 @@ pub enum Step {
         words: String,
         seconds: u64,
     },
+    /// Runs a command until its output has a word.
+    Until {
+        invocation: Invocation,
+        word: String,
+    },
+    MakeInitramfs {
+        path: String,
+        kernel: Kernel,
+        task: Task,
+    },
+    /// Gives each vCPU of a virtual machine one of these, and its other threads the last.
+    PinMachine {
+        daemon: String,
+        cpus: Vec<CpuId>,
+    },
     MakeFolder(String),
     WriteFile {
         path: String,
@@ -87,6 +103,8 @@ pub enum Step {
     /// A step that fails only on a host that lacks something. The case is then skipped.
     Needs {
         step: Box<Step>,
+        /// What to say in place of the step's own complaint.
+        reason: Option<String>,
         help: String,
     },
 }
@@ -97,7 +115,15 @@ impl Step {
     }
 
     pub fn needs(self, help: &str) -> Step {
-        Step::Needs { step: Box::new(self), help: help.into() }
+        Step::Needs { step: Box::new(self), reason: None, help: help.into() }
+    }
+
+    /// The same, for a step whose complaint would not say that the kernel lacks that module.
+    pub fn needs_module(self, module: &str) -> Step {
+        let reason = Some(format!("this kernel has no {module} module"));
+        let help =
+            format!("load it with `sudo modprobe {module}`, or boot a distribution's kernel");
+        Step::Needs { step: Box::new(self), reason, help }
     }
 }
 
@@ -117,6 +143,20 @@ impl fmt::Display for Step {
             }
             Step::Tell { daemon, command } => write!(f, "# type at {daemon}'s console: {command}"),
             Step::Expect { invocation, word, .. } => write!(f, "{invocation} | grep {word}"),
+            Step::Until { invocation, word } => {
+                write!(f, "until {invocation} | grep {word}; do :; done")
+            }
+            Step::MakeInitramfs { path, task, .. } => {
+                write!(f, "# write {path}, with hopbench and the guest's modules")?;
+                task.testpmd.iter().try_for_each(|testpmd| write!(f, "; it runs {testpmd}"))
+            }
+            Step::PinMachine { daemon, cpus } => {
+                write!(
+                    f,
+                    "# pin {daemon}'s vCPUs, and then its other threads and vhost's, to CPUs {}",
+                    Cpus::of(cpus)
+                )
+            }
             Step::MakeFolder(path) => write!(f, "mkdir {path}"),
             Step::Sysctl { name, value } => write!(f, "echo {value} > /proc/sys/net/{name}"),
             Step::Attribute { device, name, value } => {

@@ -12,7 +12,10 @@ const TC: Program = Program { name: "tc", package: "iproute2" };
 
 pub fn lay(lab: &Blueprint, steps: &mut Steps) {
     for name in lab.taps() {
-        let add = Step::from(IP.with(format!("tuntap add {name} mode tap")));
+        let add = Step::from(IP.with(format!(
+            "tuntap add {name} mode tap {}",
+            if lab.queues > 1 { "multi_queue" } else { "" }
+        )));
         steps.push(Place::Datapath, add.needs("load the tun module: sudo modprobe tun"));
         // A queue before the tap's own ring would hold frames, and drop them where no counter shows.
         steps.push(Place::Datapath, TC.with(format!("qdisc replace dev {name} root noqueue")));

@@ -16,7 +16,7 @@ use super::step::{Place, Step, Steps};
 use crate::datapath::DatapathId;
 use crate::error::Result;
 use crate::meter::{DatapathCounters, number_after};
-use crate::plan::{Mode, Rules, Setup, Test, Topology, router_mac};
+use crate::plan::{Mode, Rules, Setup, Test, Topology, Uplink, router_mac};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Devices {
@@ -28,6 +28,8 @@ pub struct Devices {
     /// The far end's stack sees the test frames, as it does beside AF_PACKET.
     stack_sees_frames: bool,
     is_routed: bool,
+    /// The near end and the first port are bonds, each of two veths.
+    is_bonded: bool,
     is_two_way: bool,
     tcp: bool,
 }
@@ -69,6 +71,7 @@ impl Devices {
             stack_sees_frames: setup.mode == Mode::Packet,
             is_two_way: setup.is_two_way(),
             tcp: setup.tcp,
+            is_bonded: setup.uplink == Uplink::Lacp,
             is_routed: setup.rules == Rules::L3,
         }
     }
@@ -85,6 +88,34 @@ impl Devices {
     /// The same, and then where those of the other direction do.
     pub fn far_ends(&self) -> impl Iterator<Item = (Place, &str)> {
         self.far_end().into_iter().chain(self.is_two_way.then_some((Place::Near, &*self.near)))
+    }
+
+    /// The veths that are a device: itself, or a bond's members.
+    fn veths_of(&self, device: &str) -> Vec<String> {
+        let is_bond = self.is_bonded && (device == self.near || device == self.ports[0]);
+        if is_bond {
+            ["a-", "b-"].map(|part| device.replace('-', part)).into()
+        } else {
+            vec![device.into()]
+        }
+    }
+
+    pub fn beneath<'a>(
+        &self,
+        devices: impl IntoIterator<Item = (Place, &'a str)>,
+    ) -> Vec<(Place, String)> {
+        let veths =
+            |(place, device)| self.veths_of(device).into_iter().map(move |veth| (place, veth));
+        devices.into_iter().flat_map(veths).collect()
+    }
+
+    /// The datapath's.
+    pub fn veths(&self) -> impl Iterator<Item = String> {
+        self.ports.iter().flat_map(|port| self.veths_of(port))
+    }
+
+    pub fn far_veths(&self) -> Vec<(Place, String)> {
+        self.beneath(self.far_ends())
     }
 
     /// The devices whose work of receiving is the datapath's. On the bare wire they are the far ends.
@@ -115,10 +146,27 @@ impl Devices {
             steps.push(place, Step::from(add).needs("load the veth module: sudo modprobe veth"));
         };
         for ((place, device), port) in self.ends().zip(&self.ports) {
-            pair(place, device, Place::Datapath, port);
+            for (veth, peer) in self.veths_of(device).iter().zip(self.veths_of(port)) {
+                pair(place, veth, Place::Datapath, &peer);
+            }
         }
         if self.ports.is_empty() {
             pair(Place::Near, &self.near, Place::Far, &self.far);
+        }
+
+        let bonds = [(Place::Near, &self.near)]
+            .into_iter()
+            .chain(self.ports.first().map(|port| (Place::Datapath, port)));
+        let bonds: Vec<_> =
+            bonds.filter(|_| self.is_bonded).map(|(place, bond)| (place, bond.as_str())).collect();
+        for &(place, bond) in &bonds {
+            let add = IP.with(format!(
+                "link add {bond} type bond mode 802.3ad miimon 100 xmit_hash_policy layer3+4"
+            ));
+            steps.push(place, Step::from(add).needs_module("bonding"));
+            for veth in self.veths_of(bond) {
+                steps.push(place, IP.with(format!("link set {veth} master {bond}")));
+            }
         }
 
         for ((place, device), host) in self.ends().zip([NEAR_END, FAR_END]) {
@@ -133,11 +181,20 @@ impl Devices {
             // A veth receives through NAPI, and takes XDP redirects, only with GRO on and with TSO
             // off on its peer. Turning transmit checksumming off leaves one kind of TSO on. With VLAN offload
             // a tag would travel beside its frame, where XDP cannot see it.
+            for veth in self.veths_of(device) {
+                steps.push(
+                    place,
+                    ETHTOOL.with(format!("-K {veth} gro on tx off tso off txvlan off rxvlan off")),
+                );
+            }
+            steps.push(place, IP.with(format!("link set {device} mtu {mtu} up")));
+        }
+        for (place, veth) in self.beneath(bonds) {
+            let invocation = IP.with(format!("-details link show {veth}"));
             steps.push(
                 place,
-                ETHTOOL.with(format!("-K {device} gro on tx off tso off txvlan off rxvlan off")),
+                Step::Until { invocation, word: "collecting,distributing> ad_partner".into() },
             );
-            steps.push(place, IP.with(format!("link set {device} mtu {mtu} up")));
         }
         // A datapath need not carry ARP.
         for (nth, ((place, device), peer)) in
@@ -153,12 +210,12 @@ impl Devices {
     /// to the datapath's CPU.
     pub fn place_ingress(&self, placement: &Placement) -> Steps {
         let mut steps = Steps::default();
-        for (place, device) in self.ingresses() {
-            let threaded = Step::attribute(device, "threaded", 1);
+        for (place, device) in self.beneath(self.ingresses()) {
+            let threaded = Step::attribute(&device, "threaded", 1);
             steps
                 .push(place, threaded.needs("boot Linux 5.13 or later, for threaded NAPI on veth"));
             let cpu = placement.datapath.first();
-            steps.push(Place::Datapath, Step::PlaceNapi { device: device.into(), cpu });
+            steps.push(Place::Datapath, Step::PlaceNapi { device, cpu });
         }
         steps
     }
@@ -166,7 +223,9 @@ impl Devices {
     /// A far end that is an ingress stays where it is.
     pub fn place_far_end(&self, far_end: FarEnd, placement: &Placement) -> Steps {
         let mut steps = Steps::default();
-        for (place, device) in self.far_ends().filter(|end| !self.ingresses().contains(end)) {
+        for (place, device) in
+            self.beneath(self.far_ends().filter(|end| !self.ingresses().contains(end)))
+        {
             let (batched, threaded) =
                 (u64::from(far_end == FarEnd::Batched), far_end != FarEnd::Immediate);
             for (name, value) in [
@@ -174,13 +233,10 @@ impl Devices {
                 ("gro_flush_timeout", 50_000 * batched),
                 ("threaded", threaded.into()),
             ] {
-                steps.push(place, Step::attribute(device, name, value));
+                steps.push(place, Step::attribute(&device, name, value));
             }
             if threaded {
-                steps.push(
-                    place,
-                    Step::PlaceNapi { device: device.into(), cpu: placement.tester.last() },
-                );
+                steps.push(place, Step::PlaceNapi { device, cpu: placement.tester.last() });
             }
         }
         steps
@@ -194,9 +250,11 @@ impl Devices {
         for (nth, ((_, ingress), egress)) in
             self.ingresses().into_iter().zip([last, first]).enumerate()
         {
-            let (failed, by_program) = receive_drops(room, ingress)?;
-            counters.add_drops(&format!("port{nth}.redirect_failed"), failed);
-            counters.add_drops(&format!("port{nth}.xdp_drop"), by_program);
+            for veth in self.veths_of(ingress) {
+                let (failed, by_program) = receive_drops(room, &veth)?;
+                counters.add_drops(&format!("port{nth}.redirect_failed"), failed);
+                counters.add_drops(&format!("port{nth}.xdp_drop"), by_program);
+            }
             // The ring that was full belongs to the peer, which the tester empties.
             counters.add_drops("tester.wire_ring", transmit_drops(room, egress)?);
         }

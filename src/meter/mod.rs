@@ -16,7 +16,9 @@ pub use spinner::Spin;
 pub use window::Window;
 
 use crate::error::{Error, Result};
-use crate::results::{Counters, OvsCounts};
+use crate::lab::Blueprint;
+use crate::plan::Topology;
+use crate::results::{Counters, OvsCounts, VHOST_RING};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct DatapathCounters {
@@ -28,6 +30,9 @@ pub struct DatapathCounters {
     /// By their CPUs.
     pub pollers: BTreeMap<usize, PollerCycles>,
     pub guest_busy_ns: u64,
+    /// The frames that each real guest got, and those that went to a guest that they were not for.
+    pub guests_received: Vec<u64>,
+    pub strays: u64,
     /// The time of the built-in guest's writes to a tap.
     pub tap_writing_ns: u64,
     pub ovs: Option<OvsCounts>,
@@ -38,6 +43,16 @@ impl DatapathCounters {
     pub fn add_drops(&mut self, place: &str, frames: u64) {
         let total = self.drops.entry(place.into()).or_default();
         *total = total.wrapping_add(frames);
+    }
+
+    /// `not_sent` met a full ring. It is for the datapath to empty that, unless there is a tap between.
+    pub fn add_guest(&mut self, lab: &Blueprint, received: u64, not_sent: u64) {
+        self.guests_received.push(received);
+        match lab.topology {
+            Topology::Pv => self.discarded += received,
+            _ if lab.taps().next().is_some() => self.add_drops(VHOST_RING, not_sent),
+            _ => self.add_drops("guest.transmit_ring", not_sent),
+        }
     }
 
     /// The busy time of each poller that counts its own, by its CPU.

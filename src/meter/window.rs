@@ -72,6 +72,18 @@ impl Window {
         })
     }
 
+    /// The guests' threads that ran.
+    pub fn guest_threads(&self) -> Vec<ThreadUse> {
+        let used = |(thread, run_ns): (&ThreadTime, u64)| ThreadUse {
+            name: thread.name.clone(),
+            cpu: thread.cpu.0,
+            polls: false,
+            run_ns,
+            busy_ns: run_ns,
+        };
+        self.runs().filter(|&(thread, run_ns)| thread.is_guest && run_ns > 0).map(used).collect()
+    }
+
     /// What the side used for traffic that lasted `traffic_ns`.
     ///
     /// On each CPU, the poller is the busiest thread that has `poller_name` in its own. It is

@@ -1,6 +1,6 @@
 //! Names what limited a trial.
 
-use crate::results::{GUEST_RING, LimitedBy, Trial};
+use crate::results::{LimitedBy, Trial};
 
 /// A paced trial must offer this share of its rate.
 const OFFERED_ENOUGH: f64 = 0.99;
@@ -70,7 +70,7 @@ pub fn name(trial: &Trial, line_pps: Option<u64>, gentle: bool) -> LimitedBy {
         LimitedBy::None
     } else if lossy && 2 * ledger.dropped_by_tester() > ledger.missing() {
         LimitedBy::Tester
-    } else if lossy && 2 * ledger.drops.get(GUEST_RING).unwrap_or(&0) > ledger.missing() {
+    } else if lossy && 2 * ledger.dropped_by_guests() > ledger.missing() {
         LimitedBy::Guest
     } else if lossy || share(trial, trial.tester.ring_wait_ns) >= HELD_BACK {
         LimitedBy::Datapath
@@ -84,7 +84,7 @@ pub fn name(trial: &Trial, line_pps: Option<u64>, gentle: bool) -> LimitedBy {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::results::{Ledger, TesterUse};
+    use crate::results::{GUEST_RING, Ledger, TesterUse};
 
     /// 1000 frames offered in a second, with the tester idle for `idle_percent` of it.
     fn trial(asked_pps: Option<u64>, received: u64, idle_percent: u64) -> Trial {

@@ -40,6 +40,8 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
 fn ceiling(trial: &Trial) -> LimitedBy {
     if trial.limited_by == LimitedBy::Datapath || super::bottleneck::saturated(trial) {
         LimitedBy::Datapath
+    } else if trial.limited_by == LimitedBy::Guest {
+        LimitedBy::Guest
     } else {
         LimitedBy::Tester
     }

@@ -37,6 +37,20 @@ pub(super) fn cost_of(trial: &Trial, name: &str, things: u64) -> Figures {
 
 pub(super) fn cost(session: &mut Session) -> Result<Outcome> {
     let mut outcome = measure(session, |trial| cost_of(trial, "packet", trial.ledger.received))?;
+    let trial = &session.trials[outcome.trial];
+    if let Some(guests) = trial.guests.as_ref().filter(|_| session.case.setup.vm().is_some()) {
+        let ns = |is_vcpu| {
+            let threads =
+                guests.threads.iter().filter(|thread| thread.name.starts_with("CPU ") == is_vcpu);
+            threads.map(|thread| thread.run_ns).sum::<u64>() as f64
+        };
+        let figures = [
+            ("vcpu_percent", 100.0 * ns(true) / trial.duration_ns as f64),
+            ("vhost_percent", 100.0 * ns(false) / trial.duration_ns as f64),
+            ("vhost_ns_per_packet", ns(false) / trial.ledger.received as f64),
+        ];
+        outcome.figures.extend(figures.map(|(name, value)| (name.into(), Figure::exact(value))));
+    }
     if session.case.spinner {
         outcome.figures.extend(spin(session)?);
     }

@@ -167,11 +167,16 @@ impl Searcher<'_, '_> {
         let (lower, upper) = self.bounds(|readings| goal.classify(readings));
         // Only what the datapath itself lost makes a load an upper bound of the datapath's.
         let own = |&rung: &usize| goal.classify(&self.own_readings(rung)) == Class::Upper;
+        let is_the_guest_s = |&(index, _): &(usize, Duration)| {
+            let ledger = &self.session.trials[index].ledger;
+            2 * ledger.dropped_by_guests() > ledger.missing()
+        };
         let is_settled = self.next_rung(goal, 0).is_none();
         let limited_by = match upper {
             _ if !is_settled => LimitedBy::Unknown,
             None => LimitedBy::LineRate,
             Some(rung) if own(&rung) => LimitedBy::Datapath,
+            Some(rung) if self.trials[&rung].iter().any(is_the_guest_s) => LimitedBy::Guest,
             Some(_) => LimitedBy::Tester,
         };
         let at = lower.or(self.trials.keys().next().copied()).expect("a load was tried");

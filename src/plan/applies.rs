@@ -1,7 +1,7 @@
 //! Which cases each setting applies to. One that changes no case must not pass as though it had
 //! been obeyed.
 
-use super::{Case, Guest, Setup, Test, Topology, Tunable, Wire};
+use super::{Case, GuestApp, Setup, Test, Topology, Tunable, Wire};
 
 /// What a case must have for the setting to apply to it, if none of `cases` has that.
 pub fn what_it_needs(setting: &str, cases: &[Case]) -> Option<&'static str> {
@@ -35,13 +35,25 @@ pub fn what_it_needs(setting: &str, cases: &[Case]) -> Option<&'static str> {
             |_, setup| setup.tester_has_virtio(),
             "the virtio wire, or the built-in guest on vhost-user",
         ),
-        "queues" => (|_, setup| setup.wire == Wire::Virtio, "the virtio wire"),
+        "queues" => (
+            |_, setup| setup.wire == Wire::Virtio || setup.vm().is_some(),
+            "the virtio wire, or --guest qemu",
+        ),
+        "guest-app" | "vcpus" | "ring-size" | "accel" | "guest-kernel" => {
+            (|_, setup| setup.vm().is_some(), "--guest qemu")
+        }
+        "guest-ring" => (
+            |_, setup| setup.vm().is_some_and(|vm| vm.app != GuestApp::Testpmd),
+            "--guest qemu without testpmd, whose rings follow from --virtio-path",
+        ),
+        "guest-cpus" => (|_, setup| setup.has_real_guest(), "--guest testpmd or qemu"),
         "guest" => (|_, setup| setup.guests.is_some(), "--topology pv or pvp"),
         "guests" => (|_, setup| setup.topology == Topology::Pv, "--topology pv"),
         "guest-ports" => (|_, setup| setup.topology == Topology::Pvp, "--topology pvp"),
-        "virtio-path" | "guest-cpus" => {
-            (|_, setup| setup.has_guest(Guest::Testpmd), "--guest testpmd, or --topology loop")
-        }
+        "virtio-path" => (
+            |_, setup| setup.guests.is_some_and(|guests| guests.path.is_some()),
+            "testpmd as the guest or in it, or --topology loop",
+        ),
         "forwarding" => {
             (|_, setup| setup.datapath.takes(Tunable::Forwarding), "the datapath testpmd")
         }

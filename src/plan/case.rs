@@ -2,7 +2,7 @@
 
 use hopbench_traffic::{BitRate, Count, Field, Pace, Proto, Rate, Schedule, Span};
 
-use super::{Direction, Mode, Pacing, Search, Setup, Test, Wire};
+use super::{Accel, Direction, Mode, Pacing, Search, Setup, Test, Uplink, Wire};
 use crate::results::Settings;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -74,6 +74,7 @@ impl Case {
         let several = |count: Option<u32>| text(count.filter(|&count| count > 1));
         let spaced = |items: Vec<String>| Some(items.join(" ")).filter(|text| !text.is_empty());
         let (setup, Setup { shape, guests, tuning, .. }) = (&self.setup, &self.setup);
+        let vm = setup.vm();
         let config = tuning.other_config.iter().map(|(key, value)| format!("{key}={value}"));
         let ranges = shape.fields.iter().filter(|values| values.varies()).map(ToString::to_string);
         let settings = [
@@ -91,6 +92,13 @@ impl Case {
             ("guest", text(guests.map(|guests| guests.kind))),
             ("guests", several(guests.map(|guests| guests.count))),
             ("guest_ports", several(guests.map(|guests| guests.ports))),
+            ("guest_app", text(vm.map(|vm| vm.app))),
+            ("vcpus", text(vm.map(|vm| vm.vcpus))),
+            ("guest_ring", text(vm.map(|vm| vm.ring))),
+            ("ring_size", text(vm.map(|vm| vm.ring_size))),
+            ("accel", text(vm.map(|vm| vm.accel).filter(|&accel| accel != Accel::Auto))),
+            ("guest_kernel", tuning.guest_kernel.clone()),
+            ("uplink", text((setup.uplink == Uplink::Lacp).then_some(setup.uplink))),
             ("virtio_path", text(guests.and_then(|guests| guests.path))),
             ("ring", text(setup.ring)),
             ("queues", several(Some(setup.queues))),

@@ -2,6 +2,7 @@
 
 mod applies;
 mod case;
+mod guests;
 mod names;
 mod order;
 mod possible;
@@ -14,13 +15,14 @@ use std::collections::HashSet;
 
 pub use applies::what_it_needs;
 pub use case::Case;
+pub use guests::{Guests, Vm};
 use hopbench_traffic::{BitRate, Count, Flows, Rate, Shape, Share, Sizes, Span};
 pub use names::*;
 pub use order::labs;
 use possible::check;
 pub use possible::check_schedule;
 pub use search::Search;
-pub use setup::{Guests, Setup, router_mac};
+pub use setup::{Setup, router_mac};
 pub use tuning::{Affinity, ConfigSweep, RulesFile, Tunable, Tuning, XdpObject};
 
 use crate::datapath::DatapathId;
@@ -46,6 +48,13 @@ pub struct Plan {
     pub guests: Vec<Guest>,
     pub guest_counts: Vec<u32>,
     pub guest_ports: Vec<u32>,
+    pub guest_apps: Vec<GuestApp>,
+    pub guest_rings: Vec<hopbench_port::RingLayout>,
+    pub guest_kernels: Vec<String>,
+    pub ring_sizes: Vec<u32>,
+    pub vcpus: Vec<u32>,
+    pub accels: Vec<Accel>,
+    pub uplinks: Vec<Uplink>,
     pub virtio_paths: Vec<VirtioPath>,
     pub rings: Vec<Ring>,
     pub queues: Vec<u32>,

@@ -71,7 +71,13 @@ named!(
     /// Where one of our own forwarders does its work.
     Engine, "forwarder" { Xdp = "xdp", AfXdp = "af-xdp" }
 );
-named!(Guest, "guest" { Builtin = "builtin", Testpmd = "testpmd" });
+named!(Guest, "guest" { Builtin = "builtin", Testpmd = "testpmd", Qemu = "qemu" });
+named!(
+    /// What runs in a virtual machine.
+    GuestApp, "guest's program" { Drop = "drop", MacSwap = "macswap", Testpmd = "testpmd" }
+);
+named!(Accel, "accelerator" { Auto = "auto", Kvm = "kvm", Tcg = "tcg" });
+named!(Uplink, "uplink" { Single = "single", Lacp = "lacp" });
 named!(
     /// The receive function of DPDK's virtio driver, in a testpmd guest.
     VirtioPath, "virtio path" {

@@ -1,8 +1,8 @@
 //! Which cases can exist.
 
-use hopbench_traffic::{Field, Flows, Schedule, Shape, Span, Values};
+use hopbench_traffic::{Field, Flows, FrameSize, Schedule, Shape, Span, Values};
 
-use super::{Case, Guest, Rules, Setup, Test, Topology, Tunable, Wire};
+use super::{Case, Guest, GuestApp, Mode, Rules, Setup, Test, Topology, Tunable, Uplink, Vm, Wire};
 use crate::error::{Error, Result};
 
 /// Says why a case cannot exist, if it cannot.
@@ -22,7 +22,7 @@ pub(super) fn check(case: &Case) -> Result<()> {
             "{datapath} carries frames of up to {largest} bytes on {wire}"
         )));
     }
-    if let Some(reason) = wiring_fault(case) {
+    if let Some(reason) = wiring_fault(case).or(machine_fault(setup, size.largest())) {
         return Err(Error::usage(reason));
     }
     if let Some(rate) = case.rate {
@@ -46,6 +46,24 @@ pub(super) fn check(case: &Case) -> Result<()> {
         }
     }
     check_schedule(&case.schedule())
+}
+
+fn machine_fault(setup: &Setup, largest: FrameSize) -> Option<&'static str> {
+    let Vm { app, vcpus, .. } = setup.vm()?;
+    let faults = [
+        (setup.topology == Topology::Loop, "a loop has no virtual machine"),
+        (
+            app == GuestApp::Drop && setup.topology == Topology::Pvp,
+            "in pvp the guest must return the frames",
+        ),
+        (
+            app == GuestApp::MacSwap && setup.topology == Topology::Pv,
+            "in pv the guest returns no frames",
+        ),
+        (setup.queues > vcpus, "a virtual machine uses no more queues than it has vCPUs"),
+        (largest > FrameSize::holding(1518), "a virtual machine takes frames of up to 1522 bytes"),
+    ];
+    faults.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
 }
 
 fn routing_fault(setup: &Setup) -> Option<&'static str> {
@@ -74,7 +92,7 @@ fn wiring_fault(case: &Case) -> Option<&'static str> {
     let is_plain = *shape == Shape { sizes: shape.sizes.clone(), ..Shape::default() }
         && shape.sizes.iter().all(|sizes| sizes.cycle().len() == 1);
     let is_timed = case.duration.is_some() && case.count.is_none() && case.link_speed.is_none();
-    let is_unheard = *topology == Topology::Pv && case.setup.has_guest(Guest::Testpmd);
+    let is_unheard = *topology == Topology::Pv && case.setup.has_real_guest();
     let mut affinity = tuning.queue_affinity.iter().flat_map(|affinity| &affinity.0);
     let leaves_a_queue_unpolled = affinity.clone().count() < *queues as usize
         && (0..tuning.pmd_cores).all(|pmd| affinity.clone().any(|pin| pin.1 == pmd));
@@ -84,6 +102,15 @@ fn wiring_fault(case: &Case) -> Option<&'static str> {
             "TCP needs p2p, and a wire whose ends have network stacks",
         ),
         (is_loop && *wire == Wire::Veth, "a loop has no veth"),
+        (
+            case.setup.uplink == Uplink::Lacp && !case.setup.datapath.takes_bond(),
+            "a bond is for the datapaths bridge, route, xdp, af-xdp and ovs-kernel",
+        ),
+        (
+            case.setup.uplink == Uplink::Lacp
+                && !(case.setup.tcp || case.setup.mode == Mode::Packet),
+            "the tester uses its end of a bond through AF_PACKET",
+        ),
         (
             case.setup.has_taps()
                 && shape.fields.iter().any(|values| values.field == Field::Vlan && values.varies()),
@@ -97,7 +124,7 @@ fn wiring_fault(case: &Case) -> Option<&'static str> {
         (is_loop && !is_plain, "a loop has testpmd's own frames, of one size"),
         (
             is_unheard && matches!(case.test, Test::Latency | Test::Verify),
-            "in pv a testpmd guest only counts frames: it neither times nor checks them",
+            "in pv a real guest only counts frames: it neither times nor checks them",
         ),
         (
             *rules == Rules::Learning && guests.is_some_and(|guests| guests.ports > 1),

@@ -2,34 +2,19 @@
 
 use hopbench_port::RingLayout;
 use hopbench_traffic::{FAR_END, Field, ParseError, Shape, Traffic};
-use serde::{Deserialize, Serialize};
 
 use super::names::{
-    Direction, Forwarding, Guest, Mode, Rules, Switch, Topology, VirtioPath, Wire, XdpMode,
+    Direction, Forwarding, Guest, Mode, Rules, Switch, Topology, Uplink, Wire, XdpMode,
 };
 use super::tuning::{RulesFile, Tunable, Tuning};
+use super::{Guests, Vm};
 use crate::datapath::DatapathId;
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Guests {
-    pub kind: Guest,
-    pub count: u32,
-    /// With two, a guest receives on one and sends on the other.
-    pub ports: u32,
-    /// `None` for the built-in guest.
-    pub path: Option<VirtioPath>,
-}
-
-impl Guests {
-    pub fn of_kind(self, kind: Guest) -> Guests {
-        Guests { kind, path: (kind == Guest::Testpmd).then_some(VirtioPath::Mergeable), ..self }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Setup {
     pub datapath: DatapathId,
     pub wire: Wire,
+    pub uplink: Uplink,
     pub topology: Topology,
     pub rules: Rules,
     pub rules_file: Option<RulesFile>,
@@ -44,7 +29,7 @@ pub struct Setup {
     pub shape: Shape,
     /// Of the tester's virtio devices. `None` for the fastest on offer.
     pub ring: Option<RingLayout>,
-    /// Of each vhost-user port.
+    /// Of each vhost-user port, and of each port to a virtual machine.
     pub queues: u32,
     /// `None` in `p2p`.
     pub guests: Option<Guests>,
@@ -61,6 +46,7 @@ impl Default for Setup {
         Setup {
             datapath: DatapathId::NONE,
             wire: Wire::Veth,
+            uplink: Uplink::Single,
             topology: Topology::P2p,
             rules: Rules::Port,
             rules_file: None,
@@ -99,11 +85,11 @@ impl Setup {
     }
 
     pub fn with_topology(self, topology: Topology) -> Setup {
-        let one = Guests { kind: Guest::Builtin, count: 1, ports: 1, path: None };
+        let one = Guests::BUILTIN;
         let guests = match topology {
             Topology::P2p => None,
             Topology::Pv | Topology::Pvp => Some(one),
-            Topology::Loop => Some(one.of_kind(Guest::Testpmd)),
+            Topology::Loop => Some(one.of_kind(Guest::Testpmd, topology)),
         };
         Setup { topology, guests, ..self }
     }
@@ -117,6 +103,15 @@ impl Setup {
     /// Whether frames come in on both ports of `p2p`.
     pub fn is_two_way(&self) -> bool {
         self.tcp || self.direction == Direction::Both
+    }
+
+    pub fn vm(&self) -> Option<Vm> {
+        self.guests?.vm
+    }
+
+    /// Whether its guests are programs of their own.
+    pub fn has_real_guest(&self) -> bool {
+        self.guests.is_some_and(|guests| guests.kind != Guest::Builtin)
     }
 
     pub fn has_guest(&self, kind: Guest) -> bool {

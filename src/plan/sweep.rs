@@ -5,8 +5,8 @@ use std::time::Duration;
 use hopbench_traffic::{FrameSize, Rate, Sizes, Span};
 
 use super::{
-    Case, Direction, Guests, Mode, Plan, Setup, Standard, Test, Topology, Tunable, Tuning, Wire,
-    XdpMode,
+    Case, Direction, GuestApp, Guests, Mode, Plan, Setup, Standard, Test, Topology, Tunable,
+    Tuning, Uplink, Vm, Wire, XdpMode,
 };
 use crate::datapath::DatapathId;
 use crate::error::{Error, Result};
@@ -73,6 +73,14 @@ impl Sweep<Setup> {
         })
     }
 
+    fn over_vm<V: Clone>(self, values: &[V], set: impl Fn(&mut Vm, V)) -> Self {
+        self.over_guests(values, None, |guests, value| {
+            if let Some(vm) = &mut guests.vm {
+                set(vm, value);
+            }
+        })
+    }
+
     fn over_tuning<V: Clone>(
         self,
         values: &[V],
@@ -127,7 +135,8 @@ impl Plan {
         let lists = lengths!(
             commands xdp_objects wires directions topologies rules modes xdp_modes bridge_netfilter
             guests guest_counts guest_ports virtio_paths rings queues binaries pmd_cores forwardings
-            queue_affinities protos flows rates bursts pacings
+            queue_affinities protos flows rates bursts pacings guest_apps guest_rings guest_kernels
+            ring_sizes vcpus accels uplinks
         );
         let configs = self.other_config.iter().map(|config| config.values.len());
         let defaulted = [self.datapaths().len(), self.sizes().len(), self.tests().len()];
@@ -163,28 +172,51 @@ impl Plan {
                 let rules = (!self.rules.is_empty()).then_some(setup.rules);
                 *setup = setup.clone().with_datapath(datapath, wire, rules);
             })
+            .over(&self.uplinks, |setup, uplink| {
+                setup.uplink = uplink;
+                // The tester's own bond chooses the member, and AF_XDP would go round it.
+                setup.mode = if uplink == Uplink::Lacp { Mode::Packet } else { Mode::Auto };
+            })
             .over(&self.modes, |setup, mode| {
-                setup.mode = if setup.wire == Wire::Veth { mode } else { Mode::Auto }
+                if setup.wire == Wire::Veth && mode != Mode::Auto {
+                    setup.mode = mode;
+                }
             })
             .over(&self.xdp_modes, |setup, mode| setup.xdp_mode = setup.xdp_mode.and(Some(mode)))
             .over(&self.bridge_netfilter, |setup, switch| {
                 setup.bridge_netfilter = (setup.datapath == DatapathId::BRIDGE).then_some(switch);
             })
-            .over_guests(&self.guests, None, |guests, kind| *guests = guests.of_kind(kind))
+            .over(&self.guests, |setup, kind| {
+                setup.guests = setup.guests.map(|guests| guests.of_kind(kind, setup.topology))
+            })
+            .over_guests(&self.guest_apps, None, Guests::set_app)
             .over_guests(&self.guest_counts, Some(Topology::Pv), |guests, count| {
                 guests.count = count
             })
             .over_guests(&self.guest_ports, Some(Topology::Pvp), |guests, ports| {
                 guests.ports = ports
             })
-            .over_guests(&self.virtio_paths, None, |guests, path| {
-                guests.path = guests.path.and(Some(path))
-            })
+            .over_guests(&self.virtio_paths, None, Guests::set_path)
             .over(&self.rings, |setup, ring| {
                 setup.ring = ring.0.filter(|_| setup.tester_has_virtio())
             })
             .over(&self.queues, |setup, queues| {
-                setup.queues = if setup.wire == Wire::Virtio { queues } else { 1 }
+                setup.queues =
+                    if setup.wire == Wire::Virtio || setup.vm().is_some() { queues } else { 1 };
+                setup
+                    .guests
+                    .iter_mut()
+                    .flat_map(|guests| &mut guests.vm)
+                    .for_each(|vm| vm.vcpus = queues);
+            })
+            .over_vm(&self.vcpus, |vm, vcpus| vm.vcpus = vcpus)
+            .over_vm(&self.ring_sizes, |vm, size| vm.ring_size = size)
+            .over_vm(&self.accels, |vm, accel| vm.accel = accel)
+            .over_vm(&self.guest_rings, |vm, ring| {
+                vm.ring = if vm.app == GuestApp::Testpmd { vm.ring } else { ring }
+            })
+            .over(&self.guest_kernels, |setup, path| {
+                setup.tuning.guest_kernel = setup.vm().and(Some(path))
             })
             .over_tuning(&self.commands, Tunable::Command, |tuning, command| {
                 tuning.command = Some(command)
@@ -239,7 +271,11 @@ impl Plan {
     }
 
     fn case(&self, mut setup: Setup, test: Test) -> Case {
-        let Defaults { rate, burst, mut duration } = test.defaults();
+        let Defaults { mut rate, burst, mut duration } = test.defaults();
+        // Even an emulated guest keeps up with these.
+        if setup.vm().is_some() && matches!(test, Test::Cost | Test::Latency) {
+            rate = Some(Rate::Frames(if test == Test::Cost { 10_000 } else { 2000 }));
+        }
         let is_full_standard = self.is_full_standard() && test.is_of_rfc2544();
         if is_full_standard {
             duration = Duration::from_secs(60);

@@ -29,6 +29,8 @@ pub struct Tuning {
     pub queue_affinity: Option<Affinity>,
     pub other_config: BTreeMap<String, String>,
     pub command: Option<String>,
+    /// The path of the kernel that its virtual machines boot, if the user has named one.
+    pub guest_kernel: Option<String>,
     pub xdp_object: Option<XdpObject>,
 }
 
@@ -41,6 +43,7 @@ impl Default for Tuning {
             queue_affinity: None,
             other_config: BTreeMap::new(),
             command: None,
+            guest_kernel: None,
             xdp_object: None,
         }
     }

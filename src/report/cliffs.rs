@@ -18,7 +18,11 @@ fn counted(result: &CaseResult, value: impl Fn(&OvsUse) -> f64) -> Option<f64> {
 
 /// The share of the packets that `count` is.
 fn share(used: &OvsUse, count: u64) -> f64 {
-    count as f64 / used.counts.pmds.iter().map(|pmd| pmd.packets).sum::<u64>().max(1) as f64
+    let counts = &used.counts;
+    let polled: u64 = counts.pmds.iter().map(|pmd| pmd.packets).sum();
+    // The kernel's datapath has no PMDs.
+    let looked_up = counts.upcalls + counts.hits.values().sum::<u64>();
+    count as f64 / if counts.pmds.is_empty() { looked_up } else { polled }.max(1) as f64
 }
 
 /// What OVS's counters show on the one side of a cliff and not on the other, the weightiest first.

@@ -131,6 +131,8 @@ pub fn of(test: &str) -> Vec<Layout> {
                 Column("range", Range("cpu_ns_per_packet", TIME)),
                 Column("floor", Median("floor_ns_per_packet", TIME)),
                 CPU,
+                Column("vhost a packet", Median("vhost_ns_per_packet", TIME)),
+                Column("vCPUs", Median("vcpu_percent", PERCENT)),
                 Column("by spinner", Median("spinner_ns_per_packet", TIME)),
                 Column("core left", Median("spinner_left_percent", PERCENT)),
                 Column("memory", Median("memory_bytes", BYTES)),
@@ -174,7 +176,7 @@ pub fn median(metric: &Metric, scale: Scale) -> String {
         Some(Bound::AtMost) => "≤ ",
         None => "",
     };
-    format!("{mark}{}", scale.show(metric.median))
+    format!("{}{mark}{}", if metric.emulated { "~ " } else { "" }, scale.show(metric.median))
 }
 
 impl Cell {

@@ -101,6 +101,7 @@ pub(super) fn legend(tables: &[Table], results: &[&CaseResult]) -> Option<String
     let lines = [
         (has("≥"), "≥ the datapath was not the limit, and may be faster."),
         (has("≤"), "≤ includes time or loss that may not be the datapath's."),
+        (has("~ "), "~ depends on the speed of an emulated guest."),
         (has("(!)"), "(!) spoilt: see the warnings."),
         (
             has_copy,

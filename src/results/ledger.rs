@@ -13,6 +13,8 @@ const TESTER_PLACES: &str = "tester.";
 pub const UPCALL_LOST: &str = "ovs.upcall_lost";
 /// The receive ring of a guest that is not the tester.
 pub const GUEST_RING: &str = "guest.receive_ring";
+/// A virtual machine's transmit ring, where vhost-net or QEMU empties it and not the datapath.
+pub const VHOST_RING: &str = "guest.vhost_ring";
 
 /// `offered = sent + refused`; `sent = received + corrupted + lost`;
 /// `lost = sum(drops) + unattributed`.
@@ -81,9 +83,10 @@ impl Ledger {
         self.missing() as f64 / self.offered.max(1) as f64
     }
 
-    /// The same, less what the tester's own rings lost.
+    /// The same, less what the tester's and the guests' own rings lost.
     pub fn datapath_loss_ratio(&self) -> f64 {
-        self.missing().saturating_sub(self.dropped_by_tester()) as f64 / self.offered.max(1) as f64
+        self.missing().saturating_sub(self.dropped_by_tester() + self.dropped_by_guests()) as f64
+            / self.offered.max(1) as f64
     }
 
     /// Fails unless each frame arrived once, intact and in order.
@@ -103,6 +106,10 @@ impl Ledger {
             return Ok(());
         }
         Err(Error::failed(format!("of {offered} frames: {}", faults.join(", "))))
+    }
+
+    pub fn dropped_by_guests(&self) -> u64 {
+        [GUEST_RING, VHOST_RING].iter().filter_map(|place| self.drops.get(*place)).sum()
     }
 
     pub fn dropped_by_tester(&self) -> u64 {

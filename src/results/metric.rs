@@ -68,6 +68,9 @@ pub struct Metric {
     /// With an upper bound: the least that the median can be.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub least: Option<f64>,
+    /// It depends on the speed of a guest that was emulated.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub emulated: bool,
     /// The samples that are only bounds, by their places in `samples`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     bounded_samples: BTreeMap<usize, Figure>,

@@ -17,12 +17,12 @@ use std::collections::BTreeMap;
 pub use arrival::{DelayVariation, Delays, Percentile, Reordering};
 pub use folder::{Folder, PLAN};
 pub use host::Host;
-pub use ledger::{GUEST_RING, Ledger, UPCALL_LOST};
+pub use ledger::{GUEST_RING, Ledger, UPCALL_LOST, VHOST_RING};
 pub use metric::{Bound, Comparison, DOUBT, Figure, Metric, median};
 pub use ovs::{OvsCounts, OvsUse, PmdCounts, QueueCounts};
 use serde::{Deserialize, Serialize};
 pub use trial::{
-    CpuLoad, CpuUse, LimitedBy, Role, SpinnerUse, TcpUse, TesterUse, ThreadUse, Trial,
+    CpuLoad, CpuUse, GuestUse, LimitedBy, Role, SpinnerUse, TcpUse, TesterUse, ThreadUse, Trial,
 };
 pub use warning::{Warning, WarningKind};
 
@@ -102,8 +102,13 @@ pub struct CaseResult {
 
 impl CaseResult {
     pub fn add(&mut self, sample: Sample) {
+        let is_emulated =
+            sample.warnings.iter().any(|warning| warning.kind == WarningKind::EmulatedGuest);
         for (name, figure) in sample.figures {
-            self.metrics.entry(name).or_default().add(figure);
+            let emulated = is_emulated && self.depends_on_guest(&name);
+            let metric = self.metrics.entry(name).or_default();
+            metric.emulated |= emulated;
+            metric.add(figure);
         }
         self.limited_by_repeat.push(sample.limited_by);
         self.limited_by = Some(LimitedBy::of_repeats(&self.limited_by_repeat));
@@ -114,6 +119,16 @@ impl CaseResult {
         }
         self.departures = sample.departures;
         self.observed.extend(sample.observed);
+    }
+
+    /// At a rate that the guest keeps up with, the datapath's own cost does not.
+    fn depends_on_guest(&self, metric: &str) -> bool {
+        match self.setting("test") {
+            "cost" => ["vcpu_", "vhost_", "spinner_", "loss_"]
+                .iter()
+                .any(|start| metric.starts_with(start)),
+            test => test != "verify",
+        }
     }
 
     /// Ends the case. Its trials stay as evidence, but it has no figures.
@@ -142,6 +157,7 @@ impl CaseResult {
         [SharedCore, RateNotOffered, Overload, FewBursts]
             .into_iter()
             .any(|kind| self.has_warning(kind))
+            || (self.has_warning(WarningKind::EmulatedGuest) && self.depends_on_guest(""))
     }
 
     /// The setting's text, or nothing where it does not apply.
@@ -157,7 +173,9 @@ impl CaseResult {
             "spinner" if self.setting("test") == "cost" => "off",
             "guests" if self.setting("topology") == "pv" => "1",
             "guest_ports" if self.setting("topology") == "pvp" => "1",
-            "queues" if self.setting("wire") == "virtio" => "1",
+            "queues" if self.setting("wire") == "virtio" || self.setting("guest") == "qemu" => "1",
+            "uplink" if self.setting("wire") == "veth" => "single",
+            "accel" if self.setting("guest") == "qemu" => "auto",
             "ring" if self.observed.contains_key("ring") => "auto",
             "pmd_cores" if self.observed.contains_key("hugepages") => "1",
             "pacing" if self.setting("test") == "cost" => "jittered",

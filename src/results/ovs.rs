@@ -45,6 +45,9 @@ pub struct OvsUse {
     /// For each of `pmds`.
     pub pmd_busy_percent: Vec<f64>,
     pub revalidator_percent: f64,
+    /// The threads that take the kernel's upcalls.
+    #[serde(default)]
+    pub handler_percent: f64,
 }
 
 impl OvsUse {
@@ -91,6 +94,7 @@ impl OvsUse {
                 / total(|pmd| pmd.packets).max(1.0),
             pmd_busy_percent: counts.pmds.iter().map(of_pmd).collect(),
             revalidator_percent: percent(&|thread| thread.name.starts_with("revalidator")),
+            handler_percent: percent(&|thread| thread.name.starts_with("handler")),
             counts,
         }
     }

@@ -73,6 +73,17 @@ pub struct Trial {
     pub spinner: Option<SpinnerUse>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tcp: Option<TcpUse>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub guests: Option<GuestUse>,
+}
+
+/// What guests that are programs of their own did. None of it is in the datapath's `cpu`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GuestUse {
+    /// By each guest.
+    pub received: Vec<u64>,
+    /// A virtual machine's vCPUs have names such as `CPU 0/KVM`.
+    pub threads: Vec<ThreadUse>,
 }
 
 /// What a process that only spins got of the datapath's first CPU.

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "kebab-case")]
 pub enum WarningKind {
     SharedCore,
+    GuestSharesCore,
+    EmulatedGuest,
     OtherRun,
     ForeignLoad,
     StolenTime,
@@ -30,6 +32,8 @@ impl WarningKind {
     pub fn remedy(self) -> &'static str {
         match self {
             Self::SharedCore => "give each side a core of its own: --tester-cpus, --datapath-cpus",
+            Self::GuestSharesCore => "give it cores of its own, with --guest-cpus",
+            Self::EmulatedGuest => "use a host where KVM works; --accel kvm probes this one again",
             Self::OtherRun => "run one at a time",
             Self::ForeignLoad => {
                 "stop the other work, or move the lab: --tester-cpus, --datapath-cpus"

@@ -11,17 +11,15 @@ use crate::lab::placement::Placement;
 use crate::lab::veth::FarEnd;
 use crate::lab::{Blueprint, Lab, presence};
 use crate::method;
-use crate::plan::{self, Case, Topology, Wire};
+use crate::plan::{self, Case, GuestApp, Test, Topology, Wire};
 use crate::results::{Folder, Sample, Warning, WarningKind};
 use crate::tester::Tester;
 
 /// About how long a lab takes to build and remove. DPDK is slow to start.
 fn building_time(case: &Case) -> Duration {
-    Duration::from_millis(if case.setup.datapath.default_wire() == Wire::Virtio {
-        1500
-    } else {
-        400
-    })
+    let datapath = if case.setup.datapath.default_wire() == Wire::Virtio { 1500 } else { 400 };
+    let guests = case.setup.guests.and_then(|guests| guests.vm.map(|_| u64::from(guests.count)));
+    Duration::from_millis(datapath + 8000 * guests.unwrap_or(0))
 }
 
 /// Told how far a run has come.
@@ -151,7 +149,7 @@ impl<'a> Runner<'a> {
                 sample.observed.extend(tester.observe()?);
                 let lab = &tester.lab.blueprint;
                 sample.warnings.extend(lab.datapath.warning(lab, &sample.observed));
-                sample.warnings.splice(..0, Self::surroundings(lab, others_before));
+                sample.warnings.splice(..0, Self::surroundings(lab, case.test, others_before));
                 Ok(sample)
             },
         );
@@ -165,9 +163,20 @@ impl<'a> Runner<'a> {
     }
 
     /// Warnings that no single trial shows.
-    fn surroundings(lab: &Blueprint, others_before: Vec<presence::OtherRun>) -> Vec<Warning> {
+    fn surroundings(
+        lab: &Blueprint,
+        test: Test,
+        others_before: Vec<presence::OtherRun>,
+    ) -> Vec<Warning> {
         let shared = lab.placement.shared_core(lab.topology, lab.tuning.pmd_cores).map(|who| {
+            let mut alone = lab.placement.clone();
+            alone.guests.clear();
+            // A cost is counted thread by thread, so a guest that sleeps adds nothing to it.
+            let is_harmless = test == Test::Cost
+                && lab.vm().is_some_and(|vm| vm.app != GuestApp::Testpmd)
+                && alone.shared_core(lab.topology, lab.tuning.pmd_cores).is_none();
             match lab.placement.guests[..] {
+                _ if is_harmless => WarningKind::GuestSharesCore.with(who),
                 [_, ..] if lab.topology != Topology::Loop => Warning {
                     remedy:
                         "a real guest needs a third core. On two, --guest builtin measures the \
@@ -183,7 +192,11 @@ impl<'a> Runner<'a> {
             WarningKind::OtherRun
                 .with(format!("another hopbench run (process {}) was loading this host", run.pid))
         });
-        shared.into_iter().chain(other).collect()
+        let emulated = (lab.vm().is_some() && lab.machine.is_emulated).then(|| {
+            WarningKind::EmulatedGuest
+                .with("the guest is emulated, and so many times slower than under KVM")
+        });
+        [shared, emulated, other].into_iter().flatten().collect()
     }
 
     /// Stores what one repeat of a case came to, with the lab's commands and logs.

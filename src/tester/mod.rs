@@ -23,7 +23,7 @@ use crate::lab::Lab;
 use crate::lab::cpus::Pinned;
 use crate::lab::veth;
 use crate::method::{Bench, TrialSpec};
-use crate::plan::{Case, Rules, Setup};
+use crate::plan::{Case, Rules, Setup, Tunable};
 use crate::results::{Observed, Trial};
 
 const PROBE_FRAMES: u32 = 8;
@@ -74,6 +74,10 @@ impl<'lab> Tester<'lab> {
     pub fn observe(&mut self) -> Result<Observed> {
         let mut observed = self.lab.side.observe()?;
         observed.extend(self.ports.iter().flat_map(Ports::observe));
+        let lab = &self.lab.blueprint;
+        observed.extend(
+            lab.vm().into_iter().flat_map(|_| lab.machine.observe(lab.taps().next().is_some())),
+        );
         if let Some(devices) = self.lab.blueprint.veth.as_ref().filter(|_| self.ports.is_none()) {
             observed.insert(
                 "offloads".into(),
@@ -160,7 +164,10 @@ impl Bench for Tester<'_> {
             return Ok(trial);
         }
 
-        if self.lab.blueprint.rules == Rules::Learning {
+        let lab = &self.lab.blueprint;
+        if lab.rules == Rules::Learning
+            || (lab.rules != Rules::Port && lab.datapath.takes(Tunable::Ovs))
+        {
             self.teach(&spec.traffic)?;
         }
         self.rehearse(

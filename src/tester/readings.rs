@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::error::Result;
 use crate::lab::Lab;
 use crate::meter::{CpuTimes, DatapathCounters, Window};
-use crate::results::{OvsUse, ThreadUse, Trial};
+use crate::results::{GuestUse, OvsUse, ThreadUse, Trial};
 
 /// The readings from which a trial's figures were computed.
 #[derive(Serialize)]
@@ -87,6 +87,15 @@ impl RawCounters {
             cpu,
             loads: [tester_cpu.loads(datapath_cpu), datapath_cpu.loads(tester_cpu)].concat(),
             memory_bytes: after.memory_bytes,
+            guests: (!after.guests_received.is_empty()).then(|| GuestUse {
+                received: after
+                    .guests_received
+                    .iter()
+                    .zip(&before.guests_received)
+                    .map(|(now, then)| now - then)
+                    .collect(),
+                threads: datapath_cpu.guest_threads(),
+            }),
             ..Trial::default()
         }
     }

@@ -56,6 +56,7 @@ fn settle(
         worker.drain(0, QUIET).cannot("receive")?;
         let mut arrivals = worker.arrivals();
         arrivals.received += after.discarded - before.discarded;
+        arrivals.foreign += after.strays - before.strays;
         let ledger =
             Ledger::close(sending.offered, sending.refused, arrivals, after.drops_since(before))
                 .ok_or_else(|| Error::failed("more frames arrived than were sent"))?;

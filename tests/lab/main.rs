@@ -1,11 +1,13 @@
 //! The real binary in real labs, with the real Open vSwitch and testpmd. These tests need root and two CPUs.
 //!
 //! Without those they are skipped, unless `CI` or `HOPBENCH_REQUIRE_LAB` is set: then they fail.
-//! They assert counts and structure, never speed.
+//! Under scripts/in-vm, which boots a second kernel, it runs another set. They assert counts and structure, never speed.
 
 mod cleanup;
 mod faults;
 mod forwarding;
+mod kernel;
+mod machines;
 mod measuring;
 mod methods;
 mod own;
@@ -29,6 +31,19 @@ macro_rules! tests {
     };
 }
 
+/// These run on the second kernel too, beside those that only it can run.
+const CORE: [&str; 9] = [
+    "each_kind_of_frame_meets_its_fate",
+    "what_will_lose_frames_is_said_and_counted",
+    "the_example_xdp_object_is_measured",
+    "a_known_loss_is_counted_exactly",
+    "repeats_are_fresh_labs_and_interleaved",
+    "what_ran_is_observed",
+    "the_ledger_closes_when_taps_are_flooded",
+    "nothing_is_left_after_sigkill_of_both_sides",
+    "send_sends_exactly_what_its_ledger_says",
+];
+
 fn obstacle() -> Option<&'static str> {
     if !rustix::process::geteuid().is_root() {
         return Some("needs root: run scripts/test");
@@ -43,7 +58,7 @@ fn main() {
     let required =
         ["CI", "HOPBENCH_REQUIRE_LAB"].iter().any(|name| std::env::var_os(name).is_some());
 
-    let all = [
+    let mut all = [
         measuring::TESTS,
         methods::TESTS,
         own::TESTS,
@@ -56,9 +71,15 @@ fn main() {
         sending::TESTS,
         receiving::TESTS,
         virtio::TESTS,
+        machines::TESTS,
         sockets::TESTS,
     ]
     .concat();
+    if std::env::var_os("HOPBENCH_IN_VM").is_some() {
+        all.retain(|(name, _)| CORE.contains(name));
+        assert_eq!(all.len(), CORE.len());
+        all.extend(kernel::TESTS);
+    }
     let trials = all.into_iter().map(|(name, test)| {
         Trial::ignorable_test(name, move || match obstacle() {
             Some(reason) if required => Err(reason.into()),

@@ -182,12 +182,12 @@ fn every_datapath_carries_every_kind_of_frame() {
         (
             "--size imix --vary vlan=1..9 --flows l3:99",
             [("size", "imix"), ("vary", "vlan=1..9")],
-            6,
+            7,
         ),
         (
             "--size 1668 --ipv6 --proto TCP --seed 7 --flows l2:99",
             [("ip", "ipv6"), ("proto", "tcp")],
-            6,
+            7,
         ),
         (
             "--size 68+9018 --vlan 5 --dst-mac 02:01:00:00:00:00",
@@ -359,15 +359,20 @@ fn doctor_probes_every_datapath() {
     let findings =
         |doctor: Hopbench| -> Value { serde_json::from_str(&doctor.exits(0).output()).unwrap() };
     let whole = findings(Hopbench::start("doctor --json"));
-    assert_eq!(
-        items(&whole["datapaths"]).iter().map(|d| d["ok"] == true).collect::<Vec<_>>(),
-        [true; DATAPATHS.len()]
+    let of = |findings: &Value, name: &str| {
+        items(&findings["datapaths"]).iter().find(|d| d["name"] == name).unwrap().clone()
+    };
+    assert_eq!(DATAPATHS.map(|name| of(&whole, name)["ok"] == true), [true; DATAPATHS.len()]);
+    let kernel = of(&whole, "ovs-kernel");
+    assert!(
+        kernel["ok"] == true || kernel["reason"] == "this kernel has no openvswitch module",
+        "{kernel}"
     );
     let zero_copy = items(&whole["checks"]).iter().find(|check| check["name"] == "zero-copy");
     assert_eq!(zero_copy.unwrap()["ok"], false);
 
     let without_ovs = Programs::only(&["ip", "bridge", "ethtool"]);
     let lacking = findings(Hopbench::start_among(&without_ovs, "doctor --json"));
-    assert_eq!(lacking["datapaths"][2]["ok"], true);
-    assert_eq!(lacking["datapaths"][3]["remedy"], "sudo apt-get install openvswitch-switch");
+    assert_eq!(of(&lacking, "xdp")["ok"], true);
+    assert_eq!(of(&lacking, "ovs-afxdp")["remedy"], "sudo apt-get install openvswitch-switch");
 }

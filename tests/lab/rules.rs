@@ -14,14 +14,6 @@ crate::tests![
 
 const ROUTERS: &str = "--datapath route,xdp,af-xdp,ovs-afxdp,ovs-dpdk --rules l3";
 
-/// Runs cases that must all pass, and must be that many.
-#[track_caller]
-fn passing(count: usize, flags: &str) -> Vec<serde_json::Value> {
-    let cases = Hopbench::start(&format!("run --repeat 1 {flags}")).exits(0).cases();
-    assert!(cases.len() == count && cases.iter().all(|case| case["status"] == "ok"), "{flags}");
-    cases
-}
-
 /// A stack takes only frames that have its own MAC, so TCP shows that they were rewritten.
 fn l3_rules_route_frames_and_tcp() {
     let verify = format!("{ROUTERS} --test verify --count 5000");

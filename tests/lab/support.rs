@@ -86,7 +86,7 @@ impl Programs {
     /// All that a lab needs, with a script for `name`. In it `$real` is the real program.
     pub fn replacing(name: &str, script: &str) -> Programs {
         let all = "ip bridge ethtool sed sleep ovsdb-tool ovsdb-server ovs-vswitchd ovs-vsctl \
-                   ovs-ofctl ovs-appctl";
+                   ovs-ofctl ovs-appctl tc modprobe stdbuf";
         let programs =
             Programs::only(&all.split(' ').filter(|other| *other != name).collect::<Vec<_>>());
         let path = programs.path().join(name);
@@ -178,7 +178,15 @@ impl Hopbench {
             .unwrap()
     }
 
+    /// Without those of `ovs-kernel`, which only some kernels can run.
     pub fn cases(&self) -> Vec<Value> {
+        self.all_cases()
+            .into_iter()
+            .filter(|case| case["case"]["datapath"] != "ovs-kernel")
+            .collect()
+    }
+
+    pub fn all_cases(&self) -> Vec<Value> {
         self.results()["results"].as_array().unwrap().clone()
     }
 
@@ -216,6 +224,19 @@ impl Drop for Hopbench {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+/// Runs cases that must all pass, and must be that many.
+#[track_caller]
+pub fn passing(count: usize, flags: &str) -> Vec<Value> {
+    let run = Hopbench::start(&format!("run --repeat 1 {flags}")).exits(0);
+    let cases = run.all_cases();
+    assert!(
+        cases.len() == count && cases.iter().all(|case| case["status"] == "ok"),
+        "{flags}\n{}",
+        run.output()
+    );
+    cases
 }
 
 pub fn items(value: &Value) -> &[Value] {

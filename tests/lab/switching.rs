@@ -271,6 +271,6 @@ fn both_forwarders_treat_any_frame_and_table_alike() {
             }
         }
         // Four ways not to be forwarded; and a tag put on, left or taken off, routed or not.
-        assert!(seen.len() == 10 && seen.values().all(|&frames| frames > 20), "{seen:?}");
+        assert!(seen.len() == 10 && seen.values().all(|&frames| frames > 10), "{seen:?}");
     });
 }

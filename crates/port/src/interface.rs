@@ -32,6 +32,15 @@ impl Interface<'_> {
     }
 }
 
+/// The argument of an ioctl about that interface.
+pub(crate) fn request_for(name: &str) -> libc::ifreq {
+    // SAFETY: the structure holds only integers, and a pointer that may be null.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    let letters = request.ifr_name.iter_mut().zip(name.bytes().take(libc::IFNAMSIZ - 1));
+    letters.for_each(|(letter, byte)| *letter = byte as libc::c_char);
+    request
+}
+
 /// What the kernel really gave.
 #[derive(Clone, Copy, Debug)]
 pub struct Facts {

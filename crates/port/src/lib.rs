@@ -7,12 +7,14 @@
 pub mod capture;
 mod error;
 pub mod forward;
+mod guest;
 mod intake;
 mod interface;
 mod mapping;
 mod option;
 mod packet;
 mod sender;
+mod statistics;
 mod tap;
 mod virtio;
 mod xdp;
@@ -21,9 +23,11 @@ mod xsk;
 use std::io;
 
 pub use error::OpenError;
+pub use guest::GuestProgram;
 pub use intake::{Intake, Receiver, Share};
 pub use interface::{Facts, Interface, Mode};
 pub use sender::Sender;
+pub use statistics::driver_statistics;
 pub use tap::Tap;
 pub use virtio::{Device, GONE, RingLayout, VirtioReceiver, VirtioSender, Wishes};
 pub use xdp::{PassAll, UsersProgram, XdpMode, xdp_programs};

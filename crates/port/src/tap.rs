@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::mem;
+
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 
@@ -27,10 +27,7 @@ impl Tap {
             .custom_flags(libc::O_NONBLOCK)
             .open("/dev/net/tun");
         let file = file.map_err(OpenError::system("open /dev/net/tun"))?;
-        // SAFETY: the structure holds only integers, and a pointer that is not used.
-        let mut request: libc::ifreq = unsafe { mem::zeroed() };
-        let letters = request.ifr_name.iter_mut().zip(name.bytes().take(libc::IFNAMSIZ - 1));
-        letters.for_each(|(letter, byte)| *letter = byte as libc::c_char);
+        let mut request = crate::interface::request_for(name);
         request.ifr_ifru.ifru_flags = (libc::IFF_TAP | libc::IFF_NO_PI) as libc::c_short;
         // SAFETY: the kernel reads and writes only `request`, which outlives the call.
         if unsafe { libc::ioctl(file.as_raw_fd(), libc::TUNSETIFF, &mut request) } != 0 {

@@ -2,6 +2,7 @@
 
 mod dry_run;
 mod hold;
+mod machines;
 mod plan_file;
 mod progress;
 mod request;
@@ -151,22 +152,17 @@ fn resume(out: Option<&Path>, records: &mut Records) -> Result<Folder> {
     records.resume(Results::open(out)?).map(|()| folder)
 }
 
-/// A skipped case is an error only if a flag named what the host lacks, or nothing ran.
+/// A skipped case is an error only if a flag named its datapath, or gave a value with which nothing ran.
 fn exit_status(results: &Results, request: &Request) -> ExitCode {
     let with = |status| {
         results.results.iter().chain(&results.floors).filter(move |case| case.status == status)
     };
+    let is_lacking = |case: &CaseResult, name: &str| {
+        request.was_typed(&name.replace('_', "-"))
+            && with(Status::Ok).all(|other| other.setting(name) != case.setting(name))
+    };
     let is_named = |case: &CaseResult| {
-        let is_set = |flag: &str| {
-            request.was_typed(flag) && !case.setting(&flag.replace('-', "_")).is_empty()
-        };
-        (is_set("mode") && case.setting("mode") == "zerocopy")
-            || (is_set("test") && case.setting("test") == "tcp-stream")
-            || (is_set("xdp-mode")
-                && ["xdp", "af-xdp", "ovs-afxdp"].contains(&case.setting("datapath")))
-            || ["datapath", "bridge-netfilter", "ring", "binary", "pmd-cores", "virtio-path"]
-                .into_iter()
-                .any(is_set)
+        request.was_typed("datapath") || case.case.keys().any(|name| is_lacking(case, name))
     };
     if with(Status::Failed).next().is_some() {
         ErrorKind::Failed.into()

@@ -3,19 +3,20 @@
 use clap::{Args, ValueHint, value_parser};
 use hopbench_traffic::{BitRate, Count, Flows, Rate, Shape, Sizes, Span};
 
+use super::machines::MachineFlags;
 use super::search::SearchFlags;
 use super::virtio::VirtioFlags;
 use crate::cli::frames::FrameFlags;
 use crate::datapath::DatapathId;
 use crate::error::{Error, Result};
 use crate::plan::{
-    Direction, Mode, Pacing, Plan, Proto, Rules, RulesFile, Switch, Test, Topology, Wire, XdpMode,
-    XdpObject,
+    Direction, Mode, Pacing, Plan, Proto, Rules, RulesFile, Switch, Test, Topology, Uplink, Wire,
+    XdpMode, XdpObject,
 };
 
 #[derive(Args)]
 pub struct SweepFlags {
-    /// What to measure: none (the bare wire), bridge, route, xdp, af-xdp, ovs-afxdp, ovs-dpdk, testpmd, command
+    /// What to measure: none (the bare wire), bridge, route, xdp, af-xdp, ovs-kernel, ovs-afxdp, ovs-dpdk, testpmd, command
     /// [default: all that need nothing from you]
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
     datapath: Vec<DatapathId>,
@@ -74,6 +75,10 @@ pub struct SweepFlags {
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
     topology: Vec<Topology>,
 
+    /// The first port: single, lacp (a bond of two veths) [default: single]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
+    uplink: Vec<Uplink>,
+
     /// In p2p: one, both. Rates are then totals of the two [default: one]
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
     direction: Vec<Direction>,
@@ -120,6 +125,9 @@ pub struct SweepFlags {
 
     #[command(flatten)]
     virtio: VirtioFlags,
+
+    #[command(flatten)]
+    machines: MachineFlags,
 }
 
 #[derive(Clone)]
@@ -192,7 +200,8 @@ impl SweepFlags {
             spinner: self.spinner,
             commands: self.command.clone(),
             xdp_objects: self.xdp_object.iter().map(|object| object.0.clone()).collect(),
-            ..self.search.over(self.virtio.plan())
+            uplinks: self.uplink.clone(),
+            ..self.search.over(self.machines.over(self.virtio.plan()))
         })
     }
 }

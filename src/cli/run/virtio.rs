@@ -9,7 +9,7 @@ use crate::plan::{Affinity, ConfigSweep, Forwarding, Guest, Plan, Ring, VirtioPa
 #[derive(Args)]
 #[command(next_help_heading = "Virtio, guests and pollers")]
 pub struct VirtioFlags {
-    /// builtin (the tester plays it), testpmd [default: builtin]
+    /// builtin (the tester plays it), testpmd, qemu (a virtual machine) [default: builtin]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     guest: Vec<Guest>,
 
@@ -21,7 +21,7 @@ pub struct VirtioFlags {
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = value_parser!(u32).range(1..=2))]
     guest_ports: Vec<u32>,
 
-    /// A testpmd guest's receive path: mergeable, non-mergeable, vectorised, in-order, packed
+    /// The receive path of testpmd in a guest: mergeable, non-mergeable, vectorised, in-order, packed
     /// [default: mergeable]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     virtio_path: Vec<VirtioPath>,
@@ -31,7 +31,7 @@ pub struct VirtioFlags {
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     ring: Vec<Ring>,
 
-    /// The queues of each port on the virtio wire [default: 1]
+    /// The queues of each port on the virtio wire, or to a virtual machine [default: 1]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = value_parser!(u32).range(1..=16))]
     queues: Vec<u32>,
 

@@ -1,4 +1,4 @@
-//! Open vSwitch's user-space datapath, on AF_XDP or DPDK ports, as a private instance.
+//! A private Open vSwitch: with the kernel's datapath, or its own on AF_XDP or DPDK ports.
 //!
 //! The datapath's side has a /run of its own, so the usual paths lead to this instance alone.
 
@@ -24,6 +24,7 @@ const FOLDER: &str = "/run/openvswitch";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ovs {
+    Kernel,
     AfXdp,
     Dpdk,
 }
@@ -41,7 +42,11 @@ impl Ovs {
 
 impl Datapath for Ovs {
     fn name(&self) -> &'static str {
-        if *self == Ovs::Dpdk { "ovs-dpdk" } else { "ovs-afxdp" }
+        match self {
+            Ovs::Kernel => "ovs-kernel",
+            Ovs::AfXdp => "ovs-afxdp",
+            Ovs::Dpdk => "ovs-dpdk",
+        }
     }
 
     fn default_wire(&self) -> Wire {
@@ -50,7 +55,10 @@ impl Datapath for Ovs {
 
     fn lacks(&self, setup: &Setup) -> Option<String> {
         match self {
-            Ovs::AfXdp => super::lacks_beside(Rules::ALL, setup),
+            Ovs::Kernel if setup.tuning.pmd_cores > 1 || setup.tuning.queue_affinity.is_some() => {
+                Some("PMDs".into())
+            }
+            Ovs::Kernel | Ovs::AfXdp => super::lacks_beside(Rules::ALL, setup),
             Ovs::Dpdk if setup.topology == Topology::Loop => Some("topology loop".into()),
             Ovs::Dpdk => dpdk::lacks(setup),
         }
@@ -60,12 +68,17 @@ impl Datapath for Ovs {
         matches!(tunable, Tunable::Program | Tunable::Ovs)
     }
 
+    fn takes_bond(&self) -> bool {
+        *self == Ovs::Kernel
+    }
+
     fn uses_xdp(&self) -> bool {
-        true
+        *self != Ovs::Kernel
     }
 
     fn largest_frame(&self, wire: Wire) -> FrameSize {
         match self {
+            Ovs::Kernel => FrameSize::MAX,
             // Its buffers have 2048 bytes, of which XDP's headroom takes 256 and its own 128.
             Ovs::AfXdp => FrameSize::holding(2048 - 256 - 128),
             Ovs::Dpdk => dpdk::largest_frame(wire),
@@ -73,7 +86,7 @@ impl Datapath for Ovs {
     }
 
     fn poller_name(&self) -> Option<&'static str> {
-        Some("pmd-c")
+        (*self != Ovs::Kernel).then_some("pmd-c")
     }
 
     fn steps(&self, lab: &Blueprint) -> Vec<Step> {
@@ -84,7 +97,8 @@ impl Datapath for Ovs {
         let shown = room.run(&self.program("ovs-appctl", "dpctl/show --statistics"))?;
         let mut counters = DatapathCounters::default();
         counters.add_drops(UPCALL_LOST, number_after(&shown, "lost:")?);
-        for (port, place) in lab.exits("ovs.transmit_ring") {
+        // The kernel's datapath has no rings of its own.
+        for (port, place) in lab.exits("ovs.transmit_ring").filter(|_| *self != Ovs::Kernel) {
             let name = &lab.ports[port].name;
             let mut drops = statistics::of_port(&shown, name, "TX", "dropped:")?;
             if *self == Ovs::AfXdp {

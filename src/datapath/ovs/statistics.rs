@@ -86,7 +86,7 @@ pub fn read(shown: Shown, ports: &[Port]) -> OvsCounts {
         shown.macs.lines().find(|line| line.contains("Current/maximum")).unwrap_or_default();
     let evicted = shown.macs.lines().find(|line| line.contains("evicted")).unwrap_or_default();
     let size = table.rsplit('/').next().unwrap_or_default();
-    OvsCounts {
+    let counts = OvsCounts {
         pmds: by_pmd(shown.threads).map(pmd).collect(),
         queues: queues(&shown, ports),
         hits: TIERS
@@ -98,7 +98,12 @@ pub fn read(shown: Shown, ports: &[Port]) -> OvsCounts {
         datapath_flows: count(shown.datapath, "flows:"),
         mac_entries: count(table, ":"),
         mac_table_size: count(size, ""),
+    };
+    if !shown.datapath.starts_with("system@") {
+        return counts;
     }
+    let hits = [("megaflow".into(), count(shown.datapath, "lookups: hit:"))].into();
+    OvsCounts { hits, upcalls: count(shown.datapath, "missed:"), ..counts }
 }
 
 #[cfg(test)]

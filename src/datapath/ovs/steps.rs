@@ -5,11 +5,14 @@ use std::path::Path;
 use super::{FOLDER, Ovs};
 use crate::error::Error;
 use crate::lab::cpus::CpuId;
+use crate::lab::process::Program;
 use crate::lab::step::Step;
 use crate::lab::{Blueprint, dpdk};
 
 /// Debian keeps the build with DPDK off the PATH. Elsewhere, that on the PATH may have it.
 const DEBIAN_DPDK: &str = "/usr/lib/openvswitch-switch-dpdk/ovs-vswitchd-dpdk";
+
+const GENL: Program = Program { name: "genl", package: "iproute2" };
 
 /// A hexadecimal mask, which may reach past the 64th CPU.
 fn cpu_mask(cpus: &[CpuId]) -> String {
@@ -55,25 +58,32 @@ impl Ovs {
         let debian =
             (self == Ovs::Dpdk && Path::new(DEBIAN_DPDK).exists()).then(|| DEBIAN_DPDK.into());
         let init = self.program("ovs-vsctl", "--no-wait --retry init -- set Open_vSwitch .");
-        vec![
+        let start = vec![
             Step::MakeFolder(FOLDER.into()),
             self.program("ovsdb-tool", "create").into(),
             daemon("ovsdb-server", None, &format!("--remote=punix:{FOLDER}/db.sock"), "db.sock"),
             init.words(settings).words(user_config(lab)).into(),
-            // Without --disable-system it would load the kernel's openvswitch module.
             daemon(
                 "ovs-vswitchd",
                 lab.tuning.binary.clone().or(debian),
-                "--disable-system",
+                // Without that it would load the kernel's openvswitch module.
+                if self == Ovs::Kernel { "" } else { "--disable-system" },
                 "ovs-vswitchd.pid",
             ),
-            self.check_build(),
-        ]
+        ];
+        // Asking for the family loads the module, as OVS itself would.
+        let module =
+            Step::from(GENL.with("ctrl get name ovs_datapath")).needs_module("openvswitch");
+        if self == Ovs::Kernel {
+            [vec![module], start].concat()
+        } else {
+            [start, vec![self.check_build()]].concat()
+        }
     }
 
     fn check_build(self) -> Step {
         let (word, lack, help) = match self {
-            Ovs::AfXdp => (
+            Ovs::Kernel | Ovs::AfXdp => (
                 "afxdp",
                 "AF_XDP",
                 "name one that was configured with --enable-afxdp, with --binary",
@@ -93,7 +103,8 @@ impl Ovs {
 
     /// Ports are numbered from 1, in the lab's order.
     pub(super) fn connect(self, lab: &Blueprint) -> Vec<Step> {
-        let bridge = "add-br br0 -- set Bridge br0 datapath_type=netdev fail_mode=secure";
+        let kind = if self == Ovs::Kernel { "system" } else { "netdev" };
+        let bridge = format!("add-br br0 -- set Bridge br0 datapath_type={kind} fail_mode=secure");
         let mut command = self.program("ovs-vsctl", bridge).words(user_config(lab));
         let affinity = lab.tuning.queue_affinity.as_ref().map(|affinity| {
             let pin = |&(queue, pmd): &(u32, u32)| {
@@ -112,8 +123,12 @@ impl Ovs {
                 }
                 // OVS's default, `best-effort`, would fall back to another mode without a word.
                 (None, Some(mode)) if self == Ovs::AfXdp => {
-                    format!("afxdp options:xdp-mode={mode}")
+                    format!(
+                        "afxdp options:xdp-mode={mode} options:n_rxq={}",
+                        if port.faces_guest { lab.queues } else { 1 }
+                    )
                 }
+                (None, _) if self == Ovs::Kernel => "system".into(),
                 (None, _) => format!("dpdk options:dpdk-devargs={}", dpdk::af_xdp(nth, &port.name)),
             };
             // It counts a VLAN tag into the MTU.

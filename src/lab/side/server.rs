@@ -13,6 +13,7 @@ use crate::lab::blueprint::Blueprint;
 use crate::lab::cpus::Pinned;
 use crate::lab::namespace::Namespace;
 use crate::lab::room::Room;
+use crate::lab::veth::Devices;
 use crate::lab::{links, tap};
 use crate::meter::{self, CpuTimes, DatapathCounters, Spin};
 use crate::plan::XdpMode;
@@ -87,10 +88,12 @@ impl Server {
     /// The datapath's processes, and the guests'.
     fn processes(&mut self) -> Result<(Vec<i32>, Vec<i32>)> {
         self.room.check_alive()?;
-        let guests: Vec<i32> = guest::testpmd::names(&self.blueprint)
-            .filter_map(|name| self.room.pid_of(&name))
-            .collect();
-        Ok(self.sandbox.processes()?.into_iter().partition(|pid| !guests.contains(pid)))
+        let guests = guest::each(&self.blueprint).map(|(name, _)| self.room.processes_of(&name));
+        let guests = guests.collect::<Result<Vec<_>>>()?.concat();
+        Ok((
+            self.sandbox.processes()?.into_iter().filter(|pid| !guests.contains(pid)).collect(),
+            guests,
+        ))
     }
 
     fn cpu_times(&mut self) -> Result<CpuTimes> {
@@ -114,7 +117,7 @@ impl Server {
         let (processes, _) = self.processes()?;
         let (lab, room) = (&self.blueprint, &mut self.room);
         let mut counters = lab.datapath.counters(lab, room)?;
-        guest::testpmd::count(lab, room, &mut counters)?;
+        guest::count(lab, room, &mut counters)?;
         if let Some(devices) = &lab.veth {
             devices.count_ports(room, &mut counters)?;
         }
@@ -129,13 +132,13 @@ impl Server {
 
     fn observe(&mut self) -> Result<Observed> {
         let mut observed = self.blueprint.datapath.observe(&self.blueprint, &mut self.room)?;
-        observed.extend(guest::testpmd::observe(&self.blueprint, &mut self.room)?);
+        observed.extend(guest::observe(&self.blueprint, &mut self.room)?);
         if self.blueprint.datapath.poller_name().is_some() {
             observed.insert("hugepages".into(), meter::has_hugepages(&self.processes()?.0).into());
         }
         if let Some(asked) = self.blueprint.xdp_mode {
-            for port in self.blueprint.veth.iter().flat_map(|devices| &devices.ports) {
-                let got = self.room.namespace.enter(|| links::xdp_mode(port))?;
+            for port in self.blueprint.veth.iter().flat_map(Devices::veths) {
+                let got = self.room.namespace.enter(|| links::xdp_mode(&port))?;
                 if got != Some(asked) {
                     return Err(Error::unsupported(format!(
                         "{} did not attach to {port} in {asked} XDP mode",

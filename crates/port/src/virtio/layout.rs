@@ -17,7 +17,7 @@ pub struct RingLayout {
 }
 
 impl RingLayout {
-    pub(super) fn of(features: u64) -> RingLayout {
+    pub fn of(features: u64) -> RingLayout {
         let has = |bit: u32| features & (1 << bit) != 0;
         RingLayout {
             packed: has(VIRTIO_F_RING_PACKED),

@@ -1,0 +1,77 @@
+//! What needs the modules openvswitch, bonding and 8021q. These run under scripts/in-vm, and so slowly.
+
+use serde_json::Value;
+
+use crate::support::*;
+
+crate::tests![
+    ovs_kernel_is_verified_under_each_kind_of_rules,
+    ovs_kernel_closes_its_ledger_and_counts_its_upcalls,
+    a_bond_carries_frames_on_both_members,
+    a_bridge_takes_the_tag_off_for_its_guests,
+];
+
+const VERIFY: &str = "--test verify --count 2000";
+
+#[track_caller]
+fn verified(count: usize, flags: &str) -> Vec<Value> {
+    let cases = passing(count, &format!("{VERIFY} {flags}"));
+    for case in &cases {
+        assert_eq!(result_trial(case)["ledger"]["received"], 2000, "{case}");
+        assert_ledger_closes(&result_trial(case)["ledger"]);
+    }
+    cases
+}
+
+fn ovs_kernel_is_verified_under_each_kind_of_rules() {
+    let flows = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(flows.path(), "in_port=port0,udp,actions=port1").unwrap();
+    verified(
+        4,
+        &format!("--datapath ovs-kernel --rules port,learning,l3,{}", flows.path().display()),
+    );
+    verified(2, "--datapath ovs-kernel --topology pv,pvp --guests 2 --vlan 100");
+}
+
+fn ovs_kernel_closes_its_ledger_and_counts_its_upcalls() {
+    let cases = passing(
+        2,
+        "--datapath ovs-kernel --test cost,max --rate 2kpps --flows l2:50 --rules learning",
+    );
+    for case in &cases {
+        items(&case["trials"]).iter().for_each(|trial| assert_ledger_closes(&trial["ledger"]));
+    }
+    let (trial, cost) = (result_trial(&cases[0]), &cases[0]);
+    let looked_up = number(&trial["ovs"]["hits"]["megaflow"]) + number(&trial["ovs"]["upcalls"]);
+    assert_eq!(
+        (looked_up, &trial["ovs"]["datapath_flows"]),
+        (number(&trial["ledger"]["sent"]), &50.into())
+    );
+    assert!(
+        median(cost, "memory_bytes") > 5e6 && trial["cpu"]["poller_counted"].is_null(),
+        "{cost}"
+    );
+
+    // The kernel sends each frame that is for a controller to a handler.
+    let flows = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(flows.path(), "in_port=port0,actions=controller,port1").unwrap();
+    let flags = format!(
+        "--datapath ovs-kernel --test cost --rate 500pps --rules {}",
+        flows.path().display()
+    );
+    let slow = &passing(1, &flags)[0];
+    assert!(number(&result_trial(slow)["ovs"]["handler_percent"]) > 0.0, "{slow}");
+}
+
+fn a_bond_carries_frames_on_both_members() {
+    for case in
+        verified(4, "--datapath ovs-kernel,xdp --uplink lacp --topology p2p,pvp --flows l3:64")
+    {
+        let threads = result_trial(&case)["cpu"]["threads"].to_string();
+        assert!(threads.contains("napi/d0a") && threads.contains("napi/d0b"), "{threads}");
+    }
+}
+
+fn a_bridge_takes_the_tag_off_for_its_guests() {
+    verified(2, "--datapath bridge --topology pv,pvp --guests 2 --vlan 100");
+}
