@@ -14,6 +14,7 @@ pub const BYTES: Scale = Scale(&[("GB", 1e9), ("MB", 1e6), ("kB", 1e3), ("B", 1.
 
 pub const COUNT: Scale = Scale(&[("", 1.0)]);
 pub const PERCENT: Scale = Scale(&[("%", 1.0)]);
+pub const TIMES: Scale = Scale(&[("x", 1.0)]);
 /// A ratio, shown in percent.
 pub const RATIO: Scale = Scale(&[("%", 0.01)]);
 
@@ -28,6 +29,7 @@ impl Scale {
         match name {
             "%" => percent(value / size),
             "" => format!("{value:.0}"),
+            "x" => number(value) + name,
             _ => format!("{} {name}", number(value / size)),
         }
     }

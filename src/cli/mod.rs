@@ -1,11 +1,13 @@
 //! The command line. Results go to standard output, and all else to standard error.
 
+mod diff;
 mod doctor;
 mod forward;
 mod frames;
 mod port;
 mod reception;
 mod recv;
+mod report;
 mod run;
 mod send;
 
@@ -20,9 +22,10 @@ use crate::interrupt;
 use crate::lab::cpus::Cpus;
 use crate::lab::placement::Placement;
 use crate::lab::{presence, side};
-use crate::results::Observed;
+use crate::plan::studies;
+use crate::results::{Observed, Results};
 
-const EXIT_STATUS: &str = "Exit status: 0 done; 1 a case failed, or --verify found a fault; \
+const EXIT_STATUS: &str = "Exit status: 0 done; 1 a case failed, --verify found a fault, or diff a regression; \
     2 bad usage or input; 3 this host cannot do what was asked; 130 interrupted.";
 
 /// Measures what a packet's hop through this host costs, and which datapath should carry it
@@ -39,6 +42,13 @@ enum Command {
     Send(Box<send::Send>),
     Recv(recv::Recv),
     Forward(forward::Forward),
+    Report(report::Report),
+    Diff(diff::Diff),
+    /// List the built-in plans, or print one to copy and edit
+    Studies {
+        /// The study to print
+        name: Option<String>,
+    },
     Doctor(doctor::Doctor),
     /// Print a JSON Schema, for editors and validators
     Schema {
@@ -57,6 +67,7 @@ enum Command {
 #[derive(Clone, ValueEnum)]
 enum FileKind {
     Plan,
+    Results,
 }
 
 pub fn run() -> Result<ExitCode> {
@@ -68,8 +79,21 @@ pub fn run() -> Result<ExitCode> {
             interrupt::catch_signals()?;
             run.execute(typed.subcommand_matches("run").expect("that is the command"))
         }
-        Command::Schema { of: FileKind::Plan } => {
-            show(format!("{:#}", run::plan_schema()));
+        Command::Report(report) => report.execute(),
+        Command::Diff(diff) => diff.execute(),
+        Command::Studies { name } => {
+            show(name.map_or_else(
+                || Ok(studies::list()),
+                |name| studies::find(&name).map(|plan| plan.trim_end().into()),
+            )?);
+            Ok(ExitCode::SUCCESS)
+        }
+        Command::Schema { of } => {
+            let schema = match of {
+                FileKind::Plan => run::plan_schema(),
+                FileKind::Results => schemars::schema_for!(Results).to_value(),
+            };
+            show(format!("{schema:#}"));
             Ok(ExitCode::SUCCESS)
         }
         Command::Send(send) => interrupt::catch_signals_briefly().and_then(|()| send.execute()),

@@ -5,11 +5,14 @@ use std::str::FromStr;
 
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, Error, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub struct CpuId(pub usize);
 
 impl fmt::Display for CpuId {
@@ -19,7 +22,7 @@ impl fmt::Display for CpuId {
 }
 
 /// The CPUs of a side: `2`, `2+6` or `2-5`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Cpus(Vec<CpuId>);
 
 impl Cpus {

@@ -1,5 +1,6 @@
 //! Which CPUs the tester and the datapath get.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::cpus::{self, CpuId, Cpus};
@@ -43,7 +44,7 @@ fn describe(ids: &[CpuId]) -> Vec<Cpu> {
     ids.iter().map(cpu).collect()
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Placement {
     /// The worker runs on the first, and the kernel receives for it on the last.
     pub tester: Cpus,

@@ -154,20 +154,21 @@ impl Invocation {
     }
 
     fn command_line(&self) -> String {
-        // `=` and `,` need no quotes in an argument, but shlex would give them some.
-        let plain =
-            |word: &str| word.chars().all(|c| c.is_alphanumeric() || "-_./:=,@".contains(c));
-        let quote = |word: &String| match shlex::try_quote(word) {
-            Ok(quoted) if !plain(word) => quoted.into_owned(),
-            _ => word.clone(),
-        };
         [self.path.as_ref().unwrap_or(&self.program)]
             .into_iter()
             .chain(&self.arguments)
-            .map(quote)
+            .map(|word| quoted(word))
             .collect::<Vec<_>>()
             .join(" ")
     }
+}
+
+/// The word as a shell must be given it.
+pub fn quoted(word: &str) -> String {
+    // `=` and `,` need no quotes in an argument, but shlex would give them some.
+    let is_plain =
+        !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:=,@".contains(c));
+    shlex::try_quote(word).ok().filter(|_| !is_plain).map_or(word.into(), Into::into)
 }
 
 impl fmt::Display for Invocation {

@@ -8,6 +8,7 @@ mod order;
 mod possible;
 mod search;
 mod setup;
+pub mod studies;
 mod sweep;
 mod tuning;
 

@@ -3,15 +3,15 @@
 use hopbench_traffic::Flows;
 
 use super::{Names, grouped, listed};
-use crate::results::{CaseResult, Comparison, LimitedBy, OvsUse, Role, median};
+use crate::results::{CaseResult, Comparison, LimitedBy, OvsUse, median};
 use crate::units::{self, PPS};
 
 /// A fall of less than this is no cliff.
 const STEEP: f64 = 0.8;
 
 /// The median of something that OVS counted, over the repeats.
-fn counted(result: &CaseResult, value: impl Fn(&OvsUse) -> f64) -> Option<f64> {
-    let trials = result.trials.iter().filter(|trial| trial.role == Role::Result);
+pub(super) fn counted(result: &CaseResult, value: impl Fn(&OvsUse) -> f64) -> Option<f64> {
+    let trials = result.result_trials();
     let values: Vec<f64> = trials.filter_map(|trial| trial.ovs.as_ref().map(&value)).collect();
     (!values.is_empty()).then(|| median(values.into_iter()))
 }
@@ -143,7 +143,7 @@ pub(super) fn sentences(results: &[&CaseResult], names: &Names) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::results::{Figure, OvsCounts, Sample, Trial};
+    use crate::results::{Figure, OvsCounts, Role, Sample, Trial};
 
     fn result(macs: u64, rates: &[f64], mac_evictions: u64) -> CaseResult {
         let case = [

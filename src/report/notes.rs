@@ -14,19 +14,32 @@ fn some_of(results: &[&CaseResult], names: &Names) -> String {
     listed(&items)
 }
 
-fn section(title: &str, entries: Vec<String>) -> Option<String> {
-    let entries: Vec<String> = entries.iter().map(|entry| indented("  - ", entry)).collect();
-    (!entries.is_empty()).then(|| format!("{title}\n{}", entries.join("\n")))
+/// A list under a title.
+pub struct Section {
+    pub title: &'static str,
+    pub entries: Vec<String>,
 }
 
-pub(super) fn departures(results: &[&CaseResult]) -> Option<String> {
+impl Section {
+    pub fn of(title: &'static str, entries: Vec<String>) -> Option<Section> {
+        (!entries.is_empty()).then_some(Section { title, entries })
+    }
+
+    pub fn text(&self) -> String {
+        let entries: Vec<String> =
+            self.entries.iter().map(|entry| indented("  - ", entry)).collect();
+        format!("{}\n{}", self.title, entries.join("\n"))
+    }
+}
+
+pub(super) fn departures(results: &[&CaseResult]) -> Option<Section> {
     let all: Vec<&String> = results.iter().flat_map(|result| &result.departures).collect();
     let distinct = grouped(&all, |departure| departure).into_iter().map(|(text, _)| text.clone());
-    section("Departures from RFC 2544", distinct.collect())
+    Section::of("Departures from RFC 2544", distinct.collect())
 }
 
 /// One entry for each kind. results.json has every case's own message.
-pub(super) fn warnings(results: &[&CaseResult], names: &Names) -> Option<String> {
+pub(super) fn warnings(results: &[&CaseResult], names: &Names) -> Option<Section> {
     let mut all: Vec<_> =
         results.iter().flat_map(|&r| r.warnings.iter().map(move |w| (r, w))).collect();
     all.sort_by_key(|(_, warning)| warning.kind);
@@ -41,10 +54,10 @@ pub(super) fn warnings(results: &[&CaseResult], names: &Names) -> Option<String>
             if alike.is_empty() { String::new() } else { format!(" (likewise {})", cases(alike)) };
         format!("{}: {}{likewise}\nhelp: {}", cases(same), first.message, first.remedy)
     });
-    section("Warnings", entries.collect())
+    Section::of("Warnings", entries.collect())
 }
 
-pub(super) fn not_measured(results: &[&CaseResult], names: &Names) -> Vec<String> {
+pub(super) fn not_measured(results: &[&CaseResult], names: &Names) -> Vec<Section> {
     let sections =
         [("Skipped", Status::Skipped), ("Failed", Status::Failed)].map(|(title, status)| {
             let results: Vec<&CaseResult> =
@@ -59,7 +72,7 @@ pub(super) fn not_measured(results: &[&CaseResult], names: &Names) -> Vec<String
                     reason.as_deref().unwrap_or_default()
                 )
             });
-            section(title, entries.collect())
+            Section::of(title, entries.collect())
         });
     sections.into_iter().flatten().collect()
 }

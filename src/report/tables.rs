@@ -3,7 +3,7 @@
 use comfy_table::{CellAlignment, presets};
 
 use super::layouts::{self, Layout};
-use super::{CONDITIONS, FIRST_OF_TRIALS, Names, indented};
+use super::names::{CONDITIONS, FIRST_OF_TRIALS, Names};
 use crate::results::CaseResult;
 
 /// A title gives the conditions that are not swept, unless they have these values.
@@ -92,7 +92,7 @@ impl Table {
 }
 
 /// Explains the marks that the tables have.
-pub(super) fn legend(tables: &[Table], results: &[&CaseResult]) -> Option<String> {
+pub(super) fn legend(tables: &[Table], results: &[&CaseResult]) -> Vec<&'static str> {
     let has = |mark| {
         tables.iter().flat_map(|table| table.rows.iter().flatten()).any(|cell| cell.contains(mark))
     };
@@ -108,7 +108,5 @@ pub(super) fn legend(tables: &[Table], results: &[&CaseResult]) -> Option<String
             "XDP's cost and the floor include a copy that veth needs and a NIC does not; a bridge's does not.",
         ),
     ];
-    let lines: Vec<&str> =
-        lines.into_iter().filter_map(|(applies, line)| applies.then_some(line)).collect();
-    (!lines.is_empty()).then(|| indented("  ", &lines.join("\n")))
+    lines.into_iter().filter_map(|(applies, line)| applies.then_some(line)).collect()
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use hopbench_traffic::{Analyser, Spread};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Figure;
@@ -17,13 +18,13 @@ const PERCENTILES: [(&str, f64); 7] = [
     ("max", 1.0),
 ];
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Delays {
     pub samples: u64,
     pub percentiles: Vec<Percentile>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Percentile {
     pub name: String,
     pub ns: u64,
@@ -63,7 +64,7 @@ impl Delays {
 }
 
 /// As RFC 5481 defines it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct DelayVariation {
     /// The size of the change in delay from one frame to the next that was sent.
     pub ipdv: Delays,
@@ -86,7 +87,7 @@ impl DelayVariation {
 }
 
 /// As RFC 4737 defines it, within each flow.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Reordering {
     pub max_extent: u64,
     /// Each extent, with its number of frames.

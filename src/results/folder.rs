@@ -11,6 +11,7 @@ use super::Results;
 use crate::error::{Context, Error, Result};
 
 pub(super) const RESULTS: &str = "results.json";
+pub const REPORT: &str = "report.html";
 /// All that the run was asked for, flags included.
 pub const PLAN: &str = "plan.toml";
 
@@ -35,7 +36,7 @@ impl Folder {
             .help("name a new or empty folder, leave --out out, or finish its run with --resume"))
     }
 
-    fn at(path: &Path) -> Folder {
+    pub fn at(path: &Path) -> Folder {
         let id = |name| std::env::var(name).ok().and_then(|id| id.parse().ok());
         Folder { path: path.into(), owner: (id("SUDO_UID"), id("SUDO_GID")), lock: None }
     }

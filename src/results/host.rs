@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use procfs::{CpuInfo, Current, Meminfo};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::files::{entries, processes, read_value};
 use crate::lab::placement::Placement;
+use crate::units::BYTES;
 
 /// Names, each with the text of a file in /proc or /sys.
 type Facts = BTreeMap<String, Option<String>>;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Host {
     name: String,
     os: Option<String>,
@@ -30,7 +32,7 @@ pub struct Host {
     hugepages: Facts,
     nics: BTreeMap<String, Facts>,
     interrupts: Facts,
-    pinning: Placement,
+    pub pinning: Placement,
 }
 
 fn facts(folder: impl AsRef<Path>, files: &[(&str, &str)]) -> Facts {
@@ -78,6 +80,27 @@ impl Host {
             interrupts: interrupts(),
             pinning: pinning.clone(),
         }
+    }
+
+    /// Its main facts, for people.
+    pub fn facts(&self) -> Vec<(&'static str, String)> {
+        let of = |facts: &Facts, names: &[&str]| {
+            let values = names.iter().filter_map(|name| facts.get(*name).cloned().flatten());
+            values.collect::<Vec<_>>().join(" ")
+        };
+        let mut governors = self.power.values().map(|power| of(power, &["governor"]));
+        let facts = [
+            ("host", self.name.clone()),
+            ("platform", of(&self.platform, &["vendor", "product"])),
+            ("CPU", of(&self.cpu, &["model", "implementer", "part"])),
+            ("CPUs online", of(&self.cpu, &["online"])),
+            ("virtual machine", of(&self.cpu, &["hypervisor"])),
+            ("governor", governors.next_back().unwrap_or_default()),
+            ("memory", self.memory_bytes.map(|bytes| BYTES.show(bytes as f64)).unwrap_or_default()),
+            ("system", self.os.clone().unwrap_or_default()),
+            ("kernel", of(&self.kernel, &["release"])),
+        ];
+        facts.into_iter().filter(|(_, value)| !value.is_empty()).collect()
     }
 
     /// What keeps the figures of two runs from being taken together.

@@ -1,6 +1,7 @@
 //! Where each frame of a trial went.
 
 use hopbench_traffic::Arrivals;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Counters;
@@ -18,7 +19,7 @@ pub const VHOST_RING: &str = "guest.vhost_ring";
 
 /// `offered = sent + refused`; `sent = received + corrupted + lost`;
 /// `lost = sum(drops) + unattributed`.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Ledger {
     pub offered: u64,
     pub refused: u64,

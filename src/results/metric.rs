@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::LimitedBy;
@@ -10,7 +11,7 @@ use super::LimitedBy;
 pub const DOUBT: f64 = 0.1;
 
 /// The figure is not the true value, but a limit on it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Bound {
     AtLeast,
@@ -18,12 +19,12 @@ pub enum Bound {
 }
 
 /// One figure of one repeat.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Figure {
     pub value: f64,
     pub bound: Option<Bound>,
     /// The least that the true value can be.
-    least: f64,
+    pub least: f64,
 }
 
 impl Figure {
@@ -56,7 +57,7 @@ impl Figure {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Metric {
     pub median: f64,
     pub low: f64,
@@ -101,6 +102,15 @@ impl Metric {
     /// The ranges of three equal repeats each miss one another by chance one time in ten, so
     /// they must also miss by this much.
     const MARGIN: f64 = 1.05;
+
+    /// Whether it is as `add` could have left it.
+    pub fn is_sound(&self) -> bool {
+        let range = self.low..=self.high;
+        (0.0..1e30).contains(&self.low)
+            && self.high < 1e30
+            && !self.samples.is_empty()
+            && self.samples.iter().chain([&self.median]).all(|value| range.contains(value))
+    }
 
     pub fn figures(&self) -> impl Iterator<Item = Figure> {
         let figure =

@@ -15,11 +15,12 @@ mod warning;
 use std::collections::BTreeMap;
 
 pub use arrival::{DelayVariation, Delays, Percentile, Reordering};
-pub use folder::{Folder, PLAN};
+pub use folder::{Folder, PLAN, REPORT};
 pub use host::Host;
 pub use ledger::{GUEST_RING, Ledger, UPCALL_LOST, VHOST_RING};
 pub use metric::{Bound, Comparison, DOUBT, Figure, Metric, median};
 pub use ovs::{OvsCounts, OvsUse, PmdCounts, QueueCounts};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use trial::{
     CpuLoad, CpuUse, GuestUse, LimitedBy, Role, SpinnerUse, TcpUse, TesterUse, ThreadUse, Trial,
@@ -37,12 +38,20 @@ pub type Counters = BTreeMap<String, u64>;
 /// What was seen to run, as against what was asked for.
 pub type Observed = BTreeMap<String, serde_json::Value>;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Results {
     pub format: u32,
     pub label: String,
     pub hopbench_version: String,
     pub command: Vec<String>,
+    /// All that the run was asked for, as a plan.
+    #[serde(default)]
+    pub plan: String,
+    /// What its plan is for, and what of that this lab cannot show.
+    pub description: Option<String>,
+    pub caveat: Option<String>,
+    /// What its report gives figures relative to.
+    pub baseline: Option<String>,
     pub started: String,
     /// False while the run goes on, and so in what an interrupted run leaves.
     pub complete: bool,
@@ -53,7 +62,7 @@ pub struct Results {
     pub floors: Vec<CaseResult>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     #[default]
@@ -81,7 +90,7 @@ pub struct Sample {
     pub observed: Observed,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct CaseResult {
     pub case: Settings,
     pub status: Status,
@@ -147,7 +156,7 @@ impl CaseResult {
         self.status != Status::Ok || !self.limited_by_repeat.is_empty()
     }
 
-    fn has_warning(&self, kind: WarningKind) -> bool {
+    pub fn has_warning(&self, kind: WarningKind) -> bool {
         self.warnings.iter().any(|warning| warning.kind == kind)
     }
 
@@ -158,6 +167,11 @@ impl CaseResult {
             .into_iter()
             .any(|kind| self.has_warning(kind))
             || (self.has_warning(WarningKind::EmulatedGuest) && self.depends_on_guest(""))
+    }
+
+    /// The trials that its figures come from, one for each repeat.
+    pub fn result_trials(&self) -> impl Iterator<Item = &Trial> {
+        self.trials.iter().filter(|trial| trial.role == Role::Result)
     }
 
     /// The setting's text, or nothing where it does not apply.

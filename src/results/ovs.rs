@@ -1,17 +1,18 @@
 //! What Open vSwitch did in a trial, by its own account.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Counters, CpuUse};
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PmdCounts {
     pub cpu: usize,
     pub packets: u64,
     pub busy_cycles: u64,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct QueueCounts {
     /// From 0: the ports that face the tester, and then those that face guests.
     pub port: usize,
@@ -22,7 +23,7 @@ pub struct QueueCounts {
 }
 
 /// A reading of its counters, or their rise between two.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct OvsCounts {
     pub pmds: Vec<PmdCounts>,
     pub queues: Vec<QueueCounts>,
@@ -36,7 +37,7 @@ pub struct OvsCounts {
     pub mac_table_size: u64,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct OvsUse {
     #[serde(flatten)]
     pub counts: OvsCounts,

@@ -32,6 +32,14 @@ impl Results {
             ))
             .help("open it with the hopbench that wrote it, or a later one"));
         }
-        serde_json::from_str(&text).cannot(action).map_err(damaged)
+        let results: Results = serde_json::from_str(&text).cannot(&action).map_err(damaged)?;
+        let mut metrics =
+            results.results.iter().chain(&results.floors).flat_map(|case| &case.metrics);
+        match metrics.find(|(_, metric)| !metric.is_sound()) {
+            Some((name, _)) => Err(damaged(Error::usage(format!(
+                "cannot {action}: the samples of a {name} do not fit it"
+            )))),
+            None => Ok(results),
+        }
     }
 }

@@ -2,11 +2,12 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{DelayVariation, Delays, Ledger, OvsUse, Reordering};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum LimitedBy {
     LineRate,
@@ -34,7 +35,7 @@ impl fmt::Display for LimitedBy {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     /// Its repeat's figures come from it.
@@ -48,7 +49,7 @@ pub enum Role {
     Spoilt,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Trial {
     /// From 1.
     pub repeat: u32,
@@ -78,7 +79,7 @@ pub struct Trial {
 }
 
 /// What guests that are programs of their own did. None of it is in the datapath's `cpu`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct GuestUse {
     /// By each guest.
     pub received: Vec<u64>,
@@ -87,7 +88,7 @@ pub struct GuestUse {
 }
 
 /// What a process that only spins got of the datapath's first CPU.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SpinnerUse {
     /// With no traffic.
     pub idle_left_percent: f64,
@@ -95,7 +96,7 @@ pub struct SpinnerUse {
 }
 
 /// What the two ends of a TCP test saw.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum TcpUse {
     Stream { bytes: u64, retransmits: u64, tester_busy_percent: f64 },
@@ -103,7 +104,7 @@ pub enum TcpUse {
 }
 
 /// How the tester spent a trial.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct TesterUse {
     pub idle_ns: u64,
     pub ring_wait_ns: u64,
@@ -116,7 +117,7 @@ pub struct TesterUse {
 }
 
 /// The CPU time of the datapath's side.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct CpuUse {
     pub busy_ns: u64,
     /// The part of `busy_ns` that a poller may have spent idle or pre-empted.
@@ -130,7 +131,7 @@ pub struct CpuUse {
     pub threads: Vec<ThreadUse>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ThreadUse {
     pub name: String,
     pub cpu: usize,
@@ -140,7 +141,7 @@ pub struct ThreadUse {
 }
 
 /// What else ran on one of the lab's CPUs.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct CpuLoad {
     pub cpu: usize,
     pub window_ns: u64,

@@ -52,6 +52,10 @@ impl Records {
             label,
             hopbench_version: env!("CARGO_PKG_VERSION").into(),
             command: std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
+            plan: String::new(),
+            description: None,
+            caveat: None,
+            baseline: None,
             started: format!("{:.0}", jiff::Timestamp::now()),
             complete: false,
             repeats,
@@ -95,6 +99,13 @@ impl Records {
         }
         self.gather();
         Ok(())
+    }
+
+    /// Keeps what the run was asked for with its results.
+    pub fn describe(&mut self, plan: String, [description, caveat, baseline]: [Option<String>; 3]) {
+        let results = &mut self.results;
+        (results.plan, results.description, results.caveat, results.baseline) =
+            (plan, description, caveat, baseline);
     }
 
     /// The cases that have begun.

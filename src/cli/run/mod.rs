@@ -16,7 +16,7 @@ use std::process::ExitCode;
 
 use clap::{ArgMatches, Args, ValueHint, value_parser};
 use progress::Bar;
-use request::Request;
+use request::{PROSE, Request};
 pub use schema::plan_schema;
 use sweep::SweepFlags;
 
@@ -24,8 +24,9 @@ use super::{CpuFlags, EXIT_STATUS, show, tell};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lab::namespace::require_root;
 use crate::lab::presence::Presence;
-use crate::report;
-use crate::results::{CaseResult, Folder, PLAN, Results, Status};
+use crate::plan::{Case, studies};
+use crate::report::{self, Baseline};
+use crate::results::{CaseResult, Folder, PLAN, REPORT, Results, Status};
 use crate::runner::{self, Agenda, Records, Runner};
 
 /// Build a private lab and measure datapaths in it
@@ -33,10 +34,10 @@ use crate::runner::{self, Agenda, Records, Runner};
 /// With no plan and no flags it runs the quick comparison: the top rate, cost and latency of each
 /// datapath that this host can run. A LIST is separated by commas, and lists multiply into cases.
 #[derive(Args)]
-#[command(after_help = EXIT_STATUS)]
+#[command(after_help = format!("Studies:\n{}\n\n{EXIT_STATUS}", studies::list()))]
 pub struct Run {
-    /// A TOML file whose keys are these flags. Flags that are given override it
-    #[arg(value_hint = ValueHint::FilePath)]
+    /// A study's name, or a TOML file whose keys are these flags. Flags that are given override it
+    #[arg(value_name = "STUDY|PLAN", value_hint = ValueHint::FilePath)]
     plan: Option<PathBuf>,
 
     /// Finish the interrupted run whose folder is given in place of a plan, or by --out
@@ -58,6 +59,10 @@ pub struct Run {
     /// A new or empty folder for the results [default: hopbench-DATE-TIME-LABEL]
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     out: Option<PathBuf>,
+
+    /// What the report gives figures relative to, as in datapath=bridge
+    #[arg(long, value_name = "SETTING")]
+    baseline: Option<String>,
 
     /// How often to measure each case, each time in a fresh lab [default: 3; 1 under --standard
     /// rfc2544]
@@ -95,9 +100,14 @@ impl Run {
         let (cases, notes) = request.cases()?;
         let is_full_standard = cases.iter().all(|case| case.is_full_standard);
         let repeats = self.repeat.unwrap_or(if is_full_standard { 1 } else { 3 });
+        if let Some(baseline) = self.baseline.as_ref().filter(|_| request.was_typed("baseline")) {
+            Baseline::among(baseline, &cases.iter().map(Case::settings).collect::<Vec<_>>())?;
+        }
         let agenda = Agenda::new(cases);
         let placement = self.cpus.placement()?;
         let mut records = Records::new(&agenda, self.label, repeats, &placement);
+        let [description, caveat] = PROSE.map(|(key, _)| request.prose.get(key).cloned());
+        records.describe(request.to_toml(), [description, caveat, self.baseline]);
         let out = self.out.as_deref();
         let resumed = self.resume.then(|| resume(out, &mut records)).transpose()?;
         out.filter(|_| !self.resume).map_or(Ok(()), Folder::check)?;
@@ -123,13 +133,15 @@ impl Run {
         require_root("create network namespaces, load XDP programs and pin kernel threads")?;
         let presence = Presence::announce(&placement)?;
         let folder = resumed.map_or_else(|| Folder::create(out, records.results()), Ok)?;
-        folder.put(PLAN, &request.to_toml())?;
+        folder.put(PLAN, &records.results().plan)?;
         let mut runner = Runner::new(&agenda, &placement, records, folder);
         tell(summary);
         let last_lab = runner.run(&mut Bar::new(expected, repeats), self.hold);
 
         let results = runner.records.results();
         show(report::text(results));
+        runner.folder.put(REPORT, &report::html(std::slice::from_ref(results), None))?;
+        show(format!("Report:  {}", runner.folder.path().join(REPORT).display()));
         show(format!("Results: {}", runner.folder.results_path().display()));
         let to_finish =
             format!("to finish it: hopbench run --resume {}", runner.folder.path().display());

@@ -6,9 +6,11 @@ use clap::{Arg, ValueHint};
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
-use super::request::{Request, Setting, Settings, flags, is_list, is_switch, makes_cases, parse};
+use super::request::{
+    PROSE, Request, Setting, Settings, flags, is_list, is_switch, makes_cases, parse,
+};
 use crate::error::Result;
-use crate::plan::Rules;
+use crate::plan::{Rules, studies};
 use crate::source::{Source, items, key_name};
 
 const MOST_BYTES: u64 = 1_000_000;
@@ -38,13 +40,25 @@ struct Reader<'a> {
     folder: &'a Path,
 }
 
+/// `path` may also be the name of a study.
 pub fn read(path: &Path) -> Result<Request> {
-    let source = Source::read(path, MOST_BYTES)?;
+    let name = path.display().to_string();
+    let source = match studies::find(&name) {
+        Ok(text) if !path.is_file() => Source { name, text: text.into() },
+        Err(unknown) if !path.exists() && !name.contains(['.', '/']) => return Err(unknown),
+        _ => Source::read(path, MOST_BYTES)?,
+    };
     let reader = Reader { source: &source, folder: path.parent().unwrap_or(path) };
     let mut request = Request::default();
     for (key, value) in &source.parse()? {
-        match key_name(key.get_ref()).as_str() {
-            "description" => request.description = Some(source.word(value)?),
+        let name = key_name(key.get_ref());
+        if let Some((key, _)) = PROSE.iter().find(|prose| prose.0 == name) {
+            request
+                .prose
+                .insert(key, source.word(value)?.split_whitespace().collect::<Vec<_>>().join(" "));
+            continue;
+        }
+        match name.as_str() {
             "sweep" if items(value).len() > MOST_SWEEPS => {
                 return Err(
                     source.error(key.span(), format!("a plan has up to {MOST_SWEEPS} sweeps"))
@@ -70,7 +84,9 @@ impl Reader<'_> {
         let mut settings = Settings::new();
         for (key, value) in table {
             let name = key_name(key.get_ref());
-            if name == "description" || flags().any(|flag| flag.0 == name) && !makes_cases(&name) {
+            if PROSE.iter().any(|prose| prose.0 == name)
+                || flags().any(|flag| flag.0 == name) && !makes_cases(&name)
+            {
                 let error =
                     self.source.error(key.span(), format!("`{name}` is about the whole run"));
                 return Err(error.help("move it above the first [[sweep]]"));
@@ -88,9 +104,10 @@ impl Reader<'_> {
     ) -> Result<()> {
         let (source, written) = (self.source, key_name(key.get_ref()));
         let Some((name, flag)) = flags().find(|flag| flag.0 == written) else {
-            return Err(
-                source.unknown_key(key, flags().map(|flag| flag.0).chain(["description", "sweep"]))
-            );
+            return Err(source.unknown_key(
+                key,
+                flags().map(|flag| flag.0).chain(PROSE.map(|prose| prose.0)).chain(["sweep"]),
+            ));
         };
         let words = self.words(flag, value)?;
         if words.is_empty() || (words.len() > 1 && !is_list(flag)) {

@@ -18,6 +18,12 @@ use crate::source::Source;
 /// What these say is about one start of the command, and is not kept with the results.
 const NOT_KEPT: [&str; 4] = ["out", "resume", "dry-run", "hold"];
 
+/// The keys of a plan that are for its readers, each with what it says.
+pub const PROSE: [(&str, &str); 2] = [
+    ("description", "What the plan is for"),
+    ("caveat", "What its results cannot show, and what would"),
+];
+
 static RUN: LazyLock<Command> =
     LazyLock::new(|| Run::augment_args(Command::new("run").no_binary_name(true)));
 static SWEEP: LazyLock<Command> = LazyLock::new(|| SweepFlags::augment_args(Command::new("sweep")));
@@ -68,7 +74,8 @@ pub fn parse<'a>(
 #[derive(Default)]
 pub struct Request {
     pub plan: Option<Source>,
-    pub description: Option<String>,
+    /// By the keys in [`PROSE`].
+    pub prose: BTreeMap<&'static str, String>,
     pub common: Settings,
     /// Each makes cases of its own, with `common` for what it does not say. With none, `common` does.
     pub sweeps: Vec<Settings>,
@@ -205,7 +212,7 @@ impl Request {
             kept.map(entry).collect()
         };
         let mut plan = toml::Table::from_iter(
-            self.description.clone().map(|text| ("description".into(), text.into())),
+            self.prose.iter().map(|(key, text)| (key.to_string(), text.as_str().into())),
         );
         plan.extend(table(&self.common));
         if self.sweeps.iter().any(|sweep| !sweep.is_empty()) {

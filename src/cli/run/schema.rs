@@ -4,7 +4,7 @@ use clap::Arg;
 use serde_json::{Map, Value, json};
 
 use super::plan_file::takes_pairs;
-use super::request::{flags, is_list, is_switch, makes_cases};
+use super::request::{PROSE, flags, is_list, is_switch, makes_cases};
 use crate::datapath::DatapathId;
 use crate::plan::*;
 
@@ -55,9 +55,8 @@ pub fn plan_schema() -> Value {
     let table = |properties: Map<String, Value>| json!({ "type": "object", "additionalProperties": false, "properties": properties });
     let sweep = table(flags().filter(|flag| makes_cases(flag.0)).map(property).collect());
     let mut properties: Map<_, _> = flags().map(property).collect();
-    properties.insert(
-        "description".into(),
-        json!({ "description": "What the plan is for", "type": "string" }),
+    properties.extend(
+        PROSE.map(|(key, what)| (key.into(), json!({ "description": what, "type": "string" }))),
     );
     properties.insert(
         "sweep".into(),

@@ -1,0 +1,49 @@
+//! `hopbench diff`: two runs to a verdict.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Args;
+use hopbench_traffic::Share;
+
+use super::show;
+use crate::error::{ErrorKind, Result};
+use crate::report::Difference;
+use crate::results::Results;
+
+/// Compare two runs case by case, and exit with 1 if there is a regression
+///
+/// A figure is worse or better only if the whole interval of its ratio lies beyond the threshold. The
+/// intervals are Welch's, on the logarithms of the repeats, and hold together with 95% confidence
+/// (Bonferroni). A case that failed or vanished is a regression too.
+#[derive(Args)]
+pub struct Diff {
+    /// A folder of results
+    old: PathBuf,
+    /// Another
+    new: PathBuf,
+
+    /// The change that does not matter
+    #[arg(long, value_name = "SHARE", default_value = "10%")]
+    threshold: Share,
+
+    /// Print the comparison as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+impl Diff {
+    pub fn execute(self) -> Result<ExitCode> {
+        let difference = Difference::between(
+            &Results::open(&self.old)?,
+            &Results::open(&self.new)?,
+            self.threshold.ratio(),
+        );
+        if self.json {
+            show(format!("{:#}", serde_json::json!(difference)))
+        } else {
+            show(difference.text())
+        }
+        Ok(if difference.regressions > 0 { ErrorKind::Failed.into() } else { ExitCode::SUCCESS })
+    }
+}

@@ -1,0 +1,59 @@
+//! `hopbench report`: stored results to a file.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Args;
+
+use super::show;
+use crate::error::{Error, Result};
+use crate::report::{self, Baseline};
+use crate::results::{Folder, REPORT, Results};
+
+/// Write a report of stored results, as HTML, Markdown or CSV
+///
+/// Of several runs it gives each case's trend, in the order of their dates, and the latest in full.
+#[derive(Args)]
+pub struct Report {
+    /// Folders of results
+    #[arg(value_name = "DIR", required = true)]
+    runs: Vec<PathBuf>,
+
+    /// A file that ends in .html, .md or .csv [default: report.html, in the folder if there is one]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+
+    /// What to give figures relative to, as in datapath=bridge [default: the run's own]
+    #[arg(long, value_name = "SETTING")]
+    baseline: Option<String>,
+}
+
+impl Report {
+    pub fn execute(self) -> Result<ExitCode> {
+        let out = self.out.unwrap_or_else(|| match &self.runs[..] {
+            [folder] if folder.is_dir() => folder.join(REPORT),
+            _ => REPORT.into(),
+        });
+        let extension = out.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let write = match extension.as_str() {
+            "html" | "htm" => report::html,
+            "md" => report::markdown,
+            "csv" => |runs: &[Results], _: Option<&str>| report::csv(runs),
+            _ => return Err(Error::usage("the name after --out must end in .html, .md or .csv")),
+        };
+        let mut runs: Vec<Results> =
+            self.runs.iter().map(|path| Results::open(path)).collect::<Result<_>>()?;
+        runs.sort_by(|a, b| a.started.cmp(&b.started));
+        if let Some((baseline, latest)) = self.baseline.as_ref().zip(runs.last()) {
+            Baseline::among(
+                baseline,
+                &latest.results.iter().map(|result| result.case.clone()).collect::<Vec<_>>(),
+            )?;
+        }
+        let name = out.file_name().unwrap_or_default().to_string_lossy();
+        let folder = Folder::at(out.parent().unwrap_or(Path::new("")));
+        folder.put(&name, &write(&runs, self.baseline.as_deref())).map_err(Error::into_usage)?;
+        show(out.display());
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,139 @@
+//! What every form of a report says, before it is laid out.
+
+use super::baseline::{Baseline, Relative};
+use super::notes::{self, Section};
+use super::{Names, Table, cliffs, tables, verdict};
+use crate::results::{CaseResult, Results, Status};
+
+const TESTS: [&str; 10] = [
+    "max",
+    "ndr",
+    "loss",
+    "back-to-back",
+    "cost",
+    "latency",
+    "verify",
+    "tcp-stream",
+    "tcp-rr",
+    "tcp-crr",
+];
+
+pub const UNFINISHED: &str = "The run did not finish: cases and repeats are missing.";
+
+pub struct Digest<'a> {
+    pub results: &'a Results,
+    pub names: Names,
+    /// The cases that have figures, by their tests.
+    pub tests: Vec<(&'static str, Vec<&'a CaseResult>)>,
+    pub findings: Vec<String>,
+    pub tables: Vec<Table>,
+    pub legend: Vec<&'static str>,
+    pub relative: Option<Relative<'a>>,
+    /// Departures, warnings, and what was not measured.
+    pub notes: Vec<Section>,
+}
+
+impl<'a> Digest<'a> {
+    /// Without a `baseline`, it takes the run's own.
+    pub fn of(results: &'a Results, baseline: Option<&str>) -> Digest<'a> {
+        let all: Vec<&CaseResult> = results.results.iter().collect();
+        let measured: Vec<&CaseResult> =
+            all.iter().copied().filter(|r| r.status == Status::Ok).collect();
+        let names = Names::among(&all);
+        let of_test = |test| {
+            (
+                test,
+                measured.iter().copied().filter(|r| r.setting("test") == test).collect::<Vec<_>>(),
+            )
+        };
+        let tests: Vec<_> =
+            TESTS.map(of_test).into_iter().filter(|test| !test.1.is_empty()).collect();
+
+        let (mut tables, mut findings) = (Vec::new(), Vec::new());
+        for (test, results) in &tests {
+            tables.extend(tables::of_test(test, results, &names));
+            match *test {
+                "max" => findings.extend(cliffs::sentences(results, &names)),
+                "cost" => findings.extend(verdict::curves(results, &names)),
+                _ => {}
+            }
+            findings.extend(verdict::sentences(test, results, &names));
+        }
+        let settings: Vec<_> = measured.iter().map(|result| result.case.clone()).collect();
+        let baseline = baseline
+            .or(results.baseline.as_deref())
+            .and_then(|text| Baseline::among(text, &settings).ok());
+        let relative = baseline.and_then(|baseline| baseline.relative(&measured, &names));
+        tables.extend(relative.as_ref().map(Relative::table));
+
+        let with_floors: Vec<&CaseResult> = results.results.iter().chain(&results.floors).collect();
+        let notes = [notes::departures(&measured), notes::warnings(&with_floors, &names)]
+            .into_iter()
+            .flatten();
+        let notes = notes.chain(notes::not_measured(&with_floors, &names)).collect();
+        Digest {
+            results,
+            legend: tables::legend(&tables, &measured),
+            names,
+            tests,
+            findings,
+            tables,
+            relative,
+            notes,
+        }
+    }
+
+    pub fn title(&self) -> &str {
+        let Results { description, label, .. } = self.results;
+        description
+            .as_deref()
+            .or(Some(label.as_str()).filter(|label| !label.is_empty()))
+            .unwrap_or("hopbench report")
+    }
+
+    /// The run's label and time, the host, and the versions of all that ran.
+    pub fn facts(&self) -> Vec<(&'static str, String)> {
+        let Results { label, started, host, hopbench_version, results, .. } = self.results;
+        let mut facts = vec![("label", label.clone()), ("started", started.clone())];
+        facts.extend(host.facts());
+        facts.push(("hopbench", hopbench_version.clone()));
+        for (what, name) in [
+            ("datapath", "datapath_version"),
+            ("guest's kernel", "guest_kernel"),
+            ("accelerator", "accelerator"),
+        ] {
+            let values = results.iter().filter_map(|result| result.observed.get(name)?.as_str());
+            facts.extend(
+                values
+                    .collect::<std::collections::BTreeSet<_>>()
+                    .into_iter()
+                    .map(|value| (what, value.into())),
+            );
+        }
+        facts.retain(|fact| !fact.1.is_empty());
+        facts
+    }
+
+    /// The command that made the run, without its folder, which is now taken.
+    pub fn command(&self) -> String {
+        let mut words = self.results.command.iter().skip(1).map(String::as_str);
+        let mut command = String::from("sudo hopbench");
+        while let Some(word) = words.next() {
+            if word == "--out" {
+                words.next();
+            } else if !word.starts_with("--out=") {
+                command = command + " " + &crate::lab::process::quoted(word);
+            }
+        }
+        command
+    }
+}
+
+/// With a capital, unless it begins with a datapath's name.
+pub fn sentence(finding: &str) -> String {
+    match finding.split_once(' ') {
+        Some(("the", rest)) => format!("The {rest}"),
+        Some(("ranking", rest)) => format!("Ranking {rest}"),
+        _ => finding.into(),
+    }
+}

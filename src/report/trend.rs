@@ -1,0 +1,92 @@
+//! Each case's main figure across several runs.
+
+use std::collections::HashMap;
+
+use super::headline::{self, Headline};
+use super::layouts::median;
+use super::{Names, Table};
+use crate::results::{CaseResult, Metric, Results};
+
+pub struct Trend<'a> {
+    /// Each run's label, or its date.
+    pub runs: Vec<String>,
+    pub cases: Vec<Course<'a>>,
+    pub warnings: Vec<String>,
+}
+
+pub struct Course<'a> {
+    /// As the first run that measured it has it.
+    pub result: &'a CaseResult,
+    pub name: String,
+    pub headline: Headline,
+    /// One for each run.
+    pub metrics: Vec<Option<&'a Metric>>,
+}
+
+impl<'a> Trend<'a> {
+    /// `None` for a single run.
+    pub fn of(runs: &'a [Results]) -> Option<Trend<'a>> {
+        let [first, _, ..] = runs else { return None };
+        let name =
+            |run: &Results| match runs.iter().filter(|other| other.label == run.label).count() {
+                1 if !run.label.is_empty() => run.label.clone(),
+                _ => run.started.chars().take(16).collect::<String>().replace('T', " "),
+            };
+        // Releases of a program are at different paths, so where a run has one, it is no part of a case.
+        let is_swept = |run: &Results| {
+            let mut binaries = run.results.iter().filter_map(|result| result.case.get("binary"));
+            binaries.next().is_some_and(|first| binaries.any(|other| other != first))
+        };
+        let keeps_binary = runs.iter().any(is_swept);
+        let mut names = Names::among(&runs.iter().flat_map(|run| &run.results).collect::<Vec<_>>());
+        names.ignored = if keeps_binary { "" } else { "binary" };
+
+        let (mut places, mut cases) = (HashMap::new(), Vec::<Course>::new());
+        for (nth, result) in
+            runs.iter().enumerate().flat_map(|(nth, run)| run.results.iter().map(move |r| (nth, r)))
+        {
+            let Some((headline, metric)) = headline::main(result) else { continue };
+            let key: Vec<_> =
+                result.case.iter().filter(|setting| setting.0 != names.ignored).collect();
+            let place = *places.entry(key).or_insert_with(|| {
+                cases.push(Course {
+                    result,
+                    name: names.case(result),
+                    headline,
+                    metrics: vec![None; runs.len()],
+                });
+                cases.len() - 1
+            });
+            cases[place].metrics[nth] = Some(metric);
+        }
+        let warning = |run: &Results| {
+            let differences =
+                Some(run.host.differences(&first.host)).filter(|all| !all.is_empty())?;
+            Some(format!(
+                "{} had another {} than {}.",
+                name(run),
+                differences.join(" and "),
+                name(first)
+            ))
+        };
+        Some(Trend {
+            runs: runs.iter().map(name).collect(),
+            cases,
+            warnings: runs.iter().filter_map(warning).collect(),
+        })
+    }
+
+    pub fn table(&self) -> Table {
+        let row = |Course { name, headline, metrics, .. }: &Course| {
+            let cells = metrics
+                .iter()
+                .map(|metric| metric.map_or("-".into(), |metric| median(metric, headline.scale)));
+            [name.clone(), headline.what.into()].into_iter().chain(cells).collect()
+        };
+        Table {
+            title: "Trend".into(),
+            header: ["case".into(), "figure".into()].into_iter().chain(self.runs.clone()).collect(),
+            rows: self.cases.iter().map(row).collect(),
+        }
+    }
+}
