@@ -60,7 +60,7 @@ main() {
         compare "$2" "$3"
         ;;
     *)
-        local rounds=${1:-9}
+        local rounds=${1:-${default_rounds:-9}}
         if [[ ! $rounds =~ ^[1-9][0-9]?$ ]]; then
             echo "usage: $0 [ROUNDS], with 1 to 99 rounds" >&2
             exit 2

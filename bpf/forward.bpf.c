@@ -241,6 +241,9 @@ static __always_inline int forward(struct xdp_md *frame, __u32 len)
 	if (!out->members)
 		return count(in->slot, LINK_DOWN, XDP_DROP);
 	if (queues_per_slot) {
+		// A queue that has been added since the start has no socket.
+		if (frame->rx_queue_index >= queues_per_slot)
+			return count(in->slot, SOCKET_FULL, XDP_DROP);
 		action = bpf_redirect_map(&sockets, in->slot * queues_per_slot + frame->rx_queue_index, XDP_DROP);
 		return action == XDP_REDIRECT ? action : count(in->slot, SOCKET_FULL, action);
 	}

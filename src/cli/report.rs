@@ -45,10 +45,7 @@ impl Report {
             self.runs.iter().map(|path| Results::open(path)).collect::<Result<_>>()?;
         runs.sort_by(|a, b| a.started.cmp(&b.started));
         if let Some((baseline, latest)) = self.baseline.as_ref().zip(runs.last()) {
-            Baseline::among(
-                baseline,
-                &latest.results.iter().map(|result| result.case.clone()).collect::<Vec<_>>(),
-            )?;
+            Baseline::among(baseline, &latest.results)?;
         }
         let name = out.file_name().unwrap_or_default().to_string_lossy();
         let folder = Folder::at(out.parent().unwrap_or(Path::new("")));

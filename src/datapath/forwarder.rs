@@ -66,6 +66,7 @@ impl Datapath for Forwarder {
             == (Topology::P2p, Rules::Port, Uplink::Single);
         super::lacks_beside(&[Rules::Port, Rules::L3], setup).or_else(|| {
             super::first_lack([
+                (setup.queues > 1, "way to spread frames over a tap's queues from one CPU"),
                 (
                     setup.tuning.xdp_object.is_some() && !is_plain,
                     "guests, bond or rules for a program of yours",

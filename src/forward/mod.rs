@@ -104,12 +104,7 @@ impl Job {
         let mut forwarder =
             Forwarder::start(&table, self.xdp_mode.into(), jumbo, relays).map_err(explain)?;
         give_memory_back();
-        let redirects = self.engine == Engine::Xdp && self.xdp_mode == XdpMode::Native;
-        let mut warnings = ports::warnings(&table, redirects)?;
-        warnings.extend(forwarder.blind_spot().map(|cause| {
-            format!("failed redirects will count as sent: {}", crate::error::with_causes(cause))
-        }));
-        warnings.iter().for_each(|warning| tell(format!("warning: {warning}")));
+        self.warn(&forwarder, &table)?;
         tell(format!("{READY}: {}", Summary::of(&forwarder, &table)?.heading()));
 
         let end = self.duration.map(|duration| Instant::now() + duration);
@@ -123,11 +118,28 @@ impl Job {
                 Err(_) => {}
             }
             forwarder.relays.iter_mut().try_for_each(|relays| relays.check()).cannot("forward")?;
-            if ports::follow_bonds(&mut table)? {
-                forwarder.replace(&table)?;
+            let mut latest = table.clone();
+            let followed = ports::follow_bonds(&mut latest).and_then(|has_changed| {
+                Ok(has_changed.then(|| forwarder.replace(&latest)).transpose()?)
+            });
+            match followed {
+                Ok(_) => table = latest,
+                Err(error) => {
+                    tell(format!("warning: a change in a bond will be followed later: {error}"))
+                }
             }
         }
         show(&Summary::of(&forwarder, &table)?);
+        Ok(())
+    }
+
+    fn warn(&self, forwarder: &Forwarder, table: &Table) -> Result<()> {
+        let mut warnings =
+            ports::warnings(table, self.engine == Engine::Xdp && self.xdp_mode == XdpMode::Native)?;
+        warnings.extend(forwarder.blind_spot().map(|cause| {
+            format!("failed redirects will count as sent: {}", crate::error::with_causes(cause))
+        }));
+        warnings.iter().for_each(|warning| tell(format!("warning: {warning}")));
         Ok(())
     }
 
@@ -136,6 +148,7 @@ impl Job {
             ports::follow_bonds(&mut new)?;
             forwarder.replace(&new)?;
             *table = new;
+            let _ = self.warn(forwarder, table);
             Ok(())
         });
         give_memory_back();

@@ -77,7 +77,7 @@ pub fn warnings(table: &Table, redirects: bool) -> Result<Vec<String>> {
     let all = links::all()?;
     // A cross-connect would lose the tag of any frame.
     let needs_tags = table.entries.as_ref().is_none_or(|entries| {
-        table.links.iter().any(|link| link.vlan != 0)
+        table.links.iter().any(|link| link.vlan != 0 || link.fallback.is_some())
             || entries.stations.keys().any(|key| key.0 != 0)
     });
     let mut warnings = Vec::new();
@@ -96,6 +96,12 @@ pub fn warnings(table: &Table, redirects: bool) -> Result<Vec<String>> {
         warnings.extend(hiding.map(|remedy| {
             format!("VLAN offload hides the tags on {name} from XDP\n  help: run {remedy}")
         }));
+        if let Some(peer) = link.peer().filter(|peer| has_offload(peer, "tx-checksumming")) {
+            warnings.push(format!(
+                "{peer} leaves its checksums unfinished, so its TCP and UDP will be forwarded broken\n  \
+                 help: run `ethtool -K {peer} tx off`"
+            ));
+        }
         if redirects && takes_redirects(name) == Some(false) {
             let remedy = match link.is_a("veth") {
                 true => format!(

@@ -25,7 +25,7 @@ fn try_burst(session: &mut Session, frames: u64) -> Result<Result<usize, Limited
     let pps = session.case.line_pps().unwrap_or(AT_ONCE_PPS);
     let schedule = Schedule { pace: Some(Pace::smooth(pps)), duration: None, count: Some(frames) };
     let spec = TrialSpec { schedule, ..session.load(None, session.duration()) };
-    let mut culprit = LimitedBy::Tester;
+    let mut culprit = LimitedBy::Datapath;
     // Loss is believed only if it comes again, as RFC 9004 suggests.
     for _ in 0..2 {
         let is_spoilt =
@@ -34,8 +34,8 @@ fn try_burst(session: &mut Session, frames: u64) -> Result<Result<usize, Limited
         let trial = &session.trials[index];
         if trial.ledger.missing() == 0 && !has_pause(trial) {
             return Ok(Ok(index));
-        } else if session.datapath_loss(trial) > 0.0 {
-            culprit = LimitedBy::Datapath;
+        } else if session.datapath_loss(trial) == 0.0 {
+            culprit = LimitedBy::Tester;
         }
     }
     Ok(Err(culprit))
@@ -66,7 +66,8 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
     let (mut trial, mut limited_by) = (throughput.trial, throughput.limited_by);
     // A datapath that keeps up never fills its buffer (RFC 9004, section 6.1).
     if limited_by != LimitedBy::Datapath {
-        let message = "the datapath kept up with the load, so no burst can show its buffer";
+        let message =
+            "the datapath was not seen to limit the throughput, so no burst can show its buffer";
         session.warnings.push(WarningKind::NoBuffer.with(message));
         return Ok(Outcome { trial, limited_by, figures });
     }

@@ -40,7 +40,8 @@ pub fn of(case: &Case) -> Vec<String> {
             &format!("the {} wire's line rate is nominal", case.setup.wire),
         ),
         (
-            !latency_at.is_empty() && (is_quick || !latency_at.contains(&Share::ALL)),
+            !latency_at.is_empty()
+                && (is_quick || duration.0 < FINAL_TRIAL || !latency_at.contains(&Share::ALL)),
             "latency is not the mean of 20 trials of 120s at the full rate",
         ),
         (!latency_at.is_empty(), "latency is that of every frame, not of one tagged frame a trial"),

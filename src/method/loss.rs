@@ -53,6 +53,8 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
         }
         _ => LimitedBy::Tester,
     };
+    let most = steps.iter().map(|&step| session.trials[step].pps).reduce(f64::max);
+    figures.extend(most.map(|pps| ("pps".into(), Figure::limited_by(limited_by, pps))));
     Ok(Outcome { trial, limited_by, figures })
 }
 

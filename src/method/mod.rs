@@ -85,7 +85,11 @@ pub fn measure(case: &Case, bench: &mut dyn Bench, trials: &mut Vec<Trial>) -> R
         Test::BackToBack => back_to_back::measure(&mut session),
         Test::TcpStream | Test::TcpRr | Test::TcpCrr => tcp::measure(&mut session),
     }?;
-    let of_test = session.warnings;
+    let mut of_test = session.warnings;
+    // Any of a search's trials may have moved a bound.
+    let steps =
+        trials.iter().filter(|trial| case.test.is_of_rfc2544() && trial.role != Role::Spoilt);
+    of_test.extend(steps.flat_map(warnings::about_the_host));
 
     let trial = &mut trials[outcome.trial];
     trial.role = Role::Result;

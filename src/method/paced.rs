@@ -72,7 +72,14 @@ fn spin(session: &mut Session) -> Result<Figures> {
     if trial.cpu.poller_counted.is_some() {
         return Ok(figures);
     }
-    if trial.cpu.threads.windows(2).all(|two| two[0].cpu == two[1].cpu) && trial.ledger.received > 0
+    // It would put all that others took down to the datapath.
+    if idle_left_percent < QUIET {
+        let message = format!(
+            "with no traffic, the spinner got only {idle_left_percent:.0}% of the datapath's CPU"
+        );
+        session.warnings.push(WarningKind::ForeignLoad.with(message));
+    } else if trial.cpu.threads.windows(2).all(|two| two[0].cpu == two[1].cpu)
+        && trial.ledger.received > 0
     {
         let taken_ns =
             (idle_left_percent - left_percent).max(0.0) / 100.0 * trial.duration_ns as f64;
@@ -81,11 +88,7 @@ fn spin(session: &mut Session) -> Result<Figures> {
             Figure::exact(taken_ns / trial.ledger.received as f64),
         ));
     }
-    session.warnings.extend((idle_left_percent < QUIET).then(|| {
-        WarningKind::ForeignLoad.with(format!(
-            "with no traffic, the spinner got only {idle_left_percent:.0}% of the datapath's CPU"
-        ))
-    }));
+
     Ok(figures)
 }
 

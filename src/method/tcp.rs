@@ -20,7 +20,11 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
                 (false, false) => LimitedBy::Unknown,
             };
             let own = vec![
-                ("gbps".into(), Figure::limited_by(trial.limited_by, trial.gbps)),
+                match trial.limited_by {
+                    // With neither side full, it is what the datapath's loss and delay allow.
+                    LimitedBy::Unknown => exact("gbps", trial.gbps),
+                    limit => ("gbps".into(), Figure::limited_by(limit, trial.gbps)),
+                },
                 exact("retransmits", retransmits as f64),
             ];
             [own, paced::cost_of(&trial, "byte", bytes)].concat()

@@ -18,8 +18,6 @@ pub fn about(case: &Case, trial: &Trial) -> Vec<Warning> {
     let checks = [
         (RateNotOffered, rate_not_offered(case, trial)),
         (Overload, overload(case, trial)),
-        (ForeignLoad, load(trial, "other work", FOREIGN_SHARE, |load| load.foreign_ns)),
-        (StolenTime, load(trial, "the hypervisor", STOLEN_SHARE, |load| load.stolen_ns)),
         (OpenLedger, open_ledger(trial)),
         (DamagedFrames, damaged_frames(trial)),
         (PollerNotCounted, poller_not_counted(case, trial)),
@@ -30,7 +28,17 @@ pub fn about(case: &Case, trial: &Trial) -> Vec<Warning> {
         (IdleQueues, idle_queues(case)),
         (ShortTrial, short_trial(case, trial)),
     ];
-    checks.into_iter().filter_map(|(kind, message)| Some(kind.with(message?))).collect()
+    let found = checks.into_iter().filter_map(|(kind, message)| Some(kind.with(message?)));
+    found.chain(about_the_host(trial)).collect()
+}
+
+pub fn about_the_host(trial: &Trial) -> impl Iterator<Item = Warning> + use<> {
+    let foreign = load(trial, "other work", FOREIGN_SHARE, |load| load.foreign_ns);
+    let stolen = load(trial, "the hypervisor", STOLEN_SHARE, |load| load.stolen_ns);
+    foreign
+        .map(|message| ForeignLoad.with(message))
+        .into_iter()
+        .chain(stolen.map(|message| StolenTime.with(message)))
 }
 
 fn rate_not_offered(case: &Case, trial: &Trial) -> Option<String> {

@@ -2,7 +2,8 @@
 
 use super::{Names, Table, grouped, headline};
 use crate::error::{Error, Result};
-use crate::results::{Bound, CaseResult, Comparison, Metric, Settings};
+use crate::results::{Bound, CaseResult, Comparison, Metric};
+use crate::source::key_name;
 
 pub struct Baseline {
     setting: String,
@@ -27,19 +28,21 @@ pub struct Ratio<'a> {
 
 impl Baseline {
     /// Reads `SETTING=VALUE`, or a bare value, which one of `cases` must have.
-    pub fn among(text: &str, cases: &[Settings]) -> Result<Baseline> {
-        let text = text.trim();
-        let is_it = |&(name, value): &(&String, &String)| {
-            let spelt = |name: &str| format!("{name}={value}").eq_ignore_ascii_case(text);
-            value.eq_ignore_ascii_case(text) || spelt(name) || spelt(&name.replace('_', "-"))
+    pub fn among(text: &str, cases: &[CaseResult]) -> Result<Baseline> {
+        let (name, value) =
+            text.split_once('=').map_or((None, text), |(name, value)| (Some(name), value));
+        let name = name.map(|name| key_name(name).replace('-', "_"));
+        let of_case = |case: &CaseResult| {
+            let names = name.as_ref().map_or(case.case.keys().collect(), |name| vec![name]);
+            let setting = names
+                .into_iter()
+                .find(|name| case.setting(name).eq_ignore_ascii_case(value.trim()))?;
+            Some(Baseline { setting: setting.clone(), value: case.setting(setting).into() })
         };
-        let found = cases.iter().flatten().find(is_it);
-        found
-            .map(|(setting, value)| Baseline { setting: setting.clone(), value: value.clone() })
-            .ok_or_else(|| {
-                Error::usage(format!("no case has the baseline `{text}`"))
-                    .help("write a setting and its value, as in datapath=bridge")
-            })
+        cases.iter().find_map(of_case).filter(|found| !found.value.is_empty()).ok_or_else(|| {
+            Error::usage(format!("no case has the baseline `{text}`"))
+                .help("write a setting and its value, as in datapath=bridge")
+        })
     }
 
     /// `None` if no case has a baseline that differs from it in just that.

@@ -98,15 +98,14 @@ fn neighbours<'a>(
     setting: &str,
     order: impl Fn(&CaseResult) -> (bool, i64),
 ) -> Vec<(String, [&'a CaseResult; 2])> {
-    let lead = |result: &CaseResult| match (
-        names.subject_but(result, setting),
-        names.conditions_but(result, setting),
-    ) {
-        (subject, conditions) if conditions.is_empty() => subject,
-        (subject, conditions) => format!("{subject} with {conditions}"),
+    let lead = |result: &CaseResult| {
+        (names.subject_but(result, setting), names.conditions_but(result, setting))
     };
     let mut pairs = Vec::new();
-    for ((lead, _), mut sweep) in grouped(results, |result| (lead(result), order(result).0)) {
+    for (((subject, conditions), _), mut sweep) in
+        grouped(results, |result| (lead(result), order(result).0))
+    {
+        let lead = conditions.after(&subject, " with ");
         sweep.retain(|result| !result.is_spoilt());
         sweep.sort_by_key(|result| order(result));
         pairs.extend(sweep.windows(2).map(|pair| (lead.clone(), [pair[0], pair[1]])));

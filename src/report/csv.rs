@@ -20,7 +20,7 @@ fn name(value: impl serde::Serialize) -> String {
 fn figures(result: &CaseResult) -> Vec<[String; 6]> {
     let mut rows = Vec::new();
     for (metric_name, metric) in &result.metrics {
-        rows.extend((1..).zip(metric.figures()).map(|(repeat, figure): (u32, _)| {
+        rows.extend(metric.repeats().zip(metric.figures()).map(|(repeat, figure)| {
             let (value, median) = (figure.value.to_string(), metric.median.to_string());
             [
                 metric_name.clone(),

@@ -59,10 +59,10 @@ impl<'a> Digest<'a> {
             }
             findings.extend(verdict::sentences(test, results, &names));
         }
-        let settings: Vec<_> = measured.iter().map(|result| result.case.clone()).collect();
+
         let baseline = baseline
             .or(results.baseline.as_deref())
-            .and_then(|text| Baseline::among(text, &settings).ok());
+            .and_then(|text| Baseline::among(text, &results.results).ok());
         let relative = baseline.and_then(|baseline| baseline.relative(&measured, &names));
         tables.extend(relative.as_ref().map(Relative::table));
 
@@ -114,18 +114,19 @@ impl<'a> Digest<'a> {
         facts
     }
 
-    /// The command that made the run, without its folder, which is now taken.
+    /// The command that made the run, without its folder, which is now taken. It may have been given more
+    /// repeats since.
     pub fn command(&self) -> String {
         let mut words = self.results.command.iter().skip(1).map(String::as_str);
         let mut command = String::from("sudo hopbench");
         while let Some(word) = words.next() {
-            if word == "--out" {
+            if ["--out", "--repeat"].contains(&word) {
                 words.next();
-            } else if !word.starts_with("--out=") {
+            } else if !["--out=", "--repeat="].iter().any(|flag| word.starts_with(flag)) {
                 command = command + " " + &crate::lab::process::quoted(word);
             }
         }
-        command
+        format!("{command} --repeat {}", self.results.repeats)
     }
 }
 

@@ -28,7 +28,10 @@ pub fn all(result: &CaseResult) -> Vec<Headline> {
             .into_iter()
             .map(|(_, goal)| rate(&(goal + "pps"), "throughput", PPS))
             .collect(),
-        "back-to-back" => vec![rate("burst_frames", "longest burst", COUNT)],
+        "back-to-back" => {
+            vec![rate("burst_frames", "longest burst", COUNT), rate("ndr_pps", "throughput", PPS)]
+        }
+        "loss" => vec![rate("pps", "highest delivered rate", PPS)],
         "cost" => vec![time("cpu_ns_per_packet", "CPU a packet")],
         "latency" => {
             vec![time("latency_p50_ns", "median latency"), time("latency_p99_ns", "p99 latency")]

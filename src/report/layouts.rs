@@ -185,7 +185,14 @@ impl Cell {
         Some(match *self {
             // Memory that cannot be told apart is not no memory.
             Cell::Median("memory_bytes", _) if metric("memory_bytes")?.high == 0.0 => return None,
-            Cell::Median(name, scale) => median(metric(name)?, scale),
+            Cell::Median(name, scale) => {
+                match (metric(name)?.samples.len(), result.limited_by_repeat.len()) {
+                    (some, all) if some < all => {
+                        format!("{} ({some} of {all})", median(metric(name)?, scale))
+                    }
+                    _ => median(metric(name)?, scale),
+                }
+            }
             Cell::Range(name, scale) => {
                 metric(name).filter(|m| m.samples.len() > 1).map(|m| scale.range(m.low, m.high))?
             }

@@ -1,5 +1,7 @@
 //! What a case is called in a report.
 
+use std::collections::{HashMap, HashSet};
+
 use super::grouped;
 use crate::results::CaseResult;
 
@@ -67,12 +69,76 @@ const VARIANTS: [(&str, &str); 10] = [
     ("other_config", ""),
 ];
 
+/// Conditions that any case may have, so that to lack one is a value too.
+const OPTIONAL: [&str; 16] = [
+    "vary",
+    "ip",
+    "vlan",
+    "seed",
+    "link_speed",
+    "src_mac",
+    "dst_mac",
+    "src_ip",
+    "dst_ip",
+    "src_port",
+    "dst_port",
+    "standard",
+    "duration",
+    "count",
+    "guest_kernel",
+    "latency_at",
+];
+
+/// These go without saying, unless a case differs from another in just that.
+const USUAL: [&str; 13] = [
+    "veth",
+    "p2p",
+    "port",
+    "one",
+    "single",
+    "auto",
+    "off",
+    "udp",
+    "builtin",
+    "64",
+    "l2:1",
+    "1",
+    "split+mergeable",
+];
+
+/// The conditions of a case that are swept. They are shown as briefly as is clear, and compared in full.
+#[derive(Clone, Default)]
+pub struct Conditions {
+    pub text: String,
+    all: String,
+}
+
+impl PartialEq for Conditions {
+    fn eq(&self, other: &Self) -> bool {
+        self.all == other.all
+    }
+}
+
+impl Conditions {
+    /// `name`, and after `joint` the conditions, if there are any to show.
+    pub fn after(&self, name: &str, joint: &str) -> String {
+        if self.text.is_empty() { name.into() } else { format!("{name}{joint}{}", self.text) }
+    }
+
+    /// "With size 64: ", or nothing.
+    pub fn lead(&self) -> String {
+        if self.text.is_empty() { String::new() } else { format!("With {}: ", self.text) }
+    }
+}
+
 /// Names a case by only those settings that differ from case to case.
 pub struct Names {
     /// A setting that is no part of any name.
     pub ignored: &'static str,
     /// Each test with a setting that is swept in it.
     swept: Vec<(String, &'static str)>,
+    /// Each setting, with the test and all the other conditions, where cases differ in just that.
+    telling: HashSet<(&'static str, String)>,
 }
 
 impl Names {
@@ -82,13 +148,43 @@ impl Names {
             for name in VARIANTS.map(|(name, _)| name).into_iter().chain(CONDITIONS.iter().copied())
             {
                 let values = results.iter().map(|result| result.setting(name));
-                let mut values = values.filter(|value| !value.is_empty());
+                let mut values =
+                    values.filter(|value| !value.is_empty() || OPTIONAL.contains(&name));
                 if values.next().is_some_and(|first| values.any(|value| value != first)) {
                     swept.push((test.to_owned(), name));
                 }
             }
         }
-        Names { swept, ignored: "" }
+        let mut names = Names { swept, ignored: "", telling: HashSet::new() };
+        let (mut first_values, mut telling) = (HashMap::new(), HashSet::new());
+        for result in results {
+            for (name, value) in names.swept_of(result, "") {
+                let rest = (name, names.all_but(result, name));
+                if *first_values.entry(rest.clone()).or_insert(value) != value {
+                    telling.insert(rest);
+                }
+            }
+        }
+        names.telling = telling;
+        names
+    }
+
+    fn swept_of<'a>(
+        &self,
+        result: &'a CaseResult,
+        left_out: &str,
+    ) -> impl Iterator<Item = (&'static str, &'a str)> {
+        let test = result.setting("test");
+        let swept = self
+            .swept
+            .iter()
+            .filter(move |(of, name)| of == test && *name != left_out && CONDITIONS.contains(name));
+        swept.map(|&(_, name)| (name, result.setting(name)))
+    }
+
+    fn all_but(&self, result: &CaseResult, left_out: &str) -> String {
+        self.swept_of(result, left_out)
+            .fold(result.setting("test").into(), |all: String, (_, value)| all + "\n" + value)
     }
 
     pub fn is_swept(&self, test: &str, name: &str) -> bool {
@@ -125,26 +221,27 @@ impl Names {
     }
 
     /// "size 64, rate 1kpps", for the settings that are swept.
-    pub fn conditions(&self, result: &CaseResult) -> String {
+    pub fn conditions(&self, result: &CaseResult) -> Conditions {
         self.conditions_but(result, "")
     }
 
-    pub fn conditions_but(&self, result: &CaseResult, left_out: &str) -> String {
-        let named = CONDITIONS.iter().copied().filter(|&name| {
-            name != left_out
-                && self.is_swept(result.setting("test"), name)
-                && !result.setting(name).is_empty()
-        });
-        named
-            .map(|name| format!("{} {}", name.replace('_', " "), result.setting(name)))
-            .collect::<Vec<_>>()
-            .join(", ")
+    pub fn conditions_but(&self, result: &CaseResult, left_out: &str) -> Conditions {
+        let is_worth_saying = |&(name, value): &(&'static str, &str)| {
+            let is_telling = || {
+                left_out.is_empty() && self.telling.contains(&(name, self.all_but(result, name)))
+            };
+            !value.is_empty() && (!USUAL.contains(&value) || is_telling())
+        };
+        let said = self.swept_of(result, left_out).filter(is_worth_saying);
+        let said: Vec<String> =
+            said.map(|(name, value)| format!("{} {value}", name.replace('_', " "))).collect();
+        Conditions { text: said.join(", "), all: self.all_but(result, left_out) }
     }
 
     /// "xdp cost (size 64)".
     pub fn case(&self, result: &CaseResult) -> String {
         let name = format!("{} {}", self.subject(result), result.setting("test"));
-        match self.conditions(result) {
+        match self.conditions(result).text {
             conditions if conditions.is_empty() => name,
             conditions => format!("{name} ({conditions})"),
         }

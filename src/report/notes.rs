@@ -35,7 +35,11 @@ impl Section {
 pub(super) fn departures(results: &[&CaseResult]) -> Option<Section> {
     let all: Vec<&String> = results.iter().flat_map(|result| &result.departures).collect();
     let distinct = grouped(&all, |departure| departure).into_iter().map(|(text, _)| text.clone());
-    Section::of("Departures from RFC 2544", distinct.collect())
+    let sizes =
+        grouped(results, |result| (!result.departures.is_empty()).then(|| result.setting("size")));
+    let is_short = !all.is_empty() && sizes.iter().filter(|size| size.0.is_some()).count() < 5;
+    let few = is_short.then(|| "there are fewer than five frame sizes".into());
+    Section::of("Departures from RFC 2544", distinct.chain(few).collect())
 }
 
 /// One entry for each kind. results.json has every case's own message.

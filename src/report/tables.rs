@@ -38,7 +38,12 @@ fn table(layout: Layout, test: &str, results: &[&CaseResult], names: &Names) -> 
         let name = names.subject(result) + if result.is_spoilt() { " (!)" } else { "" };
         let parts = layout.parts.map_or(vec![Default::default()], |(_, rows)| rows(result));
         for (label, prefix) in parts {
-            let settings = swept.iter().map(|name| result.setting(name).to_owned());
+            let settings = swept.iter().map(|name| {
+                Some(result.setting(name))
+                    .filter(|value| !value.is_empty())
+                    .unwrap_or("-")
+                    .to_owned()
+            });
             let lead: Vec<String> = [name.clone()]
                 .into_iter()
                 .chain(settings)
@@ -98,9 +103,13 @@ pub(super) fn legend(tables: &[Table], results: &[&CaseResult]) -> Vec<&'static 
     };
     let has_copy =
         results.iter().any(|r| r.setting("test") == "cost" && !r.setting("xdp_mode").is_empty());
+    let is_partial = results
+        .iter()
+        .any(|r| r.metrics.values().any(|m| m.samples.len() < r.limited_by_repeat.len()));
     let lines = [
         (has("≥"), "≥ the datapath was not the limit, and may be faster."),
         (has("≤"), "≤ includes time or loss that may not be the datapath's."),
+        (is_partial, "(1 of 3) only that many of the repeats gave it."),
         (has("~ "), "~ depends on the speed of an emulated guest."),
         (has("(!)"), "(!) spoilt: see the warnings."),
         (

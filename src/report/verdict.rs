@@ -1,6 +1,8 @@
 //! What the figures mean, in plain sentences. It ranks only what the evidence can.
 
-use super::layouts::{self, median};
+use super::headline;
+use super::layouts::median;
+use super::names::Conditions;
 use super::{Names, grouped, listed};
 use crate::results::{CaseResult, Comparison, LimitedBy, Metric};
 use crate::units::{COUNT, GBPS, PERCENT, PPS, Scale, TIME};
@@ -17,30 +19,26 @@ type Judge = fn(Vec<Entry>) -> Vec<String>;
 
 /// Datapaths are compared only under the same conditions.
 pub(super) fn sentences(test: &str, results: &[&CaseResult], names: &Names) -> Vec<String> {
-    let (metric, judge): (&str, Judge) = match test {
-        "max" => ("pps", |entries| rates(entries, "top rate", PPS)),
-        "ndr" => ("", |entries| rates(entries, "throughput", PPS)),
-        "tcp-stream" => ("gbps", |entries| rates(entries, "TCP goodput", GBPS)),
-        "cost" => ("cpu_ns_per_packet", costs),
-        "latency" => {
-            ("latency_p50_ns", |entries| times(entries, "median latency", "median latencies"))
-        }
-        "tcp-rr" => {
-            ("rtt_p50_ns", |entries| times(entries, "median round trip", "median round trips"))
-        }
-        "tcp-crr" => ("rtt_p50_ns", |entries| {
-            times(entries, "median connection time", "median connection times")
-        }),
-        "back-to-back" => ("buffer_frames", buffers),
-        "verify" => ("verified_frames", verified),
-        _ => return Vec::new(),
+    let judge: Judge = match test {
+        "max" => |entries| rates(entries, "top rate", PPS),
+        "ndr" => |entries| rates(entries, "throughput", PPS),
+        "loss" => |entries| rates(entries, "highest delivered rate", PPS),
+        "tcp-stream" => |entries| rates(entries, "TCP goodput", GBPS),
+        "cost" => costs,
+        "latency" => |entries| times(entries, "median latency", "median latencies"),
+        "tcp-rr" => |entries| times(entries, "median round trip", "median round trips"),
+        "tcp-crr" => |entries| times(entries, "median connection time", "median connection times"),
+        "back-to-back" => buffers,
+        _ => verified,
     };
-    let of_group = |(conditions, results): (String, Vec<&CaseResult>)| {
+    let of_group = |(conditions, results): (Conditions, Vec<&CaseResult>)| {
         let entries = results.into_iter().filter_map(|result| {
-            // A search is judged by its first goal.
-            let metric =
-                if test == "ndr" { &(layouts::goals(result).remove(0).1 + "pps") } else { metric };
-            Some(Entry { name: names.subject(result), result, metric: result.metrics.get(metric)? })
+            let metric = match test {
+                "verify" => result.metrics.get("verified_frames"),
+                "back-to-back" => result.metrics.get("buffer_frames"),
+                _ => headline::main(result).map(|(_, metric)| metric),
+            };
+            Some(Entry { name: names.subject(result), result, metric: metric? })
         });
         let is_spoilt = |entry: &Entry| test != "verify" && entry.result.is_spoilt();
         let (spoilt, sound): (Vec<_>, Vec<_>) = entries.partition(is_spoilt);
@@ -49,10 +47,39 @@ pub(super) fn sentences(test: &str, results: &[&CaseResult], names: &Names) -> V
             findings
                 .push(format!("{} cannot be ranked by {test}: see the warnings", named(&spoilt)));
         }
-        let lead = if conditions.is_empty() { conditions } else { format!("With {conditions}: ") };
-        findings.into_iter().map(move |finding| format!("{lead}{finding}."))
+        findings.into_iter().map(move |finding| format!("{}{finding}.", conditions.lead()))
     };
-    grouped(results, |result| names.conditions(result)).into_iter().flat_map(of_group).collect()
+    let mut groups = grouped(results, |result| names.conditions(result));
+    // A sentence for each point of a sweep would say less than one for its ends.
+    let is_lone = |group: &(_, Vec<&CaseResult>)| matches!(group.1[..], [only] if headline::main(only).is_some());
+    let lone: Vec<&CaseResult> =
+        groups.iter().filter(|group| is_lone(group)).map(|group| group.1[0]).collect();
+    let mut sweeps = grouped(&lone, |result| result.setting("datapath"));
+    sweeps.retain(|sweep| sweep.1.len() > 2);
+    groups.retain(|group| {
+        !is_lone(group) || sweeps.iter().all(|sweep| sweep.0 != group.1[0].setting("datapath"))
+    });
+    let spans = sweeps.into_iter().flat_map(|(datapath, results)| span(datapath, results, names));
+    spans.chain(groups.into_iter().flat_map(of_group)).collect()
+}
+
+/// The ends of one datapath's figures, and where it fills the link.
+fn span(datapath: &str, results: Vec<&CaseResult>, names: &Names) -> Vec<String> {
+    let mut all: Vec<_> =
+        results.iter().filter_map(|&result| Some((result, headline::main(result)?))).collect();
+    all.sort_by(|(_, (_, a)), (_, (_, b))| a.median.total_cmp(&b.median));
+    let [low, high] = [&all[0], &all[all.len() - 1]].map(|(result, (headline, metric))| {
+        let spoilt = if result.is_spoilt() { " (!)" } else { "" };
+        names.conditions(result).after(&(median(metric, headline.scale) + spoilt), " with ")
+    });
+    let full = results.iter().filter(|result| result.limited_by == Some(LimitedBy::LineRate));
+    let full: Vec<String> = full.map(|result| names.conditions(result).text).collect();
+    let full =
+        (!full.is_empty()).then(|| format!("{datapath} fills the link with {}.", full.join("; ")));
+    [format!("the {} of {datapath} goes from {low} to {high}.", all[0].1.0.what)]
+        .into_iter()
+        .chain(full)
+        .collect()
 }
 
 fn named<'a>(entries: impl IntoIterator<Item = &'a Entry<'a>>) -> String {
@@ -105,6 +132,7 @@ fn ranking(
 }
 
 fn rates(entries: Vec<Entry>, what: &str, scale: Scale) -> Vec<String> {
+    let is_alone = entries.len() == 1;
     // One repeat in which something else was the limit is enough to doubt a rank.
     let (mut ranked, unranked): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| {
         entry.result.setting("topology") == "loop"
@@ -132,7 +160,13 @@ fn rates(entries: Vec<Entry>, what: &str, scale: Scale) -> Vec<String> {
             _ => "the limit is unknown",
         };
         let s = if entries.len() == 1 { "" } else { "s" };
-        findings.push(format!("the {what}{s} of {} cannot be ranked, as {cause}", named(entries)));
+        let figures: Vec<String> =
+            entries.iter().map(|entry| median(entry.metric, scale)).collect();
+        let (name, figures) = (named(entries), listed(&figures));
+        findings.push(match is_alone {
+            true => format!("the {what} of {name} is {figures}, and {cause}"),
+            false => format!("the {what}{s} of {name} ({figures}) cannot be ranked, as {cause}"),
+        });
     }
     findings
 }
@@ -164,7 +198,7 @@ pub(super) fn curves(results: &[&CaseResult], names: &Names) -> Vec<String> {
         results.iter().copied().filter(|result| !result.is_spoilt()).collect();
     let series =
         grouped(&sound, |result| (names.subject(result), names.conditions_but(result, "rate")));
-    let curve = |((name, conditions), results): ((String, String), Vec<&CaseResult>)| {
+    let curve = |((name, conditions), results): ((String, Conditions), Vec<&CaseResult>)| {
         let points =
             results.iter().filter_map(|r| r.metrics.get("pps").zip(r.metrics.get("busy_percent")));
         let mut points: Vec<_> = points.collect();
@@ -172,7 +206,7 @@ pub(super) fn curves(results: &[&CaseResult], names: &Names) -> Vec<String> {
         let point = |(pps, busy): &(&Metric, &Metric)| {
             format!("{} at {}", median(busy, PERCENT), median(pps, PPS))
         };
-        let lead = if conditions.is_empty() { conditions } else { format!("With {conditions}: ") };
+        let lead = conditions.lead();
         let points: Vec<String> = points.iter().map(point).collect();
         (points.len() > 1)
             .then(|| format!("{lead}{name} keeps a core busy for {}.", listed(&points)))
@@ -250,12 +284,10 @@ mod tests {
         assert_eq!(
             verdict(&results),
             "bridge delivers 2.0x the top rate of ovs. \
-             the top rate of xdp cannot be ranked, as the tester was the limit."
+             the top rate of xdp (≥ 900 kpps) cannot be ranked, as the tester was the limit."
         );
         results[1].limited_by_repeat[0] = LimitedBy::Tester;
-        assert!(
-            verdict(&results).starts_with("ovs tops out at 200 kpps. the top rate of xdp cannot")
-        );
+        assert!(verdict(&results).starts_with("ovs tops out at 200 kpps. the top rate of xdp (≥"));
     }
 
     #[test]
@@ -278,6 +310,11 @@ mod tests {
         assert_eq!(
             verdict(&results),
             "With size 64: xdp costs 100 ns a packet. With size 1518: bridge costs 900 ns a packet."
+        );
+        results[1].case.extend([("size".into(), "64".into()), ("ip".into(), "ipv6".into())]);
+        assert_eq!(
+            verdict(&results),
+            "xdp costs 100 ns a packet. With ip ipv6: bridge costs 900 ns a packet."
         );
     }
 }

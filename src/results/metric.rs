@@ -69,6 +69,9 @@ pub struct Metric {
     /// With an upper bound: the least that the median can be.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub least: Option<f64>,
+    /// The repeats, from 1, that gave no sample though a later one did.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    missing_repeats: Vec<usize>,
     /// It depends on the speed of a guest that was emulated.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub emulated: bool,
@@ -110,6 +113,16 @@ impl Metric {
             && self.high < 1e30
             && !self.samples.is_empty()
             && self.samples.iter().chain([&self.median]).all(|value| range.contains(value))
+    }
+
+    /// The repeat of each sample.
+    pub fn repeats(&self) -> impl Iterator<Item = usize> {
+        (1..).filter(|repeat| !self.missing_repeats.contains(repeat)).take(self.samples.len())
+    }
+
+    pub fn add_of_repeat(&mut self, repeat: usize, figure: Figure) {
+        self.missing_repeats.extend(self.samples.len() + self.missing_repeats.len() + 1..repeat);
+        self.add(figure);
     }
 
     pub fn figures(&self) -> impl Iterator<Item = Figure> {
@@ -172,6 +185,13 @@ mod tests {
         let odd = metric(&[9.0, 1.0, 2.0]);
         assert_eq!((odd.low, odd.median, odd.high), (1.0, 2.0, 9.0));
         assert_eq!(metric(&[9.0, 1.0, 2.0, 4.0]).median, 3.0);
+    }
+
+    #[test]
+    fn each_sample_keeps_its_repeat() {
+        let mut some = Metric::default();
+        [2, 3, 6].into_iter().for_each(|repeat| some.add_of_repeat(repeat, Figure::exact(1.0)));
+        assert_eq!(some.repeats().collect::<Vec<_>>(), [2, 3, 6]);
     }
 
     #[test]

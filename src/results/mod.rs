@@ -56,6 +56,9 @@ pub struct Results {
     /// False while the run goes on, and so in what an interrupted run leaves.
     pub complete: bool,
     pub repeats: u32,
+    /// How many `results` it has when it is complete.
+    #[serde(default)]
+    pub planned_cases: usize,
     pub host: Host,
     pub results: Vec<CaseResult>,
     /// Cases of the bare wire that were not asked for, and ran only to give a cost its floor.
@@ -117,7 +120,7 @@ impl CaseResult {
             let emulated = is_emulated && self.depends_on_guest(&name);
             let metric = self.metrics.entry(name).or_default();
             metric.emulated |= emulated;
-            metric.add(figure);
+            metric.add_of_repeat(self.limited_by_repeat.len() + 1, figure);
         }
         self.limited_by_repeat.push(sample.limited_by);
         self.limited_by = Some(LimitedBy::of_repeats(&self.limited_by_repeat));
@@ -191,7 +194,11 @@ impl CaseResult {
             "uplink" if self.setting("wire") == "veth" => "single",
             "accel" if self.setting("guest") == "qemu" => "auto",
             "ring" if self.observed.contains_key("ring") => "auto",
-            "pmd_cores" if self.observed.contains_key("hugepages") => "1",
+            "pmd_cores"
+                if ["ovs-afxdp", "ovs-dpdk", "testpmd"].contains(&self.setting("datapath")) =>
+            {
+                "1"
+            }
             "pacing" if self.setting("test") == "cost" => "jittered",
             "pacing" if self.case.contains_key("rate") => "smooth",
             _ => "",

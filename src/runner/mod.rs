@@ -110,6 +110,10 @@ impl<'a> Runner<'a> {
             Ok(tester) => tester,
             Err(error) => {
                 let error = lab.explain(error);
+                // It ran before, so the host or the folder has changed: its figures must stay.
+                if waiting.iter().any(|index| self.records.inherited.contains(index)) {
+                    return Err(error);
+                }
                 for index in waiting.drain(..) {
                     self.finish(index, repeat, Err(error.clone()), &mut lab)?;
                 }

@@ -37,6 +37,8 @@ pub struct Records {
     /// One for each case of the agenda, begun or not.
     all: Vec<CaseResult>,
     floors: Vec<Option<usize>>,
+    /// The cases that have figures from before the run was resumed.
+    pub(super) inherited: Vec<usize>,
     results: Results,
 }
 
@@ -58,13 +60,14 @@ impl Records {
             baseline: None,
             started: format!("{:.0}", jiff::Timestamp::now()),
             complete: false,
+            planned_cases: agenda.asked().len(),
             repeats,
             host: Host::describe(placement),
             results: Vec::new(),
             floors: Vec::new(),
         };
         let all = agenda.cases.iter().enumerate().map(record).collect();
-        Records { all, floors: agenda.floors.clone(), results }
+        Records { all, floors: agenda.floors.clone(), inherited: Vec::new(), results }
     }
 
     /// Takes up what an earlier run of the same cases has done.
@@ -79,6 +82,12 @@ impl Records {
         if !differences.is_empty() {
             return Err(refusal(format!("that run had another {}", differences.join(" and "))));
         }
+        if earlier.planned_cases != self.results.planned_cases {
+            let (then, now) = (earlier.planned_cases, self.results.planned_cases);
+            return Err(refusal(format!(
+                "its cases were {then}, and these flags or this plan give {now}"
+            )));
+        }
         let places: HashMap<_, _> = self.all.iter().map(|new| new.files.clone()).zip(0..).collect();
         for old in earlier.results.into_iter().chain(earlier.floors) {
             let Some(&index) =
@@ -89,6 +98,7 @@ impl Records {
                     old.files
                 )));
             };
+            self.inherited.extend((!old.metrics.is_empty()).then_some(index));
             self.all[index] = old;
         }
         self.results.started = earlier.started;

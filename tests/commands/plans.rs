@@ -111,6 +111,23 @@ fn too_many_cases_are_refused_from_the_lengths_of_the_lists() {
 }
 
 #[test]
+fn each_study_is_in_the_help_and_prints_as_a_plan_with_the_same_cases() {
+    let folder = Folder::new();
+    let (help, list) = (folder.hopbench("run --help").1, folder.hopbench("studies").1);
+    let names: Vec<&str> = list.lines().filter_map(|line| line.split_whitespace().next()).collect();
+    assert_eq!(names.len(), 7);
+    for name in names {
+        let plan = folder.hopbench(&format!("studies {name}")).1;
+        assert!(
+            help.contains(name) && folder.fits_schema("plan", &toml::from_str(&plan).unwrap()),
+            "{name}"
+        );
+        assert_eq!(cases(plan, ""), cases_in(&folder, name));
+    }
+    assert!(folder.refusal("run flow-scalng").contains("Did you mean `flow-scaling`?"));
+}
+
+#[test]
 fn the_schema_has_a_key_for_each_flag() {
     let folder = Folder::new();
     let schema: serde_json::Value =
@@ -123,11 +140,7 @@ fn the_schema_has_a_key_for_each_flag() {
         assert!(schema["properties"][flag]["description"].is_string(), "{flag}");
     }
 
-    folder.write("schema.json", schema.to_string());
-    let is_valid = |plan| {
-        folder.write("plan.json", toml::from_str::<serde_json::Value>(plan).unwrap().to_string());
-        folder.run("/usr/bin/jsonschema", "--instance plan.json schema.json").0 == 0
-    };
+    let is_valid = |plan| folder.fits_schema("plan", &toml::from_str(plan).unwrap());
     assert_eq!(
         [EXAMPLE, "test = 'mix'", "[[sweep]]\nrepeat = 1"].map(is_valid),
         [true, false, false]

@@ -6,6 +6,11 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
+/// A real run's results, which every later hopbench must open. The file never changes.
+pub fn stored() -> Value {
+    serde_json::from_str(include_str!("../data/format-1.json")).unwrap()
+}
+
 pub struct Folder(pub TempDir);
 
 impl Folder {
@@ -59,6 +64,19 @@ impl Folder {
 
     pub fn write(&self, file: &str, bytes: impl AsRef<[u8]>) {
         fs::write(self.0.path().join(file), bytes).unwrap();
+    }
+
+    /// A folder of that name, as a run would leave it.
+    pub fn write_run(&self, name: &str, results: &Value) {
+        fs::create_dir_all(self.0.path().join(name)).unwrap();
+        self.write(&format!("{name}/results.json"), results.to_string());
+    }
+
+    /// Whether Debian's validator takes `instance` under that of hopbench's schemas.
+    pub fn fits_schema(&self, schema: &str, instance: &Value) -> bool {
+        self.write("schema.json", self.hopbench(&format!("schema {schema}")).1);
+        self.write("instance.json", instance.to_string());
+        self.run("/usr/bin/jsonschema", "--instance instance.json schema.json").0 == 0
     }
 
     pub fn has(&self, file: &str) -> bool {

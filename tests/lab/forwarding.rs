@@ -11,6 +11,7 @@ use crate::support::*;
 crate::tests![
     two_interfaces_are_joined_and_a_kill_detaches,
     a_table_is_reloaded_without_losing_a_frame,
+    an_interface_that_is_made_again_is_taken_in_by_a_reload,
     what_will_lose_frames_is_said_and_counted,
     af_xdp_has_a_thread_for_each_queue_and_sleeps_when_idle,
 ];
@@ -21,7 +22,7 @@ fn second_pair(options: &str) {
     output_of(&format!("ip link add next up {options} type veth peer name far {options}"));
     output_of("ip link set far up");
     for device in ["out", "in", "next", "far"] {
-        output_of(&format!("ethtool -K {device} gro on txvlan off"));
+        output_of(&format!("ethtool -K {device} gro on txvlan off tx off"));
     }
 }
 
@@ -143,6 +144,18 @@ fn a_table_is_reloaded_without_losing_a_frame() {
     });
 }
 
+fn an_interface_that_is_made_again_is_taken_in_by_a_reload() {
+    with_pair("", || {
+        second_pair("");
+        let forwarder = forward("xdp", "");
+        output_of("ip link delete next");
+        second_pair("");
+        signal(forwarder.pid(), Signal::HUP);
+        wait_for("the reload", || forwarder.errors().contains("reloaded").then_some(()));
+        assert!(output_of("ip link show next").contains("prog/xdp") && carried("") == 1000);
+    });
+}
+
 fn what_will_lose_frames_is_said_and_counted() {
     with_pair("", || {
         second_pair("");
@@ -151,7 +164,7 @@ fn what_will_lose_frames_is_said_and_counted() {
         stop(quiet);
 
         output_of("ethtool -K far gro off");
-        output_of("ethtool -K out txvlan on");
+        output_of("ethtool -K out txvlan on tx on");
         let forwarder = forward("xdp", "");
         let errors = forwarder.errors();
         assert!(
@@ -163,6 +176,7 @@ fn what_will_lose_frames_is_said_and_counted() {
                 && errors.contains("ethtool -K far gro on"),
             "{errors}"
         );
+        assert!(errors.contains("ethtool -K out tx off"), "{errors}");
         Hopbench::start("send out --count 500 --rate 20kpps").exits(0);
         let [ingress, egress] = stop(forwarder);
         assert_eq!(
@@ -174,12 +188,10 @@ fn what_will_lose_frames_is_said_and_counted() {
         let forwarder = forward("af-xdp", "");
         output_of("ip link set next down");
         Hopbench::start("send out --count 10k --rate 20kpps").exits(0);
-        output_of("ip link set next up");
         let [ingress, egress] = stop(forwarder);
-        assert!(
-            ingress["forwarded"] == 10_000 && number(&egress["send_drops"]["ring_full"]) > 8000.0,
-            "{egress}"
-        );
+        let dropped =
+            number(&ingress["drops"]["link_down"]) + number(&egress["send_drops"]["refused"]);
+        assert_eq!((dropped, &egress["sent"]), (10_000.0, &0.into()), "{ingress} {egress}");
     });
 }
 

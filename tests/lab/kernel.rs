@@ -7,6 +7,7 @@ use crate::support::*;
 crate::tests![
     ovs_kernel_is_verified_under_each_kind_of_rules,
     ovs_kernel_closes_its_ledger_and_counts_its_upcalls,
+    the_ledger_closes_under_a_flood,
     a_bond_carries_frames_on_both_members,
     a_bridge_takes_the_tag_off_for_its_guests,
 ];
@@ -61,6 +62,12 @@ fn ovs_kernel_closes_its_ledger_and_counts_its_upcalls() {
     );
     let slow = &passing(1, &flags)[0];
     assert!(number(&result_trial(slow)["ovs"]["handler_percent"]) > 0.0, "{slow}");
+}
+
+fn the_ledger_closes_under_a_flood() {
+    for case in passing(3, "--datapath bridge,xdp,af-xdp --test max --duration 100ms") {
+        items(&case["trials"]).iter().for_each(|trial| assert_ledger_closes(&trial["ledger"]));
+    }
 }
 
 fn a_bond_carries_frames_on_both_members() {

@@ -81,6 +81,7 @@ fn the_quick_comparison_measures_every_datapath() {
     assert!(charged + 1.0 >= number(&pmd["busy_ns"]) + number(&napi["busy_ns"]));
     assert!(number(&ovs["metrics"]["memory_bytes"]["median"]) > 10e6);
 
+    assert!(fs::read_to_string(run.results_folder().join("report.html")).unwrap().contains("<svg"));
     let output = run.output();
     assert!(
         output.contains("Verdict") && output.contains("as the tester was the limit"),

@@ -119,7 +119,7 @@ fn the_spinner_runs_in_a_trial_of_its_own() {
         let polls = case["case"]["datapath"] == "testpmd";
         assert_eq!(
             (left < 10.0, case["metrics"]["spinner_ns_per_packet"].is_null()),
-            (polls, polls),
+            (polls, polls || number(&last["spinner"]["idle_left_percent"]) < 85.0),
             "{case}"
         );
     }

@@ -1,5 +1,7 @@
 //! `--resume`.
 
+use std::fs;
+
 use rustix::process::Signal;
 
 use crate::support::*;
@@ -21,7 +23,12 @@ fn a_killed_run_is_finished_without_redoing_a_case() {
 
     let other = Hopbench::start(&format!("run --resume {folder} --size 64")).exits(2);
     assert!(other.errors().contains("do not give its cases/01-none-max"), "{}", other.errors());
-    assert_eq!(first.results(), before);
+    Hopbench::start(&format!("run --resume {folder} --datapath none")).exits(2);
+    // A host that can no longer build the lab loses none of its figures.
+    Hopbench::start_among(&Programs::only(&[]), &format!("run --resume {folder} --repeat 1"))
+        .wait();
+    assert!(items(&first.results()["results"]).starts_with(&items(&before["results"])[..2]));
+    fs::write(format!("{folder}/results.json"), before.to_string()).unwrap();
 
     let second = Hopbench::start(&format!("run --resume {folder}")).exits(0);
     assert!(!second.errors().contains("none max, repeat 1"), "{}", second.errors());

@@ -15,6 +15,8 @@ pub enum OpenError {
     ProgramInUse(String),
     #[error("the driver of {0} cannot run XDP as the interface is set up")]
     NoNativeXdp(String, #[source] io::Error),
+    #[error("{0} has been made again, and af-xdp must be restarted to take it in")]
+    Remade(String),
     #[error("this kernel has no AF_XDP sockets")]
     NoAfXdp,
     #[error("this kernel's XDP has no frames of several buffers, which jumbo frames need")]

@@ -101,7 +101,9 @@ impl Run {
         let is_full_standard = cases.iter().all(|case| case.is_full_standard);
         let repeats = self.repeat.unwrap_or(if is_full_standard { 1 } else { 3 });
         if let Some(baseline) = self.baseline.as_ref().filter(|_| request.was_typed("baseline")) {
-            Baseline::among(baseline, &cases.iter().map(Case::settings).collect::<Vec<_>>())?;
+            let unmeasured =
+                |case: &Case| CaseResult { case: case.settings(), ..CaseResult::default() };
+            Baseline::among(baseline, &cases.iter().map(unmeasured).collect::<Vec<_>>())?;
         }
         let agenda = Agenda::new(cases);
         let placement = self.cpus.placement()?;

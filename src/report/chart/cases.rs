@@ -25,15 +25,8 @@ pub fn headlines(results: &[&CaseResult], names: &Names) -> Vec<Chart> {
         return Vec::new();
     };
     let of_case = |result: &&CaseResult| {
-        let label = [names.subject(result), names.conditions(result)]
-            .into_iter()
-            .filter(|part| !part.is_empty());
-        let bar = bar(
-            label.collect::<Vec<_>>().join(", "),
-            result,
-            headline::main(result)?.1,
-            headline.scale,
-        );
+        let label = names.conditions(result).after(&names.subject(result), ", ");
+        let bar = bar(label, result, headline::main(result)?.1, headline.scale);
         let floor = result.metrics.get("floor_ns_per_packet").map(|floor| floor.median);
         Some((Bar { reference: floor, ..bar }, String::new()))
     };

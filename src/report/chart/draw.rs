@@ -92,10 +92,9 @@ fn marker(style: usize) -> Vec<(i32, i32)> {
     }
 }
 
-/// `points` are where they are drawn, each with the ends of its range.
-fn trace(plot: &Plot, series: &Series, points: &[(f64, Value)]) -> Drawn {
+/// `path` and `points` are where they are drawn.
+fn trace(plot: &Plot, series: &Series, path: Vec<(f64, f64)>, points: &[(f64, Value)]) -> Drawn {
     let colour = series.colour.rgb();
-    let path: Vec<(f64, f64)> = points.iter().map(|(x, value)| (*x, value.median)).collect();
     match series.style {
         Some(0) => plot.draw(&PathElement::new(path, colour.stroke_width(2))),
         Some(style) => plot.draw(&plotters::element::DashedPathElement::new(
@@ -130,7 +129,8 @@ pub fn key(series: &Series) -> String {
         trace(
             chart.plotting_area(),
             series,
-            &[-0.5, 0.5, 1.5].map(|x| (x, Value::plain(0.5))).into_iter().collect::<Vec<_>>(),
+            vec![(0.0, 0.5), (1.0, 0.5)],
+            &[(0.5, Value::plain(0.5))],
         )
     })
 }
@@ -233,7 +233,13 @@ fn lines(
                 },
             )
         };
-        trace(chart.plotting_area(), series, &series.points.iter().map(place).collect::<Vec<_>>())?;
+        let points: Vec<_> = series.points.iter().map(place).collect();
+        trace(
+            chart.plotting_area(),
+            series,
+            points.iter().map(|(x, value)| (*x, value.median)).collect(),
+            &points,
+        )?;
     }
     Ok(())
 }

@@ -37,7 +37,9 @@ impl Value {
             _ if metric.emulated => "~",
             Some(Bound::AtLeast) => "≥",
             Some(Bound::AtMost) => "≤",
-            None if result.is_spoilt() => "!",
+            None if result.is_spoilt() || metric.samples.len() < result.limited_by_repeat.len() => {
+                "!"
+            }
             None => "",
         };
         Value { median: metric.median, low: metric.low, high: metric.high, mark }

@@ -3,6 +3,7 @@
 use hopbench_traffic::{BitRate, Flows, FrameSize};
 
 use super::{Across, Body, Chart, Colour, MOST_SERIES, Series, Value, noted, split, styled};
+use crate::report::names::Conditions;
 use crate::report::trend::{Course, Trend};
 use crate::report::{Names, cliffs, grouped, headline, layouts};
 use crate::results::CaseResult;
@@ -14,12 +15,12 @@ type Line<'a> = (Series, &'a CaseResult, String);
 fn line<'a>(
     result: &'a CaseResult,
     subject: String,
-    conditions: String,
+    conditions: Conditions,
     mut points: Vec<(f64, Value)>,
 ) -> Line<'a> {
     points.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let name = if conditions.is_empty() { subject } else { format!("{subject}, {conditions}") };
-    (Series { name, colour: Colour::of(result), style: Some(0), points }, result, conditions)
+    let name = conditions.after(&subject, ", ");
+    (Series { name, colour: Colour::of(result), style: Some(0), points }, result, conditions.text)
 }
 
 fn charts(
@@ -218,7 +219,7 @@ pub fn trends(trend: &Trend) -> Vec<Chart> {
             let points = (0..).zip(&course.metrics).filter_map(|(nth, metric)| {
                 Some((f64::from(nth), Value::of((*metric)?, course.result)))
             });
-            line(course.result, course.name.clone(), String::new(), points.collect()).0
+            line(course.result, course.name.clone(), Conditions::default(), points.collect()).0
         };
         let scale = courses[0].headline.scale;
         split(

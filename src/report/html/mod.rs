@@ -14,7 +14,7 @@ use crate::results::Results;
 const FINDINGS_SHOWN: usize = 12;
 const MARKS: &str = "Bars and points are medians, and thin lines the range of the repeats. A hollow one is not the \
     datapath's own figure: ≥ the tester, the guest or the link was the limit; ≤ an upper bound; ~ an emulated guest; \
-    ! spoilt.";
+    ! spoilt, or from only some repeats.";
 
 fn list(entries: &[String]) -> Markup {
     html! { ul { @for entry in entries { li { (sentence(entry)) } } } }

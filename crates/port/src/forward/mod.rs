@@ -10,6 +10,7 @@ mod relays;
 mod switch;
 mod table;
 
+use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,7 +31,9 @@ use crate::{Interface, Mode, OpenError, XdpMode, packet, xdp};
 /// Forwards until it is dropped, or the process ends.
 pub struct Forwarder {
     // First, so that no frame is steered to a socket that has closed.
-    links: Vec<FdLink>,
+    /// For each slot, unless its interface has gone.
+    links: Vec<Option<FdLink>>,
+    mode: XdpMode,
     program: Program,
     pub relays: Option<Relays>,
     redirects: Result<Redirects, OpenError>,
@@ -63,12 +66,14 @@ impl Forwarder {
             },
             program: Program::load(first, None, jumbo)?,
             links: Vec::new(),
+            mode,
             relays: None,
             earlier: vec![Counts::default(); names.len()],
             jumbo,
             _promiscuous,
         };
-        forwarder.links = xdp::attach(forwarder.program.xdp(), &names, mode)?;
+        forwarder.links =
+            xdp::attach(forwarder.program.xdp(), &names, mode)?.into_iter().map(Some).collect();
         if let Some(wishes) = relays {
             forwarder.relays = Some(Relays::start(&names, Arc::new(Switch::new(table)), wishes)?);
             forwarder.replace(table)?;
@@ -76,20 +81,41 @@ impl Forwarder {
         Ok(forwarder)
     }
 
-    /// Puts a table of the same interfaces in place of the old one, which forwards until then.
+    /// Puts a table of the same interfaces in place of the old one, which forwards until then. An
+    /// interface that has been made again, as a restarted VM's tap is, is attached to afresh.
     pub fn replace(&mut self, table: &Table) -> Result<(), OpenError> {
         let mut program = Program::load(table, self.relays.as_ref(), self.jumbo)?;
+        let mut fresh = BTreeMap::new();
+        for (slot, (_, member)) in table.members().enumerate() {
+            let index = program.indices[slot];
+            if index != 0 && index != self.program.indices[slot] {
+                if self.relays.is_some() {
+                    return Err(OpenError::Remade(member.name.clone()));
+                }
+                fresh.extend(
+                    xdp::attach(program.xdp(), &[&member.name], self.mode)?
+                        .pop()
+                        .map(|link| (slot, link)),
+                );
+                self.redirects
+                    .iter_mut()
+                    .try_for_each(|redirects| redirects.follow(index, slot))?;
+            }
+        }
         // The threads get it first, so that they know every frame that the new program steers.
         self.relays.iter().for_each(|relays| relays.replace(Arc::new(Switch::new(table))));
-        for link in std::mem::take(&mut self.links) {
-            // That fails only for an interface that has gone.
-            self.links.extend(program.take_over(link).ok());
+        let mut outcome = Ok(());
+        for (slot, link) in self.links.iter_mut().enumerate() {
+            let kept = link.take().filter(|_| program.indices[slot] == self.program.indices[slot]);
+            let kept = kept
+                .and_then(|old| program.take_over(old).map_err(|error| outcome = Err(error)).ok());
+            *link = kept.or(fresh.remove(&slot));
         }
         let old = std::mem::replace(&mut self.program, program);
         // A frame may still be in the old program.
         std::thread::sleep(Duration::from_millis(10));
         self.earlier.iter_mut().zip(old.counts()?).for_each(|(all, counts)| *all += counts);
-        Ok(())
+        outcome
     }
 
     /// Why failed redirects are not counted, if they are not.

@@ -101,7 +101,7 @@ fn fill(
 pub struct Program {
     object: Ebpf,
     /// Each slot's interface. That of one which has gone is 0.
-    indices: Vec<u32>,
+    pub(super) indices: Vec<u32>,
     jumbo: bool,
 }
 
@@ -145,10 +145,13 @@ impl Program {
         xdp::load(&mut self.object, NAME, self.jumbo).expect("it has been loaded")
     }
 
-    pub(super) fn take_over(&mut self, link: FdLink) -> Result<FdLink, Failure> {
+    pub(super) fn take_over(&mut self, link: FdLink) -> Result<FdLink, OpenError> {
         let program = self.xdp();
-        let id = program.attach_to_link(link.try_into()?)?;
-        Ok(program.take_link(id)?.try_into()?)
+        let take = || -> Result<FdLink, Failure> {
+            let id = program.attach_to_link(link.try_into()?)?;
+            Ok(program.take_link(id)?.try_into()?)
+        };
+        take().map_err(|source| OpenError::Bpf { action: "replace the XDP program", source })
     }
 
     pub fn counts(&self) -> Result<Vec<Counts>, OpenError> {

@@ -16,18 +16,13 @@ pub(super) struct Redirects {
     slots: u32,
 }
 
-fn attach(names: &[&str]) -> Result<Ebpf, Box<dyn std::error::Error + Send + Sync>> {
+fn attach() -> Result<Ebpf, Box<dyn std::error::Error + Send + Sync>> {
     let (kernel, namespace) =
         (Btf::from_sys_fs()?, std::fs::metadata("/proc/thread-self/ns/net")?.ino() as u32);
     let mut object = EbpfLoader::new()
         .btf(Some(&kernel))
         .override_global("namespace", &namespace, true)
         .load(include_bytes_aligned!(concat!(env!("OUT_DIR"), "/redirects.o")))?;
-    let mut slots: HashMap<_, u32, u32> =
-        object.map_mut("slots").expect("the program has this map").try_into()?;
-    for (slot, name) in (0..).zip(names) {
-        slots.insert(xdp::interface_index(name)?, slot, 0)?;
-    }
     for (tracepoint, program) in object.programs_mut() {
         let program: &mut BtfTracePoint = program.try_into()?;
         program.load(tracepoint, &kernel)?;
@@ -39,8 +34,20 @@ fn attach(names: &[&str]) -> Result<Ebpf, Box<dyn std::error::Error + Send + Syn
 impl Redirects {
     pub fn watch(names: &[&str]) -> Result<Redirects, OpenError> {
         let object =
-            attach(names).map_err(|source| OpenError::Bpf { action: "trace redirects", source })?;
-        Ok(Redirects { object: Some(object), slots: names.len() as u32 })
+            attach().map_err(|source| OpenError::Bpf { action: "trace redirects", source })?;
+        let mut redirects = Redirects { object: Some(object), slots: names.len() as u32 };
+        for (slot, name) in names.iter().enumerate() {
+            redirects.follow(xdp::interface_index(name)?, slot)?;
+        }
+        Ok(redirects)
+    }
+
+    /// Counts the interface of that index as the slot's.
+    pub fn follow(&mut self, index: u32, slot: usize) -> Result<(), OpenError> {
+        let slots = self.object.as_mut().and_then(|object| object.map_mut("slots"));
+        HashMap::<_, u32, u32>::try_from(slots.expect("it watches its slots"))
+            .and_then(|mut slots| slots.insert(index, slot as u32, 0))
+            .map_err(OpenError::bpf("trace an interface's redirects"))
     }
 
     pub fn counts(&self) -> Result<Vec<Counts>, OpenError> {

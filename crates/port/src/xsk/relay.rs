@@ -32,6 +32,8 @@ struct End {
     in_flight: u32,
     outgoing: Vec<xdp_desc>,
     has_changed: bool,
+    /// While its interface is down: the frames that wait in its ring, which count as refused.
+    stuck: Option<u64>,
 }
 
 pub(crate) struct Relay {
@@ -76,6 +78,7 @@ impl Relay {
                 in_flight,
                 outgoing,
                 has_changed,
+                stuck: None,
             });
         }
         let exit = |slot| {
@@ -116,12 +119,19 @@ impl Relay {
             let slot = end.slot;
             end.receive.consume(|frame| self.batch.push(frame));
             end.unfilled += self.batch.len() as u32;
-            end.has_changed |= !self.batch.is_empty();
+            if self.batch.is_empty() {
+                continue;
+            }
+            end.has_changed = true;
             for frame in self.batch.drain(..) {
                 let (start, len) = (frame.addr - ROOM as u64, frame.len + ROOM as u32);
                 // SAFETY: the kernel has just handed the chunk back, with XDP's headroom before the frame.
                 let buffer = unsafe { self.ends[0].socket.umem.frame(start, len) };
-                let fate = match switch.forward(slot, buffer) {
+                let is_up = |&(to, _): &(usize, usize)| self.ends[self.exits[to]].stuck.is_none();
+                let fate = switch
+                    .forward(slot, buffer)
+                    .and_then(|way| Some(way).filter(is_up).ok_or(Count::LinkDown));
+                let fate = match fate {
                     Ok((to, moved)) => {
                         let exit = &mut self.ends[self.exits[to]];
                         exit.has_changed = true;
@@ -147,21 +157,29 @@ impl Relay {
                 };
                 counts[slot][fate] += 1;
             }
+            // Before the next batch, which may be for the same exit.
+            self.send(counts)?;
         }
+        self.send(counts)
+    }
 
+    #[inline]
+    fn send(&mut self, counts: &mut [Counts]) -> io::Result<()> {
         for end in self.ends.iter_mut().filter(|end| end.in_flight > 0) {
             end.transmit.produce(end.outgoing.drain(..));
-            let refused = match end.socket.kick(&end.transmit, self.zero_copy) {
+            let refused = &mut counts[end.slot][Count::Refused];
+            let before = *refused;
+            *refused -= end.stuck.take().unwrap_or(0);
+            *refused += match end.socket.kick(&end.transmit, self.zero_copy) {
                 // The interface is down, or has gone. The others go on.
                 Err(error)
                     if matches!(error.raw_os_error(), Some(libc::ENETDOWN | libc::ENXIO)) =>
                 {
-                    0
+                    *end.stuck.insert(end.transmit.pending().into())
                 }
                 outcome => outcome?,
             };
-            counts[end.slot][Count::Refused] += refused;
-            end.has_changed |= refused > 0;
+            end.has_changed |= *refused != before;
         }
         self.recycle();
         Ok(())
@@ -191,11 +209,17 @@ impl Relay {
 
     /// Until a frame comes. It wakes to see whether it should stop, and sooner if frames wait to leave.
     pub fn sleep(&self) -> io::Result<()> {
-        let is_sending = self.ends.iter().any(|end| end.transmit.pending() > 0);
+        let is_sending =
+            self.ends.iter().any(|end| end.transmit.pending() > 0 && end.stuck.is_none());
         let limit =
             Timespec { tv_sec: 0, tv_nsec: if is_sending { 1_000_000 } else { 100_000_000 } };
-        let mut sockets: Vec<_> =
-            self.ends.iter().map(|end| PollFd::new(&end.socket.fd, PollFlags::IN)).collect();
+        // `poll` would send what waits, and hide what the driver refused.
+        let mut sockets: Vec<_> = self
+            .ends
+            .iter()
+            .filter(|end| end.transmit.pending() == 0)
+            .map(|end| PollFd::new(&end.socket.fd, PollFlags::IN))
+            .collect();
         match poll(&mut sockets, Some(&limit)) {
             Ok(_) | Err(Errno::INTR) => Ok(()),
             Err(other) => Err(other.into()),
