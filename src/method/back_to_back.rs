@@ -62,7 +62,7 @@ fn longest(session: &mut Session, most: u64) -> Result<(Option<usize>, LimitedBy
 pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
     let case = session.case;
     let throughput = search::run(session, case.search.as_ref().expect("the test has a goal"))?[0];
-    let mut figures = ndr::figures_of(case, "ndr", &throughput);
+    let mut figures = ndr::figures_of(session, "ndr", &throughput);
     let (mut trial, mut limited_by) = (throughput.trial, throughput.limited_by);
     // A datapath that keeps up never fills its buffer (RFC 9004, section 6.1).
     if limited_by != LimitedBy::Datapath {

@@ -31,7 +31,10 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
     let is_loop = session.case.setup.topology == Topology::Loop;
     let figure =
         if limited_by == LimitedBy::Datapath || is_loop { Figure::exact } else { Figure::at_least };
-    let figures = vec![("pps".into(), figure(pps)), ("gbps".into(), figure(gbps))];
+    let mut figures = vec![("pps".into(), figure(pps)), ("gbps".into(), figure(gbps))];
+    figures.extend(
+        session.line_percent(pps, limited_by).map(|figure| ("line_percent".into(), figure)),
+    );
     Ok(Outcome { trial: best, limited_by, figures })
 }
 

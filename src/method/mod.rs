@@ -189,6 +189,16 @@ impl Session<'_> {
         TrialSpec { schedule, manner: Manner::Steady, ..self.spec() }
     }
 
+    /// A rate in percent of the line's, if there is one. A full line is no bound: there is no more.
+    fn line_percent(&self, pps: f64, limit: LimitedBy) -> Option<Figure> {
+        let percent = 100.0 * pps / self.case.line_pps()? as f64;
+        Some(if limit == LimitedBy::LineRate {
+            Figure::exact(percent)
+        } else {
+            Figure::limited_by(limit, percent)
+        })
+    }
+
     /// The share of the trial's frames that the datapath lost. The bare wire has only the tester's
     /// rings.
     fn datapath_loss(&self, trial: &Trial) -> f64 {

@@ -28,7 +28,7 @@ pub(super) fn cost_of(trial: &Trial, name: &str, things: u64) -> Figures {
         ),
         ("cpu_percent".into(), Figure::exact(cpu.percent)),
         ("busy_percent".into(), {
-            let percent = |ns: u64| 100.0 * ns as f64 / trial.duration_ns as f64;
+            let percent = |ns: u64| (100.0 * ns as f64 / trial.duration_ns as f64).min(cpu.percent);
             Figure::within(percent(cpu.busy_ns - cpu.doubtful_ns), percent(cpu.busy_ns))
         }),
         ("memory_bytes".into(), Figure::exact(*memory_bytes as f64)),

@@ -59,6 +59,7 @@ impl<'a> Digest<'a> {
             }
             findings.extend(verdict::sentences(test, results, &names));
         }
+        findings.sort_by_key(|finding| finding.ends_with("see the warnings."));
 
         let baseline = baseline
             .or(results.baseline.as_deref())

@@ -71,6 +71,7 @@ pub fn of(test: &str) -> Vec<Layout> {
                 Column("delivered", Median("pps", PPS)),
                 Column("range", Range("pps", PPS)),
                 Column("on the wire", Median("gbps", GBPS)),
+                Column("of line rate", Median("line_percent", PERCENT)),
                 LOSS,
                 LIMIT,
             ],

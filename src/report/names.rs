@@ -227,9 +227,7 @@ impl Names {
 
     pub fn conditions_but(&self, result: &CaseResult, left_out: &str) -> Conditions {
         let is_worth_saying = |&(name, value): &(&'static str, &str)| {
-            let is_telling = || {
-                left_out.is_empty() && self.telling.contains(&(name, self.all_but(result, name)))
-            };
+            let is_telling = || self.telling.contains(&(name, self.all_but(result, name)));
             !value.is_empty() && (!USUAL.contains(&value) || is_telling())
         };
         let said = self.swept_of(result, left_out).filter(is_worth_saying);

@@ -38,7 +38,10 @@ pub(super) fn sentences(test: &str, results: &[&CaseResult], names: &Names) -> V
                 "back-to-back" => result.metrics.get("buffer_frames"),
                 _ => headline::main(result).map(|(_, metric)| metric),
             };
-            Some(Entry { name: names.subject(result), result, metric: metric? })
+            // "none delivered every frame" would read as its opposite.
+            let is_wire = result.setting("datapath") == "none";
+            let name = if is_wire { "the bare wire".into() } else { names.subject(result) };
+            Some(Entry { name, result, metric: metric? })
         });
         let is_spoilt = |entry: &Entry| test != "verify" && entry.result.is_spoilt();
         let (spoilt, sound): (Vec<_>, Vec<_>) = entries.partition(is_spoilt);
@@ -60,7 +63,12 @@ pub(super) fn sentences(test: &str, results: &[&CaseResult], names: &Names) -> V
         !is_lone(group) || sweeps.iter().all(|sweep| sweep.0 != group.1[0].setting("datapath"))
     });
     let spans = sweeps.into_iter().flat_map(|(datapath, results)| span(datapath, results, names));
-    spans.chain(groups.into_iter().flat_map(of_group)).collect()
+    // In a long sweep, the tables and charts show the wire well enough.
+    let is_short = groups.len() <= 2;
+    let sentences = groups.into_iter().flat_map(of_group);
+    spans
+        .chain(sentences.filter(|sentence| is_short || !sentence.contains(": the wire alone")))
+        .collect()
 }
 
 /// The ends of one datapath's figures, and where it fills the link.
@@ -107,27 +115,29 @@ fn ranking(
     differs: impl Fn(&str, String, &str) -> String,
     figures: &str,
 ) -> Vec<String> {
-    let mut findings = Vec::new();
-    for other in entries.iter().skip(1) {
-        let (a, b) = (&entries[0].name, &other.name);
-        findings.push(match entries[0].metric.compare(other.metric) {
-            Comparison::Differs(least, most) => differs(a, ratios(least, most), b),
-            Comparison::Unresolved => {
-                format!(
-                    "the {figures} of {a} and {b} cannot be ranked, as one is only an upper bound"
-                )
-            }
-            Comparison::Indistinguishable => {
-                format!("the {figures} of {a} and {b} are indistinguishable")
-            }
+    let Some((best, others)) = entries.split_first() else { return Vec::new() };
+    let (a, mut findings, mut alike) = (&best.name, Vec::new(), Vec::new());
+    for other @ Entry { name: b, .. } in others {
+        match best.metric.compare(other.metric) {
+            Comparison::Differs(least, most) => findings.push(differs(a, ratios(least, most), b)),
+            Comparison::Unresolved => findings.push(format!(
+                "the {figures} of {a} and {b} cannot be ranked, as one is only an upper bound"
+            )),
+            Comparison::Indistinguishable => alike.push(other),
             Comparison::Unknown => {
                 let fewest = Metric::FEWEST_REPEATS;
                 return vec![format!(
                     "ranking the {figures} takes {fewest} repeats or more, to show the noise"
                 )];
             }
-        });
+        }
     }
+    let each = if alike.len() > 1 { "each of " } else { "" };
+    findings.extend(
+        (!alike.is_empty()).then(|| {
+            format!("the {figures} of {a} and {each}{} are indistinguishable", named(alike))
+        }),
+    );
     findings
 }
 

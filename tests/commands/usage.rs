@@ -41,7 +41,7 @@ fn bad_input_exits_2_with_its_reason() {
         ("run --datapath ovs-dpdk --queue-affinity 0:1", "past --queues or --pmd-cores"),
         ("run --topology pv --guest testpmd --test latency", "only counts frames"),
         ("run --queues 2 --queue-affinity 0:0 --datapath ovs-dpdk", "leaves none for the other"),
-        ("run --topology pvp --mode copy", "--mode applies to none of the cases"),
+        ("run --wire virtio --mode copy", "--mode applies to none of the cases"),
         ("run --guest testpmd", "--guest applies to none of the cases"),
         ("run --wire veth --ring split", "--ring applies to none of the cases"),
         ("run --ring in-order", "write split or packed"),

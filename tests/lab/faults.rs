@@ -128,7 +128,7 @@ fn a_probe_says_where_its_frames_stopped() {
 
 fn work_that_falls_on_the_sender_gives_no_figure() {
     let leaving_tso_on =
-        Programs::replacing("ethtool", r#"exec $real $(echo "$@" | sed 's/tx off//')"#);
+        Programs::replacing("ethtool", r#"exec $real $(echo "$@" | sed 's/tx off tso off//')"#);
     let run = Hopbench::start_among(&leaving_tso_on, &format!("run --datapath bridge {BRIEF}"));
     assert_reason(&run.exits(1).cases()[0], &["did not run in its own thread"]);
 }

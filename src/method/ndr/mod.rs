@@ -8,7 +8,7 @@ use super::search::{self, Found};
 use super::{Outcome, Session, TrialSpec, bottleneck};
 use crate::error::Result;
 use crate::plan::Case;
-use crate::results::{Figure, Figures, LimitedBy, Role, WarningKind, goal_names};
+use crate::results::{Figure, Figures, Role, WarningKind, goal_names};
 use crate::units;
 
 /// RFC 2544, section 26.2, has latency measured this often, for twice a final trial's length.
@@ -23,7 +23,7 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
     let found = search::run(session, search)?;
     let mut figures = Vec::new();
     for (name, found) in goal_names(search.losses[0].0 == 0).zip(&found) {
-        figures.extend(figures_of(session.case, &name, found));
+        figures.extend(figures_of(session, &name, found));
         session.trials[found.trial].role = Role::Extra;
     }
     let Found { lower_pps, limited_by, trial, .. } = found[0];
@@ -33,7 +33,7 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
     Ok(Outcome { trial, limited_by, figures })
 }
 
-pub(super) fn figures_of(case: &Case, goal: &str, found: &Found) -> Figures {
+pub(super) fn figures_of(session: &Session, goal: &str, found: &Found) -> Figures {
     let Found { lower_pps, upper_pps, conditional_pps, limited_by, .. } = *found;
     let (lower, figure) = (lower_pps as f64, |value| Figure::limited_by(limited_by, value));
     let upper = upper_pps.map_or(Figure::at_least(lower), |pps| Figure::exact(pps as f64));
@@ -41,14 +41,9 @@ pub(super) fn figures_of(case: &Case, goal: &str, found: &Found) -> Figures {
         ("pps", figure(lower)),
         ("upper_pps", upper),
         ("conditional_pps", figure(conditional_pps)),
-        ("gbps", figure(lower * case.wire_bits() / 1e9)),
+        ("gbps", figure(lower * session.case.wire_bits() / 1e9)),
     ];
-    // All of the line is all that there is.
-    let percent = |value| {
-        if limited_by == LimitedBy::LineRate { Figure::exact(value) } else { figure(value) }
-    };
-    figures
-        .extend(case.line_pps().map(|line| ("line_percent", percent(100.0 * lower / line as f64))));
+    figures.extend(session.line_percent(lower, limited_by).map(|figure| ("line_percent", figure)));
     figures.into_iter().map(|(name, figure)| (format!("{goal}_{name}"), figure)).collect()
 }
 

@@ -3,7 +3,7 @@ use hopbench_traffic::Span;
 use super::super::simulated::{Device, figure};
 use super::*;
 use crate::plan::{Plan, Standard};
-use crate::results::{Bound, Sample, Trial};
+use crate::results::{Bound, LimitedBy, Sample, Trial};
 
 fn plan() -> Plan {
     Plan { latency_at: vec![Share(0)], ..Device::plan("ndr") }

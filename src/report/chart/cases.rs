@@ -156,11 +156,13 @@ pub fn cores(results: &[&CaseResult], names: &Names) -> Vec<Chart> {
                 .and_then(|cpus| cpus.as_array())
                 .is_some_and(|cpus| cpus.len() > 1)
     };
-    let charts = bars(
-        "Use of each of the datapath's cores",
-        PERCENT,
-        results.iter().filter(tells).flat_map(of_case).collect(),
-    );
+    let mut all: Vec<_> = results.iter().filter(tells).map(of_case).collect();
+    // One full core in every case is what "limited by" says already.
+    if all.iter().all(|cores| matches!(&cores[..], [(only, _)] if only.value.median >= 95.0)) {
+        all.clear();
+    }
+    let charts =
+        bars("Use of each of the datapath's cores", PERCENT, all.into_iter().flatten().collect());
     noted(charts, ["Busy time, without a poller's spinning.".into()])
 }
 
