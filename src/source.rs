@@ -24,7 +24,13 @@ pub fn key_name(key: &str) -> String {
 
 impl Source {
     pub fn read(path: &Path, most_bytes: u64) -> Result<Source> {
-        Ok(Source { name: path.display().to_string(), text: read_text(path, most_bytes)? })
+        let (name, text) = (path.display().to_string(), read_text(path, most_bytes)?);
+        // A failed or unfinished save leaves such a file, and it would pass for a valid one.
+        if text.trim().is_empty() {
+            return Err(Error::usage(format!("{name} is empty"))
+                .help("if it is meant to set nothing, give it a comment line"));
+        }
+        Ok(Source { name, text })
     }
 
     pub fn parse(&self) -> Result<DeTable<'_>> {

@@ -97,6 +97,11 @@ fn a_fault_is_shown_at_its_line() {
 }
 
 #[test]
+fn an_empty_plan_is_not_taken_for_the_default_run() {
+    assert!(refusal("\r\n").contains("plan.toml is empty"));
+}
+
+#[test]
 fn too_many_cases_are_refused_from_the_lengths_of_the_lists() {
     let list: Vec<u32> = (1..=16).collect();
     let keys = ["guests", "queues", "pmd-cores", "burst", "rate"];

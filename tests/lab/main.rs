@@ -32,12 +32,10 @@ macro_rules! tests {
 }
 
 /// These run on the second kernel too, beside those that only it can run.
-const CORE: [&str; 8] = [
+const CORE: [&str; 6] = [
     "each_kind_of_frame_meets_its_fate",
     "what_will_lose_frames_is_said_and_counted",
-    "the_example_xdp_object_is_measured",
     "a_known_loss_is_counted_exactly",
-    "repeats_are_fresh_labs_and_interleaved",
     "what_ran_is_observed",
     "nothing_is_left_after_sigkill_of_both_sides",
     "send_sends_exactly_what_its_ledger_says",

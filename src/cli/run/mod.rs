@@ -108,11 +108,16 @@ impl Run {
         let agenda = Agenda::new(cases);
         let placement = self.cpus.placement()?;
         let mut records = Records::new(&agenda, self.label, repeats, &placement);
-        let [description, caveat] = PROSE.map(|(key, _)| request.prose.get(key).cloned());
-        records.describe(request.to_toml(), [description, caveat, self.baseline]);
+
         let out = self.out.as_deref();
         let resumed = self.resume.then(|| resume(out, &mut records)).transpose()?;
         out.filter(|_| !self.resume).map_or(Ok(()), Folder::check)?;
+        // A resumed run keeps the repeats that it has, and its plan must say so.
+        if records.results().repeats != repeats {
+            request.set("repeat", records.results().repeats.to_string())?;
+        }
+        let [description, caveat] = PROSE.map(|(key, _)| request.prose.get(key).cloned());
+        records.describe(request.to_toml(), [description, caveat, self.baseline]);
         notes.iter().for_each(|note| tell(format!("note: {note}")));
 
         let (expected, repeats) =
@@ -135,7 +140,8 @@ impl Run {
         require_root("create network namespaces, load XDP programs and pin kernel threads")?;
         let presence = Presence::announce(&placement)?;
         let folder = resumed.map_or_else(|| Folder::create(out, records.results()), Ok)?;
-        folder.put(PLAN, &records.results().plan)?;
+        // With its comment, the plan of a bare run is not an empty file.
+        folder.put(PLAN, &format!("# What this run was asked for.\n{}", records.results().plan))?;
         let mut runner = Runner::new(&agenda, &placement, records, folder);
         tell(summary);
         let last_lab = runner.run(&mut Bar::new(expected, repeats), self.hold);

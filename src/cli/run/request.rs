@@ -2,8 +2,8 @@
 //! So a plan says just what flags can, and one parser reads both.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::ops::Range;
-use std::path::Path;
 use std::sync::LazyLock;
 
 use clap::parser::ValueSource;
@@ -81,7 +81,7 @@ pub struct Request {
     pub sweeps: Vec<Settings>,
 }
 
-fn text_of(word: &std::ffi::OsStr) -> Result<String> {
+fn text_of(word: &OsStr) -> Result<String> {
     word.to_str().map(String::from).ok_or_else(|| Error::usage(format!("{word:?} is not UTF-8")))
 }
 
@@ -104,10 +104,10 @@ impl Request {
     }
 
     /// Adds a flag as though it had been typed.
-    pub fn set(&mut self, name: &str, path: &Path) -> Result<()> {
+    pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) -> Result<()> {
         let (name, flag) = flags().find(|flag| flag.0 == name).expect("there is such a flag");
         self.common
-            .insert(name, Setting { flag, words: vec![text_of(path.as_os_str())?], key: None });
+            .insert(name, Setting { flag, words: vec![text_of(value.as_ref())?], key: None });
         Ok(())
     }
 
