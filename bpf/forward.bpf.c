@@ -11,6 +11,8 @@
 #define MOST_MEMBERS 8
 #define TAG 4
 #define VLAN_ID 0x0fff
+#define PLACES 6
+#define ODD 0x9e3779b97f4a7c15
 
 // As Count in crates/port/src/forward/counts.rs.
 enum count { FORWARDED, PASSED, MALFORMED, SAME_PORT, LINK_DOWN, SOCKET_FULL, DIRECTED, COUNTS };
@@ -22,6 +24,11 @@ enum { ALONE, MEMBER, STANDBY };
 const volatile __u32 is_cross_connect = 0;
 // If not zero, the frames that would be forwarded go unchanged to the AF_XDP socket of their queue.
 const volatile __u32 queues_per_slot = 0;
+// No two of the interfaces' indices leave the same remainder by this.
+const volatile __u32 ingress_modulus = 1;
+// As Buckets in crates/port/src/forward/buckets.rs.
+const volatile __u32 homes = 1, reach = 1;
+const volatile __u32 range_count4 = 1, range_count6 = 1;
 
 // A link is a port as the user sees it: one interface, or a bond of several. Each has a slot.
 struct ingress {
@@ -34,9 +41,10 @@ struct egress {
 	__u8 mac[ETH_ALEN];
 };
 
-struct station {
-	__u16 vlan;
-	__u8 mac[ETH_ALEN];
+struct bucket {
+	__u64 keys[PLACES];
+	__u16 links[PLACES];
+	__u32 has_spilt;
 };
 
 struct route {
@@ -44,14 +52,14 @@ struct route {
 	__u8 next_hop[ETH_ALEN];
 };
 
-struct prefix4 {
-	__u32 len;
-	__u8 address[4];
+// The addresses from `start` to that of the next range have one route. As Prefixes in
+// crates/port/src/forward/prefixes.rs.
+struct range4 {
+	__u32 start, route;
 };
 
-struct prefix6 {
-	__u32 len;
-	__u8 address[16];
+struct range6 {
+	__u32 start[4], route;
 };
 
 struct counts {
@@ -68,11 +76,15 @@ struct counts {
 		__type(value, value_type);           \
 	} name SEC(".maps")
 
-MAP(ingresses, HASH, __u32, struct ingress, 0);
+// The kernel's hash and trie would together cost a third as much as a redirect. An array's lookup is
+// compiled into the program.
+MAP(ingresses, ARRAY, __u32, struct ingress, 0);
 MAP(egresses, ARRAY, __u32, struct egress, 0);
-MAP(stations, HASH, struct station, __u16, 0);
-MAP(routes4, LPM_TRIE, struct prefix4, struct route, BPF_F_NO_PREALLOC);
-MAP(routes6, LPM_TRIE, struct prefix6, struct route, BPF_F_NO_PREALLOC);
+// That flag aligns it, so that a bucket is one cache line.
+MAP(stations, ARRAY, __u32, struct bucket, BPF_F_MMAPABLE);
+MAP(ranges4, ARRAY, __u32, struct range4, 0);
+MAP(ranges6, ARRAY, __u32, struct range6, 0);
+MAP(routes, ARRAY, __u32, struct route, 0);
 // A devmap lets the kernel transmit in batches.
 MAP(devices, DEVMAP, __u32, struct bpf_devmap_val, 0);
 MAP(sockets, XSKMAP, __u32, __u32, 0);
@@ -96,12 +108,68 @@ static __always_inline __u16 fold(__u32 sum)
 	return sum + (sum >> 16);
 }
 
+static __always_inline __u32 find_station(__u16 vlan, __u16 *mac)
+{
+	__u64 key = mac[0] | (__u64)mac[1] << 16 | (__u64)mac[2] << 32 | (__u64)(vlan | 0x8000) << 48;
+	__u64 mixed = key * ODD;
+	__u32 home = ((mixed ^ mixed >> 32) * ODD >> 32) * homes >> 32;
+
+	for (__u32 step = 0; step < reach; step++) {
+		__u32 nth = home + step;
+		struct bucket *bucket = bpf_map_lookup_elem(&stations, &nth);
+
+		if (!bucket)
+			break;
+#pragma unroll
+		for (int place = 0; place < PLACES; place++)
+			if (bucket->keys[place] == key)
+				return bucket->links[place];
+		if (!bucket->has_spilt)
+			break;
+	}
+	return NO_LINK;
+}
+
+// All ones if the number `one` is below `other`, and else zero. Each has that many words, the highest
+// first. With a branch, the verifier would follow each of the million ways through a search.
+static __always_inline __u64 is_below(__u32 *one, __u32 *other, int words)
+{
+	__s64 borrow = 0;
+
+#pragma unroll
+	for (int word = words - 1; word >= 0; word--) {
+		borrow += (__s64)one[word] - other[word];
+		asm volatile("%0 s>>= 63" : "+r"(borrow));
+	}
+	return borrow;
+}
+
+// A binary search for the last range that starts at or below the address. The first starts at 0.
+static __always_inline struct route *search(void *ranges, __u32 count, __u32 *packet_address, int words)
+{
+	__u32 address[4], low = 0, *range;
+
+#pragma unroll
+	for (int word = 0; word < words; word++)
+		address[word] = bpf_ntohl(packet_address[word]);
+	while (count > 1) {
+		__u32 half = count / 2, middle = low + half;
+
+		range = bpf_map_lookup_elem(ranges, &middle);
+		if (!range)
+			return 0;
+		low += half & ~is_below(address, range, words);
+		count -= half;
+	}
+	range = bpf_map_lookup_elem(ranges, &low);
+	return range ? bpf_map_lookup_elem(&routes, range + words) : 0;
+}
+
 // Gives FORWARDED if the packet at `ip`, which has `len` bytes, has a route.
 static __always_inline enum count find_route(__u16 type, __u8 *ip, __u8 *end, __u32 len,
 					     struct route **route)
 {
 	if (type == bpf_htons(ETH_P_IP)) {
-		struct prefix4 key = { 32 };
 		__u16 *words = (__u16 *)ip;
 		__u32 sum = 0;
 
@@ -114,15 +182,11 @@ static __always_inline enum count find_route(__u16 type, __u8 *ip, __u8 *end, __
 			sum += words[word];
 		if (fold(sum) != 0xffff || bpf_ntohs(words[1]) < 20 || bpf_ntohs(words[1]) > len)
 			return MALFORMED;
-		__builtin_memcpy(key.address, ip + 16, 4);
-		*route = ip[8] > 1 ? bpf_map_lookup_elem(&routes4, &key) : 0;
+		*route = ip[8] > 1 ? search(&ranges4, range_count4, (__u32 *)(ip + 16), 1) : 0;
 	} else if (type == bpf_htons(ETH_P_IPV6)) {
-		struct prefix6 key = { 128 };
-
 		if (ip + 40 > end || ip[0] >> 4 != 6 || bpf_ntohs(((__u16 *)ip)[2]) + 40 > len)
 			return MALFORMED;
-		__builtin_memcpy(key.address, ip + 24, 16);
-		*route = ip[7] > 1 ? bpf_map_lookup_elem(&routes6, &key) : 0;
+		*route = ip[7] > 1 ? search(&ranges6, range_count6, (__u32 *)(ip + 24), 4) : 0;
 	}
 	return *route ? FORWARDED : PASSED;
 }
@@ -183,13 +247,12 @@ static __always_inline int is_same_mac(__u8 *one, __u8 *other)
 static __always_inline int forward(struct xdp_md *frame, __u32 len)
 {
 	__u8 *start = START(frame), *end = END(frame), *payload = start + ETH_HLEN;
-	__u32 ifindex = frame->ingress_ifindex, link, slot;
-	struct ingress *in = bpf_map_lookup_elem(&ingresses, &ifindex);
+	__u32 place = frame->ingress_ifindex % ingress_modulus, link, slot, known;
+	struct ingress *in = bpf_map_lookup_elem(&ingresses, &place);
 	struct route *route = 0;
-	struct station station;
 	struct egress *out;
 	int is_tagged = 0, action;
-	__u16 type, vlan, *known = 0;
+	__u16 type, vlan;
 
 	if (!in)
 		return XDP_PASS;
@@ -217,11 +280,9 @@ static __always_inline int forward(struct xdp_md *frame, __u32 len)
 		if (start[0] & 1)
 			return count(in->slot, PASSED, XDP_PASS);
 
-		station.vlan = vlan;
-		__builtin_memcpy(station.mac, start, ETH_ALEN);
-		known = bpf_map_lookup_elem(&stations, &station);
-		if (known) {
-			link = *known;
+		known = find_station(vlan, (__u16 *)start);
+		if (known != NO_LINK) {
+			link = known;
 			if (link == in->link)
 				return count(in->slot, SAME_PORT, XDP_DROP);
 		} else if (is_same_mac(start, in->mac)) {

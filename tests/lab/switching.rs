@@ -12,7 +12,11 @@ use hopbench_port::forward::*;
 use crate::pair::with_pair;
 use crate::support::output_of;
 
-crate::tests![each_kind_of_frame_meets_its_fate, both_forwarders_treat_any_frame_and_table_alike];
+crate::tests![
+    each_kind_of_frame_meets_its_fate,
+    both_forwarders_treat_any_frame_and_table_alike,
+    each_entry_of_a_large_table_is_found_and_no_other,
+];
 
 const SLOTS: usize = 6;
 const XDP_DROP: u32 = 1;
@@ -272,5 +276,43 @@ fn both_forwarders_treat_any_frame_and_table_alike() {
         }
         // Four ways not to be forwarded; and a tag put on, left or taken off, routed or not.
         assert!(seen.len() == 10 && seen.values().all(|&frames| frames > 10), "{seen:?}");
+    });
+}
+
+fn each_entry_of_a_large_table_is_found_and_no_other() {
+    with_pair("", || {
+        make_interfaces();
+        let (mut random, mut entries) = (Rng::with_seed(2544), Entries::default());
+        for nth in 0..100_000u32 {
+            let [_, a, b, c] = nth.to_be_bytes();
+            // Half count up, as a hypervisor's do.
+            let station = [2, if nth % 2 == 0 { 1 } else { random.u8(1..) }, 0, a, b, c];
+            entries.stations.insert((0, station), random.u16(1..4));
+            let (address, len) = match random.bool() {
+                true => (IpAddr::from((random.u32(..) << 1).to_be_bytes()), 32),
+                false => (IpAddr::from((random.u128(..) << 1).to_be_bytes()), 128),
+            };
+            let route = Route { link: random.u16(1..4), vlan: 0, next_hop: mac(random.u8(..)) };
+            entries.routes.insert(Prefix { address, len }, Some(route));
+        }
+        let entries = Arc::new(entries);
+        let links = (0..4).map(|slot| link(&[(slot, Role::Alone)], 0, None)).collect();
+        let links = [links, vec![link(&[(4, Role::Standby), (5, Role::Standby)], 0, None)]].concat();
+        let mut both = Both::of(&Table { links, entries: Some(entries.clone()) });
+        let mut exit = |to, payload| both.fate(0, &frame(to, mac(0), None, &payload)).map(|way| way.0);
+
+        for (&(_, mut station), &link) in entries.stations.iter().step_by(10) {
+            assert_eq!(exit(station, (0x88b5, vec![0; 46])), Ok(link.into()));
+            station[2] = 1;
+            assert_eq!(exit(station, (0x88b5, vec![0; 46])), Err(Passed));
+        }
+        for (&Prefix { address, .. }, route) in entries.routes.iter().step_by(10) {
+            assert_eq!(exit(mac(0xa0), packet(address, 64)), Ok(route.unwrap().link.into()));
+            let next = match address {
+                IpAddr::V4(address) => IpAddr::from((address.to_bits() + 1).to_be_bytes()),
+                IpAddr::V6(address) => IpAddr::from((address.to_bits() + 1).to_be_bytes()),
+            };
+            assert_eq!(exit(mac(0xa0), packet(next, 64)), Err(Passed));
+        }
     });
 }

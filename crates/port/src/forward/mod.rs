@@ -1,6 +1,8 @@
 //! hopbench's own forwarders. Both attach bpf/forward.bpf.c: alone it redirects frames itself, and
 //! with [`Relays`] it steers them to user space.
 
+mod arrays;
+mod buckets;
 mod counts;
 mod features;
 mod prefixes;

@@ -1,38 +1,63 @@
 //! The longest prefix that has an address, by binary search.
 
+use std::net::IpAddr;
+
+use super::{Route, Table};
+
 /// The ranges of addresses in which the answer is the same. Addresses are aligned to the left.
-pub(super) struct Prefixes<T> {
-    starts: Vec<u128>,
-    values: Vec<Option<T>>,
+pub(super) struct Prefixes {
+    pub starts: Vec<u128>,
+    pub values: Vec<Option<Route>>,
 }
 
-impl<T: Copy> Prefixes<T> {
+impl Prefixes {
+    /// Those of IPv4, and of IPv6.
+    pub fn of(table: &Table) -> [Prefixes; 2] {
+        [false, true].map(|ipv6| {
+            let all = table.entries.iter().flat_map(|entries| &entries.routes);
+            let own = all.filter(|route| route.0.address.is_ipv6() == ipv6);
+            Prefixes::new(own.map(|(prefix, &route)| {
+                let start = match prefix.address {
+                    IpAddr::V4(address) => u128::from(address.to_bits()) << 96,
+                    IpAddr::V6(address) => address.to_bits(),
+                };
+                (start, prefix.len, route)
+            }))
+        })
+    }
+
     /// `prefixes` must be in the order of their addresses, and then of their lengths.
-    pub fn new(prefixes: impl Iterator<Item = (u128, u8, Option<T>)>) -> Prefixes<T> {
+    fn new(prefixes: impl Iterator<Item = (u128, u8, Option<Route>)>) -> Prefixes {
         let mut ranges = Prefixes { starts: vec![0], values: vec![None] };
         // The prefixes round the place that has been reached, each with its last address.
         let mut open = Vec::new();
         for (start, len, value) in prefixes {
             ranges.close(&mut open, start);
-            ranges.starts.push(start);
-            ranges.values.push(value);
+            ranges.begin(start, value);
             open.push((start | u128::MAX.checked_shr(len.into()).unwrap_or(0), value));
         }
         ranges.close(&mut open, u128::MAX);
         ranges
     }
 
+    /// Of ranges that start alike, the last counts.
+    fn begin(&mut self, start: u128, value: Option<Route>) {
+        if self.starts.pop_if(|last| *last == start).is_some() {
+            self.values.pop();
+        }
+        self.starts.push(start);
+        self.values.push(value);
+    }
+
     /// Ends the prefixes that lie wholly below `address`.
-    fn close(&mut self, open: &mut Vec<(u128, Option<T>)>, address: u128) {
+    fn close(&mut self, open: &mut Vec<(u128, Option<Route>)>, address: u128) {
         while let Some((last, _)) = open.pop_if(|(last, _)| *last < address) {
-            self.starts.push(last + 1);
-            self.values.push(open.last().and_then(|outer| outer.1));
+            self.begin(last + 1, open.last().and_then(|outer| outer.1));
         }
     }
 
-    /// Of ranges that start alike, the last counts.
     #[inline]
-    pub fn find(&self, address: u128) -> Option<T> {
+    pub fn find(&self, address: u128) -> Option<Route> {
         self.values[self.starts.partition_point(|&start| start <= address) - 1]
     }
 }

@@ -1,87 +1,43 @@
 //! bpf/forward.bpf.c, loaded with one table. A new table gets a new program, which takes the old
 //! one's place on an interface in one step.
 
-use std::net::IpAddr;
 use std::os::fd::AsRawFd;
 
-use aya::maps::lpm_trie::Key;
-use aya::maps::{Array, DevMap, HashMap, LpmTrie, Map, PerCpuArray, XskMap};
+use aya::maps::{Array, DevMap, Map, PerCpuArray, XskMap};
 use aya::programs::links::FdLink;
 use aya::programs::{TestRun, TestRunOptions, Xdp};
 use aya::{Ebpf, EbpfLoader, include_bytes_aligned};
 
+use super::arrays::Arrays;
 use super::counts::IN_KERNEL;
-use super::{Counts, Entries, MOST_MEMBERS, Mac, Relays, Route, Table};
+use super::{Counts, Relays, Table};
 use crate::{OpenError, xdp};
 
-const NO_LINK: u16 = 0xffff;
 const NAME: &str = "hopbench_forward";
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
-
-/// One of the program's structures: some numbers of 16 bits, and then a MAC.
-fn record<const BYTES: usize>(numbers: impl IntoIterator<Item = u16>, mac: Mac) -> [u8; BYTES] {
-    let mut bytes = numbers.into_iter().flat_map(u16::to_ne_bytes).chain(mac);
-    std::array::from_fn(|_| bytes.next().expect("the structure has that length"))
-}
 
 fn map<'a, M: TryFrom<&'a mut Map>>(object: &'a mut Ebpf, name: &str) -> Result<M, M::Error> {
     object.map_mut(name).expect("the program has this map").try_into()
 }
 
-fn fill_links(object: &mut Ebpf, table: &Table, indices: &[u32]) -> Result<(), Failure> {
-    for (slot, ((nth, member), &index)) in (0..).zip(table.members().zip(indices)) {
-        let link = &table.links[usize::from(nth)];
-        let numbers = [slot, nth, link.vlan, link.fallback.unwrap_or(NO_LINK), member.role as u16];
-        map::<HashMap<_, u32, [u8; 16]>>(object, "ingresses")?.insert(
-            index,
-            record(numbers, link.mac),
-            0,
-        )?;
-    }
-    for (nth, link) in (0..).zip(&table.links) {
-        let mut slots = table.senders(nth);
-        let numbers = [link.vlan, slots.len() as u16];
-        slots.resize(MOST_MEMBERS, 0);
-        let egress = record(numbers.into_iter().chain(slots), link.mac);
-        map::<Array<_, [u8; 26]>>(object, "egresses")?.set(nth.into(), egress, 0)?;
-    }
-    Ok(())
-}
-
-fn fill_entries(object: &mut Ebpf, entries: &Entries) -> Result<(), Failure> {
-    let mut stations: HashMap<_, [u8; 8], u16> = map(object, "stations")?;
-    for (&(vlan, mac), link) in &entries.stations {
-        stations.insert(record([vlan], mac), link, 0)?;
-    }
-    for (prefix, route) in &entries.routes {
-        let Route { link, vlan, next_hop } =
-            route.unwrap_or(Route { link: NO_LINK, vlan: 0, next_hop: [0; 6] });
-        let (len, route): (_, [u8; 10]) = (prefix.len.into(), record([link, vlan], next_hop));
-        match prefix.address {
-            IpAddr::V4(address) => map::<LpmTrie<_, _, [u8; 10]>>(object, "routes4")?.insert(
-                &Key::new(len, address.octets()),
-                route,
-                0,
-            ),
-            IpAddr::V6(address) => map::<LpmTrie<_, _, [u8; 10]>>(object, "routes6")?.insert(
-                &Key::new(len, address.octets()),
-                route,
-                0,
-            ),
-        }?;
-    }
-    Ok(())
+fn fill_array<V: aya::Pod>(object: &mut Ebpf, name: &str, values: &[V]) -> Result<(), Failure> {
+    let mut array: Array<_, V> = map(object, name)?;
+    Ok((0..).zip(values).try_for_each(|(nth, value)| array.set(nth, value, 0))?)
 }
 
 fn fill(
     object: &mut Ebpf,
-    table: &Table,
+    arrays: &Arrays,
     indices: &[u32],
     relays: Option<&Relays>,
 ) -> Result<(), Failure> {
-    fill_links(object, table, indices)?;
-    table.entries.iter().try_for_each(|entries| fill_entries(object, entries))?;
+    fill_array(object, "ingresses", &arrays.ingresses)?;
+    fill_array(object, "egresses", &arrays.egresses)?;
+    fill_array(object, "stations", &arrays.stations.all)?;
+    fill_array(object, "ranges4", &arrays.ranges4)?;
+    fill_array(object, "ranges6", &arrays.ranges6)?;
+    fill_array(object, "routes", &arrays.routes)?;
     if let Some(relays) = relays {
         let mut sockets: XskMap<_> = map(object, "sockets")?;
         for (key, socket) in
@@ -113,17 +69,28 @@ impl Program {
             .map(|(_, member)| xdp::interface_index(&member.name).unwrap_or(0))
             .collect();
         let queues = relays.map_or(0, |relays| relays.most_queues);
-        let is_cross_connect = u32::from(table.entries.is_none());
-        let (stations, routes) =
-            table.entries.as_ref().map_or((0, 0), |all| (all.stations.len(), all.routes.len()));
+        let arrays = Arrays::of(table, &indices);
+        let constants = [
+            ("is_cross_connect", u32::from(table.entries.is_none())),
+            ("queues_per_slot", queues),
+            ("ingress_modulus", arrays.ingresses.len() as u32),
+            ("homes", arrays.stations.homes),
+            ("reach", arrays.stations.reach),
+            ("range_count4", arrays.ranges4.len() as u32),
+            ("range_count6", arrays.ranges6.len() as u32),
+        ];
 
         let mut loader = EbpfLoader::new();
+        for (name, value) in &constants {
+            loader.override_global(name, value, true);
+        }
         for (name, size) in [
-            ("ingresses", indices.len()),
-            ("egresses", table.links.len()),
-            ("stations", stations),
-            ("routes4", routes),
-            ("routes6", routes),
+            ("ingresses", arrays.ingresses.len()),
+            ("egresses", arrays.egresses.len()),
+            ("stations", arrays.stations.all.len()),
+            ("ranges4", arrays.ranges4.len()),
+            ("ranges6", arrays.ranges6.len()),
+            ("routes", arrays.routes.len()),
             ("devices", indices.len()),
             ("sockets", indices.len() * queues as usize),
             ("counts", indices.len()),
@@ -131,11 +98,10 @@ impl Program {
             loader.map_max_entries(name, size.max(1) as u32);
         }
         let mut object = loader
-            .override_global("is_cross_connect", &is_cross_connect, true)
-            .override_global("queues_per_slot", &queues, true)
+            
             .load(include_bytes_aligned!(concat!(env!("OUT_DIR"), "/forward.o")))
             .map_err(OpenError::bpf("load the forwarder"))?;
-        fill(&mut object, table, &indices, relays)
+        fill(&mut object, &arrays, &indices, relays)
             .map_err(|source| OpenError::Bpf { action: "fill the forwarder's maps", source })?;
         xdp::load(&mut object, NAME, jumbo)?;
         Ok(Program { object, indices, jumbo })

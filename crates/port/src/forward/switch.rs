@@ -1,6 +1,6 @@
 //! What bpf/forward.bpf.c does to a frame, in user space.
 
-use std::net::IpAddr;
+
 
 use super::prefixes::Prefixes;
 use super::{Count, Role, Route, Table};
@@ -26,7 +26,7 @@ pub struct Switch {
     /// For each link.
     senders: Vec<Vec<u16>>,
     /// IPv4, and IPv6.
-    routes: [Prefixes<Route>; 2],
+    routes: [Prefixes; 2],
 }
 
 #[inline]
@@ -42,23 +42,11 @@ fn fold(sum: u32) -> u16 {
 
 impl Switch {
     pub fn new(table: &Table) -> Switch {
-        let routes = [false, true].map(|ipv6| {
-            let all = table.entries.iter().flat_map(|entries| &entries.routes);
-            Prefixes::new(all.filter(|route| route.0.address.is_ipv6() == ipv6).map(
-                |(prefix, &route)| {
-                    let start = match prefix.address {
-                        IpAddr::V4(address) => u128::from(address.to_bits()) << 96,
-                        IpAddr::V6(address) => address.to_bits(),
-                    };
-                    (start, prefix.len, route)
-                },
-            ))
-        });
         Switch {
             ingresses: table.members().map(|(link, member)| (link, member.role)).collect(),
             senders: (0..table.links.len() as u16).map(|link| table.senders(link)).collect(),
             table: table.clone(),
-            routes,
+            routes: Prefixes::of(table),
         }
     }
 

@@ -45,7 +45,7 @@ pub struct Prefix {
     pub len: u8,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Route {
     pub link: u16,
     pub vlan: u16,
