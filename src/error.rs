@@ -47,6 +47,16 @@ impl Error {
         Error { help: Some(help.into()), ..self }
     }
 
+    /// Says where it happened, if that was on another host.
+    pub fn on_host(self, dut: Option<&crate::testbed::Dut>) -> Error {
+        match dut {
+            Some(dut) => {
+                Error { message: format!("on {}: {}", dut.destination, self.message), ..self }
+            }
+            None => self,
+        }
+    }
+
     /// For a step that fails only on bad input.
     pub fn into_usage(self) -> Error {
         Error { kind: ErrorKind::Usage, ..self }

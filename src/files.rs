@@ -38,6 +38,11 @@ pub fn read_value(path: impl AsRef<Path>) -> Option<String> {
     std::fs::read_to_string(path).ok().map(|text| text.trim().to_owned())
 }
 
+/// The last part of what a symbolic link points to.
+pub fn link_name(path: impl AsRef<Path>) -> Option<String> {
+    Some(path.as_ref().read_link().ok()?.file_name()?.to_str()?.to_owned())
+}
+
 /// The entries of a folder in order, with their names. There are none if this host lacks it.
 pub fn entries(folder: impl AsRef<Path>) -> Vec<(String, PathBuf)> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
@@ -52,4 +57,8 @@ pub fn entries(folder: impl AsRef<Path>) -> Vec<(String, PathBuf)> {
 pub fn processes() -> Result<impl Iterator<Item = Stat>> {
     let all = procfs::process::all_processes().cannot("list the processes")?;
     Ok(all.flatten().filter_map(|process| process.stat().ok()))
+}
+
+pub fn irqbalance_runs() -> bool {
+    processes().is_ok_and(|mut all| all.any(|process| process.comm == "irqbalance"))
 }

@@ -20,7 +20,13 @@ pub fn catch_signals() -> Result<()> {
     Ok(())
 }
 
-/// The same, but the process ends a few seconds after the signal, whatever it is doing. That is for
+/// For a process that must finish its cleaning up. Those that it starts still get them.
+pub fn ignore_signals() -> Result<()> {
+    let ignore = |signal| signal_hook::flag::register(signal, Arc::default()).map(drop);
+    SIGNALS.into_iter().try_for_each(ignore).cannot("catch signals")
+}
+
+/// Catches them, but the process ends a few seconds after the signal, whatever it is doing. That is for
 /// commands that leave nothing to undo, and that may be blocked on a pipe.
 pub fn catch_signals_briefly() -> Result<()> {
     let mut signals = Signals::new(SIGNALS).cannot("catch signals")?;

@@ -18,9 +18,11 @@ mod report;
 mod results;
 mod runner;
 mod source;
+mod testbed;
 mod tester;
 mod tool;
 mod units;
+mod user;
 
 use std::process::ExitCode;
 

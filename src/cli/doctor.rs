@@ -5,23 +5,28 @@ use std::process::ExitCode;
 use clap::Args;
 use serde::Serialize;
 
-use super::{CpuFlags, facts, show};
+use super::{facts, show};
 use crate::datapath::DatapathId;
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::lab::namespace::require_root;
-use crate::lab::placement::Placement;
+use crate::lab::placement::{Asked, Placement};
 use crate::lab::{Blueprint, Lab};
 use crate::plan::{Mode, Setup, Topology};
 use crate::report::indented;
 use crate::results::{Host, Observed, WarningKind};
+use crate::testbed::{Nic, PortName, advice};
 use crate::tester::Tester;
 
 /// Say what this host can run, and how to mend the rest
 ///
-/// Each datapath is really started in a private lab, and a few frames are sent through it.
+/// Each datapath is really started in a private lab, and a few frames are sent through it. Given
+/// NICs, it says what they can do and what will hurt, and changes nothing.
 #[derive(Args)]
 pub struct Doctor {
+    /// An interface, or a PCI address
+    #[arg(value_name = "IFACE")]
+    nics: Vec<PortName>,
     /// Print the findings, and the host's description, as one JSON object
     #[arg(long)]
     json: bool,
@@ -53,15 +58,44 @@ impl Finding {
 
     fn text(&self) -> String {
         let head = format!("{:<4}{:<11}", if self.ok { "yes" } else { "no" }, self.name);
-        let mut text = self.reason.clone().unwrap_or_else(|| facts(&self.observed));
+        let found = self.observed.get("found").and_then(|found| found.as_str()).map(String::from);
+        let mut text = self.reason.clone().or(found).unwrap_or_else(|| facts(&self.observed));
         text.extend(self.remedy.iter().map(|remedy| format!("\nhelp: {remedy}")));
         indented(&head, &text)
     }
 }
 
 impl Doctor {
+    fn examine_nics(&self) -> Result<ExitCode> {
+        let examine = |name| {
+            let nic = Nic::find(name)?;
+            let finding = |(name, found): (_, Result<String>)| {
+                Finding::new(name, found.map(|found| [("found".into(), found.into())].into()))
+            };
+            let checks: Vec<Finding> = advice::about(&nic)?.into_iter().map(finding).collect();
+            Ok((nic, checks))
+        };
+        let all: Vec<_> = self.nics.iter().map(examine).collect::<Result<_>>()?;
+        if self.json {
+            let ports: Vec<_> = all
+                .iter()
+                .map(|(nic, checks)| serde_json::json!({ "port": nic, "checks": checks }))
+                .collect();
+            show(format!("{:#}", serde_json::json!({ "ports": ports })));
+        } else {
+            let text = |(nic, checks): &(Nic, Vec<Finding>)| {
+                checks.iter().fold(nic.in_words(), |all, check| all + "\n" + &check.text())
+            };
+            show(all.iter().map(text).collect::<Vec<_>>().join("\n\n"));
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
     pub fn execute(self) -> Result<ExitCode> {
-        let placement = CpuFlags::default().placement()?;
+        if !self.nics.is_empty() {
+            return self.examine_nics();
+        }
+        let placement = Placement::choose(&Asked::default())?;
         let root = require_root("build a lab, so nothing was probed");
         let probe = |setup| root.clone().and_then(|()| probe(setup, &placement));
 

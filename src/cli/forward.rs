@@ -29,6 +29,10 @@ pub struct Forward {
     #[arg(long, value_name = "FILE")]
     table: Option<PathBuf>,
 
+    /// Send each frame back out of the one interface that it came in on
+    #[arg(long, conflicts_with = "table")]
+    reflect: bool,
+
     /// native, generic
     #[arg(long, value_name = "MODE", default_value = "native")]
     xdp_mode: XdpMode,
@@ -64,6 +68,7 @@ impl Forward {
             engine,
             interfaces,
             table,
+            reflect,
             xdp_mode,
             duration,
             json,
@@ -72,7 +77,12 @@ impl Forward {
             spin,
             cpus,
         } = self;
+        if table.is_none() && !reflect && interfaces.len() != 2 {
+            return Err(Error::usage("without a table, it joins two interfaces")
+                .help("name two, or give --table"));
+        }
         let faults = [
+            (reflect && interfaces.len() > 1, "--reflect takes one interface"),
             (
                 engine == Engine::Xdp && (mode != Mode::Auto || spin || cpus.is_some()),
                 "--mode, --spin and --cpus are for af-xdp",

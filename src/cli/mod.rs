@@ -20,10 +20,12 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use crate::error::Result;
 use crate::interrupt;
 use crate::lab::cpus::Cpus;
-use crate::lab::placement::Placement;
-use crate::lab::{presence, side};
+use crate::lab::namespace::require_root;
+use crate::lab::placement::Asked;
+use crate::lab::side;
 use crate::plan::studies;
 use crate::results::{Observed, Results};
+use crate::testbed::{journal, keeper};
 
 const EXIT_STATUS: &str = "Exit status: 0 done; 1 a case failed, --verify found a fault, or diff a regression; \
     2 bad usage or input; 3 this host cannot do what was asked; 130 interrupted.";
@@ -50,6 +52,8 @@ enum Command {
         name: Option<String>,
     },
     Doctor(doctor::Doctor),
+    /// Put back the interfaces that a killed run has left changed
+    Clean,
     /// Print a JSON Schema, for editors and validators
     Schema {
         /// The kind of file
@@ -58,6 +62,12 @@ enum Command {
     },
     #[command(name = side::SERVE_COMMAND, hide = true)]
     Side,
+    #[command(name = side::remote::COMMAND, hide = true)]
+    Remote,
+    #[command(name = keeper::COMMAND, hide = true)]
+    Keeper,
+    #[command(name = crate::meter::SPINNER_COMMAND, hide = true)]
+    Spinner,
     #[command(name = side::INIT_COMMAND, hide = true)]
     Init,
     #[command(name = crate::guest::qemu::INSIDE_COMMAND, hide = true)]
@@ -102,8 +112,32 @@ pub fn run() -> Result<ExitCode> {
         Command::Doctor(doctor) => interrupt::catch_signals().and_then(|()| doctor.execute()),
         Command::Guest => crate::guest::qemu::run_inside().map(|()| ExitCode::SUCCESS),
         Command::Side => side::serve().map(|()| ExitCode::SUCCESS),
+        Command::Clean => clean(),
+        Command::Remote => side::remote::stand_in().map(|()| ExitCode::SUCCESS),
+        Command::Keeper => keeper::keep().map(|()| ExitCode::SUCCESS),
+        Command::Spinner => crate::meter::spin().map(|()| ExitCode::SUCCESS),
         Command::Init => side::hold_pid_namespace().map(|()| ExitCode::SUCCESS),
     }
+}
+
+fn clean() -> Result<ExitCode> {
+    require_root("change interfaces")?;
+    interrupt::ignore_signals()?;
+    let (entries, mut status) = (journal::left_behind()?, ExitCode::SUCCESS);
+    if entries.is_empty() {
+        show("There is nothing to undo.");
+    }
+    for entry in entries {
+        let name = entry.interface().to_owned();
+        match entry.undo() {
+            Ok(()) => show(format!("{name} is as it was.")),
+            Err(error) => {
+                tell(format!("error: {error}"));
+                status = ExitCode::FAILURE;
+            }
+        }
+    }
+    Ok(status)
 }
 
 /// Prints a result. Unlike `println!`, it does not panic when the reader has gone.
@@ -124,10 +158,10 @@ fn facts(observed: &Observed) -> String {
     observed.iter().map(fact).collect::<Vec<_>>().join(", ")
 }
 
-#[derive(Args, Default)]
+#[derive(Args)]
 #[command(next_help_heading = "CPUs")]
 struct CpuFlags {
-    /// The tester's CPU, as in 2. With two, as in 2+3, the kernel receives on the second
+    /// The tester's CPU, as in 2. With two, as in 2+3, the kernel receives on the second. On NICs, one for each worker
     /// [default: chosen from the topology]
     #[arg(long, value_name = "CPUS")]
     tester_cpus: Option<Cpus>,
@@ -144,11 +178,9 @@ struct CpuFlags {
 }
 
 impl CpuFlags {
-    fn placement(&self) -> Result<Placement> {
-        let taken: Vec<_> = presence::other_runs().into_iter().flat_map(|run| run.cpus).collect();
-        Placement::choose(
-            [&self.tester_cpus, &self.datapath_cpus, &self.guest_cpus].map(Clone::clone),
-            &taken,
-        )
+    fn asked(&self) -> Asked {
+        let [tester, datapath, guests] =
+            [&self.tester_cpus, &self.datapath_cpus, &self.guest_cpus].map(Clone::clone);
+        Asked { tester, datapath, guests, ..Asked::default() }
     }
 }

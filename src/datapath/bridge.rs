@@ -67,6 +67,10 @@ impl Datapath for Bridge {
             steps.push(
                 BRIDGE.with(format!("link set dev {name} learning {learning} {flood}")).into(),
             );
+            steps.extend(
+                (lab.ports.len() == 1)
+                    .then(|| BRIDGE.with(format!("link set dev {name} hairpin on")).into()),
+            );
             let untagged = if *faces_guest { "pvid untagged" } else { "" };
             steps.extend(
                 lab.access_vlan().map(|id| {

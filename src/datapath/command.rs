@@ -41,9 +41,10 @@ impl Datapath for Command {
             .env("HOPBENCH_CPUS", &list)
             .env("HOPBENCH_QUEUES", &lab.queues.to_string())
             .may_finish();
-        for (nth, port) in lab.ports.iter().enumerate() {
-            invocation = invocation
-                .env(&format!("HOPBENCH_PORT{nth}"), port.socket.as_ref().unwrap_or(&port.name));
+        // A port that is used both ways is both.
+        for (nth, port) in lab.ports.iter().cycle().take(2).enumerate() {
+            let name = port.socket.as_ref().or(port.address.as_ref()).unwrap_or(&port.name);
+            invocation = invocation.env(&format!("HOPBENCH_PORT{nth}"), name);
         }
         vec![Step::Daemon { name: "command".into(), invocation, cpus, ready: None }]
     }

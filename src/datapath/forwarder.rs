@@ -66,7 +66,10 @@ impl Datapath for Forwarder {
             == (Topology::P2p, Rules::Port, Uplink::Single);
         super::lacks_beside(&[Rules::Port, Rules::L3], setup).or_else(|| {
             super::first_lack([
-                (setup.queues > 1, "way to spread frames over a tap's queues from one CPU"),
+                (
+                    setup.queues > 1 && setup.has_taps(),
+                    "way to spread frames over a tap's queues from one CPU",
+                ),
                 (
                     setup.tuning.xdp_object.is_some() && !is_plain,
                     "guests, bond or rules for a program of yours",
@@ -87,6 +90,10 @@ impl Datapath for Forwarder {
         true
     }
 
+    fn uses_sockets(&self) -> bool {
+        self.0 == Engine::AfXdp
+    }
+
     fn uses_xdp(&self) -> bool {
         true
     }
@@ -100,7 +107,7 @@ impl Datapath for Forwarder {
         if let Some(object) = lab.tuning.xdp_object.clone() {
             return vec![Step::Attach {
                 object,
-                ports: [0, 1].map(|nth| lab.ports[nth].name.clone()),
+                ports: [0, 1].map(|nth| lab.ports[nth % lab.ports.len()].name.clone()),
                 mode,
             }];
         }
@@ -109,7 +116,8 @@ impl Datapath for Forwarder {
             .with(format!("forward {} --json --xdp-mode {mode}", self.0))
             .at(Some("/proc/self/exe".into()))
             .words(lab.ports.iter().map(|port| &port.name))
-            .words(table.iter().flat_map(|_| ["--table", TABLE]));
+            .words(table.iter().flat_map(|_| ["--table", TABLE]))
+            .words((table.is_none() && lab.ports.len() == 1).then_some("--reflect"));
         let cpus = lab.placement.datapath.clone();
         let start = [
             Step::Daemon { name: DAEMON.into(), invocation, cpus, ready: None },
@@ -127,7 +135,24 @@ impl Datapath for Forwarder {
                 "af-xdp.transmit_ring",
                 ports.iter().map(|port| port.send_drops["ring_full"]).sum(),
             );
-        } else if lab.taps().next().is_some() && lab.xdp_mode == Some(XdpMode::Native) {
+        } else if lab.tuning.xdp_object.is_none() && lab.has_hardware_ports() {
+            // No NIC's driver has these among its standard counters.
+            for (nth, port) in summary(room)?
+                .ports
+                .iter()
+                .enumerate()
+                .filter(|(nth, _)| !lab.ports[*nth].faces_guest)
+            {
+                counters.add_drops(
+                    &format!("port{nth}.redirect_failed"),
+                    port.send_drops["redirect_failed"],
+                );
+            }
+        }
+        if self.0 == Engine::Xdp
+            && lab.taps().next().is_some()
+            && lab.xdp_mode == Some(XdpMode::Native)
+        {
             // A tap counts only the first frame of a batch that it has no room for.
             let Summary { ports, counts_failed_redirects, .. } = summary(room)?;
             let is_tap =

@@ -2,6 +2,7 @@
 
 mod bridge;
 mod command;
+mod external;
 mod forwarder;
 mod none;
 mod ovs;
@@ -30,6 +31,11 @@ pub trait Datapath: Sync {
         Wire::Veth
     }
 
+    /// Then it reaches guests by vhost-user, and takes a NIC by its PCI address.
+    fn is_dpdk(&self) -> bool {
+        self.default_wire() == Wire::Virtio
+    }
+
     fn default_rules(&self) -> Rules {
         Rules::Port
     }
@@ -46,9 +52,14 @@ pub trait Datapath: Sync {
         false
     }
 
-    /// Whether it has an XDP program on the veth wire, and so takes `--xdp-mode`.
+    /// Whether it has an XDP program on an interface, and so takes `--xdp-mode`.
     fn uses_xdp(&self) -> bool {
         false
+    }
+
+    /// Whether it has an AF_XDP socket on each of an interface's queues.
+    fn uses_sockets(&self) -> bool {
+        self.is_dpdk()
     }
 
     fn largest_frame(&self, _wire: Wire) -> FrameSize {
@@ -87,7 +98,7 @@ pub trait Datapath: Sync {
 /// What a datapath lacks that has those `rules`, and no vhost-user ports.
 fn lacks_beside(rules: &[Rules], setup: &Setup) -> Option<String> {
     first_lack([
-        (setup.wire != Wire::Veth, &format!("{} wire", setup.wire)),
+        (setup.wire == Wire::Virtio, &format!("{} wire", setup.wire)),
         (setup.topology == Topology::Loop, "topology loop"),
         (setup.has_guest(Guest::Testpmd), "vhost-user port for a testpmd guest"),
         (setup.rules == Rules::File && !rules.contains(&Rules::File), "use for a file of flows"),
@@ -109,6 +120,8 @@ impl DatapathId {
     pub const XDP: DatapathId = DatapathId(&forwarder::Forwarder(Engine::Xdp));
     pub const COMMAND: DatapathId = DatapathId(&command::Command);
 
+    pub const EXTERNAL: DatapathId = DatapathId(&external::External);
+
     pub const ALL: &[DatapathId] = &[
         DatapathId::NONE,
         DatapathId::BRIDGE,
@@ -120,11 +133,15 @@ impl DatapathId {
         DatapathId(&ovs::Ovs::Dpdk),
         DatapathId(&testpmd::Testpmd),
         DatapathId::COMMAND,
+        DatapathId::EXTERNAL,
     ];
 
     /// Those that need nothing from the user.
     pub fn own() -> impl Iterator<Item = DatapathId> {
-        DatapathId::ALL.iter().copied().filter(|&datapath| datapath != DatapathId::COMMAND)
+        DatapathId::ALL
+            .iter()
+            .copied()
+            .filter(|datapath| ![DatapathId::COMMAND, DatapathId::EXTERNAL].contains(datapath))
     }
 }
 

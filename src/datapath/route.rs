@@ -44,6 +44,7 @@ impl Datapath for Route {
                 steps.push(set(format!("ipv6/conf/{name}/disable_ipv6"), 0));
             }
             steps.push(set(format!("ipv4/conf/{name}/rp_filter"), 0));
+            steps.push(set(format!("ipv4/conf/{name}/send_redirects"), 0));
             text += &format!("neighbour add {gateway} lladdr {} dev {name}\n", lab.next_hop(nth));
         }
         for (address, port) in &lab.routes {
@@ -54,6 +55,7 @@ impl Datapath for Route {
         }
         steps.extend([
             set("ipv4/conf/all/rp_filter".into(), 0),
+            set("ipv4/conf/all/send_redirects".into(), 0),
             set(if is_ipv6 { "ipv6/conf/all/forwarding" } else { "ipv4/ip_forward" }.into(), 1),
             Step::WriteFile { path: ROUTES.into(), text },
             IP.with(format!("-batch {ROUTES}")).into(),

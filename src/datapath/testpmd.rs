@@ -25,8 +25,8 @@ impl Datapath for Testpmd {
     }
 
     fn lacks(&self, setup: &Setup) -> Option<String> {
-        let streams = setup.queues
-            * (setup.topology.uplinks() + setup.guests.map_or(0, |guests| guests.ports));
+        let streams =
+            setup.queues * (setup.uplinks() + setup.guests.map_or(0, |guests| guests.ports));
         super::first_lack([
             (setup.rules != Rules::Port, "rules but port"),
             (
@@ -64,15 +64,18 @@ impl Datapath for Testpmd {
     }
 
     fn steps(&self, lab: &Blueprint) -> Vec<Step> {
-        let devices = lab.ports.iter().enumerate().map(|(nth, port)| match &port.socket {
-            Some(socket) => format!("net_vhost{nth},iface={socket},queues={}", lab.queues),
-            None => dpdk::af_xdp(nth, &port.name),
-        });
+        let devices = lab.ports.iter().enumerate().filter(|(_, port)| port.address.is_none()).map(
+            |(nth, port)| match &port.socket {
+                Some(socket) => format!("net_vhost{nth},iface={socket},queues={}", lab.queues),
+                None => dpdk::af_xdp(nth, port),
+            },
+        );
         let forwarding = lab.tuning.forwarding.unwrap_or(Forwarding::Io);
         let testpmd = dpdk::Testpmd {
             name: NAME.into(),
             binary: lab.tuning.binary.as_ref(),
             devices: devices.collect(),
+            ports: &lab.ports,
             cpus: lab.poller_cpus(),
             // Each port forwards to the next, and the last to the first.
             options: format!("--forward-mode={forwarding} --port-topology=chained"),
@@ -84,13 +87,19 @@ impl Datapath for Testpmd {
     fn counters(&self, lab: &Blueprint, room: &mut Room) -> Result<DatapathCounters> {
         let forwarded = Forwarded::by(NAME, room)?;
         let mut counters = DatapathCounters::default();
+        let first = lab.dpdk_port(0);
         for (port, place) in lab.exits("testpmd.transmit_ring") {
-            counters.add_drops(place, forwarded.dropped(port)?);
-            counters.passed = Some([forwarded.received(0)?, forwarded.sent(port)?]);
+            counters.add_drops(place, forwarded.dropped(lab.dpdk_port(port))?);
+            counters.passed =
+                Some([forwarded.received(first)?, forwarded.sent(lab.dpdk_port(port))?]);
+        }
+        for port in (0..lab.ports.len()).filter(|&port| lab.ports[port].address.is_some()) {
+            counters
+                .add_drops(&format!("port{port}.nic_ring"), forwarded.missed(lab.dpdk_port(port))?);
         }
         // It gives only the total, so its threads share that evenly.
         let cpus = lab.poller_cpus();
-        let busy_ns = forwarded.busy_ns().or((forwarded.received(0)? == 0).then_some(0));
+        let busy_ns = forwarded.busy_ns().or((forwarded.received(first)? == 0).then_some(0));
         let each = busy_ns.map(|busy_ns| PollerCycles::of_busy_ns(busy_ns / cpus.len() as u64));
         counters.pollers = cpus.iter().filter_map(|cpu| Some((cpu.0, each?))).collect();
         Ok(counters)

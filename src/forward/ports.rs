@@ -1,8 +1,7 @@
 //! The interfaces that a forwarder is given, and what about them will hurt.
 
-use hopbench_port::forward::{
-    Link, MOST_INTERFACES, MOST_MEMBERS, Member, Role, Table, takes_redirects,
-};
+use hopbench_port::XdpFeatures;
+use hopbench_port::forward::{Link, MOST_INTERFACES, MOST_MEMBERS, Member, Role, Table};
 use macaddr::MacAddr6;
 
 use crate::error::{Error, Result};
@@ -13,12 +12,8 @@ fn role_in_bond(member: &links::Link) -> Role {
     if member.is_active_member() { Role::Member } else { Role::Standby }
 }
 
-/// A table with no entries, in which a cross-connect's two ports lead to each other; and the largest MTU.
+/// A table with no entries, in which a cross-connect's ports lead to each other, or its one to itself; and the largest MTU.
 pub fn find(names: &[String], is_cross_connect: bool, force: bool) -> Result<(Table, usize)> {
-    if is_cross_connect && names.len() != 2 {
-        return Err(Error::usage("without a table, it joins two interfaces")
-            .help("name two, or give --table"));
-    }
     let (all, mut table, mut mtu) = (links::all()?, Table { links: Vec::new(), entries: None }, 0);
     for (nth, name) in (0..).zip(names) {
         let link = links::named(name, &all, "")?;
@@ -44,7 +39,7 @@ pub fn find(names: &[String], is_cross_connect: bool, force: bool) -> Result<(Ta
         }
         mtu = mtu.max(link.mtu);
         let mac = link.address.parse().map(MacAddr6::into_array).unwrap_or_default();
-        let fallback = is_cross_connect.then(|| 1 - nth);
+        let fallback = is_cross_connect.then(|| (nth + 1) % names.len() as u16);
         table.links.push(Link { name: name.clone(), mac, vlan: 0, fallback, members });
         if table.members().count() > MOST_INTERFACES {
             return Err(Error::usage(format!("it takes up to {MOST_INTERFACES} interfaces")));
@@ -102,7 +97,7 @@ pub fn warnings(table: &Table, redirects: bool) -> Result<Vec<String>> {
                  help: run `ethtool -K {peer} tx off`"
             ));
         }
-        if redirects && takes_redirects(name) == Some(false) {
+        if redirects && XdpFeatures::of(name).is_some_and(|features| !features.takes_redirects) {
             let remedy = match link.is_a("veth") {
                 true => format!(
                     "its peer needs an XDP program, or `ethtool -K {} gro on`",

@@ -66,6 +66,7 @@ pub fn start(lab: &Blueprint) -> Vec<Step> {
             // Another release of testpmd is tried on both sides.
             binary: lab.tuning.binary.as_ref().filter(|_| lab.datapath.takes(Tunable::Forwarding)),
             devices: sockets.iter().enumerate().map(device).collect(),
+            ports: &[],
             cpus: cpu,
             options: format!("--forward-mode={forwarding} --txpkts={}", lab.longest_frame),
             ready: is_server.then(|| sockets[0].clone()),

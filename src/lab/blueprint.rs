@@ -3,12 +3,15 @@
 use hopbench_traffic::{FAR_END, Field, NEAR_END, Values};
 use serde::{Deserialize, Serialize};
 
-use super::cpus::CpuId;
+use super::cpus::{CpuId, Cpus};
+use super::devices::{Devices, FarEnd};
+use super::nics::Nics;
 use super::placement::Placement;
 use super::process::IP;
 use super::step::{Place, Step, Steps};
-use super::veth::{Devices, FarEnd};
+
 use crate::datapath::DatapathId;
+use crate::error::{Error, Result};
 use crate::guest;
 use crate::guest::qemu::Machine;
 use crate::plan::{
@@ -26,6 +29,10 @@ pub struct Port {
     pub name: String,
     /// `None` for a device.
     pub socket: Option<String>,
+    /// The PCI address of one that DPDK's own driver takes.
+    pub address: Option<String>,
+    /// Those that it receives on.
+    pub queues: u32,
     pub faces_guest: bool,
 }
 
@@ -47,7 +54,7 @@ pub struct Blueprint {
     /// Those that face the tester, and then those that face guests.
     pub ports: Vec<Port>,
     /// `None` on the virtio wire.
-    pub veth: Option<Devices>,
+    pub devices: Option<Devices>,
     pub mtu: usize,
     /// Without its FCS.
     pub longest_frame: usize,
@@ -65,25 +72,38 @@ pub struct Blueprint {
 impl Blueprint {
     pub fn new(setup: &Setup, placement: &Placement) -> Blueprint {
         let tag = format!("{:06x}", fastrand::u32(..1 << 24));
-        let veth = (setup.wire == Wire::Veth).then(|| Devices::new(setup, &tag));
-        let vhost = |name: String, faces_guest| Port {
-            socket: Some(format!("{SOCKETS}/{name}")),
+        let placement = placement.for_lab(setup);
+        let devices = (setup.wire != Wire::Virtio).then(|| Devices::new(setup, &tag, &placement));
+        let port = |name, faces_guest| Port {
             name,
+            socket: None,
+            address: None,
+            queues: setup.queues,
             faces_guest,
         };
-        let mut ports: Vec<Port> = match &veth {
-            Some(devices) => {
-                let port =
-                    |name: &String| Port { name: name.clone(), socket: None, faces_guest: false };
-                devices.ports.iter().map(port).collect()
+        let vhost = |name: String, faces_guest| Port {
+            socket: Some(format!("{SOCKETS}/{name}")),
+            ..port(name, faces_guest)
+        };
+        let uplink = |devices: &Devices, name: &String| {
+            let tuned = devices.nics.as_ref().and_then(|nics| nics.named(name));
+            let own = tuned.map(|tuned| &tuned.nic).filter(|nic| {
+                nic.is_by_address && (setup.datapath.is_dpdk() || nic.interface.is_none())
+            });
+            let address = own.and_then(|nic| nic.pci_address.clone());
+            Port {
+                address,
+                queues: tuned.map_or(1, |tuned| tuned.queues_in_use()),
+                ..port(name.clone(), false)
             }
-            None => (0..setup.topology.uplinks())
-                .map(|nth| vhost(format!("port{nth}"), false))
-                .collect(),
+        };
+        let mut ports: Vec<Port> = match &devices {
+            Some(devices) => devices.ports.iter().map(|name| uplink(devices, name)).collect(),
+            None => (0..setup.uplinks()).map(|nth| vhost(format!("port{nth}"), false)).collect(),
         };
         let guest_ports = setup.guests.map_or(0, |guests| guests.count * guests.ports);
         ports.extend((0..guest_ports).map(|nth| match setup.has_taps() {
-            true => Port { name: format!("g{nth}-{tag}"), socket: None, faces_guest: true },
+            true => port(format!("g{nth}-{tag}"), true),
             false => vhost(format!("guest{nth}"), true),
         }));
 
@@ -95,12 +115,13 @@ impl Blueprint {
                 .flat_map(|values| values.each())
         };
         let guest_count = setup.guests.map_or(1, |guests| guests.count);
-        let there = values(Field::DstIp).zip((1..=guest_count as usize).cycle());
+        let exits = if ports.len() == 1 { 0..=0 } else { 1..=guest_count as usize };
+        let there = values(Field::DstIp).zip(exits.cycle());
         let back = values(Field::SrcIp).filter(|_| setup.is_two_way()).map(|address| (address, 0));
         let own_macs =
             Field::DstMac.fixed(FAR_END.mac).and_then(|first| first.counting(guest_count.into()));
         let (routes, destinations) = match setup.rules {
-            Rules::L3 => {
+            Rules::L3 if setup.datapath != DatapathId::EXTERNAL => {
                 (there.chain(back).collect(), own_macs.into_iter().flat_map(Values::each).collect())
             }
             _ => (Vec::new(), values(Field::DstMac).take(guest_count as usize).collect()),
@@ -123,12 +144,12 @@ impl Blueprint {
             guests: setup.guests,
             tuning: setup.tuning.clone(),
             ports,
-            veth,
+            devices,
             mtu: traffic.mtu().max(1500),
             longest_frame: traffic.sizes.largest().buffer_len(),
 
             vlan: values(Field::Vlan).next(),
-            placement: placement.for_lab(setup),
+            placement,
             hugepages: false,
             machine: setup
                 .vm()
@@ -138,6 +159,55 @@ impl Blueprint {
         Blueprint { hugepages: lab.finds_hugepages(), ..lab }
     }
 
+    /// Takes in what the calling process's host has, or says what it lacks. That is the datapath's host.
+    pub fn fit_to_host(&mut self) -> Result<()> {
+        let (pollers, cpus) = (self.tuning.pmd_cores, &self.placement.datapath);
+        if cpus.all().len() < pollers as usize {
+            return Err(Error::unsupported(format!(
+                "{pollers} PMD cores do not fit on CPU {cpus}"
+            ))
+            .help("give the datapath more with --datapath-cpus"));
+        }
+        self.hugepages = self.finds_hugepages();
+        if let Some(vm) = self.vm() {
+            self.machine = Machine::find(self.tuning.guest_kernel.as_ref(), vm.accel)?;
+        }
+        for (port, tuned) in
+            self.ports.iter().zip(self.nics().iter().flat_map(|nics| &nics.datapath))
+        {
+            if self.datapath.is_dpdk() && port.address.is_some() {
+                tuned.nic.check_bound_for_dpdk()?;
+                if tuned.nic.is_on_uio() && !self.hugepages {
+                    return Err(Error::unsupported(format!(
+                        "{} is bound to a uio driver, which needs hugepages",
+                        tuned.nic
+                    ))
+                    .help("on its host: sudo dpdk-hugepages.py --setup 2G"));
+                }
+            } else if ![DatapathId::COMMAND, DatapathId::EXTERNAL].contains(&self.datapath) {
+                tuned.nic.check_bound_for_kernel()?;
+            }
+        }
+        if self.datapath.takes(Tunable::Forwarding)
+            && self.ports.iter().any(|port| port.queues != self.ports[0].queues)
+        {
+            return Err(Error::unsupported(
+                "testpmd needs the same number of queues on all of its ports",
+            )
+            .help("give --tune channels"));
+        }
+        Ok(())
+    }
+
+    pub fn nics(&self) -> Option<&Nics> {
+        self.devices.as_ref()?.nics.as_ref()
+    }
+
+    /// Whether the datapath's ports are NICs, and not veths that stand in for them.
+    pub fn has_hardware_ports(&self) -> bool {
+        self.nics().is_some_and(|nics| nics.datapath.iter().any(|port| !port.nic.is_veth()))
+    }
+
     /// The VLAN that is tagged on the uplink, and not at the guests.
     pub fn access_vlan(&self) -> Option<&str> {
         self.vlan.as_deref().filter(|_| self.strips_tags)
@@ -145,7 +215,7 @@ impl Blueprint {
 
     /// Each of `destinations`, with the port that leads to it.
     pub fn stations(&self) -> impl Iterator<Item = (&str, &Port)> {
-        self.destinations.iter().map(String::as_str).zip(&self.ports[1..])
+        self.destinations.iter().map(String::as_str).zip(&self.ports[1.min(self.ports.len() - 1)..])
     }
 
     /// The MAC of what is behind a port.
@@ -172,6 +242,7 @@ impl Blueprint {
     pub fn hops(&self) -> Vec<(usize, usize)> {
         let last = self.ports.len() - 1;
         match self.topology {
+            Topology::P2p if last == 0 => vec![(0, 0)],
             Topology::P2p if self.is_two_way => vec![(0, 1), (1, 0)],
             Topology::P2p | Topology::Pv => (1..=last).map(|out| (0, out)).collect(),
             Topology::Pvp => vec![(0, 1), (last, 0)],
@@ -199,18 +270,24 @@ impl Blueprint {
     pub fn steps(&self, path_of: impl Fn(Place) -> String) -> Steps {
         let mut steps = Steps::default();
         // Without IPv6 the lab is silent, so every frame that a counter sees is the tester's.
-        for place in [Place::Near, Place::Datapath, Place::Far] {
+        let is_own =
+            |place: &Place| *place != Place::Datapath || self.datapath != DatapathId::EXTERNAL;
+        for place in [Place::Near, Place::Datapath, Place::Far].into_iter().filter(is_own) {
             steps.push(
                 place,
                 Step::Sysctl { name: "ipv6/conf/default/disable_ipv6".into(), value: 1 },
             );
         }
-        if let Some(devices) = &self.veth {
+        if let Some(devices) = &self.devices {
             devices.lay(&mut steps, self.mtu, path_of);
         }
         super::tap::lay(self, &mut steps);
-        let devices = self.ports.iter().enumerate().filter(|(_, port)| port.socket.is_none());
-        for (nth, Port { name, .. }) in devices.filter(|_| self.rules == Rules::L3) {
+        let devices = self
+            .ports
+            .iter()
+            .enumerate()
+            .filter(|(_, port)| port.socket.is_none() && port.address.is_none());
+        for (nth, Port { name, .. }) in devices.filter(|_| !self.routes.is_empty()) {
             steps.push(
                 Place::Datapath,
                 IP.with(format!("link set {name} address {}", router_mac(nth))),
@@ -222,17 +299,23 @@ impl Blueprint {
         for step in guest::steps_round(self, self.datapath.steps(self)) {
             steps.push(Place::Datapath, step);
         }
+        self.nics().iter().for_each(|nics| nics.finish(&mut steps));
         // Last, since attaching an XDP program may give the device a new thread.
         steps.0.extend(self.ingress_steps().0);
         steps
     }
 
     pub fn ingress_steps(&self) -> Steps {
-        self.veth.as_ref().map(|devices| devices.place_ingress(&self.placement)).unwrap_or_default()
+        // The kernel receives on the CPUs that no poller has, as far as there are any.
+        let all = self.placement.datapath.all();
+        let pollers = self.datapath.poller_name().map_or(0, |_| self.poller_cpus().len());
+        let cpus =
+            Cpus::of(&all[..if self.nics().is_some() { (all.len() - pollers).max(1) } else { 1 }]);
+        self.devices.as_ref().map(|devices| devices.place_ingress(&cpus)).unwrap_or_default()
     }
 
     pub fn far_end_steps(&self, far_end: FarEnd) -> Steps {
-        self.veth
+        self.devices
             .as_ref()
             .map(|devices| devices.place_far_end(far_end, &self.placement))
             .unwrap_or_default()

@@ -20,13 +20,13 @@ const OUTPUT_KEPT: u64 = 16 << 20;
 pub(super) struct Output(File);
 
 impl Output {
-    fn new() -> Result<Output> {
+    pub fn new() -> Result<Output> {
         let file = memfd_create("output", MemfdFlags::CLOEXEC)
             .and_then(|file| fcntl_setfl(&file, OFlags::APPEND).map(|()| file));
         Ok(Output(file.cannot("make room for a program's output")?.into()))
     }
 
-    fn for_child(&self) -> Result<File> {
+    pub fn for_child(&self) -> Result<File> {
         self.0.try_clone().cannot("pass a file to a program")
     }
 
@@ -56,17 +56,25 @@ impl Owned {
         Ok(Owned { name: name.into(), inner })
     }
 
-    /// Starts this binary with one of its hidden commands, with pipes for its standard streams.
-    pub fn spawn_self(name: &str, subcommand: &str) -> Result<Owned> {
+    /// This binary, with one of its hidden commands.
+    pub fn own_command(subcommand: &str) -> Command {
         // This path still works when the binary has been replaced during a long run.
         let mut command = Command::new("/proc/self/exe");
-        command.arg0("hopbench").arg(subcommand).stdin(Stdio::piped()).stdout(Stdio::piped());
-        Owned::spawn(name, &mut command)
+        command.arg0("hopbench").arg(subcommand);
+        command
     }
 
-    /// Gives a process that is cleaning up two seconds to end, even after Ctrl-C.
-    pub fn wait_briefly(&mut self) {
-        let deadline = Instant::now() + Duration::from_secs(2);
+    /// Starts that, with pipes for its standard streams.
+    pub fn spawn_self(name: &str, subcommand: &str) -> Result<Owned> {
+        Owned::spawn(
+            name,
+            Owned::own_command(subcommand).stdin(Stdio::piped()).stdout(Stdio::piped()),
+        )
+    }
+
+    /// Gives a process that is cleaning up that long to end, even after Ctrl-C.
+    pub fn wait_for(&mut self, limit: Duration) {
+        let deadline = Instant::now() + limit;
         while matches!(self.ended(), Ok(None)) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(1));
         }

@@ -9,11 +9,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, Error, Result};
+use crate::files::entries;
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 pub struct CpuId(pub usize);
+
+impl CpuId {
+    pub fn node(self) -> Option<usize> {
+        let folder = entries(format!("/sys/devices/system/cpu/cpu{self}"));
+        folder.into_iter().find_map(|(name, _)| name.strip_prefix("node")?.parse().ok())
+    }
+}
 
 impl fmt::Display for CpuId {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -37,6 +45,11 @@ impl Cpus {
 
     pub fn first(&self) -> CpuId {
         self.0[0]
+    }
+
+    /// Each in turn, for as many as are wanted.
+    pub fn nth(&self, nth: usize) -> CpuId {
+        self.0[nth % self.0.len()]
     }
 
     pub fn last(&self) -> CpuId {

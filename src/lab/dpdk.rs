@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use hopbench_traffic::FrameSize;
 
-use super::Blueprint;
 use super::cpus::{CpuId, Cpus};
 use super::process::Program;
 use super::room::Room;
 use super::step::Step;
+use super::{Blueprint, Port};
 use crate::error::{Error, Result};
 use crate::files::{entries, read_value};
 use crate::meter::number_after;
@@ -45,9 +45,10 @@ impl Blueprint {
     /// Each port has a pool of its own, unless the user says otherwise. A shared one has 262,144
     /// buffers, which take seconds to set up, and with less memory than that it may fail.
     pub fn ovs_megabytes(&self) -> u64 {
-        let queues = u64::from(self.queues + self.queues.max(self.tuning.pmd_cores + 1));
+        let most = self.ports.iter().map(|port| port.queues).fold(self.queues, u32::max);
+        let queues = u64::from(most + most.max(self.tuning.pmd_cores + 1));
         // When a port learns that it has more queues, it makes a new pool before it frees the old.
-        let pools = self.ports.len() as u64 * if self.queues > 1 { 2 } else { 1 };
+        let pools = self.ports.len() as u64 * if most > 1 { 2 } else { 1 };
         let buffers = match self.tuning.other_config.get("per-port-memory") {
             Some(value) if value != "true" => 262_144,
             _ => pools * (16_384 + 2100 * queues),
@@ -69,29 +70,45 @@ impl Blueprint {
             > self.placement.guests.len() as u64
     }
 
-    /// DPDK's own arguments, for a program that needs that much memory and touches no device.
-    pub fn eal(&self, megabytes: u64) -> String {
+    /// The number by which DPDK knows a port. It takes PCI devices first, in the order of their addresses.
+    pub fn dpdk_port(&self, port: usize) -> usize {
+        let address = self.ports[port].address.as_ref();
+        let lower = |own| {
+            self.ports.iter().flat_map(|port| &port.address).filter(|other| *other < own).count()
+        };
+        address.map_or(port, lower)
+    }
+
+    /// DPDK's own arguments, for a program that needs that much memory and touches no device but `ports`.
+    pub fn eal(&self, megabytes: u64, ports: &[Port]) -> String {
+        let allowed: Vec<String> = ports
+            .iter()
+            .flat_map(|port| &port.address)
+            .map(|address| format!("-a {address}"))
+            .collect();
+        let devices = if allowed.is_empty() { "--no-pci".into() } else { allowed.join(" ") };
         let memory = if self.hugepages {
             "--in-memory --single-file-segments".into()
         } else {
             format!("--no-huge --legacy-mem --no-shconf -m {megabytes}")
         };
-        format!("--no-pci --no-telemetry {memory}")
+        format!("{devices} --no-telemetry {memory}")
     }
 }
 
 /// The arguments of a net_af_xdp device. Busy polling would do the kernel's work in its thread.
-pub fn af_xdp(nth: usize, device: &str) -> String {
-    format!("net_af_xdp{nth},iface={device},busy_budget=0")
+pub fn af_xdp(nth: usize, Port { name, queues, .. }: &Port) -> String {
+    let several = if *queues > 1 { format!(",queue_count={queues}") } else { String::new() };
+    format!("net_af_xdp{nth},iface={name},busy_budget=0{several}")
 }
 
-/// What net_af_xdp lacks, on the veth wire.
+/// What net_af_xdp lacks.
 pub fn lacks(setup: &Setup) -> Option<String> {
     (setup.xdp_mode == Some(XdpMode::Generic)).then(|| "way to ask for generic XDP".into())
 }
 
 pub fn largest_frame(wire: Wire) -> FrameSize {
-    if wire == Wire::Veth { FrameSize::STANDARD } else { FrameSize::MAX }
+    if wire == Wire::Virtio { FrameSize::MAX } else { FrameSize::STANDARD }
 }
 
 pub struct Testpmd<'a> {
@@ -99,6 +116,8 @@ pub struct Testpmd<'a> {
     pub name: String,
     pub binary: Option<&'a String>,
     pub devices: Vec<String>,
+    /// The datapath's, if it is that.
+    pub ports: &'a [Port],
     /// One for each thread that forwards.
     pub cpus: &'a [CpuId],
     pub options: String,
@@ -108,16 +127,17 @@ pub struct Testpmd<'a> {
 
 impl Testpmd<'_> {
     pub fn daemon(self, lab: &Blueprint) -> Step {
-        let Testpmd { name, binary, devices, cpus, options, ready } = self;
+        let Testpmd { name, binary, devices, ports, cpus, options, ready } = self;
+        let queues = ports.first().map_or(lab.queues, |port| port.queues);
         // The first thread only reads the console.
         let threads =
             cpus[..1].iter().chain(cpus).enumerate().map(|(nth, cpu)| format!("{nth}@{cpu}"));
         let threads = threads.collect::<Vec<_>>().join(",");
-        let buffers = 4096 + 2 * RING * lab.queues * devices.len() as u32;
+        let buffers = 4096 + 2 * RING * queues * devices.len().max(ports.len()) as u32;
         let buffer = 128 + if lab.has_jumbo_buffers() { 9216 } else { BUFFER as u64 };
-        let eal = lab.eal(megabytes(buffers.into(), buffer));
+        let eal = lab.eal(megabytes(buffers.into(), buffer), ports);
         let devices: String = devices.iter().map(|device| format!(" --vdev {device}")).collect();
-        let (queues, cores) = (lab.queues, cpus.len());
+        let cores = cpus.len();
         let invocation = TESTPMD.with(format!(
             "--lcores {threads} {eal} {LOG_PATHS}{devices} -- {OPTIONS} \
              --total-num-mbufs={buffers} --mbuf-size={buffer} --nb-cores={cores} \
@@ -150,6 +170,11 @@ impl Forwarded {
 
     pub fn sent(&self, port: usize) -> Result<u64> {
         self.of_port(port, "TX-packets:")
+    }
+
+    /// What its NIC had no room for.
+    pub fn missed(&self, port: usize) -> Result<u64> {
+        self.of_port(port, "RX-dropped:")
     }
 
     /// The total of all ports would count these twice in some releases.

@@ -2,10 +2,11 @@
 
 use std::net::IpAddr;
 
+use procfs::net::{TcpNetEntry, TcpState};
 use serde::Deserialize;
 
 use super::process::IP;
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::plan::XdpMode;
 
 #[derive(Debug, Deserialize)]
@@ -16,6 +17,7 @@ pub struct Link {
     altnames: Vec<String>,
     flags: Vec<String>,
     pub mtu: usize,
+    pub txqlen: Option<u32>,
     #[serde(default)]
     pub address: String,
     /// Its `link` is in another namespace.
@@ -98,6 +100,24 @@ impl Link {
         self.link.as_deref().filter(|_| self.is_a("veth") && self.link_netnsid.is_none())
     }
 
+    pub fn has_xdp_program(&self) -> bool {
+        self.xdp.is_some()
+    }
+
+    /// Itself, and then each bond, bridge or VLAN above it.
+    pub fn with_those_above<'a>(&'a self, links: &'a [Link]) -> Vec<&'a Link> {
+        let mut stack = vec![self];
+        let is_new =
+            |stack: &[&Link], upper: &Link| stack.iter().all(|seen| seen.name != upper.name);
+        while let Some(upper) = links
+            .iter()
+            .find(|upper| is_new(&stack, upper) && stack.iter().any(|lower| upper.rests_on(lower)))
+        {
+            stack.push(upper);
+        }
+        stack
+    }
+
     /// Whether traffic through `self` also passes through `lower`.
     fn rests_on(&self, lower: &Link) -> bool {
         let is_veth = self.is_a("veth");
@@ -134,10 +154,52 @@ pub fn named<'a>(name: &str, links: &'a [Link], hint: &str) -> Result<&'a Link> 
 /// Refuses an interface that carries a default route, with what would then happen.
 pub fn check_not_live(link: &Link, links: &[Link], harm: &str) -> Result<()> {
     let Some(routed) = default_route_over(link, links)? else { return Ok(()) };
+    Err(live(link, routed, "a default route", harm))
+}
+
+/// The same for one that carries a TCP connection, as that of SSH is. Neither sudo nor a jump host hides
+/// those.
+pub fn check_no_connection(link: &Link, links: &[Link], harm: &str) -> Result<()> {
+    /// A busy server's other connections are judged only by their own addresses.
+    const MOST_ROUTED: usize = 64;
+    let stack = link.with_those_above(links);
+    let addressed: Vec<Link> = IP.with("-json address show").run_json()?;
+    let process = procfs::process::Process::myself().cannot("list the TCP connections")?;
+    let mut connections: Vec<_> =
+        [process.tcp(), process.tcp6()].into_iter().flatten().flatten().collect();
+    connections.retain(|one| {
+        one.state == TcpState::Established && !one.remote_address.ip().to_canonical().is_loopback()
+    });
+    connections.sort_by_key(|one| one.local_address.port().min(one.remote_address.port()));
+
+    for (nth, TcpNetEntry { local_address, remote_address, .. }) in connections.iter().enumerate() {
+        let [own, peer] = [local_address, remote_address].map(|end| end.ip().to_canonical());
+        let owner = addressed
+            .iter()
+            .find(|link| link.addr_info.iter().any(|address| address.local == Some(own)));
+        let routes = (nth < MOST_ROUTED)
+            .then(|| IP.with(format!("-json route get {peer}")).run_json::<Vec<Route>>());
+        let exit = routes.and_then(|routes| routes.ok()?.pop()?.dev);
+        let is_used = |link: &&&Link| {
+            owner.is_some_and(|owner| owner.name == link.name) || exit.as_ref() == Some(&link.name)
+        };
+        if let Some(used) = stack.iter().find(is_used) {
+            return Err(live(
+                link,
+                used,
+                &format!("a connection with {peer}, as SSH's would be"),
+                harm,
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn live(link: &Link, used: &Link, what: &str, harm: &str) -> Error {
     let through =
-        if routed.name == link.name { String::new() } else { format!(", through {}", routed.name) };
-    Err(Error::usage(format!("{} carries a default route{through}: {harm}", link.name))
-        .help("use a test interface, or give --force if you mean it"))
+        if used.name == link.name { String::new() } else { format!(", through {}", used.name) };
+    Error::usage(format!("{} carries {what}{through}: {harm}", link.name))
+        .help("use a test interface, or give --force if you mean it")
 }
 
 /// The mode of the XDP program on `device`, if it has one.
@@ -163,13 +225,5 @@ fn default_route_over<'a>(link: &'a Link, links: &'a [Link]) -> Result<Option<&'
         }
     }
 
-    let mut stack = vec![link];
-    let is_new = |stack: &[&Link], upper: &Link| stack.iter().all(|seen| seen.name != upper.name);
-    while let Some(upper) = links
-        .iter()
-        .find(|upper| is_new(&stack, upper) && stack.iter().any(|lower| upper.rests_on(lower)))
-    {
-        stack.push(upper);
-    }
-    Ok(stack.into_iter().find(|link| routed.contains(&link.name)))
+    Ok(link.with_those_above(links).into_iter().find(|link| routed.contains(&link.name)))
 }

@@ -1,12 +1,15 @@
 //! The private lab: three network namespaces, the wire between them, and the datapath's side.
 
 mod blueprint;
+pub mod channel;
 pub mod child;
 pub mod cpus;
+pub mod devices;
 pub mod dpdk;
 pub mod links;
 pub mod namespace;
 mod napi;
+pub mod nics;
 pub mod placement;
 pub mod presence;
 pub mod process;
@@ -17,20 +20,22 @@ pub mod step;
 mod tap;
 pub mod veth;
 
+use std::rc::Rc;
 use std::time::Duration;
 
 pub use blueprint::{Blueprint, Port};
+use devices::FarEnd;
 use namespace::Namespace;
 use process::IP;
 use room::Room;
 use side::Side;
 use step::{Place, Steps};
-use veth::{Devices, FarEnd};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::guest::qemu::Machine;
 use crate::interrupt;
 use crate::meter::{DatapathCounters, Window};
+use crate::testbed::keeper::Keeper;
 
 /// The lines of a daemon's log that are quoted in an error.
 const LOG_LINES_QUOTED: usize = 8;
@@ -38,9 +43,12 @@ const LOG_LINES_QUOTED: usize = 8;
 /// Dropping it leaves nothing behind; so does the end of the process.
 pub struct Lab {
     pub blueprint: Blueprint,
+    /// It ends first: a veth cannot be given back as it was while its peer has an XDP program.
+    pub side: Side,
     pub near: Room,
     pub far: Room,
-    pub side: Side,
+    /// What builds it, until it has been built.
+    plan: Option<Result<(Machine, Steps)>>,
     far_end: Option<FarEnd>,
     /// What the names of the datapath's threads that spin have in them.
     pub poller_name: Option<&'static str>,
@@ -51,10 +59,14 @@ pub struct Lab {
 impl Lab {
     /// Makes the namespaces, still empty.
     pub fn new(blueprint: Blueprint) -> Result<Lab> {
+        let keeper = blueprint.nics().map(|_| Keeper::start().map(Rc::new)).transpose()?;
+        let (near, far) = (Namespace::create()?, Namespace::create()?);
+        let (side, plan) = Side::start(&blueprint, [near.path(), far.path()])?;
         Ok(Lab {
-            near: Room::new(Namespace::create()?),
-            far: Room::new(Namespace::create()?),
-            side: Side::start(&blueprint)?,
+            near: Room::new(near, keeper.clone()),
+            far: Room::new(far, keeper),
+            side,
+            plan: Some(plan),
             poller_name: blueprint.datapath.poller_name(),
             blueprint,
             far_end: None,
@@ -64,18 +76,9 @@ impl Lab {
 
     /// Lays the wire and starts the datapath.
     pub fn build(&mut self) -> Result<()> {
-        let (pollers, cpus) = (self.blueprint.tuning.pmd_cores, &self.blueprint.placement.datapath);
-        if cpus.all().len() < pollers as usize {
-            return Err(Error::unsupported(format!(
-                "{pollers} PMD cores do not fit on CPU {cpus}"
-            ))
-            .help("give the datapath more with --datapath-cpus"));
-        }
-        if let Some(vm) = self.blueprint.vm() {
-            self.blueprint.machine =
-                Machine::find(self.blueprint.tuning.guest_kernel.as_ref(), vm.accel)?;
-        }
-        let steps = self.blueprint.steps(|place| self.path_of(place));
+        let plan = self.plan.take().expect("a lab is built once");
+        let (machine, steps) = plan.map_err(|error| error.on_host(self.side.connection.dut()))?;
+        self.blueprint.machine = machine;
         self.apply(steps)
     }
 
@@ -97,8 +100,8 @@ impl Lab {
         if self.far_end.replace(far_end) == Some(far_end) {
             return Ok(());
         }
-        self.near.napi_threads.clear();
-        self.far.napi_threads.clear();
+        self.near.forget_napi_threads();
+        self.far.forget_napi_threads();
         self.apply(self.blueprint.far_end_steps(far_end))
     }
 
@@ -106,7 +109,12 @@ impl Lab {
         self.transcript += &steps.to_string();
         steps.0.iter().try_for_each(|(place, step)| match place {
             Place::Near => self.near.apply(step),
-            Place::Datapath => self.side.apply(step),
+            Place::Datapath => self.side.apply(step).map_err(|error| match error.kind {
+                ErrorKind::Unsupported | ErrorKind::Usage => {
+                    error.on_host(self.side.connection.dut())
+                }
+                _ => error,
+            }),
             Place::Far => self.far.apply(step),
         })
     }
@@ -131,20 +139,29 @@ impl Lab {
 
     /// The command that opens a shell in a namespace.
     pub fn way_in(&self, place: Place) -> String {
+        let ssh = self
+            .side
+            .connection
+            .dut()
+            .map(|dut| format!("ssh -t {} ", process::quoted(&dut.destination)));
         match place {
             Place::Datapath => {
-                format!("nsenter --target {} --net --mount --pid", self.side.init_pid)
+                format!(
+                    "{}sudo nsenter --target {} --net --mount --pid",
+                    ssh.unwrap_or_default(),
+                    self.side.init_pid
+                )
             }
-            end => format!("nsenter --net={}", self.path_of(end)),
+            end => format!("sudo nsenter --net={}", self.path_of(end)),
         }
     }
 
     /// The datapath's counters, with the drops of the whole wire.
     pub fn counters(&mut self) -> Result<DatapathCounters> {
         let mut counters = self.side.counters()?;
-        for (place, device) in self.blueprint.veth.iter().flat_map(Devices::far_veths) {
-            let room = if place == Place::Near { &mut self.near } else { &mut self.far };
-            veth::count_far_end(room, &device, &mut counters)?;
+        if let Some(devices) = &self.blueprint.devices {
+            devices.count_far_end(Place::Near, &self.near, &mut counters)?;
+            devices.count_far_end(Place::Far, &self.far, &mut counters)?;
         }
         Ok(counters)
     }
@@ -180,12 +197,11 @@ impl Drop for Lab {
     /// The kernel would remove the links with their namespaces, but in the background, during the
     /// next trial; and not at all while a user's shell is in them.
     fn drop(&mut self) {
-        for (place, device) in
-            self.blueprint.veth.iter().flat_map(|devices| devices.beneath(devices.ends()))
-        {
+        let veths = self.blueprint.devices.iter().filter(|devices| devices.nics.is_none());
+        for (place, device) in veths.flat_map(|devices| devices.beneath(devices.ends())) {
             let delete = || IP.with(format!("link delete {device}")).spawn(None);
             if let Ok(mut process) = self.room(place).namespace.enter(delete) {
-                process.child.wait_briefly();
+                process.child.wait_for(Duration::from_secs(2));
             }
         }
     }

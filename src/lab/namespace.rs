@@ -3,11 +3,10 @@
 //! Only a file descriptor holds one, so the kernel removes it, with its links and settings, when
 //! the process ends, however it ends.
 
-use std::fs::File;
-use std::io::{self, Write};
+use std::fs::{self, File};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
 
-use rustix::fs::{Mode, OFlags};
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags};
 use rustix::thread::{LinkNameSpaceType, UnshareFlags};
 
@@ -66,6 +65,12 @@ pub fn enter_at<T>(path: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
     enter(&File::open(path).cannot("open a network namespace")?, work)
 }
 
+/// The queues that an interface's folder in sysfs has in one `direction`, `rx` or `tx`.
+pub fn queues_in(folder: &Path, direction: &str) -> u32 {
+    let exists = |queue: &u32| folder.join(format!("queues/{direction}-{queue}")).exists();
+    1 + (1..).take_while(exists).count() as u32
+}
+
 impl Namespace {
     pub fn create() -> Result<Namespace> {
         let home = current_network()?;
@@ -97,30 +102,25 @@ impl Namespace {
         format!("/proc/{}/fd/{}", std::process::id(), self.network.as_raw_fd())
     }
 
-    fn open_attribute(&self, device: &str, name: &str, access: OFlags) -> io::Result<File> {
-        let path = format!("class/net/{device}/{name}");
-        Ok(rustix::fs::openat(&self.sysfs, path, access | OFlags::CLOEXEC, Mode::empty())?.into())
+    /// Its /sys/class/net, for this process and for as long as `self` lives.
+    pub fn interfaces(&self) -> PathBuf {
+        format!("/proc/self/fd/{}/class/net", self.sysfs.as_raw_fd()).into()
     }
 
     /// Reads the number in /sys/class/net/`device`/`name`.
     pub fn attribute(&self, device: &str, name: &str) -> Result<u64> {
         let action = format!("read {name} of {device}");
-        let text = self.open_attribute(device, name, OFlags::RDONLY).and_then(io::read_to_string);
+        let text = fs::read_to_string(self.interfaces().join(device).join(name));
         text.cannot(&action)?.trim().parse().cannot(&action)
     }
 
     /// How many queues a device has in use in one `direction`, `rx` or `tx`.
     pub fn queues(&self, device: &str, direction: &str) -> u32 {
-        let exists = |queue: &u32| {
-            self.open_attribute(device, &format!("queues/{direction}-{queue}"), OFlags::PATH)
-                .is_ok()
-        };
-        1 + (1..).take_while(exists).count() as u32
+        queues_in(&self.interfaces().join(device), direction)
     }
 
     pub fn set_attribute(&self, device: &str, name: &str, value: u64) -> Result<()> {
-        self.open_attribute(device, name, OFlags::WRONLY)
-            .and_then(|mut file| file.write_all(value.to_string().as_bytes()))
+        fs::write(self.interfaces().join(device).join(name), value.to_string())
             .cannot(format!("set {name} of {device}"))
     }
 }

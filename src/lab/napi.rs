@@ -11,16 +11,18 @@ use super::namespace::PRIVILEGE_HELP;
 use crate::error::{Error, Result};
 use crate::files::processes;
 
-/// Finds the receive thread of `device`, which must have one queue.
+/// Finds the receive threads of `device`, in the order of its queues.
 ///
 /// A thread's name carries no namespace, which is why a lab's devices have random names.
-pub fn find(device: &str) -> Result<i32> {
+pub fn find(device: &str) -> Result<Vec<i32>> {
     let name = format!("napi/{device}");
-    let thread = processes()?.find(|thread| thread.comm.starts_with(&name));
-    thread.map(|thread| thread.pid).ok_or_else(|| {
-        Error::unsupported(format!("the kernel thread {name} is not to be seen"))
-            .help(PRIVILEGE_HELP)
-    })
+    let threads = processes()?.filter(|thread| thread.comm.starts_with(&format!("{name}-")));
+    let threads: Vec<i32> = threads.map(|thread| thread.pid).collect();
+    if threads.is_empty() {
+        return Err(Error::unsupported(format!("the kernel thread {name} is not to be seen"))
+            .help(PRIVILEGE_HELP));
+    }
+    Ok(threads)
 }
 
 /// Pins the thread, at the lowest real-time priority: at normal priority a poller on the same CPU

@@ -1,12 +1,31 @@
 //! Which CPUs the tester and the datapath get.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::cpus::{self, CpuId, Cpus};
+use super::presence;
 use crate::error::{Error, Result};
 use crate::files::read_value;
 use crate::plan::{Setup, Topology, Wire};
+
+/// The most CPUs that a tester on NICs may be given, and that it takes by itself.
+pub const MOST_WORKERS: usize = 16;
+const USUAL_WORKERS: u32 = 8;
+
+/// The CPUs that the user named, and what the NICs need.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Asked {
+    pub tester: Option<Cpus>,
+    pub datapath: Option<Cpus>,
+    pub guests: Option<Cpus>,
+    pub tester_node: Option<usize>,
+    pub datapath_node: Option<usize>,
+    /// On the nic wire.
+    pub tester_queues: Option<u32>,
+}
 
 /// A CPU's place in the machine.
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +37,7 @@ struct Cpu {
     cache: usize,
     /// Within a tenth of the fastest CPU's top frequency: not an efficiency core.
     fast: bool,
+    node: Option<usize>,
 }
 
 /// The first number in one of a CPU's files in sysfs.
@@ -40,6 +60,7 @@ fn describe(ids: &[CpuId]) -> Vec<Cpu> {
             .or_else(|| first_number(id, "topology/core_siblings_list"))
             .unwrap_or(0),
         fast: speed(id) * 10 >= top_speed * 9,
+        node: id.node(),
     };
     ids.iter().map(cpu).collect()
 }
@@ -53,39 +74,58 @@ pub struct Placement {
     /// Those of each guest that is a program of its own, in turn. Before `for_lab`, those that were asked for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub guests: Vec<CpuId>,
+    /// The datapath is on another host, or out of reach.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_apart: bool,
+    #[serde(default, skip_serializing_if = "Reserve::is_empty")]
+    #[schemars(skip)]
+    reserve: Reserve,
+}
+
+/// What the datapath's host has beyond that. It is not kept with results.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Reserve {
     /// The CPUs for a lab that needs more, the best first. The tester's own come last.
-    #[serde(skip)]
     spare: Vec<CpuId>,
-    #[serde(skip)]
     datapath_may_grow: bool,
+    /// The core of each CPU.
+    cores: BTreeMap<usize, usize>,
+}
+
+impl Reserve {
+    fn is_empty(&self) -> bool {
+        self.cores.is_empty()
+    }
 }
 
 impl Placement {
     /// Takes the CPUs that were asked for, and chooses the rest among those that this process may
-    /// use, keeping off the `taken` ones where it can.
-    pub fn choose([tester, datapath, guests]: [Option<Cpus>; 3], taken: &[CpuId]) -> Result<Self> {
-        if tester.as_ref().is_some_and(|cpus| cpus.all().len() > 2) {
-            return Err(Error::usage("the tester has one CPU or two"));
-        }
-        let asked: Vec<CpuId> = [&tester, &datapath, &guests]
-            .into_iter()
-            .flatten()
-            .flat_map(|c| c.all().to_vec())
-            .collect();
-        [&tester, &datapath, &guests].into_iter().flatten().try_for_each(Cpus::check)?;
-        let mut chooser = Chooser {
-            allowed: describe(&cpus::allowed()?),
-            taken: taken.iter().map(|&cpu| core_of(cpu)).collect(),
-            chosen: describe(&asked),
-        };
-        let guests = guests.map(|cpus| cpus.all().to_vec()).unwrap_or_default();
-        Ok(Placement { guests, ..chooser.fill_in(tester, datapath) })
+    /// use, keeping off those of other runs where it can.
+    pub fn choose(asked: &Asked) -> Result<Self> {
+        let guests = asked.guests.as_ref().map(|cpus| cpus.all().to_vec()).unwrap_or_default();
+        Ok(Placement { guests, ..Chooser::new(asked)?.fill_in(asked) })
+    }
+
+    /// The same datapath, with a tester on this host that has it to itself.
+    pub fn with_tester_apart(self, asked: &Asked) -> Result<Self> {
+        let asked = Asked { datapath: None, guests: None, ..asked.clone() };
+        Ok(Placement { tester: Chooser::new(&asked)?.tester(&asked), is_apart: true, ..self })
+    }
+
+    pub fn bare(&self) -> Placement {
+        Placement { reserve: Reserve::default(), ..self.clone() }
+    }
+
+    /// Where the kernel receives for that many workers: on the CPUs that they leave, or else on theirs.
+    pub fn tester_receiving(&self, workers: usize) -> Cpus {
+        let all = self.tester.all();
+        Cpus::of(if all.len() > workers { &all[workers..] } else { all })
     }
 
     /// With a CPU for each of the datapath's pollers, as far as there are any, and for each guest
     /// that has a thread.
     pub fn for_lab(&self, setup: &Setup) -> Placement {
-        let (mut tester, mut spare) = (self.tester.clone(), self.spare.clone());
+        let (mut tester, mut spare) = (self.tester.clone(), self.reserve.spare.clone());
         // Only on a veth does the kernel receive for the tester.
         if let ([first, second], Wire::Virtio) = (self.tester.all(), setup.wire) {
             tester = Cpus::of(&[*first]);
@@ -93,16 +133,19 @@ impl Placement {
             spare.splice(..0, Some(*second).filter(|cpu| !self.datapath.all().contains(cpu)));
         }
         let short = (setup.tuning.pmd_cores as usize).saturating_sub(self.datapath.all().len());
-        let more = spare.drain(..if self.datapath_may_grow { short.min(spare.len()) } else { 0 });
+        let more =
+            spare.drain(..if self.reserve.datapath_may_grow { short.min(spare.len()) } else { 0 });
         let datapath =
             Cpus::of(&self.datapath.all().iter().copied().chain(more).collect::<Vec<_>>());
         let for_guests = match (&self.guests[..], &spare[..]) {
             ([], _) if setup.topology == Topology::Loop => tester.all(),
+            ([], []) if self.is_apart => datapath.all(),
             ([], []) => tester.all(),
             ([], cpus) | (cpus, _) => cpus,
         };
         // The tester spins, so a virtual machine is better off beside a datapath that does not.
         let has_room = setup.vm().is_some()
+            && !self.is_apart
             && self.guests.is_empty()
             && setup.datapath.poller_name().is_none();
         let place =
@@ -115,9 +158,14 @@ impl Placement {
     /// Two parties on one core, in words. The tester's two CPUs may share one, and so may those of
     /// a datapath that has no more than one poller. A loop has no tester.
     pub fn shared_core(&self, topology: Topology, pollers: u32) -> Option<String> {
+        let core_of = |cpu: CpuId| self.reserve.cores.get(&cpu.0).copied().unwrap_or(cpu.0);
         let mut all = Vec::new();
         for (who, cpus, is_one_party) in [
-            ("the tester", if topology == Topology::Loop { &[] } else { self.tester.all() }, true),
+            (
+                "the tester",
+                if topology == Topology::Loop || self.is_apart { &[] } else { self.tester.all() },
+                true,
+            ),
             (
                 if pollers > 1 { "a poller" } else { "the datapath" },
                 self.datapath.all(),
@@ -144,37 +192,71 @@ struct Chooser {
     /// The cores of other runs.
     taken: Vec<usize>,
     chosen: Vec<Cpu>,
+    /// That of the NIC that the next is for.
+    node: Option<usize>,
 }
 
 impl Chooser {
-    /// Every datapath gets one core, so that their top rates compare. The tester gets a second
-    /// where one is free, as it can only measure what is slower than itself.
-    fn fill_in(&mut self, tester: Option<Cpus>, datapath: Option<Cpus>) -> Placement {
-        let datapath_may_grow = datapath.is_none();
-        let datapath = datapath.unwrap_or_else(|| Cpus::of(&[self.take_best()]));
-        let tester = tester.unwrap_or_else(|| {
-            let first = self.take_best();
-            let [grave @ .., _, _] = self.flaws(&self.best());
-            if grave.contains(&true) {
-                Cpus::of(&[first])
-            } else {
-                Cpus::of(&[first, self.take_best()])
+    fn new(asked: &Asked) -> Result<Chooser> {
+        let testers = asked.tester.as_ref().map_or(0, |cpus| cpus.all().len());
+        match asked.tester_queues {
+            None if testers > 2 => return Err(Error::usage("the tester has one CPU or two")),
+            _ if testers > MOST_WORKERS => {
+                return Err(Error::usage(format!("the tester has up to {MOST_WORKERS} CPUs")));
             }
-        });
+            _ => {}
+        }
+        let named = || [&asked.tester, &asked.datapath, &asked.guests].into_iter().flatten();
+        named().try_for_each(Cpus::check)?;
+        Ok(Chooser {
+            allowed: describe(&cpus::allowed()?),
+            taken: presence::other_runs()
+                .into_iter()
+                .flat_map(|run| run.cpus)
+                .map(core_of)
+                .collect(),
+            chosen: describe(&named().flat_map(|cpus| cpus.all().to_vec()).collect::<Vec<_>>()),
+            node: None,
+        })
+    }
+
+    /// It gets a second core where one is free, as it can only measure what is slower than itself. On
+    /// NICs it gets one for each queue.
+    fn tester(&mut self, asked: &Asked) -> Cpus {
+        self.node = asked.tester_node;
+        asked.tester.clone().unwrap_or_else(|| {
+            let mut cpus = vec![self.take_best()];
+            for _ in 1..asked.tester_queues.unwrap_or(1).clamp(2, USUAL_WORKERS) {
+                let [grave @ .., _, _] = self.flaws(&self.best());
+                cpus.extend((!grave.contains(&true)).then(|| self.take_best()));
+            }
+            Cpus::of(&cpus)
+        })
+    }
+
+    /// Every datapath gets one core, so that their top rates compare.
+    fn fill_in(&mut self, asked: &Asked) -> Placement {
+        self.node = asked.datapath_node;
+        let datapath = asked.datapath.clone().unwrap_or_else(|| Cpus::of(&[self.take_best()]));
+        let tester = self.tester(asked);
+        self.node = asked.datapath_node;
         let mut spare = Vec::new();
         while !self.flaws(&self.best())[0] {
             spare.push(self.take_best());
         }
         spare.extend(tester.all().iter().rev().filter(|cpu| !datapath.all().contains(cpu)));
-        Placement { tester, datapath, guests: Vec::new(), spare, datapath_may_grow }
+        let cores = self.chosen.iter().map(|cpu| (cpu.id.0, cpu.core)).collect();
+        let reserve = Reserve { spare, datapath_may_grow: asked.datapath.is_none(), cores };
+        Placement { tester, datapath, guests: Vec::new(), is_apart: false, reserve }
     }
 
     /// What speaks against a CPU, the worst first.
-    fn flaws(&self, cpu: &Cpu) -> [bool; 6] {
+    fn flaws(&self, cpu: &Cpu) -> [bool; 7] {
         [
             self.chosen.iter().any(|chosen| chosen.id == cpu.id),
             self.chosen.iter().any(|chosen| chosen.core == cpu.core),
             self.taken.contains(&cpu.core),
+            self.node.is_some() && cpu.node != self.node,
             !cpu.fast,
             self.chosen.iter().any(|chosen| chosen.cache != cpu.cache),
             // Most of a machine's housekeeping falls on its first core.
@@ -200,11 +282,12 @@ mod tests {
 
     /// The tester's and the datapath's CPUs, where CPU n is on core `cores[n]`.
     fn choice(cores: &[usize], taken: &[usize], change: impl Fn(&mut Cpu)) -> String {
-        let cpu = |(id, &core)| Cpu { id: CpuId(id), core, cache: 0, fast: true };
+        let cpu = |(id, &core)| Cpu { id: CpuId(id), core, cache: 0, fast: true, node: None };
         let mut allowed: Vec<Cpu> = cores.iter().enumerate().map(cpu).collect();
         allowed.iter_mut().for_each(change);
         let Placement { tester, datapath, .. } =
-            Chooser { allowed, taken: taken.into(), chosen: Vec::new() }.fill_in(None, None);
+            Chooser { allowed, taken: taken.into(), chosen: Vec::new(), node: None }
+                .fill_in(&Asked::default());
         format!("{tester} {datapath}")
     }
 
@@ -218,10 +301,11 @@ mod tests {
     #[test]
     fn pollers_and_guests_get_spare_cores_and_then_share_the_tester_s() {
         let lab = |cpus: usize, pollers, guests, topology| {
-            let allowed =
-                (0..cpus).map(|id| Cpu { id: CpuId(id), core: id, cache: 0, fast: true }).collect();
-            let chosen =
-                Chooser { allowed, taken: Vec::new(), chosen: Vec::new() }.fill_in(None, None);
+            let allowed = (0..cpus)
+                .map(|id| Cpu { id: CpuId(id), core: id, cache: 0, fast: true, node: None })
+                .collect();
+            let chosen = Chooser { allowed, taken: Vec::new(), chosen: Vec::new(), node: None }
+                .fill_in(&Asked::default());
             let mut setup =
                 Setup { wire: Wire::Virtio, ..Setup::default().with_topology(topology) };
             setup.guests = setup
@@ -236,6 +320,25 @@ mod tests {
         assert_eq!(lab(2, 3, 1, Topology::Pvp), "0 1+0 0");
         assert_eq!(lab(8, 1, 1, Topology::Loop), "2 1 2");
         assert_eq!(lab(3, 1, 1, Topology::Pvp), "2 1 0");
+    }
+
+    #[test]
+    fn on_nics_each_side_keeps_to_its_node_and_the_tester_follows_its_queues() {
+        let cpu =
+            |id| Cpu { id: CpuId(id), core: id, cache: id % 2, fast: true, node: Some(id % 2) };
+        let choice = |queues| {
+            let asked = Asked {
+                tester_node: Some(0),
+                datapath_node: Some(1),
+                tester_queues: Some(queues),
+                ..Asked::default()
+            };
+            let allowed = (0..10).map(cpu).collect();
+            let chosen = Chooser { allowed, taken: Vec::new(), chosen: Vec::new(), node: None }
+                .fill_in(&asked);
+            format!("{} {}", chosen.tester, chosen.datapath)
+        };
+        assert_eq!([3, 64].map(choice), ["2+4+6 1", "2+4+6+8+0 1"]);
     }
 
     #[test]

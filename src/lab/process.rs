@@ -27,6 +27,7 @@ pub struct Program {
 
 pub const IP: Program = Program { name: "ip", package: "iproute2" };
 pub const ETHTOOL: Program = Program { name: "ethtool", package: "ethtool" };
+pub const TC: Program = Program { name: "tc", package: "iproute2" };
 pub const HOPBENCH: Program = Program { name: "hopbench", package: "hopbench" };
 const STDBUF: Program = Program { name: "stdbuf", package: "coreutils" };
 

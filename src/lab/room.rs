@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::ErrorKind::NotFound;
 use std::path::Path;
+use std::rc::Rc;
 use std::time::Duration;
 
 use hopbench_port::UsersProgram;
@@ -11,22 +12,25 @@ use rustix::process::Pid;
 use super::child::Process;
 use super::cpus::pin;
 use super::namespace::Namespace;
-use super::napi;
 use super::process::{Invocation, TIME_OUT};
 use super::step::Step;
+use super::{napi, nics};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::files::{processes, read_value};
 use crate::guest::qemu::write_initramfs;
 use crate::interrupt;
 use crate::meter::{number_after, threads_of};
 use crate::plan::XdpObject;
+use crate::testbed::keeper::Keeper;
 
 /// Dropping it ends the daemons and detaches the programs.
 pub struct Room {
     daemons: Vec<Process>,
     programs: Vec<UsersProgram>,
     /// The receive threads that were placed, by their devices.
-    pub napi_threads: BTreeMap<String, i32>,
+    napi_threads: BTreeMap<String, Vec<i32>>,
+    /// On the nic wire.
+    keeper: Option<Rc<Keeper>>,
     pub namespace: Namespace,
 }
 
@@ -39,8 +43,22 @@ fn check_alive(daemons: &mut [Process]) -> Result<()> {
 }
 
 impl Room {
-    pub fn new(namespace: Namespace) -> Room {
-        Room { daemons: Vec::new(), programs: Vec::new(), napi_threads: BTreeMap::new(), namespace }
+    pub fn new(namespace: Namespace, keeper: Option<Rc<Keeper>>) -> Room {
+        Room {
+            daemons: Vec::new(),
+            programs: Vec::new(),
+            napi_threads: BTreeMap::new(),
+            keeper,
+            namespace,
+        }
+    }
+
+    pub fn napi_threads(&self) -> impl Iterator<Item = i32> {
+        self.napi_threads.values().flatten().copied()
+    }
+
+    pub fn forget_napi_threads(&mut self) {
+        self.napi_threads.clear();
     }
 
     pub fn apply(&mut self, step: &Step) -> Result<()> {
@@ -91,10 +109,24 @@ impl Room {
             Step::Attribute { device, name, value } => {
                 self.namespace.set_attribute(device, name, *value)?;
             }
-            Step::PlaceNapi { device, cpu } => {
-                let thread = napi::find(device)?;
-                napi::place(thread, *cpu)?;
-                self.napi_threads.insert(device.clone(), thread);
+            Step::PlaceNapi { device, cpus } => {
+                let threads = napi::find(device)?;
+                threads
+                    .iter()
+                    .enumerate()
+                    .try_for_each(|(nth, &id)| napi::place(id, cpus.nth(nth)))?;
+                self.napi_threads.insert(device.clone(), threads);
+            }
+            Step::Borrow(loan) => {
+                let keeper =
+                    self.keeper.as_ref().ok_or_else(|| Error::failed("this lab has no NICs"))?;
+                keeper.borrow(loan, &self.namespace.path())?
+            }
+            Step::AwaitLink { device, nic, speed_mbps } => {
+                nics::await_link(&self.namespace, device, nic, *speed_mbps)?
+            }
+            Step::PlaceInterrupts { device, cpus } => {
+                nics::place_interrupts(&self.namespace, device, cpus)?
             }
             Step::Await { daemon, words, seconds } => {
                 self.wait_for(daemon, words, Duration::from_secs(*seconds))?
@@ -102,10 +134,13 @@ impl Room {
             Step::WriteFile { path, text } => {
                 std::fs::write(path, text).cannot(format!("write {path}"))?
             }
-            Step::Attach { object: XdpObject { path, program }, ports: [port0, port1], mode } => {
-                let bytes = std::fs::read(path).cannot(format!("read {path}"))?;
+            Step::Attach {
+                object: XdpObject { bytes, program, .. },
+                ports: [port0, port1],
+                mode,
+            } => {
                 let attach =
-                    || Ok(UsersProgram::attach(&bytes, program, [port0, port1], (*mode).into())?);
+                    || Ok(UsersProgram::attach(bytes, program, [port0, port1], (*mode).into())?);
                 self.programs.push(self.namespace.enter(attach)?);
             }
             Step::Needs { step, reason, help } => {

@@ -10,9 +10,10 @@ use super::process::Invocation;
 use crate::error::Error;
 use crate::guest::qemu::{Kernel, Task};
 use crate::plan::{XdpMode, XdpObject};
+use crate::testbed::journal::Loan;
 
 /// One of a lab's three network namespaces.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Place {
     /// Where the tester sends.
     Near,
@@ -89,10 +90,24 @@ pub enum Step {
         name: String,
         value: u64,
     },
-    /// Pins a device's receive thread, and counts its time as this side's.
+    /// Pins a device's receive threads to these in turn, and counts their time as this side's.
     PlaceNapi {
         device: String,
-        cpu: CpuId,
+        cpus: Cpus,
+    },
+    /// Journals one of the host's interfaces, and takes it here.
+    Borrow(Loan),
+    /// Waits for a NIC's link, which must be no slower than it was.
+    AwaitLink {
+        device: String,
+        /// Its own name, for people.
+        nic: String,
+        speed_mbps: Option<u64>,
+    },
+    /// Has the interrupts of a NIC's queues come on these in turn.
+    PlaceInterrupts {
+        device: String,
+        cpus: Cpus,
     },
     /// Attaches a user's XDP program.
     Attach {
@@ -162,8 +177,19 @@ impl fmt::Display for Step {
             Step::Attribute { device, name, value } => {
                 write!(f, "echo {value} > /sys/class/net/{device}/{name}")
             }
-            Step::PlaceNapi { device, cpu } => {
-                write!(f, "# pin the kernel thread napi/{device} to CPU {cpu}, at SCHED_FIFO 1")
+            Step::PlaceNapi { device, cpus } => {
+                write!(f, "# pin the kernel thread napi/{device} to CPU {cpus}, at SCHED_FIFO 1")
+            }
+            Step::Borrow(Loan { interface, lab_name, .. }) => {
+                write!(f, "# journal the settings of {interface}")?;
+                lab_name.iter().try_for_each(|name| write!(f, ", and move it here as {name}"))
+            }
+            Step::AwaitLink { device, .. } => write!(f, "# wait for the link of {device}"),
+            Step::PlaceInterrupts { device, cpus } => {
+                write!(
+                    f,
+                    "# write CPU {cpus} to /proc/irq/N/smp_affinity_list, for each interrupt of {device}"
+                )
             }
             Step::Await { daemon, words, .. } => write!(f, "# wait until {daemon} says: {words}"),
             Step::WriteFile { path, text } => {
@@ -176,7 +202,8 @@ impl fmt::Display for Step {
                 f.write_str("END")
             }
             Step::Attach { object, ports: [port0, port1], mode } => {
-                write!(f, "# attach {object} to {port0} and {port1}, in {mode} mode")
+                let and = if port0 == port1 { String::new() } else { format!(" and {port1}") };
+                write!(f, "# attach {object} to {port0}{and}, in {mode} mode")
             }
             Step::Needs { step, .. } => step.fmt(f),
         }
@@ -184,7 +211,7 @@ impl fmt::Display for Step {
 }
 
 /// Steps in their order, each with its namespace.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Steps(pub Vec<(Place, Step)>);
 
 impl Steps {

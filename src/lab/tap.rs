@@ -1,14 +1,12 @@
 //! The taps by which a datapath that has no vhost-user reaches its guests.
 
 use super::Blueprint;
-use super::process::{IP, Program};
+use super::process::{IP, TC};
 use super::room::Room;
 use super::step::{Place, Step, Steps};
 use super::veth::transmit_drops;
 use crate::error::Result;
 use crate::meter::DatapathCounters;
-
-const TC: Program = Program { name: "tc", package: "iproute2" };
 
 pub fn lay(lab: &Blueprint, steps: &mut Steps) {
     for name in lab.taps() {

@@ -6,137 +6,34 @@
 //!  t0 ◀──────▶ d0                             with guests, there is one uplink
 //! ```
 
-use hopbench_traffic::{FAR_END, NEAR_END};
-use serde::{Deserialize, Serialize};
+use hopbench_port::driver_statistics;
 
-use super::placement::Placement;
+use super::devices::Devices;
 use super::process::{ETHTOOL, IP};
 use super::room::Room;
 use super::step::{Place, Step, Steps};
-use crate::datapath::DatapathId;
-use crate::error::Result;
-use crate::meter::{DatapathCounters, number_after};
-use crate::plan::{Mode, Rules, Setup, Test, Topology, Uplink, router_mac};
+use crate::error::{Context, Result};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Devices {
-    pub near: String,
-    /// The bare wire has none.
-    pub ports: Vec<String>,
-    far: String,
-    topology: Topology,
-    /// The far end's stack sees the test frames, as it does beside AF_PACKET.
-    stack_sees_frames: bool,
-    is_routed: bool,
-    /// The near end and the first port are bonds, each of two veths.
-    is_bonded: bool,
-    is_two_way: bool,
-    tcp: bool,
+/// A veth receives through NAPI, and takes XDP redirects, only with GRO on and with TSO off on its peer.
+/// Turning transmit checksumming off leaves one kind of TSO on. With VLAN offload a tag would travel
+/// beside its frame, where XDP cannot see it.
+pub(super) fn set_offloads(veth: &str) -> Step {
+    ETHTOOL.with(format!("-K {veth} gro on tx off tso off txvlan off rxvlan off")).into()
 }
 
-/// Where the kernel does the work of receiving for the tester.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum FarEnd {
-    /// In a thread on the tester's CPU, woken by a timer. It costs the datapath nothing, but
-    /// adds about 40 µs.
-    Batched,
-    /// At once, on the datapath's CPU.
-    Immediate,
-    /// At once, in a thread on the tester's CPU. That is for TCP, whose stack the datapath must not
-    /// be charged for.
-    Threaded,
-}
-
-impl FarEnd {
-    /// Latency under load is taken as the load was found, with `Batched`.
-    pub fn for_test(test: Test) -> FarEnd {
-        match test {
-            Test::Latency => FarEnd::Immediate,
-            _ if test.is_tcp() => FarEnd::Threaded,
-            _ => FarEnd::Batched,
-        }
-    }
+pub(super) fn set_threaded(veth: &str) -> Step {
+    Step::attribute(veth, "threaded", 1)
+        .needs("boot Linux 5.13 or later, for threaded NAPI on veth")
 }
 
 impl Devices {
-    /// With `napi/` before it, a name still fits in the 15 characters of a thread's name.
-    pub fn new(setup: &Setup, tag: &str) -> Devices {
-        let name = |device: &str| format!("{device}-{tag}");
-        let ports = if setup.datapath == DatapathId::NONE { 0 } else { setup.topology.uplinks() };
-        Devices {
-            near: name("t0"),
-            ports: (0..ports).map(|nth| name(&format!("d{nth}"))).collect(),
-            far: name("t1"),
-            topology: setup.topology,
-            stack_sees_frames: setup.mode == Mode::Packet,
-            is_two_way: setup.is_two_way(),
-            tcp: setup.tcp,
-            is_bonded: setup.uplink == Uplink::Lacp,
-            is_routed: setup.rules == Rules::L3,
-        }
-    }
-
-    /// Where frames come back to the tester, if they do on this wire.
-    pub fn far_end(&self) -> Option<(Place, &str)> {
-        match self.topology {
-            Topology::P2p => Some((Place::Far, &self.far)),
-            Topology::Pvp => Some((Place::Near, &self.near)),
-            Topology::Pv | Topology::Loop => None,
-        }
-    }
-
-    /// The same, and then where those of the other direction do.
-    pub fn far_ends(&self) -> impl Iterator<Item = (Place, &str)> {
-        self.far_end().into_iter().chain(self.is_two_way.then_some((Place::Near, &*self.near)))
-    }
-
-    /// The veths that are a device: itself, or a bond's members.
-    fn veths_of(&self, device: &str) -> Vec<String> {
-        let is_bond = self.is_bonded && (device == self.near || device == self.ports[0]);
-        if is_bond {
-            ["a-", "b-"].map(|part| device.replace('-', part)).into()
-        } else {
-            vec![device.into()]
-        }
-    }
-
-    pub fn beneath<'a>(
-        &self,
-        devices: impl IntoIterator<Item = (Place, &'a str)>,
-    ) -> Vec<(Place, String)> {
-        let veths =
-            |(place, device)| self.veths_of(device).into_iter().map(move |veth| (place, veth));
-        devices.into_iter().flat_map(veths).collect()
-    }
-
-    /// The datapath's.
-    pub fn veths(&self) -> impl Iterator<Item = String> {
-        self.ports.iter().flat_map(|port| self.veths_of(port))
-    }
-
-    pub fn far_veths(&self) -> Vec<(Place, String)> {
-        self.beneath(self.far_ends())
-    }
-
-    /// The devices whose work of receiving is the datapath's. On the bare wire they are the far ends.
-    fn ingresses(&self) -> Vec<(Place, &str)> {
-        match &self.ports[..] {
-            [] => self.far_ends().filter(|_| !self.tcp).collect(),
-            ports => {
-                let ports = ports.iter().take(1 + usize::from(self.is_two_way));
-                ports.map(|port| (Place::Datapath, port.as_str())).collect()
-            }
-        }
-    }
-
-    /// The tester's devices.
-    pub fn ends(&self) -> impl Iterator<Item = (Place, &str)> {
-        let far = self.far_end().filter(|&(place, _)| place == Place::Far);
-        [(Place::Near, self.near.as_str())].into_iter().chain(far)
-    }
-
     /// Lays the wire. `path_of` says how `ip` can name a namespace.
-    pub fn lay(&self, steps: &mut Steps, mtu: usize, path_of: impl Fn(Place) -> String) {
+    pub(super) fn lay_veths(
+        &self,
+        steps: &mut Steps,
+        mtu: usize,
+        path_of: impl Fn(Place) -> String,
+    ) {
         let mut pair = |place, device: &str, peer_place, peer: &str| {
             const ONE_QUEUE: &str = "numtxqueues 1 numrxqueues 1";
             let add = IP.with(format!(
@@ -169,24 +66,10 @@ impl Devices {
             }
         }
 
-        for ((place, device), host) in self.ends().zip([NEAR_END, FAR_END]) {
-            steps.push(place, IP.with(format!("link set {device} address {}", host.mac)));
-            // A stack that had the frames' address would answer them.
-            if !(self.stack_sees_frames && (place == Place::Far || self.is_two_way)) {
-                steps.push(place, IP.with(format!("address add {}/15 dev {device}", host.ip)));
-            }
-        }
+        self.address_ends(steps);
         let ports = self.ports.iter().map(|port| (Place::Datapath, port.as_str()));
         for (place, device) in self.ends().chain(ports) {
-            // A veth receives through NAPI, and takes XDP redirects, only with GRO on and with TSO
-            // off on its peer. Turning transmit checksumming off leaves one kind of TSO on. With VLAN offload
-            // a tag would travel beside its frame, where XDP cannot see it.
-            for veth in self.veths_of(device) {
-                steps.push(
-                    place,
-                    ETHTOOL.with(format!("-K {veth} gro on tx off tso off txvlan off rxvlan off")),
-                );
-            }
+            self.veths_of(device).iter().for_each(|veth| steps.push(place, set_offloads(veth)));
             steps.push(place, IP.with(format!("link set {device} mtu {mtu} up")));
         }
         for (place, veth) in self.beneath(bonds) {
@@ -196,85 +79,7 @@ impl Devices {
                 Step::Until { invocation, word: "collecting,distributing> ad_partner".into() },
             );
         }
-        // A datapath need not carry ARP.
-        for (nth, ((place, device), peer)) in
-            self.ends().zip([FAR_END, NEAR_END]).enumerate().filter(|_| self.tcp)
-        {
-            let (ip, mac) =
-                (peer.ip, if self.is_routed { router_mac(nth) } else { peer.mac.into() });
-            steps.push(place, IP.with(format!("neighbour add {ip} lladdr {mac} dev {device}")));
-        }
     }
-
-    /// Moves the work of receiving from the near end, and all that follows from it in the kernel,
-    /// to the datapath's CPU.
-    pub fn place_ingress(&self, placement: &Placement) -> Steps {
-        let mut steps = Steps::default();
-        for (place, device) in self.beneath(self.ingresses()) {
-            let threaded = Step::attribute(&device, "threaded", 1);
-            steps
-                .push(place, threaded.needs("boot Linux 5.13 or later, for threaded NAPI on veth"));
-            let cpu = placement.datapath.first();
-            steps.push(Place::Datapath, Step::PlaceNapi { device, cpu });
-        }
-        steps
-    }
-
-    /// A far end that is an ingress stays where it is.
-    pub fn place_far_end(&self, far_end: FarEnd, placement: &Placement) -> Steps {
-        let mut steps = Steps::default();
-        for (place, device) in
-            self.beneath(self.far_ends().filter(|end| !self.ingresses().contains(end)))
-        {
-            let (batched, threaded) =
-                (u64::from(far_end == FarEnd::Batched), far_end != FarEnd::Immediate);
-            for (name, value) in [
-                ("napi_defer_hard_irqs", 100 * batched),
-                ("gro_flush_timeout", 50_000 * batched),
-                ("threaded", threaded.into()),
-            ] {
-                steps.push(place, Step::attribute(&device, name, value));
-            }
-            if threaded {
-                steps.push(place, Step::PlaceNapi { device, cpu: placement.tester.last() });
-            }
-        }
-        steps
-    }
-
-    /// Adds the counters of the datapath's namespace.
-    ///
-    /// veth counts most drops in several places. These are the ones that count each drop once.
-    pub fn count_ports(&self, room: &mut Room, counters: &mut DatapathCounters) -> Result<()> {
-        let Some((first, last)) = self.ports.first().zip(self.ports.last()) else { return Ok(()) };
-        for (nth, ((_, ingress), egress)) in
-            self.ingresses().into_iter().zip([last, first]).enumerate()
-        {
-            for veth in self.veths_of(ingress) {
-                let (failed, by_program) = receive_drops(room, &veth)?;
-                counters.add_drops(&format!("port{nth}.redirect_failed"), failed);
-                counters.add_drops(&format!("port{nth}.xdp_drop"), by_program);
-            }
-            // The ring that was full belongs to the peer, which the tester empties.
-            counters.add_drops("tester.wire_ring", transmit_drops(room, egress)?);
-        }
-        if self.far_end().is_some() {
-            counters.passed = Some([
-                room.namespace.attribute(first, "statistics/rx_packets")?,
-                room.namespace.attribute(last, "statistics/tx_packets")?,
-            ]);
-        }
-        Ok(())
-    }
-}
-
-/// Adds the counters of the device where the tester receives. The drops of the one where it sends
-/// are its `refused`.
-pub fn count_far_end(room: &mut Room, device: &str, counters: &mut DatapathCounters) -> Result<()> {
-    let (failed, by_program) = receive_drops(room, device)?;
-    counters.add_drops("tester.socket_ring", failed);
-    counters.discarded += by_program;
-    Ok(())
 }
 
 /// The offloads that are on, by ethtool's names.
@@ -299,8 +104,16 @@ pub fn transmit_drops(room: &Room, device: &str) -> Result<u64> {
 }
 
 /// The frames that an XDP program could not pass on, and those that it chose to drop.
-fn receive_drops(room: &mut Room, device: &str) -> Result<(u64, u64)> {
-    let statistics = room.run(&ETHTOOL.with(format!("-S {device}")))?;
-    let counter = |name| number_after(&statistics, name);
-    Ok((counter("rx_queue_0_drops:")?, counter("rx_queue_0_xdp_drops:")?))
+pub(super) fn receive_drops(room: &Room, device: &str) -> Result<(u64, u64)> {
+    let read = || driver_statistics(device).cannot(format!("read the counters of {device}"));
+    let statistics = room.namespace.enter(read)?;
+    let total = |wanted: &str| {
+        let is_wanted = |name: &str| {
+            name.strip_prefix("rx_queue_")
+                .and_then(|rest| rest.split_once('_'))
+                .is_some_and(|(_, counter)| counter == wanted)
+        };
+        statistics.iter().filter(|(name, _)| is_wanted(name)).map(|(_, frames)| frames).sum()
+    };
+    Ok((total("drops"), total("xdp_drops")))
 }

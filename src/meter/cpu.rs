@@ -10,6 +10,7 @@ use procfs::{CurrentSI, KernelStats};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
+use super::cores::Cores;
 use crate::error::{Context, Result};
 use crate::files::{entries, processes, read_value};
 use crate::lab::cpus::CpuId;
@@ -23,7 +24,7 @@ pub fn clock_ns(clock: ClockId) -> u64 {
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 
-fn nanos(ticks: u64) -> u64 {
+pub(super) fn nanos(ticks: u64) -> u64 {
     ticks * (1_000_000_000 / procfs::ticks_per_second())
 }
 
@@ -38,9 +39,11 @@ fn process_ns(pid: i32) -> Option<u64> {
     is_read.then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
 }
 
-fn processes_ns() -> Result<Vec<(i32, u64)>> {
+/// With NICs, ksoftirqd's time is the lab's own.
+fn processes_ns(has_nics: bool) -> Result<Vec<(i32, u64)>> {
     let ticks = |stat: &Stat| stat.utime + stat.stime + (stat.cutime + stat.cstime) as u64;
-    Ok(processes()?.map(|stat| (stat.pid, nanos(ticks(&stat)))).collect())
+    let counted = processes()?.filter(|stat| !(has_nics && stat.comm.starts_with("ksoftirqd/")));
+    Ok(counted.map(|stat| (stat.pid, nanos(ticks(&stat)))).collect())
 }
 
 fn real_time_share() -> Option<f64> {
@@ -110,6 +113,9 @@ pub struct CpuTimes {
     pub(super) real_time_share: Option<f64>,
     /// The time of the processes' threads and children that have ended, where that is counted.
     pub(super) ended_ns: Option<u64>,
+    /// On the nic wire.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) cores: Option<Cores>,
 }
 
 impl CpuTimes {
@@ -133,7 +139,8 @@ impl CpuTimes {
         CpuTimes { ended_ns: Some(processes.iter().filter_map(ended).sum()), ..self }
     }
 
-    pub fn read(threads: &[i32]) -> Result<CpuTimes> {
+    /// On the nic wire it is given the side's `interrupts`.
+    pub fn read(threads: &[i32], interrupts: Option<&[u32]>) -> Result<CpuTimes> {
         let thread = |&id: &i32| {
             let task = Process::new(id)?.task_from_tid(id)?;
             let (stat, run_ns) = (task.stat()?, task.schedstat()?.sum_exec_runtime);
@@ -152,17 +159,21 @@ impl CpuTimes {
             read_value(format!("/sys/devices/system/cpu/cpu{cpu}/online")).as_deref() != Some("0")
         };
         let times = KernelStats::current().cannot("read /proc/stat")?.cpu_time;
-        let cpus = (0..).filter(online).zip(times).map(|(cpu, time)| {
+        let times: Vec<_> = (0..).filter(online).zip(times).collect();
+        let cores = interrupts.map(|interrupts| Cores::read(&times, interrupts));
+        let cpus = times.into_iter().map(|(cpu, time)| {
             let idle_ns = nanos(time.idle + time.iowait.unwrap_or(0));
             (cpu, CpuTime { idle_ns, stolen_ns: nanos(time.steal.unwrap_or(0)) })
         });
-        let cpus = cpus.filter(|(id, _)| threads.values().any(|thread| thread.cpu.0 == *id));
+        let has_thread = |id: usize| threads.values().any(|thread| thread.cpu.0 == id);
+        let cpus = cpus.filter(|(id, _)| cores.is_some() || has_thread(*id));
         let (at_ns, cpus) = (monotonic_ns(), cpus.collect());
         Ok(CpuTimes {
             at_ns,
             cpus,
             threads,
-            processes_ns: processes_ns()?,
+            processes_ns: processes_ns(cores.is_some())?,
+            cores,
             real_time_share: real_time_share(),
             ended_ns: None,
         })

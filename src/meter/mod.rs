@@ -1,5 +1,6 @@
 //! CPU time, memory and drop counters.
 
+mod cores;
 mod cpu;
 mod memory;
 mod sockets;
@@ -11,8 +12,8 @@ use std::collections::BTreeMap;
 pub use cpu::{CpuTimes, PollerCycles, clock_ns, threads_of};
 pub use memory::{has_hugepages, memory_bytes};
 use serde::{Deserialize, Serialize};
-pub use sockets::socket_drops;
-pub use spinner::Spin;
+pub use sockets::{are_zero_copy, socket_drops};
+pub use spinner::{SPINNER_COMMAND, Spin, Spinners, Spinning, spin};
 pub use window::Window;
 
 use crate::error::{Error, Result};

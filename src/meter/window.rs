@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::cpu::{CpuTime, CpuTimes, ThreadTime};
 use crate::lab::cpus::CpuId;
-use crate::results::{CpuLoad, CpuUse, ThreadUse};
+use crate::results::{CoreUse, CpuLoad, CpuUse, SOFTIRQ, ThreadUse};
 
 /// By default the kernel stops a real-time thread for the last 5% of each such period.
 const THROTTLING_PERIOD_NS: u64 = 1_000_000_000;
@@ -23,6 +23,9 @@ pub struct Window {
     after: CpuTimes,
     /// What all the host's processes used.
     all_processes_ns: u64,
+    /// On the nic wire: the CPUs that did the side's work.
+    #[serde(skip)]
+    cores: Vec<CoreUse>,
 }
 
 impl Window {
@@ -44,7 +47,22 @@ impl Window {
                 beside.map(|other| (0, ThreadTime { name: ENDED.into(), run_ns, ..other })),
             );
         }
-        Window { before, after, all_processes_ns }
+        let mut window = Window { before, after, all_processes_ns, cores: Vec::new() };
+        if let Some((earlier, later)) = window.before.cores.take().zip(window.after.cores.take()) {
+            let has_run = |cpu| {
+                window.runs().any(|(thread, ns)| thread.cpu.0 == cpu && ns > 0 && !thread.is_guest)
+            };
+            let cores = later.since(&earlier, has_run);
+            let threads = &window.after.threads;
+            let is_used = |cpu: &usize| {
+                cores.iter().any(|core| core.cpu == *cpu)
+                    || threads.values().any(|thread| thread.cpu.0 == *cpu)
+            };
+            window.after.cpus.retain(|cpu, _| is_used(cpu));
+            window.before.cpus.retain(|cpu, _| is_used(cpu));
+            window.cores = cores;
+        }
+        window
     }
 
     /// The share of the time for which the busiest thread ran.
@@ -58,6 +76,11 @@ impl Window {
             Some(after.idle_ns.saturating_sub(self.before.cpus.get(cpu)?.idle_ns))
         };
         self.ns().saturating_sub(self.after.cpus.iter().filter_map(idle).min().unwrap_or(u64::MAX))
+    }
+
+    /// Whether the side's NICs interrupted that CPU.
+    pub fn was_interrupted_on(&self, cpu: usize) -> bool {
+        self.cores.iter().any(|core| core.cpu == cpu && core.interrupts > 0)
     }
 
     fn ns(&self) -> u64 {
@@ -141,16 +164,43 @@ impl Window {
             let (name, CpuId(cpu)) = (thread.name.clone(), thread.cpu);
             used.threads.push(ThreadUse { name, cpu, polls: polls(thread), run_ns, busy_ns });
         }
+        for core in self.cores.iter().filter(|core| core.interrupts > 0) {
+            let own = || used.threads.iter().filter(|thread| thread.cpu == core.cpu);
+            let busy_ns = match own().find(|thread| thread.polls) {
+                // As when a thread pre-empts it.
+                Some(poller) => {
+                    used.doubtful_ns += core.softirq_ns.min(poller.busy_ns);
+                    core.softirq_ns
+                }
+                // What interrupted a thread is in that thread's time already.
+                None => {
+                    let sampled_ns = core.user_ns + core.system_ns + core.softirq_ns;
+                    let beyond_ns =
+                        sampled_ns.saturating_sub(own().map(|thread| thread.run_ns).sum());
+                    occupied_ns += core.softirq_ns.min(beyond_ns);
+                    core.softirq_ns.min(beyond_ns)
+                }
+            };
+            used.busy_ns += busy_ns;
+            used.threads.push(ThreadUse {
+                name: SOFTIRQ.into(),
+                cpu: core.cpu,
+                polls: false,
+                run_ns: busy_ns,
+                busy_ns,
+            });
+        }
+        used.cores = self.cores.clone();
         let most = 100.0 * self.after.cpus.len() as f64;
         CpuUse { percent: (100.0 * occupied_ns as f64 / traffic_ns as f64).min(most), ..used }
     }
 
-    /// What else took time on this side's CPUs. The threads of `other_side` are the lab's too.
+    /// What else took time on this side's CPUs. The threads of `other_side`, if that is on the same host, are the lab's too.
     ///
     /// A CPU's idle time says where the time went, but it too can alias: a quiet CPU has read 73%
     /// busy. So no more is believed than other processes really used on the whole host.
-    pub fn loads(&self, other_side: &Window) -> Vec<CpuLoad> {
-        let runs = || self.runs().chain(other_side.runs());
+    pub fn loads(&self, other_side: Option<&Window>) -> Vec<CpuLoad> {
+        let runs = || self.runs().chain(other_side.into_iter().flat_map(Window::runs));
         let others_ns = self.all_processes_ns.saturating_sub(runs().map(|run| run.1).sum());
         let load = |(&cpu, after): (&usize, &CpuTime)| {
             let before = self.before.cpus.get(&cpu)?;
@@ -158,7 +208,7 @@ impl Window {
             let stolen_ns = after.stolen_ns.saturating_sub(before.stolen_ns);
             let explained = after.idle_ns.saturating_sub(before.idle_ns) + stolen_ns + ours;
             let foreign_ns = self.ns().saturating_sub(explained).min(others_ns);
-            Some(CpuLoad { cpu, window_ns: self.ns(), foreign_ns, stolen_ns })
+            Some(CpuLoad { cpu, window_ns: self.ns(), foreign_ns, stolen_ns, on_dut: false })
         };
         self.after.cpus.iter().filter_map(load).collect()
     }
@@ -189,6 +239,7 @@ mod tests {
                 },
                 real_time_share: Some(0.95),
                 ended_ns: None,
+                cores: None,
             }
         };
         Window::between(reading(50, 7, 7, 9), reading(1150, 207, 7 + poller_run_ns, 9 + idle_ns))
@@ -236,6 +287,18 @@ mod tests {
     }
 
     #[test]
+    fn softirq_time_is_added_once_and_is_in_doubt_beside_a_poller() {
+        let mut window = window(0, 300);
+        window.after.threads.remove(&1);
+        let core = CoreUse { cpu: 1, interrupts: 9, user_ns: 200, system_ns: 0, softirq_ns: 250 };
+        window.cores = vec![core];
+        assert_eq!(window.cpu_use(1000, None, &[].into()).busy_ns, 450);
+        window.after.threads.get_mut(&2).unwrap().run_ns = 1107;
+        let polled = window.cpu_use(1000, Some("pmd"), &[(1, 400)].into());
+        assert_eq!((polled.busy_ns, polled.doubtful_ns), (650, 250));
+    }
+
+    #[test]
     fn a_guest_is_not_charged_to_the_datapath() {
         let mut window = window(0, 900);
         window.after = window.after.with_guests(&[2]);
@@ -263,13 +326,11 @@ mod tests {
 
     #[test]
     fn time_that_is_neither_idle_nor_ours_is_foreign() {
-        let mut nobody = window(0, 0);
-        nobody.after.threads.clear();
         let mut window = window(500, 100);
-        assert_eq!(window.loads(&nobody)[0].foreign_ns, 300);
+        assert_eq!(window.loads(None)[0].foreign_ns, 300);
 
         // No process but ours ran, so the idle time is wrong.
         window.all_processes_ns = 300;
-        assert_eq!(window.loads(&nobody)[0].foreign_ns, 0);
+        assert_eq!(window.loads(None)[0].foreign_ns, 0);
     }
 }

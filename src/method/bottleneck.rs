@@ -63,14 +63,18 @@ pub fn saturated(trial: &Trial) -> bool {
 /// The first of these that holds. A `gentle` trial sets its own rate, so it can always deliver it.
 pub fn name(trial: &Trial, line_pps: Option<u64>, gentle: bool) -> LimitedBy {
     let (ledger, lossy) = (&trial.ledger, lossy(trial));
+    // What the tester's own NIC refused was never offered to the datapath.
+    let missing = ledger.missing() - ledger.refused_by_nic;
+    let is_noise_beside_the_nic =
+        ledger.refused_by_nic > 0 && missing as f64 <= FLOOD_NOISE * ledger.sent as f64;
     let delivered = !lossy && trial.asked_pps.is_some() && offered_enough(trial);
     if delivered && trial.asked_pps == line_pps {
         LimitedBy::LineRate
     } else if delivered || (gentle && !lossy) {
         LimitedBy::None
-    } else if lossy && 2 * ledger.dropped_by_tester() > ledger.missing() {
+    } else if lossy && (is_noise_beside_the_nic || 2 * ledger.dropped_by_tester() > missing) {
         LimitedBy::Tester
-    } else if lossy && 2 * ledger.dropped_by_guests() > ledger.missing() {
+    } else if lossy && 2 * ledger.dropped_by_guests() > missing {
         LimitedBy::Guest
     } else if lossy || share(trial, trial.tester.ring_wait_ns) >= HELD_BACK {
         LimitedBy::Datapath
@@ -128,6 +132,16 @@ mod tests {
         assert_eq!(limit(&own), LimitedBy::Datapath);
         own.ledger.drops = [(GUEST_RING.into(), 300)].into();
         assert_eq!(limit(&own), LimitedBy::Guest);
+    }
+
+    #[test]
+    fn what_the_tester_s_nic_refused_does_not_hide_the_datapath_s_loss() {
+        let with = |received| {
+            let mut flood = trial(None, received, 0);
+            (flood.ledger.refused_by_nic, flood.ledger.sent) = (600, 400);
+            limit(&flood)
+        };
+        assert_eq!([with(398), with(200)], [LimitedBy::Tester, LimitedBy::Datapath]);
     }
 
     #[test]

@@ -36,7 +36,9 @@ pub fn of(case: &Case) -> Vec<String> {
             "the wire has no line rate, so the tester's top rate stands for it",
         ),
         (
-            case.link_speed.is_some(),
+            case.link_speed.is_some()
+                && case.link_speed
+                    != case.setup.testbed.as_ref().and_then(|testbed| testbed.speed()),
             &format!("the {} wire's line rate is nominal", case.setup.wire),
         ),
         (

@@ -2,9 +2,9 @@
 
 use hopbench_traffic::{Pace, Pacer, Schedule};
 
-use super::{Outcome, Session, TrialSpec};
+use super::{Outcome, Session, TrialSpec, cores};
 use crate::error::Result;
-use crate::plan::Topology;
+use crate::plan::{Topology, Wire};
 use crate::results::{Figure, LimitedBy, Trial};
 
 /// A flood that loses less than this leaves too little room for a higher peak to be worth finding.
@@ -35,6 +35,12 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
     figures.extend(
         session.line_percent(pps, limited_by).map(|figure| ("line_percent".into(), figure)),
     );
+    if session.case.setup.wire == Wire::Nic {
+        let (full, pps) = (session.spec(), session.trials[best].asked_pps);
+        let pace = pps.map(|pps| Pace { pps, burst: Pacer::BATCH, jitter: false });
+        let spec = TrialSpec { schedule: Schedule { pace, ..full.schedule }, ..full };
+        figures.extend(cores::contend(session, best, spec)?);
+    }
     Ok(Outcome { trial: best, limited_by, figures })
 }
 
@@ -64,7 +70,9 @@ fn find_peak(session: &mut Session, flood: usize) -> Result<(usize, LimitedBy)> 
         ..full.clone()
     };
     let flood_pps = session.trials[flood].pps;
-    let (mut low, mut high) = (flood_pps as u64, session.trials[flood].offered_pps as u64);
+    let Trial { ledger, offered_pps, .. } = &session.trials[flood];
+    let on_the_wire = 1.0 - ledger.refused_by_nic as f64 / ledger.offered.max(1) as f64;
+    let (mut low, mut high) = (flood_pps as u64, (offered_pps * on_the_wire) as u64);
     let (mut best_pps, mut best_load) = (flood_pps * WORTH_CONFIRMING, None);
     // Until a step fails, the flood's loss may have been one long stall.
     let mut limited_by = LimitedBy::Tester;

@@ -2,6 +2,7 @@
 
 mod back_to_back;
 mod bottleneck;
+mod cores;
 mod departures;
 mod goal;
 mod loss;
@@ -22,7 +23,8 @@ use hopbench_traffic::{Pace, Schedule, Traffic};
 
 use crate::datapath::DatapathId;
 use crate::error::{Error, Result};
-use crate::plan::{Case, Test, Topology};
+use crate::meter::Spinning;
+use crate::plan::{Case, Test, Topology, Wire};
 use crate::results::{Figure, Figures, LimitedBy, Role, Sample, Trial, Warning};
 
 /// What the tester does about the frames that are due.
@@ -44,8 +46,8 @@ pub struct TrialSpec {
     pub manner: Manner,
     /// Keep RFC 2544's pauses before and after the frames.
     pub pauses: bool,
-    /// Run a spinner on the datapath's CPU.
-    pub spinner: bool,
+    /// Spinners on the datapath's CPUs.
+    pub spinner: Option<Spinning>,
     /// Count frames and drop them as they come off the wire, which is the least that can be done.
     pub discard: bool,
 }
@@ -59,7 +61,7 @@ impl TrialSpec {
             latency: false,
             manner,
             pauses: false,
-            spinner: false,
+            spinner: None,
             discard: false,
         }
     }
@@ -120,7 +122,10 @@ pub fn expected_time(case: &Case) -> Duration {
     let (trial, short_trial) = (around + duration, around + duration.min(search::SHORT_TRIAL));
     let repetitions = |standard| if case.is_full_standard { standard } else { 1 };
     let Some(search) = &case.search else {
-        return trial * if case.test == Test::Loss { 8 } else { 1 + u32::from(case.spinner) };
+        let is_on_cores =
+            case.setup.wire == Wire::Nic && matches!(case.test, Test::Max | Test::Cost);
+        return trial
+            * if case.test == Test::Loss { 8 } else { 1 + u32::from(case.spinner || is_on_cores) };
     };
     // About a dozen loads are tried for a goal, and three of them until they are judged.
     let to_judge =
@@ -172,7 +177,7 @@ impl Session<'_> {
             latency: self.case.test == Test::Latency,
             manner: Manner::Plain,
             pauses: self.case.is_full_standard,
-            spinner: false,
+            spinner: None,
             discard: self.case.floor().as_ref() == Some(self.case),
         }
     }

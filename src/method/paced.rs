@@ -1,8 +1,10 @@
 //! `cost` and `latency`: one trial at a set rate.
 
-use super::{Outcome, Session, TrialSpec, check_unbroken};
+use super::{Outcome, Session, TrialSpec, check_unbroken, cores};
 use crate::error::{Error, Result};
-use crate::results::{DelayVariation, Figure, Figures, Role, SpinnerUse, Trial, WarningKind};
+use crate::meter::Spinning;
+use crate::plan::Wire;
+use crate::results::{DelayVariation, Figure, Figures, Role, SOFTIRQ, SpinnerUse, Trial};
 
 fn measure(session: &mut Session, figures: impl Fn(&Trial) -> Figures) -> Result<Outcome> {
     let index = session.run_unspoilt(&session.spec())?;
@@ -21,15 +23,22 @@ fn measure(session: &mut Session, figures: impl Fn(&Trial) -> Figures) -> Result
 pub(super) fn cost_of(trial: &Trial, name: &str, things: u64) -> Figures {
     let Trial { cpu, memory_bytes, .. } = trial;
     let each = |ns: u64| ns as f64 / things as f64;
+    // The tick misses softirq work on a CPU that is otherwise idle.
+    let has_poller = |cpu_id| cpu.threads.iter().any(|thread| thread.polls && thread.cpu == cpu_id);
+    let is_sampled =
+        cpu.threads.iter().any(|thread| thread.name == SOFTIRQ && !has_poller(thread.cpu));
+    let within = |least, most| {
+        if is_sampled { Figure::at_least(least) } else { Figure::within(least, most) }
+    };
     vec![
         (
             format!("cpu_ns_per_{name}"),
-            Figure::within(each(cpu.busy_ns - cpu.doubtful_ns), each(cpu.busy_ns)),
+            within(each(cpu.busy_ns - cpu.doubtful_ns), each(cpu.busy_ns)),
         ),
-        ("cpu_percent".into(), Figure::exact(cpu.percent)),
+        ("cpu_percent".into(), within(cpu.percent, cpu.percent)),
         ("busy_percent".into(), {
             let percent = |ns: u64| (100.0 * ns as f64 / trial.duration_ns as f64).min(cpu.percent);
-            Figure::within(percent(cpu.busy_ns - cpu.doubtful_ns), percent(cpu.busy_ns))
+            within(percent(cpu.busy_ns - cpu.doubtful_ns), percent(cpu.busy_ns))
         }),
         ("memory_bytes".into(), Figure::exact(*memory_bytes as f64)),
     ]
@@ -51,7 +60,11 @@ pub(super) fn cost(session: &mut Session) -> Result<Outcome> {
         ];
         outcome.figures.extend(figures.map(|(name, value)| (name.into(), Figure::exact(value))));
     }
-    if session.case.spinner {
+    if session.case.setup.wire == Wire::Nic {
+        let figures = cores::cost(session, outcome.trial)?;
+        outcome.figures.retain(|old| figures.iter().all(|new| new.0 != old.0));
+        outcome.figures.extend(figures);
+    } else if session.case.spinner {
         outcome.figures.extend(spin(session)?);
     }
     Ok(outcome)
@@ -59,9 +72,8 @@ pub(super) fn cost(session: &mut Session) -> Result<Outcome> {
 
 /// A trial of its own, since a CPU that never sleeps does its other work at another speed.
 fn spin(session: &mut Session) -> Result<Figures> {
-    /// An idle CPU leaves more than this, in percent, despite its timer and a hypervisor.
-    const QUIET: f64 = 85.0;
-    let index = session.run_unspoilt(&TrialSpec { spinner: true, ..session.spec() })?;
+    let index = session
+        .run_unspoilt(&TrialSpec { spinner: Some(Spinning::default()), ..session.spec() })?;
     let trial = &mut session.trials[index];
     trial.role = Role::Extra;
     let Some(SpinnerUse { idle_left_percent, left_percent }) = trial.spinner else {
@@ -73,11 +85,8 @@ fn spin(session: &mut Session) -> Result<Figures> {
         return Ok(figures);
     }
     // It would put all that others took down to the datapath.
-    if idle_left_percent < QUIET {
-        let message = format!(
-            "with no traffic, the spinner got only {idle_left_percent:.0}% of the datapath's CPU"
-        );
-        session.warnings.push(WarningKind::ForeignLoad.with(message));
+    if idle_left_percent < cores::QUIET {
+        cores::warn_of_others(session, idle_left_percent);
     } else if trial.cpu.threads.windows(2).all(|two| two[0].cpu == two[1].cpu)
         && trial.ledger.received > 0
     {

@@ -1,8 +1,9 @@
 //! `tcp-stream`, `tcp-rr` and `tcp-crr`: one trial between the ends' own network stacks.
 
 use super::{Outcome, Session, bottleneck, paced};
+use crate::datapath::DatapathId;
 use crate::error::Result;
-use crate::results::{Figure, LimitedBy, TcpUse};
+use crate::results::{Figure, LimitedBy, TcpUse, Trial};
 
 /// A CPU that is this busy, in percent, is full.
 const FULL: f64 = 90.0;
@@ -10,6 +11,12 @@ const FULL: f64 = 90.0;
 pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
     let mut trial = session.bench.converse(session.case)?;
     let exact = |name: &str, value| (name.to_owned(), Figure::exact(value));
+    // Of another's datapath it sees too little.
+    let is_ours =
+        session.case.setup.datapath != DatapathId::EXTERNAL && session.case.setup.has_meters();
+    let cost_of = |trial: &Trial, name, things| {
+        if is_ours { paced::cost_of(trial, name, things) } else { Vec::new() }
+    };
     let figures = match trial.tcp.as_ref().expect("a TCP trial has its record") {
         &TcpUse::Stream { bytes, retransmits, tester_busy_percent } => {
             // TCP slows down to whatever is slowest, so only a full CPU shows what that was.
@@ -27,7 +34,7 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
                 },
                 exact("retransmits", retransmits as f64),
             ];
-            [own, paced::cost_of(&trial, "byte", bytes)].concat()
+            [own, cost_of(&trial, "byte", bytes)].concat()
         }
         TcpUse::Transactions { mean_ns, stddev_ns, round_trips } => {
             let own = vec![
@@ -36,7 +43,7 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
                 exact("rtt_stddev_ns", *stddev_ns),
             ];
             let percentiles = round_trips.percentiles.iter().map(|at| at.figure("rtt")).collect();
-            [own, percentiles, paced::cost_of(&trial, "transaction", round_trips.samples)].concat()
+            [own, percentiles, cost_of(&trial, "transaction", round_trips.samples)].concat()
         }
     };
     let limited_by = trial.limited_by;

@@ -56,7 +56,8 @@ fn overload(case: &Case, trial: &Trial) -> Option<String> {
 fn load(trial: &Trial, who: &str, most: f64, ns: impl Fn(&CpuLoad) -> u64) -> Option<String> {
     let share = |load: &CpuLoad| ns(load) as f64 / load.window_ns as f64;
     let load = trial.loads.iter().find(|load| ns(load) > RESOLUTION_NS && share(load) > most)?;
-    Some(format!("{who} took {:.0}% of CPU {}", 100.0 * share(load), load.cpu))
+    let host = if load.on_dut { " on the datapath's host" } else { "" };
+    Some(format!("{who} took {:.0}% of CPU {}{host}", 100.0 * share(load), load.cpu))
 }
 
 fn open_ledger(trial: &Trial) -> Option<String> {
@@ -154,7 +155,7 @@ mod tests {
     #[test]
     fn each_condition_gives_its_own_warning() {
         let load = |foreign_ns, stolen_ns| {
-            vec![CpuLoad { cpu: 1, window_ns: 500_000_000, foreign_ns, stolen_ns }]
+            vec![CpuLoad { cpu: 1, window_ns: 500_000_000, foreign_ns, stolen_ns, on_dut: false }]
         };
         assert_eq!(kinds(Test::Max, |t| t.loads = load(40_000_000, 10_000_000)), []);
         assert_eq!(kinds(Test::Max, |t| t.loads = load(200_000_000, 0)), [ForeignLoad]);

@@ -2,6 +2,7 @@
 //! been obeyed.
 
 use super::{Case, GuestApp, Setup, Test, Topology, Tunable, Wire};
+use crate::datapath::DatapathId;
 
 /// What a case must have for the setting to apply to it, if none of `cases` has that.
 pub fn what_it_needs(setting: &str, cases: &[Case]) -> Option<&'static str> {
@@ -12,7 +13,7 @@ pub fn what_it_needs(setting: &str, cases: &[Case]) -> Option<&'static str> {
             "a test that sends at a set rate, such as cost; the others find their own",
         ),
         "count" => (|case, _| case.count.is_some(), "a test whose trials can end at a count"),
-        "spinner" => (|case, _| case.spinner, "the test cost"),
+        "spinner" => (|case, _| case.test == Test::Cost, "the test cost"),
         "standard" => (|case, _| case.test.is_of_rfc2544(), "the test ndr, loss or back-to-back"),
         "loss-goal" | "latency-at" => (|case, _| case.test == Test::Ndr, "the test ndr"),
         "exceed-ratio" | "duration-sum" | "width" => {
@@ -26,7 +27,10 @@ pub fn what_it_needs(setting: &str, cases: &[Case]) -> Option<&'static str> {
             |_, setup| !setup.tcp && setup.topology == Topology::P2p,
             "a test that sends frames, in p2p",
         ),
-        "mode" => (|_, setup| !setup.tcp && setup.wire == Wire::Veth, "frames on the veth wire"),
+        "mode" => (
+            |_, setup| !setup.tcp && setup.wire != Wire::Virtio,
+            "frames on the veth or the nic wire",
+        ),
         "xdp-mode" => {
             (|_, setup| setup.xdp_mode.is_some(), "a datapath that has an XDP program, such as xdp")
         }
@@ -36,8 +40,8 @@ pub fn what_it_needs(setting: &str, cases: &[Case]) -> Option<&'static str> {
             "the virtio wire, or the built-in guest on vhost-user",
         ),
         "queues" => (
-            |_, setup| setup.wire == Wire::Virtio || setup.vm().is_some(),
-            "the virtio wire, or --guest qemu",
+            |_, setup| setup.wire != Wire::Veth || setup.vm().is_some(),
+            "the virtio or the nic wire, or --guest qemu",
         ),
         "guest-app" | "vcpus" | "ring-size" | "accel" | "guest-kernel" => {
             (|_, setup| setup.vm().is_some(), "--guest qemu")
@@ -64,6 +68,7 @@ pub fn what_it_needs(setting: &str, cases: &[Case]) -> Option<&'static str> {
             (|_, setup| setup.datapath.takes(Tunable::Program), "Open vSwitch or testpmd")
         }
         "command" => (|_, setup| setup.tuning.command.is_some(), "the datapath command"),
+        "gateway" => (|_, setup| setup.datapath == DatapathId::EXTERNAL, "the datapath external"),
         "xdp-object" => (|_, setup| setup.datapath.takes(Tunable::XdpObject), "the datapath xdp"),
         _ => return None,
     };

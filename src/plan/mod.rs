@@ -13,6 +13,7 @@ mod sweep;
 mod tuning;
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 pub use applies::what_it_needs;
 pub use case::Case;
@@ -28,12 +29,15 @@ pub use tuning::{Affinity, ConfigSweep, RulesFile, Tunable, Tuning, XdpObject};
 
 use crate::datapath::DatapathId;
 use crate::error::{Error, Result};
+use crate::testbed::Testbed;
 
 const MOST_CASES: usize = 10_000;
 
 /// Lists multiply into cases. An empty list means the default.
 #[derive(Debug, Default)]
 pub struct Plan {
+    /// With one, every case is on the nic wire.
+    pub testbed: Option<Arc<Testbed>>,
     pub datapaths: Vec<DatapathId>,
     pub commands: Vec<String>,
     /// `None` for hopbench's own program.

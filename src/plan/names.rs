@@ -64,7 +64,15 @@ macro_rules! named {
     };
 }
 
-named!(Wire, "wire" { Veth = "veth", Virtio = "virtio" });
+named!(Wire, "wire" { Veth = "veth", Virtio = "virtio", Nic = "nic" });
+named!(
+    /// A change to a NIC that makes figures repeatable, in the order in which they are made.
+    Tune, "tuning" {
+        Channels = "channels", Affinity = "affinity", RpsOff = "rps-off", Ntuple = "ntuple",
+        Noqueue = "noqueue", VlanOffloadOff = "vlan-offload-off", PauseOff = "pause-off",
+        Promiscuous = "promiscuous", All = "all"
+    }
+);
 named!(Topology, "topology" { P2p = "p2p", Pv = "pv", Pvp = "pvp", Loop = "loop" });
 named!(Rules, "kind of rules" { Port = "port", Learning = "learning", L3 = "l3", File = "file" });
 named!(
@@ -126,17 +134,6 @@ impl FromStr for Ring {
     fn from_str(text: &str) -> Result<Ring, String> {
         let is_auto = text.trim().eq_ignore_ascii_case("auto");
         (!is_auto).then(|| text.parse()).transpose().map(Ring)
-    }
-}
-
-impl Topology {
-    /// The datapath's ports that face the tester.
-    pub fn uplinks(self) -> u32 {
-        match self {
-            Topology::P2p => 2,
-            Topology::Pv | Topology::Pvp => 1,
-            Topology::Loop => 0,
-        }
     }
 }
 

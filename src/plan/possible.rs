@@ -3,6 +3,7 @@
 use hopbench_traffic::{Field, Flows, FrameSize, Schedule, Shape, Span, Values};
 
 use super::{Case, Guest, GuestApp, Mode, Rules, Setup, Test, Topology, Tunable, Uplink, Vm, Wire};
+use crate::datapath::DatapathId;
 use crate::error::{Error, Result};
 
 /// Says why a case cannot exist, if it cannot.
@@ -15,6 +16,7 @@ pub(super) fn check(case: &Case) -> Result<()> {
     if let Some(what) = setup.datapath.lacks(setup) {
         return Err(Error::usage(format!("{} has no {what}", setup.datapath)));
     }
+    check_testbed(case)?;
     let largest = setup.datapath.largest_frame(setup.wire);
     if size.largest() > largest {
         let (datapath, wire) = (setup.datapath, setup.wire);
@@ -46,6 +48,72 @@ pub(super) fn check(case: &Case) -> Result<()> {
         }
     }
     check_schedule(&case.schedule())
+}
+
+fn check_testbed(case: &Case) -> Result<()> {
+    let setup = &case.setup;
+    let Some(testbed) = &setup.testbed else {
+        let lack = Error::usage("the nic wire needs ports")
+            .help("name them with --tester-ports, or in a --testbed file");
+        return if setup.wire == Wire::Nic { Err(lack) } else { Ok(()) };
+    };
+    let is_ours = ![DatapathId::NONE, DatapathId::EXTERNAL].contains(&setup.datapath);
+    let is_hairpin = setup.topology == Topology::P2p && setup.uplinks() == 1;
+    let needs_ports = format!("{} needs --datapath-ports", setup.datapath);
+    let is_ipv6 = setup.shape.is_ipv6();
+    let faults = [
+        (setup.wire != Wire::Nic, "with --tester-ports the wire is nic", "leave --wire out"),
+        (
+            is_ours && !setup.has_meters(),
+            &needs_ports,
+            "for what is already there, give --datapath external",
+        ),
+        (
+            setup.datapath == DatapathId::NONE && (setup.has_meters() || is_hairpin),
+            "none is one cable between the tester's two ports",
+            "for what is already between them, give --datapath external",
+        ),
+        (
+            case.test == Test::Cost && !setup.has_meters(),
+            "a cost is measured on the datapath's host",
+            "name its ports with --datapath-ports",
+        ),
+        (
+            setup.topology == Topology::Loop || setup.uplink == Uplink::Lacp,
+            "a loop or a bond has no NICs",
+            "run it without the testbed",
+        ),
+        (
+            is_hairpin && (setup.is_two_way() || setup.rules == Rules::Learning),
+            "one port carries frames in one direction, and neither TCP nor learning",
+            "cable two ports on each side",
+        ),
+        (
+            testbed.dut.is_some() && setup.has_guest(Guest::Builtin),
+            "the tester cannot play a guest on another host",
+            "give --guest testpmd or qemu",
+        ),
+        (
+            setup.datapath == DatapathId::EXTERNAL
+                && testbed.gateways.iter().any(|gateway| gateway.is_ipv6() != is_ipv6),
+            "the gateways and the frames have different versions of IP",
+            "--ipv6 sends IPv6; the TCP tests have only IPv4",
+        ),
+        (
+            case.link_speed.is_none(),
+            "a link of the tester's is down or tells no speed, so there is no line rate",
+            "bring it up at both ends with `ip link set`, or give --link-speed",
+        ),
+        (
+            case.link_speed.zip(testbed.speed()).is_some_and(|(asked, real)| asked.0 > real.0),
+            "the tester's links are slower than --link-speed",
+            "leave it out, and their own speed is taken",
+        ),
+    ];
+    faults
+        .into_iter()
+        .find(|fault| fault.0)
+        .map_or(Ok(()), |(_, fault, help)| Err(Error::usage(fault).help(help)))
 }
 
 fn machine_fault(setup: &Setup, largest: FrameSize) -> Option<&'static str> {
@@ -81,7 +149,10 @@ fn routing_fault(setup: &Setup) -> Option<&'static str> {
             "under l3 rules the MACs are the lab's own, and there is no VLAN; use l3 flows",
         ),
         (*topology == Topology::Pvp, "in pvp a router would send each frame back to the guest"),
-        (shape.fields.iter().any(is_vast), "l3 rules have a route for each address, up to 100,000"),
+        (
+            shape.fields.iter().any(is_vast) && !setup.has_gateways(),
+            "l3 rules have a route for each address, up to 100,000",
+        ),
     ];
     faults.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
 }

@@ -1,5 +1,7 @@
 //! The settings that tests must have in common to share a lab.
 
+use std::sync::Arc;
+
 use hopbench_port::RingLayout;
 use hopbench_traffic::{FAR_END, Field, ParseError, Shape, Traffic};
 
@@ -9,11 +11,14 @@ use super::names::{
 use super::tuning::{RulesFile, Tunable, Tuning};
 use super::{Guests, Vm};
 use crate::datapath::DatapathId;
+use crate::testbed::Testbed;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Setup {
     pub datapath: DatapathId,
     pub wire: Wire,
+    /// The ports of the nic wire.
+    pub testbed: Option<Arc<Testbed>>,
     pub uplink: Uplink,
     pub topology: Topology,
     pub rules: Rules,
@@ -46,6 +51,7 @@ impl Default for Setup {
         Setup {
             datapath: DatapathId::NONE,
             wire: Wire::Veth,
+            testbed: None,
             uplink: Uplink::Single,
             topology: Topology::P2p,
             rules: Rules::Port,
@@ -74,11 +80,14 @@ impl Setup {
     ) -> Setup {
         let wire = wire.unwrap_or(datapath.default_wire());
         let forwarding = datapath.takes(Tunable::Forwarding).then_some(Forwarding::Io);
+        let is_by_address = self.testbed.as_ref().is_some_and(|testbed| testbed.is_by_address());
+        let has_interfaces = wire != Wire::Virtio && !(is_by_address && datapath.is_dpdk());
+        let is_router = datapath == DatapathId::EXTERNAL && self.has_gateways();
         Setup {
             datapath,
             wire,
-            rules: rules.unwrap_or(datapath.default_rules()),
-            xdp_mode: (datapath.uses_xdp() && wire == Wire::Veth).then_some(XdpMode::Native),
+            rules: rules.unwrap_or(if is_router { Rules::L3 } else { datapath.default_rules() }),
+            xdp_mode: (datapath.uses_xdp() && has_interfaces).then_some(XdpMode::Native),
             tuning: Tuning { forwarding, ..Tuning::default() },
             ..self
         }
@@ -98,6 +107,25 @@ impl Setup {
     pub(super) fn for_tcp(self) -> Setup {
         let Setup { direction, mode, shape, ring, .. } = Setup::default();
         Setup { tcp: true, direction, mode, shape, ring, ..self }
+    }
+
+    /// The datapath's ports that face the tester.
+    pub fn uplinks(&self) -> u32 {
+        let cables = self.testbed.as_ref().map_or(2, |testbed| testbed.tester_ports.len() as u32);
+        match self.topology {
+            Topology::P2p => cables,
+            Topology::Pv | Topology::Pvp => 1,
+            Topology::Loop => 0,
+        }
+    }
+
+    pub fn has_gateways(&self) -> bool {
+        self.testbed.as_ref().is_some_and(|testbed| !testbed.gateways.is_empty())
+    }
+
+    /// Whether the datapath's host is one whose CPUs hopbench can watch.
+    pub fn has_meters(&self) -> bool {
+        self.testbed.as_ref().is_none_or(|testbed| testbed.has_datapath_ports())
     }
 
     /// Whether frames come in on both ports of `p2p`.
@@ -126,7 +154,7 @@ impl Setup {
 
     /// Whether the guests are behind taps, and not vhost-user ports.
     pub fn has_taps(&self) -> bool {
-        self.guests.is_some() && self.datapath.default_wire() != Wire::Virtio
+        self.guests.is_some() && !self.datapath.is_dpdk()
     }
 
     /// Frames that are not verified. Several guests take them in turn, by a MAC of their own, or behind

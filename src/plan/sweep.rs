@@ -110,7 +110,14 @@ impl Plan {
             [(self.commands.len(), DatapathId::COMMAND), (self.xdp_objects.len(), DatapathId::XDP)];
         let implied: Vec<_> =
             implied.iter().filter(|given| given.0 > 0).map(|given| given.1).collect();
-        or(or(&self.datapaths, &implied), &DatapathId::own().collect::<Vec<_>>()).to_vec()
+        let all: Vec<DatapathId> = match &self.testbed {
+            None => DatapathId::own().collect(),
+            Some(testbed) if !testbed.has_datapath_ports() || !testbed.gateways.is_empty() => {
+                vec![DatapathId::EXTERNAL]
+            }
+            Some(_) => DatapathId::own().filter(|&datapath| datapath != DatapathId::NONE).collect(),
+        };
+        or(or(&self.datapaths, &implied), &all).to_vec()
     }
 
     fn sizes(&self) -> Vec<Sizes> {
@@ -123,6 +130,9 @@ impl Plan {
     fn tests(&self) -> &[Test] {
         match self.is_full_standard() {
             true => or(&self.tests, &[Test::Ndr, Test::Loss, Test::BackToBack]),
+            false if self.testbed.as_ref().is_some_and(|testbed| !testbed.has_datapath_ports()) => {
+                or(&self.tests, &[Test::Max, Test::Latency])
+            }
             false => or(&self.tests, &[Test::Max, Test::Cost, Test::Latency]),
         }
     }
@@ -148,8 +158,11 @@ impl Plan {
     }
 
     fn setups(&self) -> Result<Vec<Setup>> {
-        let mut setups = Sweep(vec![Setup { shape: self.shape.clone(), ..Setup::default() }])
-            .over(&self.wires, |setup, wire| setup.wire = wire)
+        let wires = or(&self.wires, if self.testbed.is_some() { &[Wire::Nic] } else { &[] });
+        let first =
+            Setup { shape: self.shape.clone(), testbed: self.testbed.clone(), ..Setup::default() };
+        let mut setups = Sweep(vec![first])
+            .over(wires, |setup, wire| setup.wire = wire)
             .over(&self.topologies, |setup, topology| {
                 *setup = setup.clone().with_topology(topology)
             })
@@ -160,15 +173,20 @@ impl Plan {
                     if self.is_full_standard() { &[Direction::Both] } else { &[] },
                 ),
                 |setup, direction| {
-                    setup.direction =
-                        if setup.topology == Topology::P2p { direction } else { Direction::One }
+                    setup.direction = if setup.topology == Topology::P2p
+                        && (setup.uplinks() == 2 || !self.directions.is_empty())
+                    {
+                        direction
+                    } else {
+                        Direction::One
+                    }
                 },
             )
             .over(&self.sizes(), |setup, sizes| setup.shape.sizes = Some(sizes))
             .over(&self.flows, |setup, flows| setup.shape.flows = flows)
             .over(&self.protos, |setup, proto| setup.shape.proto = proto.into())
             .over(&self.datapaths(), |setup, datapath| {
-                let wire = (!self.wires.is_empty()).then_some(setup.wire);
+                let wire = (!wires.is_empty()).then_some(setup.wire);
                 let rules = (!self.rules.is_empty()).then_some(setup.rules);
                 *setup = setup.clone().with_datapath(datapath, wire, rules);
             })
@@ -178,7 +196,7 @@ impl Plan {
                 setup.mode = if uplink == Uplink::Lacp { Mode::Packet } else { Mode::Auto };
             })
             .over(&self.modes, |setup, mode| {
-                if setup.wire == Wire::Veth && mode != Mode::Auto {
+                if setup.wire != Wire::Virtio && mode != Mode::Auto {
                     setup.mode = mode;
                 }
             })
@@ -202,7 +220,7 @@ impl Plan {
             })
             .over(&self.queues, |setup, queues| {
                 setup.queues =
-                    if setup.wire == Wire::Virtio || setup.vm().is_some() { queues } else { 1 };
+                    if setup.wire != Wire::Veth || setup.vm().is_some() { queues } else { 1 };
                 setup
                     .guests
                     .iter_mut()
@@ -301,10 +319,13 @@ impl Plan {
             pacing: None,
             duration: (self.duration.is_some() || count.is_none()).then_some(Span(duration)),
             count,
-            spinner: self.spinner && test == Test::Cost,
+            // On NICs it always runs.
+            spinner: self.spinner && test == Test::Cost && self.testbed.is_none(),
             is_full_standard,
             search: self.search(test, duration),
-            link_speed: self.link_speed,
+            link_speed: self
+                .link_speed
+                .or(self.testbed.as_ref().and_then(|testbed| testbed.speed())),
         }
     }
 }

@@ -61,6 +61,8 @@ pub struct RulesFile {
 pub struct XdpObject {
     pub path: String,
     pub program: String,
+    /// The file's, as the datapath may be on another host.
+    pub bytes: std::sync::Arc<[u8]>,
 }
 
 impl fmt::Display for XdpObject {

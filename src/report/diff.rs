@@ -173,7 +173,7 @@ fn warnings(
     unmatched: [Vec<&CaseResult>; 2],
 ) -> Vec<String> {
     let in_words = |names: BTreeSet<String>| listed(&Vec::from_iter(names));
-    let hosts = old.host.differences(&new.host).into_iter().map(String::from).collect();
+    let hosts = old.differences(new).into_iter().collect();
     let is_other =
         |[old, new]: [&CaseResult; 2], name: &str| old.observed.get(name) != new.observed.get(name);
     let observed = [
@@ -184,6 +184,8 @@ fn warnings(
         "accelerator",
         "bridge_netfilter",
         "datapath_version",
+        "datapath_queues",
+        "datapath_zero_copy",
     ];
     let observed = observed
         .into_iter()

@@ -93,11 +93,30 @@ impl<'a> Digest<'a> {
     }
 
     /// The run's label and time, the host, and the versions of all that ran.
-    pub fn facts(&self) -> Vec<(&'static str, String)> {
-        let Results { label, started, host, hopbench_version, results, .. } = self.results;
-        let mut facts = vec![("label", label.clone()), ("started", started.clone())];
-        facts.extend(host.facts());
-        facts.push(("hopbench", hopbench_version.clone()));
+    pub fn facts(&self) -> Vec<(String, String)> {
+        let Results { label, started, host, dut, testbed, hopbench_version, results, .. } =
+            self.results;
+        let named = |whose: &str, facts: Vec<(&str, String)>| -> Vec<(String, String)> {
+            facts.into_iter().map(|(name, value)| (format!("{whose}{name}"), value)).collect()
+        };
+        let facts = vec![("label", label.clone()), ("started", started.clone())];
+        let mut facts: Vec<(String, String)> = named("", facts);
+        facts.extend(named(if dut.is_some() { "tester: " } else { "" }, host.facts()));
+        facts.extend(dut.iter().flat_map(|dut| named("datapath: ", dut.facts())));
+        if let Some(testbed) = testbed {
+            let [tester, datapath] = testbed.ports_in_words();
+            let tuning =
+                testbed.tune.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+            facts.extend(named(
+                "",
+                vec![
+                    ("tester's ports", tester),
+                    ("datapath's ports", datapath),
+                    ("tuning", tuning),
+                ],
+            ));
+        }
+        facts.push(("hopbench".into(), hopbench_version.clone()));
         for (what, name) in [
             ("datapath", "datapath_version"),
             ("guest's kernel", "guest_kernel"),
@@ -108,7 +127,7 @@ impl<'a> Digest<'a> {
                 values
                     .collect::<std::collections::BTreeSet<_>>()
                     .into_iter()
-                    .map(|value| (what, value.into())),
+                    .map(|value| (what.into(), value.into())),
             );
         }
         facts.retain(|fact| !fact.1.is_empty());

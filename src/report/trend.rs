@@ -60,8 +60,7 @@ impl<'a> Trend<'a> {
             cases[place].metrics[nth] = Some(metric);
         }
         let warning = |run: &Results| {
-            let differences =
-                Some(run.host.differences(&first.host)).filter(|all| !all.is_empty())?;
+            let differences = Some(run.differences(first)).filter(|all| !all.is_empty())?;
             Some(format!(
                 "{} had another {} than {}.",
                 name(run),

@@ -37,8 +37,8 @@ impl Folder {
     }
 
     pub fn at(path: &Path) -> Folder {
-        let id = |name| std::env::var(name).ok().and_then(|id| id.parse().ok());
-        Folder { path: path.into(), owner: (id("SUDO_UID"), id("SUDO_GID")), lock: None }
+        let owner = crate::user::behind_sudo().map(|user| (user.uid, user.gid)).unzip();
+        Folder { path: path.into(), owner, lock: None }
     }
 
     /// Takes over the folder of a run that has ended.

@@ -7,7 +7,7 @@ use procfs::{CpuInfo, Current, Meminfo};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::files::{entries, processes, read_value};
+use crate::files::{entries, irqbalance_runs, link_name, read_value};
 use crate::lab::placement::Placement;
 use crate::units::BYTES;
 
@@ -78,8 +78,12 @@ impl Host {
                 .filter_map(|(name, path)| Some((name, nic(&path)?)))
                 .collect(),
             interrupts: interrupts(),
-            pinning: pinning.clone(),
+            pinning: pinning.bare(),
         }
+    }
+
+    pub fn pinned(self, pinning: &Placement) -> Host {
+        Host { pinning: pinning.bare(), ..self }
     }
 
     /// Its main facts, for people.
@@ -181,8 +185,7 @@ fn power(cpu: usize) -> Facts {
 
 /// `None` for an interface that has no device behind it.
 fn nic(path: &Path) -> Option<Facts> {
-    let last_name =
-        |link| Some(path.join(link).read_link().ok()?.file_name()?.to_str()?.to_owned());
+    let last_name = |link| link_name(path.join(link));
     let mut nic = facts(
         path,
         &[
@@ -205,9 +208,7 @@ fn nic(path: &Path) -> Option<Facts> {
 fn interrupts() -> Facts {
     let mut interrupts = each("/proc/irq", "", "smp_affinity_list");
     interrupts.retain(|_, cpus| cpus.is_some());
-    let is_running =
-        processes().is_ok_and(|mut all| all.any(|process| process.comm == "irqbalance"));
-    let irqbalance = if is_running { "running" } else { "not running" };
+    let irqbalance = if irqbalance_runs() { "running" } else { "not running" };
     interrupts.insert("irqbalance".into(), Some(irqbalance.into()));
     interrupts
 }

@@ -12,6 +12,9 @@ const TESTER_PLACES: &str = "tester.";
 /// OVS also counts here the packets that it forwarded without a flow, at its limit on those. So no
 /// more is believed than the loss that nothing else explains.
 pub const UPCALL_LOST: &str = "ovs.upcall_lost";
+/// How the places end that have a NIC's `rx_dropped`. Drivers count different things there: frames that
+/// are not the test's, or that another place has too. So these are believed as far as that one is.
+pub const NIC_DROPPED: &str = ".nic_dropped";
 /// The receive ring of a guest that is not the tester.
 pub const GUEST_RING: &str = "guest.receive_ring";
 /// A virtual machine's transmit ring, where vhost-net or QEMU empties it and not the datapath.
@@ -23,6 +26,9 @@ pub const VHOST_RING: &str = "guest.vhost_ring";
 pub struct Ledger {
     pub offered: u64,
     pub refused: u64,
+    /// Those of `refused` that the tester's own NIC had no room for. They say nothing of the datapath.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub refused_by_nic: u64,
     pub sent: u64,
     pub received: u64,
     pub lost: u64,
@@ -34,6 +40,10 @@ pub struct Ledger {
     pub drops: Counters,
     /// Negative when the counters rose by more than was lost.
     pub unattributed: i64,
+}
+
+fn is_zero(frames: &u64) -> bool {
+    *frames == 0
 }
 
 impl Ledger {
@@ -49,14 +59,19 @@ impl Ledger {
         let lost = sent.checked_sub(arrivals.distinct())?;
         let left =
             |drops: &Counters| drops.values().fold(lost, |left, &n| left.wrapping_sub(n)) as i64;
-        if let Some(at_most) = drops.remove(UPCALL_LOST) {
+        let doubtful: Counters;
+        (doubtful, drops) = drops
+            .into_iter()
+            .partition(|(place, _)| place == UPCALL_LOST || place.ends_with(NIC_DROPPED));
+        for (place, at_most) in doubtful {
             let frames = at_most.min(left(&drops).max(0) as u64);
-            drops.extend((frames > 0).then(|| (UPCALL_LOST.into(), frames)));
+            drops.extend((frames > 0).then_some((place, frames)));
         }
         let unattributed = left(&drops);
         Some(Ledger {
             offered,
             refused,
+            refused_by_nic: 0,
             sent,
             received,
             lost,
@@ -86,7 +101,7 @@ impl Ledger {
 
     /// The same, less what the tester's and the guests' own rings lost.
     pub fn datapath_loss_ratio(&self) -> f64 {
-        self.missing().saturating_sub(self.dropped_by_tester() + self.dropped_by_guests()) as f64
+        self.missing().saturating_sub(self.missed_by_tester() + self.dropped_by_guests()) as f64
             / self.offered.max(1) as f64
     }
 
@@ -111,6 +126,11 @@ impl Ledger {
 
     pub fn dropped_by_guests(&self) -> u64 {
         [GUEST_RING, VHOST_RING].iter().filter_map(|place| self.drops.get(*place)).sum()
+    }
+
+    /// Those of `missing` that the tester could not send, or could not take in.
+    pub fn missed_by_tester(&self) -> u64 {
+        self.refused_by_nic + self.dropped_by_tester()
     }
 
     pub fn dropped_by_tester(&self) -> u64 {

@@ -17,17 +17,19 @@ use std::collections::BTreeMap;
 pub use arrival::{DelayVariation, Delays, Percentile, Reordering};
 pub use folder::{Folder, PLAN, REPORT};
 pub use host::Host;
-pub use ledger::{GUEST_RING, Ledger, UPCALL_LOST, VHOST_RING};
+pub use ledger::{GUEST_RING, Ledger, NIC_DROPPED, UPCALL_LOST, VHOST_RING};
 pub use metric::{Bound, Comparison, DOUBT, Figure, Metric, median};
 pub use ovs::{OvsCounts, OvsUse, PmdCounts, QueueCounts};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use trial::{
-    CpuLoad, CpuUse, GuestUse, LimitedBy, Role, SpinnerUse, TcpUse, TesterUse, ThreadUse, Trial,
+    CoreUse, CpuLoad, CpuUse, GuestUse, LimitedBy, Role, SOFTIRQ, SpinnerUse, TcpUse, TesterUse,
+    ThreadUse, Trial,
 };
 pub use warning::{Warning, WarningKind};
 
 use crate::error::{Error, ErrorKind};
+use crate::testbed::Testbed;
 
 pub const FORMAT: u32 = 1;
 
@@ -59,10 +61,47 @@ pub struct Results {
     /// How many `results` it has when it is complete.
     #[serde(default)]
     pub planned_cases: usize,
+    /// The tester's, and without a `dut` the datapath's too.
     pub host: Host,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dut: Option<Host>,
+    /// The ports of the nic wire, as they were found.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub testbed: Option<Testbed>,
     pub results: Vec<CaseResult>,
     /// Cases of the bare wire that were not asked for, and ran only to give a cost its floor.
     pub floors: Vec<CaseResult>,
+}
+
+impl Results {
+    /// What about their hosts and testbeds keeps the figures of two runs from being taken together.
+    pub fn differences(&self, other: &Results) -> Vec<String> {
+        let mut all: Vec<String> =
+            self.host.differences(&other.host).into_iter().map(String::from).collect();
+        match (&self.dut, &other.dut) {
+            (Some(own), Some(other)) => {
+                let differences = own
+                    .differences(other)
+                    .into_iter()
+                    .filter(|what| !all.iter().any(|said| said == what));
+                all.extend(
+                    differences
+                        .map(|what| format!("{what} of the datapath's host"))
+                        .collect::<Vec<_>>(),
+                )
+            }
+            (None, None) => {}
+            _ => all.push("number of hosts".into()),
+        }
+        let ports = |results: &Results| results.testbed.as_ref().map(Testbed::ports_in_words);
+        let tune = |results: &Results| results.testbed.as_ref().map(|testbed| testbed.tune.clone());
+        all.extend((ports(self) != ports(other)).then(|| "set of ports".into()));
+        all.extend(
+            (tune(self).unwrap_or_default() != tune(other).unwrap_or_default())
+                .then(|| "tuning".into()),
+        );
+        all
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -136,7 +175,7 @@ impl CaseResult {
     /// At a rate that the guest keeps up with, the datapath's own cost does not.
     fn depends_on_guest(&self, metric: &str) -> bool {
         match self.setting("test") {
-            "cost" => ["vcpu_", "vhost_", "spinner_", "loss_"]
+            "cost" => ["vcpu_", "vhost_", "spinner_", "loss_", "user_", "system_"]
                 .iter()
                 .any(|start| metric.starts_with(start)),
             test => test != "verify",
@@ -190,7 +229,7 @@ impl CaseResult {
             "spinner" if self.setting("test") == "cost" => "off",
             "guests" if self.setting("topology") == "pv" => "1",
             "guest_ports" if self.setting("topology") == "pvp" => "1",
-            "queues" if self.setting("wire") == "virtio" || self.setting("guest") == "qemu" => "1",
+            "queues" if self.setting("wire") != "veth" || self.setting("guest") == "qemu" => "1",
             "uplink" if self.setting("wire") == "veth" => "single",
             "accel" if self.setting("guest") == "qemu" => "auto",
             "ring" if self.observed.contains_key("ring") => "auto",

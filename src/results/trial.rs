@@ -87,7 +87,7 @@ pub struct GuestUse {
     pub threads: Vec<ThreadUse>,
 }
 
-/// What a process that only spins got of the datapath's first CPU.
+/// What a process that only spins got of the datapath's first CPU. On the nic wire it is the mean of its CPUs.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SpinnerUse {
     /// With no traffic.
@@ -129,6 +129,23 @@ pub struct CpuUse {
     /// The receive thread ran for just the share that the kernel allows real-time threads.
     pub throttled: bool,
     pub threads: Vec<ThreadUse>,
+    /// On the nic wire: the CPUs that ran its threads or took its ports' interrupts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cores: Vec<CoreUse>,
+}
+
+/// Stands among the threads for the work that follows a NIC's interrupts, as /proc/stat samples it.
+pub const SOFTIRQ: &str = "(softirq)";
+
+/// A CPU's time as /proc/stat samples it. `softirq_ns` has that of the interrupts themselves too.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct CoreUse {
+    pub cpu: usize,
+    /// Those of the datapath's ports.
+    pub interrupts: u64,
+    pub user_ns: u64,
+    pub system_ns: u64,
+    pub softirq_ns: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -149,6 +166,9 @@ pub struct CpuLoad {
     pub foreign_ns: u64,
     /// Taken by a hypervisor.
     pub stolen_ns: u64,
+    /// The CPU is not the tester's host's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub on_dut: bool,
 }
 
 #[cfg(test)]

@@ -29,6 +29,7 @@ pub enum WarningKind {
     UnsettledSearch,
     StepsLeftOut,
     NoBuffer,
+    PauseFrames,
 }
 
 impl WarningKind {
@@ -56,6 +57,7 @@ impl WarningKind {
             Self::UnsettledSearch => "see the trials; a wider --width or a quieter host may help",
             Self::StepsLeftOut => "give a --link-speed that the tester can fill",
             Self::NoBuffer => "use smaller frames, a higher --link-speed or a faster tester",
+            Self::PauseFrames => "give --tune pause-off",
             Self::IdleQueues => "give many more --flows than --queues",
             Self::ShortTrial => "give a longer --duration for figures that you will publish",
         }

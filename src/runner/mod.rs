@@ -7,17 +7,20 @@ use std::time::Duration;
 pub use records::{Agenda, Records};
 
 use crate::error::{ErrorKind, Result};
+use crate::lab::devices::FarEnd;
 use crate::lab::placement::Placement;
-use crate::lab::veth::FarEnd;
 use crate::lab::{Blueprint, Lab, presence};
 use crate::method;
-use crate::plan::{self, Case, GuestApp, Test, Topology, Wire};
+use crate::plan::{self, Case, GuestApp, Test, Topology};
 use crate::results::{Folder, Sample, Warning, WarningKind};
 use crate::tester::Tester;
 
 /// About how long a lab takes to build and remove. DPDK is slow to start.
 fn building_time(case: &Case) -> Duration {
-    let datapath = if case.setup.datapath.default_wire() == Wire::Virtio { 1500 } else { 400 };
+    let datapath = if case.setup.datapath.is_dpdk() { 1500 } else { 400 };
+    // A NIC's link takes seconds to come up, and again when it is given back.
+    let is_real = case.setup.testbed.as_ref().map(|testbed| !testbed.tester_ports[0].is_veth());
+    let datapath = datapath + is_real.map_or(0, |is_real| if is_real { 8000 } else { 1000 });
     let guests = case.setup.guests.and_then(|guests| guests.vm.map(|_| u64::from(guests.count)));
     Duration::from_millis(datapath + 8000 * guests.unwrap_or(0))
 }
@@ -110,6 +113,7 @@ impl<'a> Runner<'a> {
             Ok(tester) => tester,
             Err(error) => {
                 let error = lab.explain(error);
+                crate::interrupt::check().and_then(|()| lab.side.connection.check())?;
                 // It ran before, so the host or the folder has changed: its figures must stay.
                 if waiting.iter().any(|index| self.records.inherited.contains(index)) {
                     return Err(error);
@@ -158,6 +162,11 @@ impl<'a> Runner<'a> {
             },
         );
         crate::interrupt::check()?;
+        if outcome.is_err() {
+            // The trial may have failed because the other host has taken the lab down.
+            let _ = tester.lab.side.cpu_times();
+        }
+        tester.lab.side.connection.check()?;
 
         let raw = serde_json::to_string_pretty(&std::mem::take(&mut tester.raw))
             .expect("counters are plain data");
@@ -200,7 +209,8 @@ impl<'a> Runner<'a> {
             WarningKind::EmulatedGuest
                 .with("the guest is emulated, and so many times slower than under KVM")
         });
-        [shared, emulated, other].into_iter().flatten().collect()
+        let pause = lab.nics().and_then(|nics| nics.warning());
+        [shared, emulated, pause, other].into_iter().flatten().collect()
     }
 
     /// Stores what one repeat of a case came to, with the lab's commands and logs.

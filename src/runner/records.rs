@@ -43,7 +43,13 @@ pub struct Records {
 }
 
 impl Records {
-    pub fn new(agenda: &Agenda, label: String, repeats: u32, placement: &Placement) -> Records {
+    pub fn new(
+        agenda: &Agenda,
+        label: String,
+        repeats: u32,
+        placement: &Placement,
+        dut: Option<Host>,
+    ) -> Records {
         let record = |(index, case): (usize, &Case)| CaseResult {
             case: case.settings(),
             files: format!("cases/{:02}-{}-{}", index + 1, case.setup.datapath, case.test),
@@ -63,6 +69,8 @@ impl Records {
             planned_cases: agenda.asked().len(),
             repeats,
             host: Host::describe(placement),
+            dut,
+            testbed: agenda.cases[0].setup.testbed.as_deref().cloned(),
             results: Vec::new(),
             floors: Vec::new(),
         };
@@ -75,9 +83,9 @@ impl Records {
         let refusal = |why: String| {
             Error::usage(format!("cannot resume: {why}")).help("start a new run in another folder")
         };
-        let mut differences = self.results.host.differences(&earlier.host);
+        let mut differences = self.results.differences(&earlier);
         differences.extend(
-            (earlier.hopbench_version != self.results.hopbench_version).then_some("hopbench"),
+            (earlier.hopbench_version != self.results.hopbench_version).then(|| "hopbench".into()),
         );
         if !differences.is_empty() {
             return Err(refusal(format!("that run had another {}", differences.join(" and "))));

@@ -1,6 +1,8 @@
 //! The tester in a lab: it runs one trial at a time. Probe, warm up, send, stop, drain, then count.
 
 mod circling;
+mod inbox;
+mod neighbours;
 mod ports;
 mod probe;
 mod readings;
@@ -17,13 +19,14 @@ use ports::Ports;
 pub use readings::RawCounters;
 
 use crate::datapath::DatapathId;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::interrupt;
 use crate::lab::Lab;
 use crate::lab::cpus::Pinned;
+use crate::lab::placement::MOST_WORKERS;
 use crate::lab::veth;
 use crate::method::{Bench, TrialSpec};
-use crate::plan::{Case, Rules, Setup, Tunable};
+use crate::plan::{Case, Mode, Rules, Setup, Tunable};
 use crate::results::{Observed, Trial};
 
 const PROBE_FRAMES: u32 = 8;
@@ -31,6 +34,10 @@ const PROBE_FRAMES: u32 = 8;
 const PROBE_FOR: Duration = Duration::from_secs(2);
 /// How long a user's program may take to start.
 const START_UP: Duration = Duration::from_secs(20);
+/// A NIC may reset its link when it gets a program, and a switch's spanning tree then takes 30 seconds.
+const LINK_RESET: Duration = Duration::from_secs(40);
+/// Each worker takes an id for each direction.
+const IDS: u16 = 2 * MOST_WORKERS as u16;
 /// RFC 2544, section 23: the pauses after the learning frames, and after a trial.
 const STANDARD_PAUSES: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(5)];
 const WARM_UP: Duration = Duration::from_millis(30);
@@ -43,6 +50,8 @@ pub struct Tester<'lab> {
     ports: Option<Ports>,
     traffic: Traffic,
     last_stream: u16,
+    /// Zero-copy was on offer, and no frames moved with it.
+    has_left_zero_copy: bool,
     /// The readings behind each trial, until they are taken.
     pub raw: Vec<RawCounters>,
 }
@@ -54,15 +63,38 @@ impl<'lab> Tester<'lab> {
         lab.side.observe()?;
         // The buffers should be in the memory of the tester's NUMA node.
         let _pinned = Pinned::to(lab.blueprint.placement.tester.first())?;
-        let ports = Ports::open(lab, setup)?;
-        let mut tester =
-            Tester { lab, ports, traffic: setup.traffic(), last_stream: 0, raw: Vec::new() };
         let is_command = setup.datapath == DatapathId::COMMAND;
-        let patience = if is_command { START_UP } else { PROBE_FOR };
+        let patience = match lab.blueprint.nics() {
+            Some(nics) if nics.has_hardware() => LINK_RESET,
+            _ if is_command => START_UP,
+            _ => PROBE_FOR,
+        };
+        let (ports, traffic) = (Ports::open(lab, setup, patience)?, setup.traffic());
+        let mut tester = Tester {
+            lab,
+            ports,
+            traffic,
+            last_stream: 0,
+            has_left_zero_copy: false,
+            raw: Vec::new(),
+        };
         if setup.tcp {
             tcp::probe(tester.lab, patience)?;
-        } else if tester.ports.is_some() {
-            tester.probe(patience)?;
+        } else if let Some(ports) = &tester.ports {
+            let may_copy = setup.mode == Mode::Auto && ports.has_zero_copy();
+            match tester.probe(patience) {
+                // A socket may bind in zero-copy mode, and still move nothing.
+                Err(error) if may_copy && error.kind == ErrorKind::Failed => {
+                    (tester.ports, tester.has_left_zero_copy) = (None, true);
+                    tester.ports = Ports::open(
+                        tester.lab,
+                        &Setup { mode: Mode::Copy, ..setup.clone() },
+                        patience,
+                    )?;
+                    tester.probe(patience)?;
+                }
+                outcome => outcome?,
+            }
         }
         if is_command {
             tester.lab.adopt_command()?;
@@ -78,7 +110,10 @@ impl<'lab> Tester<'lab> {
         observed.extend(
             lab.vm().into_iter().flat_map(|_| lab.machine.observe(lab.taps().next().is_some())),
         );
-        if let Some(devices) = self.lab.blueprint.veth.as_ref().filter(|_| self.ports.is_none()) {
+        observed.extend(lab.nics().into_iter().flat_map(|nics| nics.observe()));
+        observed.extend(self.has_left_zero_copy.then(|| ("zero_copy_failed".into(), true.into())));
+        if let Some(devices) = self.lab.blueprint.devices.as_ref().filter(|_| self.ports.is_none())
+        {
             observed.insert(
                 "offloads".into(),
                 veth::offloads(&mut self.lab.near, &devices.near)?.into(),
@@ -89,11 +124,11 @@ impl<'lab> Tester<'lab> {
 
     /// The ports, made ready for a stream that no earlier frame belongs to, and its id.
     fn next_stream(&mut self) -> (&mut Ports, &mut Lab, u16) {
-        // Each direction takes one. The first two are left for nudges.
+        // The first are left for nudges.
         self.last_stream =
-            self.last_stream.checked_add(2).filter(|&id| id < u16::MAX - 2).unwrap_or(2);
+            Some(self.last_stream + IDS).filter(|&id| id < u16::MAX - 2 * IDS).unwrap_or(IDS);
         let ports = self.ports.as_mut().expect("frames are sent only where there are ports");
-        ports.lanes.iter_mut().for_each(|(sender, _)| sender.clear());
+        ports.ways.iter_mut().flat_map(|way| &mut way.senders).for_each(Transmit::clear);
         (ports, self.lab, self.last_stream)
     }
 
@@ -112,7 +147,7 @@ impl<'lab> Tester<'lab> {
 
     fn probe(&mut self, patience: Duration) -> Result<()> {
         let traffic = self.traffic.clone();
-        let (ways, mut tries) = (self.ports.as_ref().map_or(1, |ports| ports.lanes.len()), 0);
+        let (ways, mut tries) = (self.ports.as_ref().map_or(1, |ports| ports.ways.len()), 0);
         // Each direction sends a burst of its own.
         let pace = Some(Pace { pps: 100_000, burst: PROBE_FRAMES, jitter: false });
         let schedule =
@@ -129,7 +164,11 @@ impl<'lab> Tester<'lab> {
         }
         let (trial, raw) = self.measure(&TrialSpec::gentle(traffic, schedule))?;
         match trial.ledger.received {
-            0 => Err(probe::diagnose(&trial.ledger, raw.passed())),
+            0 => Err(probe::diagnose(
+                &trial.ledger,
+                raw.passed(),
+                self.lab.blueprint.nics().is_some(),
+            )),
             _ if ways == 1 => Ok(()),
             _ => Err(Error::failed("probe frames crossed the datapath in only one direction")),
         }

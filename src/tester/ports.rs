@@ -1,72 +1,42 @@
 //! The tester's ends of a lab: where it sends, where it receives, and the guest that it may play.
 
-use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use hopbench_port::{
-    Device, Intake, Interface, Receive, Receiver, RingLayout, Sender, Share, Tap, VirtioSender,
-    Wishes,
+    Device, Intake, Interface, Mode, PassAll, RingLayout, Sender, Share, Tap, VirtioSender, Wishes,
 };
 use hopbench_traffic::{FAR_END, Field, Values};
 
 use super::START_UP;
-use crate::error::{Context, Result};
+use super::inbox::Inbox;
+use super::neighbours::{self, Announcer};
+use crate::datapath::DatapathId;
+use crate::error::Result;
 use crate::guest::builtin::MacSwap;
+use crate::lab::devices::Devices;
 use crate::lab::process::TIME_OUT;
 use crate::lab::socket::{self, Listening};
 use crate::lab::step::Place;
-use crate::lab::veth::Devices;
 use crate::lab::{Lab, Port};
-use crate::meter::DatapathCounters;
 use crate::plan::{Guest, Rules, Setup, Topology, router_mac};
 use crate::results::{Observed, observed};
 
-/// All that the worker looks at in one turn.
-pub struct Inbox {
-    pub intake: Intake,
-    guest: MacSwap,
-}
-
-impl Inbox {
-    /// Adds what the wire's counters lack. An AF_XDP socket's drops are among those.
-    pub fn count(&mut self, counters: &mut DatapathCounters) -> Result<()> {
-        if let [socket @ Receiver::Packet(_)] = &mut self.intake.queues[..] {
-            counters.add_drops(
-                "tester.socket_ring",
-                socket.dropped().cannot("count the tester's drops")?,
-            );
-        }
-        counters.tap_writing_ns += self.guest.writing_ns;
-        Ok(())
-    }
-}
-
-impl Receive for Inbox {
-    #[inline]
-    fn poll(&mut self) -> io::Result<u32> {
-        self.guest.turn()?;
-        self.intake.queues.poll()
-    }
-
-    #[inline]
-    fn receive(&mut self, observe: impl FnMut(&[u8])) {
-        self.intake.queues.receive(observe);
-    }
-
-    /// Otherwise the guest's receive ring would overflow, and the tester would be blamed for a
-    /// datapath that is slow to empty the guest's transmit ring.
-    #[inline]
-    fn is_backed_up(&self) -> bool {
-        self.guest.is_backed_up
-    }
+/// One direction.
+pub struct Way {
+    /// One for each worker.
+    pub senders: Vec<Sender>,
+    /// There is none where a real guest counts the frames.
+    pub inbox: Option<Inbox>,
+    /// Its MACs, where they are not the case's, or those turned round.
+    pub macs: Vec<Values>,
 }
 
 pub struct Ports {
-    /// One for each direction. There is no inbox where a real guest counts the frames.
-    pub lanes: Vec<(Sender, Option<Inbox>)>,
+    pub ways: Vec<Way>,
     ring: Option<RingLayout>,
-    /// The MACs of the way back, where they are not those of the way there turned round.
-    pub(super) macs_back: Vec<Values>,
+    pub(super) announcer: Option<Announcer>,
+    _program: Option<PassAll>,
 }
 
 /// A device for each of `ports` that has a socket.
@@ -89,25 +59,66 @@ fn devices(lab: &mut Lab, ports: &[Port], setup: &Setup) -> Result<Vec<Device>> 
     streams?.into_iter().map(|stream| Ok(Device::open(stream, wishes)?)).collect()
 }
 
-/// For each direction the sender, and the far end if the wire has one.
-type Ends = Vec<(Sender, Option<Intake>)>;
+/// For each direction the senders, and the far end if the wire has one.
+type Ends = Vec<(Vec<Sender>, Option<Intake>)>;
 
-fn veth(lab: &Lab, devices: &Devices, setup: &Setup) -> Result<Ends> {
+/// It also gives the program that a NIC needs to send in zero-copy mode, where that has no other.
+fn interfaces(lab: &Lab, devices: &Devices, setup: &Setup) -> Result<(Ends, Option<PassAll>)> {
     let interface =
         |name| Interface { name, mode: setup.mode.into(), longest: lab.blueprint.longest_frame };
-    let (mut senders, mut intakes) = (Vec::new(), Vec::new());
+    let workers = devices.nics.as_ref().map_or(1, |nics| nics.workers as u32);
+    // On a cable there may be ARP to answer, and a switch's own frames.
+    let share = if devices.nics.is_some() { Share::TestFrames(None) } else { Share::Everything };
+    let (mut senders, mut intakes, mut program) = (Vec::new(), Vec::new(), None);
     for (place, name) in devices.far_ends() {
-        let sends = place == Place::Near || setup.is_two_way();
-        let open = || Ok(Intake::open(interface(name), Share::Everything, sends, || 1)?);
-        let (intake, sender) = lab.room(place).namespace.enter(open)?;
+        let (namespace, sends) =
+            (&lab.room(place).namespace, place == Place::Near || setup.is_two_way());
+        let open = || {
+            Ok(Intake::open(interface(name), share, workers * u32::from(sends), || {
+                namespace.queues(name, "rx")
+            })?)
+        };
+        let (intake, own) = namespace.enter(open)?;
         intakes.push(intake);
-        senders.splice(..0, sender);
+        senders.splice(..0, sends.then_some(own));
     }
     if senders.is_empty() {
-        senders.push(lab.near.namespace.enter(|| Ok(Sender::open(interface(&devices.near), 0)?))?);
+        let near = interface(&devices.near);
+        senders.push(lab.near.namespace.enter(|| {
+            let own: Vec<Sender> =
+                (0..workers).map(|queue| Sender::open(near, queue)).collect::<Result<_, _>>()?;
+            let is_zero_copy = own[0].facts().is_some_and(|facts| facts.mode == Mode::ZeroCopy);
+            program = is_zero_copy.then(|| PassAll::attach(near)).transpose()?;
+            Ok(own)
+        })?);
     }
     let mut intakes = intakes.into_iter();
-    Ok(senders.into_iter().map(|sender| (sender, intakes.next())).collect())
+    Ok((senders.into_iter().map(|own| (own, intakes.next())).collect(), program))
+}
+
+/// The MACs of each direction under `l3` rules. A router of the user's is asked for its own.
+fn routed_macs(lab: &Lab, setup: &Setup, patience: Duration) -> Result<[Vec<Values>; 2]> {
+    let mut macs = [Vec::new(), Vec::new()];
+    if setup.rules == Rules::L3 {
+        macs[1] = vec![Field::SrcMac.fixed(FAR_END.mac)?, Field::DstMac.fixed(&router_mac(1))?];
+    }
+    let gateways = setup
+        .testbed
+        .iter()
+        .filter(|_| setup.datapath == DatapathId::EXTERNAL)
+        .flat_map(|testbed| &testbed.gateways);
+    for ((macs, (place, device)), &gateway) in
+        macs.iter_mut().zip(lab.blueprint.devices.iter().flat_map(Devices::ends)).zip(gateways)
+    {
+        macs.truncate(1);
+        macs.push(Field::DstMac.fixed(&neighbours::resolve(
+            lab.room(place),
+            device,
+            gateway,
+            patience,
+        )?)?);
+    }
+    Ok(macs)
 }
 
 fn virtio(mut uplinks: Vec<Device>, setup: &Setup) -> Ends {
@@ -115,7 +126,7 @@ fn virtio(mut uplinks: Vec<Device>, setup: &Setup) -> Ends {
     let ends = |(from, to): (usize, usize)| {
         let sender = VirtioSender::spreading(std::mem::take(&mut uplinks[from].senders));
         (
-            Sender::Virtio(sender),
+            vec![Sender::Virtio(sender)],
             Some(Intake::of_virtio(std::mem::take(&mut uplinks[to].receivers))),
         )
     };
@@ -123,56 +134,73 @@ fn virtio(mut uplinks: Vec<Device>, setup: &Setup) -> Ends {
 }
 
 impl Ports {
-    /// `None` in a loop, and for TCP.
-    pub fn open(lab: &mut Lab, setup: &Setup) -> Result<Option<Ports>> {
+    /// `None` in a loop, and for TCP. A gateway is given `patience` to answer.
+    pub fn open(lab: &mut Lab, setup: &Setup, patience: Duration) -> Result<Option<Ports>> {
         if setup.topology == Topology::Loop || setup.tcp {
             return Ok(None);
         }
         let mut ports = lab.blueprint.ports.clone();
         let is_builtin = setup.has_guest(Guest::Builtin);
         ports.retain(|port| port.socket.is_some() && (!port.faces_guest || is_builtin));
-        let taps = lab.blueprint.taps().filter(|_| is_builtin);
-        let taps = taps.map(|name| Ok(Tap::open(name, lab.blueprint.longest_frame)?));
-        let mut taps: Vec<Tap> = lab.enter_datapath(|| taps.collect())?;
+        let open = |name| Ok(Tap::open(name, lab.blueprint.longest_frame)?);
+        let mut taps: Vec<Tap> = match is_builtin {
+            true => lab.enter_datapath(|| lab.blueprint.taps().map(open).collect())?,
+            false => Vec::new(),
+        };
+        let macs = routed_macs(lab, setup, patience)?;
         let mut uplinks = devices(lab, &ports, setup)?;
         let ring = uplinks.first().map(|device| device.layout);
         let mut guests =
             uplinks.split_off(uplinks.len() - ports.iter().filter(|port| port.faces_guest).count());
 
-        let ends = match &lab.blueprint.veth {
-            Some(devices) => veth(lab, devices, setup)?,
-            None => virtio(uplinks, setup),
+        let devices = lab.blueprint.devices.as_ref();
+        let (ends, _program) = match devices {
+            Some(devices) => interfaces(lab, devices, setup)?,
+            None => (virtio(uplinks, setup), None),
         };
-        let lane = |(sender, far_end): (Sender, Option<Intake>)| {
+        let far_end = devices.and_then(Devices::far_end);
+        let is_on_hardware =
+            devices.zip(far_end).is_some_and(|(devices, end)| devices.is_hardware(end.1));
+        let way = |((senders, far_end), macs): ((Vec<Sender>, Option<Intake>), Vec<Values>)| {
             let (guests, taps) = (std::mem::take(&mut guests), std::mem::take(&mut taps));
-            let inbox = match setup.topology {
+            let (intake, guest) = match setup.topology {
                 Topology::Pv if !taps.is_empty() => {
-                    Some(Inbox { intake: Intake::of_taps(taps), guest: MacSwap::default() })
+                    (Some(Intake::of_taps(taps)), MacSwap::default())
                 }
-                Topology::Pvp if !taps.is_empty() => {
-                    far_end.map(|intake| Inbox { intake, guest: MacSwap::on_taps(taps) })
-                }
-                Topology::Pv if guests.is_empty() => None,
-                Topology::Pv => {
-                    let intake =
-                        Intake::of_virtio(guests.into_iter().flat_map(|guest| guest.receivers));
-                    Some(Inbox { intake, guest: MacSwap::default() })
-                }
-                _ => far_end.map(|intake| Inbox { intake, guest: MacSwap::new(guests) }),
+                Topology::Pvp if !taps.is_empty() => (far_end, MacSwap::on_taps(taps)),
+                Topology::Pv if guests.is_empty() => (None, MacSwap::default()),
+                Topology::Pv => (
+                    Some(Intake::of_virtio(guests.into_iter().flat_map(|guest| guest.receivers))),
+                    MacSwap::default(),
+                ),
+                _ => (far_end, MacSwap::new(guests)),
             };
-            (sender, inbox)
+            Way {
+                senders,
+                inbox: intake.map(|intake| Inbox { intake, guest, is_on_hardware }),
+                macs,
+            }
         };
-        let routed = [Field::SrcMac.fixed(FAR_END.mac)?, Field::DstMac.fixed(&router_mac(1))?];
-        let macs_back = routed.into_iter().filter(|_| setup.rules == Rules::L3).collect();
-        Ok(Some(Ports { lanes: ends.into_iter().map(lane).collect(), ring, macs_back }))
+        let ways = ends.into_iter().zip(macs).map(way).collect();
+        let is_switch = setup.datapath == DatapathId::EXTERNAL && setup.rules != Rules::L3;
+        let announced = far_end.filter(|end| is_switch && end.0 == Place::Far);
+        let announcer = announced.map(|(_, device)| Announcer::open(lab, device)).transpose()?;
+        Ok(Some(Ports { ways, ring, announcer, _program }))
     }
 
     pub fn inboxes(&mut self) -> impl Iterator<Item = &mut Inbox> {
-        self.lanes.iter_mut().flat_map(|(_, inbox)| inbox)
+        self.ways.iter_mut().flat_map(|way| &mut way.inbox)
+    }
+
+    pub fn has_zero_copy(&self) -> bool {
+        let facts = self.ways.iter().flat_map(|way| {
+            [way.senders[0].facts(), way.inbox.as_ref().and_then(|inbox| inbox.intake.facts())]
+        });
+        facts.flatten().any(|facts| facts.mode == Mode::ZeroCopy)
     }
 
     pub fn observe(&self) -> Observed {
-        observed::of_port(self.lanes[0].0.facts(), self.ring)
+        observed::of_port(self.ways[0].senders[0].facts(), self.ring)
     }
 
     pub fn set_discard(&mut self, discard: bool) -> Result<()> {

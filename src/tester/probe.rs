@@ -4,7 +4,7 @@ use crate::error::Error;
 use crate::results::Ledger;
 
 /// `passed` is how many frames the datapath's ports saw come in and go out.
-pub fn diagnose(ledger: &Ledger, passed: Option<[u64; 2]>) -> Error {
+pub fn diagnose(ledger: &Ledger, passed: Option<[u64; 2]>, is_cabled: bool) -> Error {
     let worst_place = ledger.drops.iter().max_by_key(|(_, frames)| **frames);
     let stop = match (worst_place, passed) {
         _ if ledger.sent == 0 => {
@@ -15,9 +15,16 @@ pub fn diagnose(ledger: &Ledger, passed: Option<[u64; 2]>) -> Error {
         (None, Some([_, 0])) => {
             "they came in on port0, and the datapath sent none out to the far end".to_owned()
         }
+        (None, _) if is_cabled => "they left the tester, and did not come back".to_owned(),
         (None, _) => "they reached the far end, but not the tester's socket".to_owned(),
     };
-    Error::failed(format!("none of {} probe frames arrived: {stop}", ledger.offered))
+    let help = is_cabled.then(|| {
+        "name both sides' ports in the order of their cables; a router needs --gateway".into()
+    });
+    Error {
+        help,
+        ..Error::failed(format!("none of {} probe frames arrived: {stop}", ledger.offered))
+    }
 }
 
 #[cfg(test)]
@@ -36,7 +43,7 @@ mod tests {
             (&sent, [8, 0], "none out to the far end"),
             (&sent, [8, 8], "not the tester's socket"),
         ] {
-            assert!(diagnose(ledger, Some(passed)).message.contains(place), "{place}");
+            assert!(diagnose(ledger, Some(passed), false).message.contains(place), "{place}");
         }
     }
 }

@@ -4,8 +4,10 @@ use serde::Serialize;
 
 use crate::error::Result;
 use crate::lab::Lab;
+use crate::lab::cpus::CpuId;
+use crate::lab::step::Place;
 use crate::meter::{CpuTimes, DatapathCounters, Window};
-use crate::results::{GuestUse, OvsUse, ThreadUse, Trial};
+use crate::results::{CoreUse, CpuLoad, GuestUse, OvsUse, ThreadUse, Trial};
 
 /// The readings from which a trial's figures were computed.
 #[derive(Serialize)]
@@ -26,8 +28,11 @@ pub(super) struct CpuStart {
 
 fn tester_cpu_times(lab: &Lab) -> Result<CpuTimes> {
     let worker = rustix::thread::gettid().as_raw_pid();
-    let receiving = [&lab.near, &lab.far].into_iter().flat_map(|room| room.napi_threads.values());
-    CpuTimes::read(&receiving.copied().chain([worker]).collect::<Vec<_>>())
+    let receiving = [&lab.near, &lab.far].into_iter().flat_map(|room| room.napi_threads());
+    let interrupts = lab.blueprint.nics().map(|nics| {
+        [Place::Near, Place::Far].map(|place| nics.interrupts(place, lab.room(place))).concat()
+    });
+    CpuTimes::read(&receiving.chain([worker]).collect::<Vec<_>>(), interrupts.as_deref())
 }
 
 impl CpuStart {
@@ -80,12 +85,26 @@ impl RawCounters {
             cpu.busy_ns += run_ns;
             cpu.percent += 100.0 * run_ns as f64 / duration_ns as f64;
         }
+        let placement = &lab.blueprint.placement;
+        // A spinner would get nothing of a CPU that a worker has, and be charged for the tester's interrupts.
+        let is_shared = |core: &CoreUse| {
+            let is_testers = placement.tester.all().contains(&CpuId(core.cpu));
+            core.interrupts > 0 && (is_testers || tester_cpu.was_interrupted_on(core.cpu))
+        };
+        if !placement.is_apart && cpu.cores.iter().any(is_shared) {
+            cpu.cores.clear();
+        }
+        let beside = |other| Some(other).filter(|_| !placement.is_apart);
+        let far = datapath_cpu
+            .loads(beside(tester_cpu))
+            .into_iter()
+            .map(|load| CpuLoad { on_dut: placement.is_apart, ..load });
         let ovs = before.ovs.as_ref().zip(after.ovs.as_ref());
         Trial {
             duration_ns,
             ovs: ovs.map(|(before, after)| OvsUse::between(before, after, &cpu, duration_ns)),
             cpu,
-            loads: [tester_cpu.loads(datapath_cpu), datapath_cpu.loads(tester_cpu)].concat(),
+            loads: tester_cpu.loads(beside(datapath_cpu)).into_iter().chain(far).collect(),
             memory_bytes: after.memory_bytes,
             guests: (!after.guests_received.is_empty()).then(|| GuestUse {
                 received: after

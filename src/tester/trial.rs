@@ -6,9 +6,10 @@ use hopbench_port::Sender;
 use hopbench_traffic::{Analyser, Spread, Stream, Traffic};
 
 use super::RawCounters;
-use super::ports::{Inbox, Ports};
+use super::inbox::Ear;
+use super::ports::Ports;
 use super::readings::CpuStart;
-use super::worker::{Lane, Listener, Sending, Worker};
+use super::worker::{Crew, Lane, Listener, Sending};
 use crate::error::{Context, Error, Result};
 use crate::interrupt;
 use crate::lab::Lab;
@@ -26,33 +27,53 @@ const SETTLE_BRIEFLY: Duration = Duration::from_millis(200);
 /// How long the spinner runs with no traffic.
 const IDLE_SPIN: Duration = Duration::from_millis(250);
 
-fn counters<'a>(
+/// Up to this rate one worker sends, so that the frames keep the spacing that was asked for.
+const ONE_WORKER_PPS: u64 = 200_000;
+/// A NIC's counters may be this old: Intel's drivers read theirs every two seconds.
+const STALE: Duration = Duration::from_millis(2200);
+
+fn counters<'a, 'p: 'a>(
     lab: &mut Lab,
-    mut inboxes: impl Iterator<Item = &'a mut Inbox>,
+    mut ears: impl Iterator<Item = &'a mut Ear<'p>>,
 ) -> Result<DatapathCounters> {
     let mut counters = lab.counters()?;
-    inboxes.try_for_each(|inbox| inbox.count(&mut counters)).map(|()| counters)
+    ears.try_for_each(|ear| ear.count(&mut counters)).map(|()| counters)
 }
 
-/// The directions have ids of their own, so that a frame that is sent back counts nowhere.
-fn streams(ways: &[Traffic], id: u16) -> Vec<Stream> {
-    ways.iter().zip(id..).map(|(traffic, id)| Stream::new(traffic, id)).collect()
+fn has_hardware(lab: &Lab) -> bool {
+    lab.blueprint.nics().is_some_and(|nics| nics.has_hardware())
+}
+
+/// For each worker, a stream in each direction. All have ids of their own, so that a frame that is sent
+/// back counts nowhere.
+fn streams(ways: &[Traffic], first_id: u16, workers: usize) -> Vec<Vec<Stream>> {
+    let of_worker = |nth| {
+        let ids = (first_id + nth..).step_by(workers);
+        ways.iter().zip(ids).map(|(traffic, id)| Stream::new(traffic, id)).collect()
+    };
+    (0..workers as u16).map(of_worker).collect()
 }
 
 /// Closes the ledger, waiting for frames that neither the tester nor a drop counter has seen.
 fn settle(
     lab: &mut Lab,
-    worker: &mut Worker<Sender, Inbox>,
+    worker: &mut Crew<Sender, Ear>,
     sending: &Sending,
     before: &DatapathCounters,
     spec: &TrialSpec,
     ways: &[Traffic],
 ) -> Result<(Ledger, DatapathCounters)> {
     let is_brief = spec.manner == Manner::Steady && !spec.pauses;
-    let deadline = Instant::now() + if is_brief { SETTLE_BRIEFLY } else { SETTLE };
+    let deadline = Instant::now()
+        + if has_hardware(lab) {
+            STALE
+        } else if is_brief {
+            SETTLE_BRIEFLY
+        } else {
+            SETTLE
+        };
     loop {
-        let listeners = worker.lanes.iter_mut().flat_map(|lane| &mut lane.listener);
-        let after = counters(lab, listeners.map(|listener| &mut *listener.port))?;
+        let after = counters(lab, worker.listeners())?;
         worker.drain(0, QUIET).cannot("receive")?;
         let mut arrivals = worker.arrivals();
         arrivals.received += after.discarded - before.discarded;
@@ -63,29 +84,47 @@ fn settle(
         if ledger.unattributed <= 0 || Instant::now() > deadline {
             return Ok((ledger, after));
         }
-        if worker.listens() {
+        if worker.analysers().next().is_some() {
             // After an EBUSY, OVS leaves frames in its transmit ring until it has more to send.
-            worker.nudge(&mut streams(ways, 0), QUIET).cannot("send")?;
+            worker.nudge(&mut streams(ways, 0, 1)[0], QUIET).cannot("send")?;
         }
     }
 }
 
 impl Ports {
     /// The traffic of each direction.
-    fn ways(&self, spec: &TrialSpec) -> Vec<Traffic> {
-        let back = (self.lanes.len() > 1).then(|| spec.traffic.reversed().with(&self.macs_back));
-        [spec.traffic.clone()].into_iter().chain(back).collect()
+    fn traffic(&self, spec: &TrialSpec) -> Vec<Traffic> {
+        let both = [spec.traffic.clone()]
+            .into_iter()
+            .chain(std::iter::once_with(|| spec.traffic.reversed()));
+        self.ways.iter().zip(both).map(|(way, traffic)| traffic.with(&way.macs)).collect()
     }
 
-    /// A worker for a stream that no earlier frame belongs to.
-    fn worker(&mut self, spec: &TrialSpec, id: u16) -> Worker<'_, Sender, Inbox> {
-        let ways = self.ways(spec).into_iter().zip(id..);
-        let lanes = self.lanes.iter_mut().zip(ways).map(|((port, inbox), (traffic, id))| {
-            let analyser = Analyser::of_stream(&traffic, id, spec.latency);
-            let inbox = inbox.as_mut().filter(|_| !spec.discard);
-            Lane { port, listener: inbox.map(|port| Listener { port, analyser }) }
-        });
-        Worker::of_lanes(lanes.collect())
+    /// Only a worker that hears every frame knows what is in flight, or times one frame at a time.
+    fn workers(&self, spec: &TrialSpec) -> usize {
+        let is_sparse = spec.schedule.pace.is_some_and(|pace| pace.pps <= ONE_WORKER_PPS);
+        if spec.manner == Manner::Gentle || is_sparse { 1 } else { self.ways[0].senders.len() }
+    }
+
+    /// Workers for streams that no earlier frame belongs to.
+    fn crew(&mut self, spec: &TrialSpec, first_id: u16) -> Crew<'_, Sender, Ear<'_>> {
+        let (workers, traffic) = (self.workers(spec), self.traffic(spec));
+        let mut lanes: Vec<Vec<_>> = (0..workers).map(|_| Vec::new()).collect();
+        for ((way, traffic), id) in
+            self.ways.iter_mut().zip(traffic).zip((first_id..).step_by(workers))
+        {
+            let inbox = way.inbox.as_mut().filter(|_| !spec.discard);
+            let mut ears = inbox.into_iter().flat_map(|inbox| inbox.ears(workers));
+            for (own, port) in lanes.iter_mut().zip(&mut way.senders) {
+                let analyser =
+                    || Analyser::of_streams(&traffic, id..=id + workers as u16 - 1, spec.latency);
+                own.push(Lane {
+                    port,
+                    listener: ears.next().map(|port| Listener { port, analyser: analyser() }),
+                });
+            }
+        }
+        Crew::new(lanes)
     }
 
     /// Sends frames that are in no ledger, and returns the fewest that arrived in any direction.
@@ -93,12 +132,18 @@ impl Ports {
         if self.inboxes().next().is_none() {
             return Ok(self.measure(lab, spec, id)?.0.ledger.received);
         }
-        let mut streams = streams(&self.ways(spec), id);
-        let mut worker = self.worker(spec, id);
-        let sending = worker.send_all(&mut streams, spec).cannot("send")?;
-        worker.drain(sending.sent(), 5 * QUIET).cannot("receive")?;
+        self.announcer.iter_mut().try_for_each(|announcer| announcer.announce(&spec.traffic))?;
+        let mut streams = streams(&self.traffic(spec), id, 1);
+        let mut crew = self.crew(spec, id);
+        let cpus = lab.blueprint.placement.tester.all();
+        let sending =
+            crew.send(&mut streams, spec.schedule, spec.manner, cpus, 5 * QUIET).cannot("send")?;
+        // What was lost must be in the counters before a trial reads them.
+        if has_hardware(lab) && (1..sending.sent()).contains(&crew.arrivals().distinct()) {
+            interrupt::sleep(STALE)?;
+        }
         interrupt::check()?;
-        Ok(worker.analysers().map(|analyser| analyser.arrivals().distinct()).min().unwrap_or(0))
+        Ok(crew.analysers().map(|analyser| analyser.arrivals().distinct()).min().unwrap_or(0))
     }
 
     pub(super) fn measure(
@@ -107,37 +152,47 @@ impl Ports {
         spec: &TrialSpec,
         id: u16,
     ) -> Result<(Trial, RawCounters)> {
-        let ways = self.ways(spec);
-        let mut streams = streams(&ways, id);
-        let idle =
-            spec.spinner.then(|| lab.side.spinning(|| interrupt::sleep(IDLE_SPIN))).transpose()?;
+        let (ways, cpus) = (self.traffic(spec), lab.blueprint.placement.tester.clone());
+        let mut streams = streams(&ways, id, self.workers(spec));
+        let idle = spec
+            .spinner
+            .as_ref()
+            .map(|how| lab.side.spinning(how, || interrupt::sleep(IDLE_SPIN)))
+            .transpose()?;
         // The CPU readings are innermost, as reading a daemon's counters makes work for it.
-        let before = counters(lab, self.inboxes())?;
+        let before = counters(
+            lab,
+            self.inboxes().flat_map(|inbox| inbox.ears(1)).collect::<Vec<_>>().iter_mut(),
+        )?;
         let cpu = CpuStart::now(lab)?;
         let work = || {
             let ports = self;
             // Its clock starts here.
-            let mut worker = ports.worker(spec, id);
-            let sending = worker.send_all(&mut streams, spec).cannot("send")?;
-            worker.drain(sending.sent(), QUIET).cannot("receive").map(|()| (worker, sending))
+            let mut crew = ports.crew(spec, id);
+            let sending = crew.send(&mut streams, spec.schedule, spec.manner, cpus.all(), QUIET);
+            sending.cannot("send").map(|sending| (crew, sending))
         };
-        let ((mut worker, sending), spins) = match idle {
-            Some(((), idle)) => {
-                lab.side.spinning(work).map(|(done, spin)| (done, Some((spin, idle))))?
+        let ((mut worker, sending), spins) = match idle.zip(spec.spinner.as_ref()) {
+            Some((((), idle), how)) => {
+                lab.side.spinning(how, work).map(|(done, spin)| (done, Some((spin, idle))))?
             }
             None => (work()?, None),
         };
         interrupt::check()?;
         let (datapath_cpu, tester_cpu) = cpu.until_now(lab)?;
         // Frames that leave a queue after the sending has stopped count, and so does their time.
-        let delivery_ns = sending.duration_ns.max(worker.last_delivery);
+        let delivery_ns = sending.duration_ns.max(worker.last_delivery());
         let received_in_time = worker.arrivals().received;
 
         if spec.pauses {
             worker.drain(u64::MAX, SETTLE).cannot("receive")?;
         }
-        let (ledger, after) = settle(lab, &mut worker, &sending, &before, spec, &ways)?;
-        let analyser = worker.analysers().next();
+        let (mut ledger, after) = settle(lab, &mut worker, &sending, &before, spec, &ways)?;
+        if lab.blueprint.devices.as_ref().is_some_and(|devices| devices.is_hardware(&devices.near))
+        {
+            ledger.refused_by_nic = ledger.refused;
+        }
+        let analyser = worker.analysers().max_by_key(|analyser| analyser.arrivals().received);
         let delays = worker
             .analysers()
             .filter_map(Analyser::delays)
@@ -150,11 +205,11 @@ impl Ports {
         // A guest's frames have lost the tag that they had on the wire.
         let as_sent = analyser.filter(|_| lab.blueprint.access_vlan().is_none());
         let mut tester = sending.tester;
-        if analyser.is_none() && ledger.lost > 0 {
+        if (analyser.is_none() || worker.len() > 1) && ledger.lost > 0 {
             // Nothing tells when they were lost, so it cannot be put down to a stall.
             tester.lossy_percent = 100.0;
         }
-        let trial = Trial {
+        let mut trial = Trial {
             asked_pps: spec.schedule.pace.map(|pace| pace.pps),
             offered_pps: sending.offered as f64 * 1e9 / sending.duration_ns as f64,
             pps,
@@ -167,9 +222,15 @@ impl Ports {
             delay_variation: delays.as_ref().and_then(DelayVariation::of),
             ..raw.trial(lab, sending.duration_ns)
         };
+        // The other workers' threads have ended, and would read as foreign load.
+        let others = &cpus.all()[1..worker.len()];
+        trial.loads.retain(|load| load.on_dut || others.iter().all(|cpu| cpu.0 != load.cpu));
         // A veth falls back to its sender's CPU without a word, and the datapath would look free.
         let ingress_ran = trial.cpu.threads.iter().any(|thread| thread.name.starts_with("napi/"));
-        if lab.blueprint.veth.is_some() && trial.ledger.received > 0 && !ingress_ran {
+        if lab.blueprint.devices.as_ref().is_some_and(|devices| devices.has_ingress_threads())
+            && trial.ledger.received > 0
+            && !ingress_ran
+        {
             return Err(Error::failed("the datapath's work did not run in its own thread"));
         }
         Ok((trial, raw))

@@ -99,9 +99,9 @@ impl Checked {
         let mut opened = Opened::default();
         if let Some(here) = here {
             let share = Share::TestFrames(needs.xdp_mode.map(Into::into));
-            let (intake, sender) =
-                Intake::open(for_any, share, needs.sends, || here.queues(&self.name, "rx"))?;
-            (opened.intake, opened.senders) = (Some(intake), sender.into_iter().collect());
+            let (intake, senders) =
+                Intake::open(for_any, share, needs.sends.into(), || here.queues(&self.name, "rx"))?;
+            (opened.intake, opened.senders) = (Some(intake), senders);
         } else {
             let open = |queue| Sender::open(interface(needs.largest.buffer_len()), queue);
             opened.senders = (0..needs.queues).map(open).collect::<Result<_, _>>()?;

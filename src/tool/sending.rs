@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use hopbench_port::{Intake, Receive, Receiver, Sender};
-use hopbench_traffic::{Analyser, Pace, Schedule, Stream, Traffic};
+use hopbench_traffic::{Analyser, Schedule, Stream, Traffic};
 use procfs::process::Process;
 
 use super::Load;
@@ -25,11 +25,6 @@ fn stream_id(queue: u64) -> u16 {
     let started =
         Process::myself().and_then(|process| process.stat()).map_or(0, |stat| stat.starttime);
     (started + u64::from(std::process::id()) + 1021 * queue) as u16
-}
-
-/// The `nth` of `parts` shares that differ by at most one.
-fn share(total: u64, nth: u64, parts: u64) -> u64 {
-    total / parts + u64::from(nth < total % parts)
 }
 
 /// Runs each job on a CPU of its own, beginning with the one that hopbench started on.
@@ -65,21 +60,18 @@ fn run<T: Send>(
 /// Shares the schedule among `ports`. Each sends a stream of its own, and starts at its own place
 /// among the flows.
 pub fn send_on(ports: &mut [Sender], load: &Load, schedule: Schedule) -> Result<Sending> {
-    let frames = schedule.frames();
-    let least = [frames, schedule.pace.map(|pace| pace.pps)].into_iter().flatten().min();
-    let parts = least.unwrap_or(u64::MAX).min(ports.len() as u64);
-    let jobs = (0..parts).zip(ports).map(|(nth, port)| {
-        let pace = schedule.pace.map(|pace| Pace { pps: share(pace.pps, nth, parts), ..pace });
-        let count = schedule.count.map(|count| share(count, nth, parts));
-        let id = stream_id(nth);
-        let own = Schedule { pace, count, ..schedule };
+    let (parts, mut next_start) = (schedule.shared(ports.len()), 0);
+    let count = parts.len() as u64;
+    let jobs = (0..).zip(parts).zip(ports).map(|((nth, own), port)| {
+        let (id, after_others) = (stream_id(nth), next_start);
+        next_start += own.frames().unwrap_or(0);
         move |gauge: &Gauge| {
-            let mut worker = Worker::<_, [Receiver]>::new(port, None).watched_by(gauge);
+            let mut worker = Worker::<_, &mut [Receiver]>::new(port, None).watched_by(gauge);
             match load {
                 Load::Recorded(recording, _) => worker.send(&mut [recording.replay()], own, Plain),
                 Load::Generated(traffic) => {
-                    let total = frames.unwrap_or(traffic.flow_count());
-                    let start = (0..nth).map(|earlier| share(total, earlier, parts)).sum();
+                    let start =
+                        own.frames().map_or(traffic.flow_count() * nth / count, |_| after_others);
                     worker.send(&mut [Stream::new(traffic, id).starting_at(start)], own, Plain)
                 }
             }

@@ -50,11 +50,7 @@ fn assert_clean(
     assert!(started.len() >= 2, "the lab's processes are not being seen");
     end(&mut run);
 
-    let is_left = |process: &procfs::process::Stat| {
-        process.state != 'Z'
-            && started.iter().any(|s| (s.pid, s.starttime) == (process.pid, process.starttime))
-    };
-    wait_for("the lab's processes to go", || (!processes().iter().any(is_left)).then_some(()));
+    wait_until_gone(&started);
     assert!(!during.is_subset(&before), "the lab is not being seen");
     wait_for("the host to be as it was", || host_state().is_subset(&before).then_some(()));
     run

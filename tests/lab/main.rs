@@ -3,9 +3,11 @@
 //! Without those they are skipped, unless `CI` or `HOPBENCH_REQUIRE_LAB` is set: then they fail.
 //! Under scripts/in-vm, which boots a second kernel, it runs another set. They assert counts and structure, never speed.
 
+mod cabled;
 mod cleanup;
 mod faults;
 mod forwarding;
+mod hosts;
 mod kernel;
 mod machines;
 mod measuring;
@@ -13,6 +15,7 @@ mod methods;
 mod own;
 mod pair;
 mod receiving;
+mod remote;
 mod resuming;
 mod rules;
 mod sending;
@@ -70,6 +73,8 @@ fn main() {
         virtio::TESTS,
         machines::TESTS,
         sockets::TESTS,
+        cabled::TESTS,
+        remote::TESTS,
     ]
     .concat();
     if std::env::var_os("HOPBENCH_IN_VM").is_some() {

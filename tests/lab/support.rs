@@ -35,6 +35,26 @@ pub fn processes() -> Vec<Stat> {
     procfs::process::all_processes().unwrap().flatten().filter_map(|p| p.stat().ok()).collect()
 }
 
+pub fn descendants_of(pid: i32) -> Vec<Stat> {
+    let all = processes();
+    let (mut found, mut parents) = (Vec::new(), vec![pid]);
+    while let Some(parent) = parents.pop() {
+        for child in all.iter().filter(|process| process.ppid == parent) {
+            parents.push(child.pid);
+            found.push(child.clone());
+        }
+    }
+    found
+}
+
+pub fn wait_until_gone(started: &[Stat]) {
+    let is_left = |process: &Stat| {
+        process.state != 'Z'
+            && started.iter().any(|s| (s.pid, s.starttime) == (process.pid, process.starttime))
+    };
+    wait_for("the lab's processes to go", || (!processes().iter().any(is_left)).then_some(()));
+}
+
 pub fn signal(pid: i32, signal: Signal) {
     kill_process(Pid::from_raw(pid).unwrap(), signal).unwrap();
 }
@@ -191,15 +211,7 @@ impl Hopbench {
     }
 
     pub fn descendants(&self) -> Vec<Stat> {
-        let all = processes();
-        let (mut found, mut parents) = (Vec::new(), vec![self.pid()]);
-        while let Some(parent) = parents.pop() {
-            for child in all.iter().filter(|process| process.ppid == parent) {
-                parents.push(child.pid);
-                found.push(child.clone());
-            }
-        }
-        found
+        descendants_of(self.pid())
     }
 
     pub fn wait_for_descendant(&self, name: &str) -> Stat {

@@ -297,9 +297,11 @@ fn each_entry_of_a_large_table_is_found_and_no_other() {
         }
         let entries = Arc::new(entries);
         let links = (0..4).map(|slot| link(&[(slot, Role::Alone)], 0, None)).collect();
-        let links = [links, vec![link(&[(4, Role::Standby), (5, Role::Standby)], 0, None)]].concat();
+        let links =
+            [links, vec![link(&[(4, Role::Standby), (5, Role::Standby)], 0, None)]].concat();
         let mut both = Both::of(&Table { links, entries: Some(entries.clone()) });
-        let mut exit = |to, payload| both.fate(0, &frame(to, mac(0), None, &payload)).map(|way| way.0);
+        let mut exit =
+            |to, payload| both.fate(0, &frame(to, mac(0), None, &payload)).map(|way| way.0);
 
         for (&(_, mut station), &link) in entries.stations.iter().step_by(10) {
             assert_eq!(exit(station, (0x88b5, vec![0; 46])), Ok(link.into()));

@@ -75,21 +75,23 @@ impl Intake {
 
     /// `count_queues` is called after the attach, which may change their number.
     ///
-    /// With `sends`, it also gives a sender on queue 0, which can have only one AF_XDP socket.
+    /// It also gives that many `senders`, on its first queues, as each can have only one AF_XDP socket.
     pub fn open(
         interface: Interface,
         share: Share,
-        sends: bool,
+        senders: u32,
         count_queues: impl FnOnce() -> u32,
-    ) -> Result<(Intake, Option<Sender>), OpenError> {
+    ) -> Result<(Intake, Vec<Sender>), OpenError> {
         let is_own = share == Share::Everything;
         // Nothing else runs on a lab's CPU, so it needs less room for a pause.
         let buffers: u32 = if is_own { 4096 } else { 16_384 };
         let _promiscuous = (!is_own).then(|| packet::promiscuous(interface)).transpose()?;
         if interface.mode == Mode::Packet {
             let queues = vec![Receiver::Packet(PacketReceiver::open(interface, buffers)?)];
-            let sender = sends.then(|| Sender::open(interface, 0)).transpose()?;
-            return Ok((Intake { steering: None, queues, _promiscuous }, sender));
+            let halves = (0..senders)
+                .map(|queue| Sender::open(interface, queue))
+                .collect::<Result<_, _>>()?;
+            return Ok((Intake { steering: None, queues, _promiscuous }, halves));
         }
 
         let xdp_mode = match share {
@@ -104,19 +106,19 @@ impl Intake {
         )?;
         // Generic XDP never sees the frames of a queue that is in zero-copy mode.
         let mode = if steering.mode == XdpMode::Generic { Mode::Copy } else { interface.mode };
-        let (count, mut queues, mut sender) = (count_queues(), Vec::new(), None);
+        let (count, mut queues, mut halves) = (count_queues(), Vec::new(), Vec::new());
         for queue in 0..count {
             let chunks = (buffers / count).max(1024);
             let (mut receiver, half) =
-                xsk::receiver(Interface { mode, ..interface }, queue, chunks, sends && queue == 0)?;
+                xsk::receiver(Interface { mode, ..interface }, queue, chunks, queue < senders)?;
             if !is_own {
                 receiver.try_busy_polling();
             }
             queues.push(Receiver::Xsk(receiver));
-            sender = sender.or(half.map(Sender::Xsk));
+            halves.extend(half.map(Sender::Xsk));
         }
         let mut intake = Intake { steering: Some(steering), queues, _promiscuous };
-        intake.set_discard(false).map(|()| (intake, sender))
+        intake.set_discard(false).map(|()| (intake, halves))
     }
 
     /// While `discard` is on, frames are dropped in XDP, where the driver counts them. It does

@@ -6,6 +6,7 @@
 
 pub mod capture;
 mod error;
+mod features;
 pub mod forward;
 mod guest;
 mod intake;
@@ -23,9 +24,11 @@ mod xsk;
 use std::io;
 
 pub use error::OpenError;
+pub use features::XdpFeatures;
 pub use guest::GuestProgram;
 pub use intake::{Intake, Receiver, Share};
 pub use interface::{Facts, Interface, Mode};
+pub use option::namespace_cookie;
 pub use sender::Sender;
 pub use statistics::driver_statistics;
 pub use tap::Tap;
@@ -68,6 +71,22 @@ pub trait Receive {
     /// The frames that it has had no room for, since it was opened.
     fn dropped(&mut self) -> io::Result<u64> {
         Ok(0)
+    }
+}
+
+impl<R: Receive + ?Sized> Receive for &mut R {
+    #[inline]
+    fn poll(&mut self) -> io::Result<u32> {
+        R::poll(self)
+    }
+
+    #[inline]
+    fn receive(&mut self, observe: impl FnMut(&[u8])) {
+        R::receive(self, observe);
+    }
+
+    fn dropped(&mut self) -> io::Result<u64> {
+        R::dropped(self)
     }
 }
 

@@ -4,7 +4,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::{io, mem};
 
 use libc::{c_int, socklen_t};
-use rustix::net::sockopt;
+use rustix::net::{AddressFamily, SocketType, sockopt};
 
 use crate::OpenError;
 
@@ -27,6 +27,12 @@ pub(crate) fn get<T: Copy>(socket: &OwnedFd, level: c_int, option: c_int) -> io:
         0 => Ok(unsafe { value.assume_init() }),
         _ => Err(io::Error::last_os_error()),
     }
+}
+
+/// A number for the calling thread's network namespace that, unlike its inode, no later one is given.
+pub fn namespace_cookie() -> io::Result<u64> {
+    let socket = rustix::net::socket(AddressFamily::UNIX, SocketType::DGRAM, None)?;
+    get(&socket, libc::SOL_SOCKET, libc::SO_NETNS_COOKIE)
 }
 
 /// With the default buffer, large frames in flight would hold a sender back before any ring

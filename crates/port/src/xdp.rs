@@ -209,7 +209,8 @@ impl UsersProgram {
             }
             .map_err(OpenError::bpf("put a port in the map `ports`"))?;
         }
-        let links = attach(load(&mut object, program, false)?, &names, mode)?;
+        let distinct = &names[..if ports[0] == ports[1] { 1 } else { 2 }];
+        let links = attach(load(&mut object, program, false)?, distinct, mode)?;
         Ok(UsersProgram { _links: links, _object: object })
     }
 }

@@ -154,6 +154,11 @@ impl Values {
         self.first + self.step * u128::from(index)
     }
 
+    /// The lowest and the highest, as text.
+    pub fn ends(&self) -> [String; 2] {
+        [0, self.count - 1].map(|index| self.kind.show(self.nth(index)))
+    }
+
     /// Each value, as text.
     pub fn each(self) -> impl Iterator<Item = String> {
         (0..self.count).map(move |index| self.kind.show(self.nth(index)))

@@ -36,6 +36,18 @@ impl Schedule {
         timed.into_iter().chain(self.count).min()
     }
 
+    /// The schedules of up to that many senders, which together keep to this one. None is empty.
+    pub fn shared(self, senders: usize) -> Vec<Schedule> {
+        let least = [self.frames(), self.pace.map(|pace| pace.pps)].into_iter().flatten().min();
+        let parts = least.unwrap_or(u64::MAX).clamp(1, senders as u64);
+        let part = |nth| {
+            let share = |total: u64| total / parts + u64::from(nth < total % parts);
+            let pace = self.pace.map(|pace| Pace { pps: share(pace.pps), ..pace });
+            Schedule { pace, count: self.count.map(share), ..self }
+        };
+        (0..parts).map(part).collect()
+    }
+
     /// The nanoseconds that `frames` are due to take, though the last leave before that.
     pub fn due_to_take(&self, frames: u64) -> u64 {
         self.pace.map_or(0.0, |pace| frames as f64 * 1e9 / pace.pps as f64) as u64

@@ -2,8 +2,8 @@
 
 use crate::cli::show;
 use crate::lab::Blueprint;
+use crate::lab::devices::FarEnd;
 use crate::lab::placement::Placement;
-use crate::lab::veth::FarEnd;
 use crate::plan::{self, Case};
 
 pub fn show_steps(cases: &[Case], placement: &Placement) {

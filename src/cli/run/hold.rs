@@ -7,19 +7,19 @@ use hopbench_traffic::{FAR_END, NEAR_END};
 use crate::cli::show;
 use crate::interrupt;
 use crate::lab::Lab;
+use crate::lab::devices::Devices;
 use crate::lab::step::Place;
-use crate::lab::veth::Devices;
 
 pub fn hold(lab: &Lab) {
     let ports: Vec<&str> = lab.blueprint.ports.iter().map(|port| port.name.as_str()).collect();
     let ports = if ports.is_empty() { "nothing".into() } else { ports.join(" and ") };
-    let ends = lab.blueprint.veth.iter().flat_map(Devices::ends).zip([NEAR_END, FAR_END]);
+    let ends = lab.blueprint.devices.iter().flat_map(Devices::ends).zip([NEAR_END, FAR_END]);
     let mut rooms: Vec<_> =
         ends.map(|((place, device), host)| (place, format!("{device}, {}", host.ip))).collect();
     rooms.insert(rooms.len().min(1), (Place::Datapath, ports));
     let mut text = format!("\nThe {} lab is up. To enter it:\n", lab.blueprint.datapath);
     for (place, contents) in rooms {
-        text += &format!("  sudo {}   # {place}: {contents}\n", lab.way_in(place));
+        text += &format!("  {}   # {place}: {contents}\n", lab.way_in(place));
     }
     show(text + "Press Ctrl-C to remove it.");
 

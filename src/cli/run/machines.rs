@@ -34,8 +34,13 @@ pub struct MachineFlags {
     /// Its kernel, as in /boot/vmlinuz-6.12.0 [default: this host's, or else that of
     /// scripts/guest-kernel]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_hint = ValueHint::FilePath)]
-    #[arg(value_parser = |text: &str| Kernel::at(text.as_ref()).map(|kernel| kernel.image))]
+    #[arg(value_parser = kernel)]
     guest_kernel: Vec<String>,
+}
+
+fn kernel(text: &str) -> Result<String, String> {
+    let on_dut = text.strip_prefix(super::ON_DUT).map(|path| Ok(path.into()));
+    on_dut.unwrap_or_else(|| Kernel::at(text.as_ref()).map(|kernel| kernel.image))
 }
 
 impl MachineFlags {

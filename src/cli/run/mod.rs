@@ -9,6 +9,7 @@ mod request;
 mod schema;
 mod search;
 mod sweep;
+mod testbed;
 mod virtio;
 
 use std::path::{Path, PathBuf};
@@ -19,15 +20,22 @@ use progress::Bar;
 use request::{PROSE, Request};
 pub use schema::plan_schema;
 use sweep::SweepFlags;
+use testbed::TestbedFlags;
 
 use super::{CpuFlags, EXIT_STATUS, show, tell};
+use crate::datapath::DatapathId;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lab::namespace::require_root;
+use crate::lab::placement::Placement;
 use crate::lab::presence::Presence;
 use crate::plan::{Case, studies};
 use crate::report::{self, Baseline};
 use crate::results::{CaseResult, Folder, PLAN, REPORT, Results, Status};
 use crate::runner::{self, Agenda, Records, Runner};
+use crate::testbed::Testbed;
+
+/// Stands before the path of a file that only the datapath's host has.
+const ON_DUT: &str = "dut:";
 
 /// Build a private lab and measure datapaths in it
 ///
@@ -74,6 +82,9 @@ pub struct Run {
 
     #[command(flatten)]
     cpus: CpuFlags,
+
+    #[command(flatten)]
+    testbed: TestbedFlags,
 }
 
 impl Run {
@@ -90,14 +101,15 @@ impl Run {
         } else if self.resume && plan.is_none() {
             plan = self.out.map(|folder| folder.join(PLAN));
         }
-        if let Some(path) = plan {
-            request = request.over(plan_file::read(&path)?);
-        }
+        let request = testbed::combine(request, plan.as_deref())?;
         request.run()?.carry_out(request)
     }
 
     fn carry_out(self, mut request: Request) -> Result<ExitCode> {
-        let (cases, notes) = request.cases()?;
+        let surveyed =
+            self.testbed.wishes()?.map(|wishes| wishes.survey(self.cpus.asked())).transpose()?;
+        let (cases, notes) =
+            request.cases(surveyed.as_ref().map(|surveyed| surveyed.testbed.clone().into()))?;
         let is_full_standard = cases.iter().all(|case| case.is_full_standard);
         let repeats = self.repeat.unwrap_or(if is_full_standard { 1 } else { 3 });
         if let Some(baseline) = self.baseline.as_ref().filter(|_| request.was_typed("baseline")) {
@@ -106,8 +118,16 @@ impl Run {
             Baseline::among(baseline, &cases.iter().map(unmeasured).collect::<Vec<_>>())?;
         }
         let agenda = Agenda::new(cases);
-        let placement = self.cpus.placement()?;
-        let mut records = Records::new(&agenda, self.label, repeats, &placement);
+        let (placement, dut) = match surveyed {
+            Some(surveyed) => {
+                let borrows =
+                    agenda.cases.iter().any(|case| case.setup.datapath != DatapathId::EXTERNAL);
+                surveyed.check_datapath_ports(borrows)?;
+                (surveyed.placement, surveyed.dut)
+            }
+            None => (Placement::choose(&self.cpus.asked())?, None),
+        };
+        let mut records = Records::new(&agenda, self.label, repeats, &placement, dut);
 
         let out = self.out.as_deref();
         let resumed = self.resume.then(|| resume(out, &mut records)).transpose()?;
@@ -122,14 +142,20 @@ impl Run {
 
         let (expected, repeats) =
             (runner::expected_time(&agenda.cases, &records), records.results().repeats);
+        let datapath = match &records.results().testbed {
+            Some(testbed) if !testbed.has_datapath_ports() => String::new(),
+            Some(Testbed { dut: Some(dut), .. }) => {
+                format!(", datapath on CPU {} of {}", placement.datapath, dut.destination)
+            }
+            _ => format!(", datapath on CPU {}", placement.datapath),
+        };
         let summary = format!(
-            "{} × {}, about {}{}; tester on CPU {}, datapath on CPU {}",
+            "{} × {}, about {}{}; tester on CPU {}{datapath}",
             report::counted(agenda.asked().len(), "case"),
             report::counted(repeats as usize, "repeat"),
             indicatif::HumanDuration(expected),
             if self.resume { " left" } else { "" },
             placement.tester,
-            placement.datapath,
         );
         if self.dry_run {
             show(format!("# {summary}"));
@@ -159,6 +185,7 @@ impl Run {
             None => {}
         }
         drop(presence);
+        results.testbed.iter().try_for_each(Testbed::check_given_back)?;
         Ok(exit_status(results, &request))
     }
 }

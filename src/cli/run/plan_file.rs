@@ -24,6 +24,7 @@ pub fn takes_pairs(flag: &Arg) -> bool {
 /// `word` as it is, unless it is a relative path: then as seen from `folder`.
 pub fn from_folder(folder: &Path, flag: &Arg, word: &str) -> String {
     let is_path = match flag.get_value_hint() {
+        _ if word.starts_with(super::ON_DUT) => false,
         ValueHint::DirPath => true,
         ValueHint::FilePath => {
             !word.eq_ignore_ascii_case("builtin") && word.parse::<Rules>().is_err()
@@ -77,6 +78,22 @@ pub fn read(path: &Path) -> Result<Request> {
         }
     }
     Ok(Request { plan: Some(source), ..request })
+}
+
+/// A file that has only some of the flags, which then count as typed.
+pub fn read_keys(path: &Path, keys: &[&str]) -> Result<Request> {
+    let source = Source::read(path, MOST_BYTES)?;
+    let reader = Reader { source: &source, folder: path.parent().unwrap_or(path) };
+    let mut request = Request::default();
+    for (key, value) in &source.parse()? {
+        if !keys.contains(&key_name(key.get_ref()).as_str()) {
+            let help = format!("the keys of this file are {}", keys.join(", "));
+            return Err(source.unknown_key(key, keys.iter().copied()).help(help));
+        }
+        reader.add(&mut request.common, key, value)?;
+    }
+    request.common.values_mut().for_each(|setting| setting.key = None);
+    Ok(request)
 }
 
 impl Reader<'_> {

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::ops::Range;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
@@ -12,11 +12,12 @@ use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use super::Run;
 use super::sweep::SweepFlags;
 use crate::error::{Error, Result};
-use crate::plan::{self, Case, Expansion};
+use crate::plan::{self, Case, Expansion, Plan};
 use crate::source::Source;
+use crate::testbed::Testbed;
 
 /// What these say is about one start of the command, and is not kept with the results.
-const NOT_KEPT: [&str; 4] = ["out", "resume", "dry-run", "hold"];
+const NOT_KEPT: [&str; 5] = ["out", "resume", "dry-run", "hold", "testbed"];
 
 /// The keys of a plan that are for its readers, each with what it says.
 pub const PROSE: [(&str, &str); 2] = [
@@ -136,12 +137,12 @@ impl Request {
 
     /// The cases, and notes on what was left out. What applies to no case is refused, unless it is
     /// in a plan that flags have narrowed: then it is taken out of the request.
-    pub fn cases(&mut self) -> Result<(Vec<Case>, Vec<String>)> {
+    pub fn cases(&mut self, testbed: Option<Arc<Testbed>>) -> Result<(Vec<Case>, Vec<String>)> {
         let is_narrowed = self.common.keys().any(|name| makes_cases(name) && self.was_typed(name));
         let mut sweeps = std::mem::take(&mut self.sweeps);
         sweeps.resize_with(sweeps.len().max(1), Settings::new);
-        let plans: Vec<_> =
-            sweeps.iter().map(|sweep| self.with(sweep)?.sweep.plan()).collect::<Result<_>>()?;
+        let plan = |sweep| Ok(Plan { testbed: testbed.clone(), ..self.with(sweep)?.sweep.plan()? });
+        let plans: Vec<_> = sweeps.iter().map(plan).collect::<Result<_>>()?;
         plan::check_size(&plans)?;
 
         let (mut all, mut impossible, mut first_reason) = (Vec::new(), 0, None);

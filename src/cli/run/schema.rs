@@ -31,6 +31,7 @@ fn choices(flag: &str) -> Option<Vec<String>> {
         "accel" => names(Accel::ALL),
         "uplink" => names(Uplink::ALL),
         "virtio-path" => names(VirtioPath::ALL),
+        "tune" => names(Tune::ALL),
         "forwarding" => names(Forwarding::ALL),
         _ => return None,
     })

@@ -16,8 +16,8 @@ use crate::plan::{
 
 #[derive(Args)]
 pub struct SweepFlags {
-    /// What to measure: none (the bare wire), bridge, route, xdp, af-xdp, ovs-kernel, ovs-afxdp, ovs-dpdk, testpmd, command
-    /// [default: all that need nothing from you]
+    /// What to measure: none (the bare wire), bridge, route, xdp, af-xdp, ovs-kernel, ovs-afxdp, ovs-dpdk, testpmd, command,
+    /// external (what is already between the tester's NICs) [default: all that need nothing from you]
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
     datapath: Vec<DatapathId>,
 
@@ -65,7 +65,7 @@ pub struct SweepFlags {
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
     bridge_netfilter: Vec<Switch>,
 
-    /// What joins tester and datapath: veth, virtio [default: virtio for ovs-dpdk and testpmd, else
+    /// What joins tester and datapath: veth, virtio, nic [default: nic with --tester-ports, virtio for ovs-dpdk and testpmd, else
     /// veth]
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
     wire: Vec<Wire>,
@@ -98,7 +98,7 @@ pub struct SweepFlags {
     #[arg(long, value_name = "N", help_heading = "Trials")]
     count: Option<Count>,
 
-    /// A line rate for the wire, as in 10Gbps: it caps every test, and 50% is half of it
+    /// A line rate for the wire, as in 10Gbps: it caps every test, and 50% is half of it [default: a NIC's own]
     #[arg(long, value_name = "RATE", help_heading = "Trials")]
     link_speed: Option<BitRate>,
 
@@ -172,7 +172,11 @@ fn xdp_object(text: &str) -> Result<OwnOrUsers, String> {
         (Some(asked), _) if programs.iter().any(|name| name == asked) => asked,
         _ => return Err(format!("write FILE:PROGRAM, with one of: {}", programs.join(", "))),
     };
-    Ok(OwnOrUsers(Some(XdpObject { path: path.display().to_string(), program: program.into() })))
+    Ok(OwnOrUsers(Some(XdpObject {
+        path: path.display().to_string(),
+        program: program.into(),
+        bytes: bytes.into(),
+    })))
 }
 
 impl SweepFlags {

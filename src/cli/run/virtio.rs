@@ -31,7 +31,7 @@ pub struct VirtioFlags {
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     ring: Vec<Ring>,
 
-    /// The queues of each port on the virtio wire, or to a virtual machine [default: 1]
+    /// The queues of each port on the virtio or the nic wire, or to a virtual machine [default: 1]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = value_parser!(u32).range(1..=16))]
     queues: Vec<u32>,
 
@@ -59,6 +59,9 @@ pub struct VirtioFlags {
 
 /// Its absolute path.
 fn program(text: &str) -> Result<String, String> {
+    if let Some(path) = text.strip_prefix(super::ON_DUT) {
+        return Ok(path.into());
+    }
     let path = which::which(text).ok().and_then(|path| std::path::absolute(path).ok());
     path.as_deref()
         .and_then(Path::to_str)

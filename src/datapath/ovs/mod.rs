@@ -72,6 +72,10 @@ impl Datapath for Ovs {
         *self == Ovs::Kernel
     }
 
+    fn uses_sockets(&self) -> bool {
+        self.uses_xdp()
+    }
+
     fn uses_xdp(&self) -> bool {
         *self != Ovs::Kernel
     }
@@ -110,6 +114,11 @@ impl Datapath for Ovs {
             counters.passed = Some(passed.map(|(port, way)| {
                 statistics::of_port(&shown, port, way, "packets:").unwrap_or(0)
             }));
+        }
+
+        for (nth, port) in lab.ports.iter().enumerate().filter(|(_, port)| port.address.is_some()) {
+            let missed = statistics::of_port(&shown, &port.name, "RX", "dropped:")?;
+            counters.add_drops(&format!("port{nth}.nic_ring"), missed);
         }
 
         // An OVS that lacks one of these is still measured, and a cost then has a warning.

@@ -49,19 +49,25 @@ pub fn check_flows(file: &RulesFile) -> Result<()> {
     }
 }
 
+/// `output` does nothing with a frame that came in on that port.
+fn output(lab: &Blueprint, port: usize) -> String {
+    if lab.ports.len() == 1 { "in_port".into() } else { format!("output:{}", port + 1) }
+}
+
 /// Table 0 admits a host by its port and MAC, and table 1 routes.
 fn pipeline(lab: &Blueprint) -> String {
     let mut flows = String::new();
-    let hosts = [NEAR_END, FAR_END].into_iter().take(lab.topology.uplinks() as usize);
+    let hosts = [NEAR_END, FAR_END]
+        .into_iter()
+        .take(lab.ports.iter().filter(|port| !port.faces_guest).count());
     for (port, host) in (1..).zip(hosts) {
         flows += &format!("table=0,in_port={port},dl_src={},actions=goto_table:1\n", host.mac);
     }
     for &(ref address, port) in &lab.routes {
         let field = if address.contains(':') { "ipv6,ipv6_dst" } else { "ip,nw_dst" };
-        let (from, to, out) = (router_mac(port), lab.next_hop(port), port + 1);
-        flows += &format!(
-            "table=1,{field}={address},actions=mod_dl_src:{from},mod_dl_dst:{to},output:{out}\n"
-        );
+        let (from, to, out) = (router_mac(port), lab.next_hop(port), output(lab, port));
+        flows +=
+            &format!("table=1,{field}={address},actions=mod_dl_src:{from},mod_dl_dst:{to},{out}\n");
     }
     flows + "table=0,priority=0,actions=NORMAL\ntable=1,priority=0,actions=NORMAL\n"
 }
@@ -77,7 +83,9 @@ impl Ovs {
         match lab.rules {
             Rules::Port => {
                 // The way back lets `ping` cross a lab that is held.
-                let back = (lab.topology == Topology::P2p && !lab.is_two_way).then_some((1, 0));
+                let back =
+                    (lab.topology == Topology::P2p && !lab.is_two_way && lab.ports.len() == 2)
+                        .then_some((1, 0));
                 let hop = |(from, to): (usize, usize)| {
                     let several = lab.destinations.len() > 1;
                     let mac = if several {
@@ -90,7 +98,7 @@ impl Ovs {
                         Some(_) if lab.ports[to].faces_guest => "strip_vlan,".into(),
                         Some(vlan) => format!("mod_vlan_vid:{vlan},"),
                     };
-                    flow(format!("in_port={}{mac},actions={tagging}output:{}", from + 1, to + 1))
+                    flow(format!("in_port={}{mac},actions={tagging}{}", from + 1, output(lab, to)))
                 };
                 lab.hops().into_iter().chain(back).map(hop).collect()
             }

@@ -8,6 +8,7 @@ use crate::lab::cpus::CpuId;
 use crate::lab::process::Program;
 use crate::lab::step::Step;
 use crate::lab::{Blueprint, dpdk};
+use crate::plan::XdpMode;
 
 /// Debian keeps the build with DPDK off the PATH. Elsewhere, that on the PATH may have it.
 const DEBIAN_DPDK: &str = "/usr/lib/openvswitch-switch-dpdk/ovs-vswitchd-dpdk";
@@ -51,7 +52,7 @@ impl Ovs {
             vec![format!("other_config:pmd-cpu-mask={}", cpu_mask(lab.poller_cpus()))];
         if self == Ovs::Dpdk {
             let extra = lab.tuning.other_config.get("dpdk-extra").map(|extra| format!(" {extra}"));
-            let eal = lab.eal(lab.ovs_megabytes()) + &extra.unwrap_or_default();
+            let eal = lab.eal(lab.ovs_megabytes(), &lab.ports) + &extra.unwrap_or_default();
             let dpdk = [("dpdk-init", "true"), ("dpdk-extra", &eal), ("per-port-memory", "true")];
             settings.extend(dpdk.map(|(key, value)| config(key, value)));
         }
@@ -121,15 +122,19 @@ impl Ovs {
                 (Some(socket), _) => {
                     format!("dpdkvhostuserclient options:vhost-server-path={socket}")
                 }
-                // OVS's default, `best-effort`, would fall back to another mode without a word.
+                // `best-effort` takes zero-copy where a NIC has it. If it falls back to generic XDP, that
+                // is seen in how its program is attached.
                 (None, Some(mode)) if self == Ovs::AfXdp => {
-                    format!(
-                        "afxdp options:xdp-mode={mode} options:n_rxq={}",
-                        if port.faces_guest { lab.queues } else { 1 }
-                    )
+                    let is_nic =
+                        lab.has_hardware_ports() && !port.faces_guest && mode == XdpMode::Native;
+                    let mode = if is_nic { "best-effort".into() } else { mode.to_string() };
+                    format!("afxdp options:xdp-mode={mode} options:n_rxq={}", port.queues)
                 }
                 (None, _) if self == Ovs::Kernel => "system".into(),
-                (None, _) => format!("dpdk options:dpdk-devargs={}", dpdk::af_xdp(nth, &port.name)),
+                (None, _) => {
+                    let device = port.address.clone().unwrap_or_else(|| dpdk::af_xdp(nth, port));
+                    format!("dpdk options:dpdk-devargs={device} options:n_rxq={}", port.queues)
+                }
             };
             // It counts a VLAN tag into the MTU.
             let mtu = (self == Ovs::Dpdk)

@@ -43,9 +43,13 @@ impl Kernel {
     }
 
     fn find(named: Option<&String>) -> Result<Kernel> {
+        if let Some(path) = named {
+            return Kernel::at(path.as_ref())
+                .map_err(|cause| Error::unsupported(format!("{path}: {cause}")));
+        }
         let own = format!("/boot/vmlinuz-{}", rustix::system::uname().release().to_string_lossy());
         let unpacked = entries(format!("{CACHE}/kernel/boot")).into_iter().map(|(_, path)| path);
-        let mut paths = named.into_iter().chain([&own]).map(PathBuf::from).chain(unpacked);
+        let mut paths = [PathBuf::from(own)].into_iter().chain(unpacked);
         paths.find_map(|path| Kernel::at(&path).ok()).ok_or_else(|| {
             Error::unsupported("there is no kernel for a guest: this host's own is not in /boot")
                 .help("run scripts/guest-kernel, or name one with --guest-kernel")

@@ -1,36 +1,52 @@
 //! The datapath's side of a lab: a child process that holds the datapath and its meters.
 //!
 //! It is driven by one line of JSON a message over its standard streams, and tears itself down
-//! when they close. So nothing outlives a killed hopbench, and nothing here assumes that the two
-//! sides share a host's files.
+//! when they close. So nothing outlives a killed hopbench, and the same child can run on another host.
 
 mod client;
+mod connection;
+pub mod remote;
 mod sandbox;
 mod server;
 
 pub use client::Side;
+pub use connection::Connection;
 pub use sandbox::hold_pid_namespace;
 use serde::{Deserialize, Serialize};
 pub use server::serve;
 
 use super::blueprint::Blueprint;
-use super::step::Step;
+use super::step::{Step, Steps};
+use crate::error::Result;
+use crate::guest::qemu::Machine;
+use crate::meter::Spinning;
+use crate::testbed::Enquiry;
 
 /// The hidden commands that run [`serve`] and [`hold_pid_namespace`].
 pub const SERVE_COMMAND: &str = "internal-datapath-side";
 pub const INIT_COMMAND: &str = "internal-init";
 
-/// Each is answered by a `Result`, of the type that the method of [`Side`] by that name returns.
+/// Each is answered by a `Result`, of the type that the client's method by that name returns. A change
+/// to either needs a new `PROTOCOL` in remote.rs.
 #[derive(Debug, Serialize, Deserialize)]
 enum Request {
-    /// The first request, and only the first.
-    Start(Box<Blueprint>),
+    /// The only request, if it is made.
+    Survey(Box<Enquiry>),
+    /// The first request of a lab, with the paths of the near and the far namespace.
+    Start(Box<Blueprint>, [String; 2]),
     Apply(Box<Step>),
     CpuTimes,
     Counters,
     Observe,
     Logs,
-    /// After its answer, the side spins on the datapath's CPU until the next request.
-    StartSpinner,
+    StartSpinner(Spinning),
     StopSpinner,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Started {
+    /// A process that is in all of the side's namespaces.
+    init_pid: u32,
+    /// What builds the lab. It depends on what the datapath's host has.
+    plan: Result<(Machine, Steps)>,
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
+use rustix::io::Errno;
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
 use rustix::thread::UnshareFlags;
 
@@ -21,11 +22,18 @@ impl Sandbox {
     /// Moves this process, which must have one thread, into network and mount namespaces of its
     /// own, and its future children into a PID namespace. The process itself stays in the host's,
     /// where the kernel's threads are. It can start no thread afterwards.
-    pub fn enter() -> Result<Sandbox> {
-        unshare(UnshareFlags::NEWNET | UnshareFlags::NEWNS | UnshareFlags::NEWPID)?;
+    ///
+    /// For a datapath that is already running, it `keeps_network`.
+    pub fn enter(keeps_network: bool) -> Result<Sandbox> {
+        let network = if keeps_network { UnshareFlags::empty() } else { UnshareFlags::NEWNET };
+        unshare(network | UnshareFlags::NEWNS | UnshareFlags::NEWPID)?;
         let fresh = |kind: &str, path: &str| mount(kind, path, kind, MountFlags::empty(), None);
         mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
-            .and_then(|()| fresh("sysfs", "/sys"))
+            // It is busy if that of this very network namespace is there already.
+            .and_then(|()| {
+                fresh("sysfs", "/sys")
+                    .or_else(|error| if error == Errno::BUSY { Ok(()) } else { Err(error) })
+            })
             // libxdp pins its programs here, which would keep them loaded after a kill.
             .and_then(|()| fresh("bpf", "/sys/fs/bpf"))
             // This hides the sockets of the host's own daemons, and vanishes with ours.

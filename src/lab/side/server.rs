@@ -1,30 +1,33 @@
 //! The datapath's side, from within.
 
-use std::io::{self, Write};
+use std::rc::Rc;
 
 use rustix::process::{Signal, set_parent_process_death_signal};
-use serde::Serialize;
 
-use super::Request;
 use super::sandbox::Sandbox;
+use super::{Request, Started};
 use crate::datapath::DatapathId;
 use crate::error::{Context, Error, Result};
 use crate::lab::blueprint::Blueprint;
-use crate::lab::cpus::Pinned;
+use crate::lab::channel::{self, reply};
 use crate::lab::namespace::Namespace;
 use crate::lab::room::Room;
-use crate::lab::veth::Devices;
+use crate::lab::step::Place;
 use crate::lab::{links, tap};
-use crate::meter::{self, CpuTimes, DatapathCounters, Spin};
+use crate::meter::{self, CpuTimes, DatapathCounters, Spinners};
 use crate::plan::XdpMode;
 use crate::results::Observed;
+use crate::testbed::keeper::Keeper;
 use crate::{guest, interrupt};
 
 struct Server {
     blueprint: Blueprint,
+    spinners: Option<Spinners>,
     // Before the sandbox: its init cannot be reaped until the room has reaped the daemons.
     room: Room,
     sandbox: Sandbox,
+    // Last, so that no process still uses a NIC when it is given back.
+    keeper: Option<Rc<Keeper>>,
     /// That of a program which a user's command has attached.
     command_xdp_mode: Option<XdpMode>,
 }
@@ -35,54 +38,69 @@ pub fn serve() -> Result<()> {
     interrupt::catch_signals()?;
     set_parent_process_death_signal(Some(Signal::TERM)).cannot("watch the parent process")?;
 
-    let mut requests = serde_json::Deserializer::from_reader(io::stdin().lock()).into_iter();
-    let Some(Ok(Request::Start(blueprint))) = requests.next() else {
-        return Err(Error::usage("this command is for hopbench's own use"));
+    let mut requests = channel::requests();
+    let started = match requests.next() {
+        Some(Ok(Request::Start(blueprint, ends))) => Server::start(*blueprint, ends),
+        Some(Ok(Request::Survey(enquiry))) => {
+            reply(enquiry.answer());
+            // The connection stays for as long as the tester wants it.
+            requests.next();
+            return Ok(());
+        }
+        _ => return Err(Error::usage("this command is for hopbench's own use")),
     };
-    let mut server = match Server::start(*blueprint) {
-        Ok(server) => server,
-        Err(error) => return reply::<()>(Err(error)),
+    let mut server = match started {
+        Ok((server, started)) => {
+            reply(Ok(started));
+            server
+        }
+        Err(error) => {
+            reply::<()>(Err(error));
+            return Ok(());
+        }
     };
-    reply(Ok(server.sandbox.init_pid()))?;
-
-    let mut spun = Err(Error::failed("the spinner has not run"));
     for request in requests {
-        match request.cannot("read a request")? {
-            Request::Start(_) => reply::<()>(Err(Error::failed("the lab has already started"))),
+        match request? {
+            Request::Start(..) | Request::Survey(_) => {
+                reply::<()>(Err(Error::failed("the lab has already started")))
+            }
             Request::Apply(step) => reply(server.room.apply(&step)),
             Request::CpuTimes => reply(server.cpu_times()),
             Request::Counters => reply(server.counters()),
             Request::Observe => reply(server.observe()),
             Request::Logs => reply(server.room.logs()),
-            Request::StartSpinner => {
-                let pinned = Pinned::to(server.blueprint.placement.datapath.first())?;
-                reply(Ok(()))?;
-                spun = Spin::until_readable(io::stdin());
-                drop(pinned);
-                Ok(())
+            Request::StartSpinner(how) => reply(
+                Spinners::start(&how, server.blueprint.placement.datapath.first())
+                    .map(|spinners| server.spinners = Some(spinners)),
+            ),
+            Request::StopSpinner => {
+                let spinners = server.spinners.take().ok_or_else(|| Error::failed("nothing spins"));
+                reply(spinners.and_then(Spinners::stop))
             }
-            Request::StopSpinner => reply(spun.clone()),
-        }?;
+        }
     }
     Ok(())
 }
 
-fn reply<T: Serialize>(answer: Result<T>) -> Result<()> {
-    let line = serde_json::to_string(&answer).cannot("encode a reply")?;
-    // If the other side has gone, the next read finds the input closed.
-    let _ = writeln!(io::stdout(), "{line}");
-    Ok(())
-}
-
 impl Server {
-    fn start(blueprint: Blueprint) -> Result<Server> {
-        let sandbox = Sandbox::enter()?;
-        Ok(Server {
-            blueprint,
-            room: Room::new(Namespace::current()?),
-            sandbox,
-            command_xdp_mode: None,
-        })
+    fn start(mut blueprint: Blueprint, [near, far]: [String; 2]) -> Result<(Server, Started)> {
+        // While this process still sees the host's own settings.
+        let plan = blueprint.fit_to_host().map(|()| {
+            let steps = blueprint.steps(|place| match place {
+                Place::Near => near.clone(),
+                Place::Datapath => format!("/proc/{}/ns/net", std::process::id()),
+                Place::Far => far.clone(),
+            });
+            (blueprint.machine.clone(), steps)
+        });
+        let keeper = blueprint.nics().map(|_| Keeper::start().map(Rc::new)).transpose()?;
+        let sandbox = Sandbox::enter(blueprint.datapath == DatapathId::EXTERNAL)?;
+        let started = Started { init_pid: sandbox.init_pid(), plan };
+        let room = Room::new(Namespace::current()?, keeper.clone());
+        Ok((
+            Server { blueprint, spinners: None, room, sandbox, keeper, command_xdp_mode: None },
+            started,
+        ))
     }
 
     /// The datapath's processes, and the guests'.
@@ -90,21 +108,22 @@ impl Server {
         self.room.check_alive()?;
         let guests = guest::each(&self.blueprint).map(|(name, _)| self.room.processes_of(&name));
         let guests = guests.collect::<Result<Vec<_>>>()?.concat();
-        Ok((
-            self.sandbox.processes()?.into_iter().filter(|pid| !guests.contains(pid)).collect(),
-            guests,
-        ))
+        let keeper = self.keeper.as_ref().map(|keeper| keeper.pid());
+        let mut datapath = self.sandbox.processes()?;
+        datapath.retain(|pid| !guests.contains(pid) && Some(*pid) != keeper);
+        Ok((datapath, guests))
     }
 
     fn cpu_times(&mut self) -> Result<CpuTimes> {
         let (datapath, guests) = self.processes()?;
         let guests = meter::threads_of(&guests);
-        let threads = [
-            meter::threads_of(&datapath),
-            self.room.napi_threads.values().copied().collect(),
-            guests.clone(),
-        ];
-        let times = CpuTimes::read(&threads.concat())?.with_guests(&guests);
+        let threads =
+            [meter::threads_of(&datapath), self.room.napi_threads().collect(), guests.clone()];
+        let interrupts = self
+            .blueprint
+            .nics()
+            .map(|nics| nics.interrupts(crate::lab::step::Place::Datapath, &self.room));
+        let times = CpuTimes::read(&threads.concat(), interrupts.as_deref())?.with_guests(&guests);
         // Only a user's program has threads and children that come and go.
         Ok(if self.blueprint.datapath == DatapathId::COMMAND {
             times.with_ended(&datapath)
@@ -118,12 +137,14 @@ impl Server {
         let (lab, room) = (&self.blueprint, &mut self.room);
         let mut counters = lab.datapath.counters(lab, room)?;
         guest::count(lab, room, &mut counters)?;
-        if let Some(devices) = &lab.veth {
+        if let Some(devices) = &lab.devices {
             devices.count_ports(room, &mut counters)?;
         }
         tap::count(lab, room, &mut counters)?;
         // In native mode veth counts these drops itself.
-        if lab.xdp_mode.or(self.command_xdp_mode) == Some(XdpMode::Generic) {
+        if lab.xdp_mode.or(self.command_xdp_mode) == Some(XdpMode::Generic)
+            || lab.has_hardware_ports()
+        {
             counters.add_drops("port0.socket_ring", meter::socket_drops(&processes));
         }
         counters.memory_bytes = meter::memory_bytes(&processes);
@@ -136,8 +157,12 @@ impl Server {
         if self.blueprint.datapath.poller_name().is_some() {
             observed.insert("hugepages".into(), meter::has_hugepages(&self.processes()?.0).into());
         }
+        if self.blueprint.has_hardware_ports() {
+            let zero_copy = meter::are_zero_copy(&self.processes()?.0);
+            observed.extend(zero_copy.map(|is| ("datapath_zero_copy".into(), is.into())));
+        }
         if let Some(asked) = self.blueprint.xdp_mode {
-            for port in self.blueprint.veth.iter().flat_map(Devices::veths) {
+            for port in self.blueprint.devices.iter().flat_map(|devices| devices.interfaces()) {
                 let got = self.room.namespace.enter(|| links::xdp_mode(&port))?;
                 if got != Some(asked) {
                     return Err(Error::unsupported(format!(
@@ -149,7 +174,7 @@ impl Server {
             }
             observed.insert("xdp_mode".into(), asked.to_string().into());
         }
-        let port = self.blueprint.veth.iter().flat_map(|devices| &devices.ports).next();
+        let port = self.blueprint.devices.iter().flat_map(|devices| &devices.ports).next();
         if let Some(port) = port.filter(|_| self.blueprint.datapath == DatapathId::COMMAND) {
             self.command_xdp_mode = self.room.namespace.enter(|| links::xdp_mode(port))?;
             observed.extend(

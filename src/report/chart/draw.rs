@@ -44,7 +44,7 @@ impl Colour {
             "ovs-afxdp" => 0x999933,
             "ovs-dpdk" => 0x117733,
             "testpmd" => 0xaa4499,
-            "command" => 0x44aa99,
+            "command" | "external" => 0x44aa99,
             _ => 0x888888,
         })
     }

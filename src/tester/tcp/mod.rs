@@ -19,6 +19,6 @@ pub(super) fn measure(lab: &mut Lab, case: &Case) -> Result<(Trial, RawCounters)
     }?;
     // On the tester's CPUs, the client and the server would read as foreign load.
     let tester = lab.blueprint.placement.tester.all();
-    trial.loads.retain(|load| tester.iter().all(|cpu| cpu.0 != load.cpu));
+    trial.loads.retain(|load| load.on_dut || tester.iter().all(|cpu| cpu.0 != load.cpu));
     Ok((trial, raw))
 }

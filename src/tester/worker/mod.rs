@@ -1,6 +1,8 @@
 //! The loop that sends and receives one stream. It makes no allocation, takes no lock and makes no
 //! dynamic call.
 
+mod crew;
+
 use std::io;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,9 +11,10 @@ use std::time::{Duration, Instant};
 use hopbench_port::{Receive, Transmit};
 use hopbench_traffic::{Analyser, Arrivals, Pacer, PollWindow, Schedule, Source, wire_bits_each};
 
+pub use self::crew::Crew;
 use super::timesheet::{Timesheet, Turn};
 use crate::interrupt;
-use crate::method::{Manner, TrialSpec};
+use crate::method::Manner;
 use crate::results::TesterUse;
 
 /// Sending stops when frames have been due for this long, and none has got through.
@@ -58,14 +61,27 @@ impl Sending {
             queued: self.queued + other.queued,
             bytes: self.bytes + other.bytes,
             duration_ns: self.duration_ns.max(other.duration_ns),
-            tester: if self.tester.gave_up { self.tester } else { other.tester },
+            // The busier is the one that may have been the limit.
+            tester: TesterUse {
+                gave_up: self.tester.gave_up || other.tester.gave_up,
+                worst_lateness_ns: self
+                    .tester
+                    .worst_lateness_ns
+                    .max(other.tester.worst_lateness_ns),
+                longest_pause_ns: self.tester.longest_pause_ns.max(other.tester.longest_pause_ns),
+                ..if self.offered > 0 && self.tester.idle_ns < other.tester.idle_ns {
+                    self.tester
+                } else {
+                    other.tester
+                }
+            },
         }
     }
 }
 
 /// The receiving half of a worker.
-pub struct Listener<'p, R: ?Sized> {
-    pub port: &'p mut R,
+pub struct Listener<R> {
+    pub port: R,
     pub analyser: Analyser,
 }
 
@@ -79,12 +95,14 @@ pub struct Gauge {
 }
 
 /// One direction: where a stream is sent, and where it is heard.
-pub struct Lane<'p, T, R: ?Sized> {
+pub struct Lane<'p, T, R> {
     pub port: &'p mut T,
-    pub listener: Option<Listener<'p, R>>,
+    pub listener: Option<Listener<R>>,
 }
 
-pub struct Worker<'p, T, R: ?Sized> {
+pub struct Worker<'p, T, R> {
+    /// Otherwise other workers hear some of its frames, and it some of theirs.
+    is_alone: bool,
     gauge: Option<&'p Gauge>,
     /// They take turns to send a batch.
     pub lanes: Vec<Lane<'p, T, R>>,
@@ -98,14 +116,15 @@ pub struct Worker<'p, T, R: ?Sized> {
     pub last_delivery: u64,
 }
 
-impl<'p, T: Transmit, R: Receive + ?Sized> Worker<'p, T, R> {
+impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
     /// The worker's clock starts here, so `port` must already be clear.
-    pub fn new(port: &'p mut T, listener: Option<Listener<'p, R>>) -> Self {
+    pub fn new(port: &'p mut T, listener: Option<Listener<R>>) -> Self {
         Worker::of_lanes(vec![Lane { port, listener }])
     }
 
     pub fn of_lanes(lanes: Vec<Lane<'p, T, R>>) -> Self {
         Worker {
+            is_alone: true,
             gauge: None,
             lanes,
             start: Instant::now(),
@@ -176,7 +195,7 @@ impl<'p, T: Transmit, R: Receive + ?Sized> Worker<'p, T, R> {
             }
 
             self.look()?;
-            if self.last_delivery == self.now || (!self.listens() && taken > 0) {
+            if self.last_delivery == self.now || (!(self.listens() && self.is_alone) && taken > 0) {
                 unanswered_since = None;
             }
             let turn = match due {
@@ -184,7 +203,11 @@ impl<'p, T: Transmit, R: Receive + ?Sized> Worker<'p, T, R> {
                 _ if offered < due => Turn::RingFull,
                 _ => Turn::Sent,
             };
-            sheet.record(turn, now..self.now, sending.refused + self.gaps());
+            sheet.record(
+                turn,
+                now..self.now,
+                sending.refused + if self.is_alone { self.gaps() } else { 0 },
+            );
             if let Some(gauge) = self.gauge {
                 gauge.sent.store(sending.sent(), Relaxed);
                 gauge.refused.store(sending.refused, Relaxed);
@@ -205,32 +228,14 @@ impl<'p, T: Transmit, R: Receive + ?Sized> Worker<'p, T, R> {
     }
 
     /// The same, for a port that will be used again.
-    pub fn send_all(
+    fn send_all(
         &mut self,
         streams: &mut [impl Source],
-        spec: &TrialSpec,
+        schedule: Schedule,
+        manner: Manner,
     ) -> io::Result<Sending> {
-        let sending = self.send(streams, spec.schedule, spec.manner)?;
+        let sending = self.send(streams, schedule, manner)?;
         if sending.stranded > 0 { Err(io::Error::other(STRANDED)) } else { Ok(sending) }
-    }
-
-    /// Sends single frames of another stream, for as long as they push out frames that a datapath
-    /// was holding back.
-    pub fn nudge(&mut self, streams: &mut [impl Source], patience: Duration) -> io::Result<()> {
-        loop {
-            let before = self.arrivals().distinct();
-            for (lane, stream) in self.lanes.iter_mut().zip(&mut *streams) {
-                lane.port.send(1, |frame| stream.write_next(frame, 0))?;
-            }
-            if self.flush(SILENCE)? > 0 {
-                return Err(io::Error::other(STRANDED));
-            }
-            self.take_refused();
-            self.drain(before + 1, patience)?;
-            if self.arrivals().distinct() == before {
-                return Ok(());
-            }
-        }
     }
 
     /// Receives until `expected` frames are in, or until none has come for `patience`.

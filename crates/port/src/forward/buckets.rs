@@ -37,7 +37,7 @@ fn key(vlan: u16, mac: Mac) -> u64 {
 fn home(key: u64, homes: u32) -> usize {
     const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
     let mixed = key.wrapping_mul(ODD);
-    (((mixed ^ mixed >> 32).wrapping_mul(ODD) >> 32) * u64::from(homes) >> 32) as usize
+    ((((mixed ^ mixed >> 32).wrapping_mul(ODD) >> 32) * u64::from(homes)) >> 32) as usize
 }
 
 impl Buckets {

@@ -4,7 +4,7 @@
 mod arrays;
 mod buckets;
 mod counts;
-mod features;
+
 mod prefixes;
 mod program;
 mod redirects;
@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use aya::programs::links::FdLink;
 pub use counts::{Count, Counts};
-pub use features::takes_redirects;
+
 pub use program::Program;
 use redirects::Redirects;
 pub use relays::{RelayWishes, Relays};

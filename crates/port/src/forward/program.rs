@@ -98,7 +98,6 @@ impl Program {
             loader.map_max_entries(name, size.max(1) as u32);
         }
         let mut object = loader
-            
             .load(include_bytes_aligned!(concat!(env!("OUT_DIR"), "/forward.o")))
             .map_err(OpenError::bpf("load the forwarder"))?;
         fill(&mut object, &arrays, &indices, relays)

@@ -1,7 +1,5 @@
 //! What bpf/forward.bpf.c does to a frame, in user space.
 
-
-
 use super::prefixes::Prefixes;
 use super::{Count, Role, Route, Table};
 

@@ -174,6 +174,8 @@ impl Socket {
                 Err(Errno::BUSY) if !zero_copy => refused += 1,
                 Err(Errno::AGAIN) if !zero_copy && full_calls > 0 => full_calls -= 1,
                 Ok(_) | Err(Errno::AGAIN | Errno::BUSY | Errno::NOBUFS | Errno::INTR) => break,
+                // A NIC resets for a moment when it gets a program or a socket.
+                Err(Errno::NETDOWN | Errno::NXIO) if zero_copy => break,
                 Err(other) => return Err(other.into()),
             }
         }

@@ -1,6 +1,7 @@
 //! Counts what arrives, in constant memory.
 
 use std::num::NonZeroU64;
+use std::ops::RangeInclusive;
 
 use hdrhistogram::Histogram;
 
@@ -63,8 +64,10 @@ pub struct Analyser {
     /// The stream of the latest frame is kept at hand.
     current: Tracked,
     others: Vec<Tracked>,
-    /// What was sent, where that is known. Frames of other streams then count nowhere.
+    /// What was sent, where that is known.
     sent: Option<Traffic>,
+    /// Frames of other streams count nowhere.
+    ids: RangeInclusive<u16>,
     verify: bool,
     /// The magic and stream of the last frame, if it was received and was its stream's highest.
     in_step: Option<NonZeroU64>,
@@ -86,6 +89,7 @@ impl Analyser {
             current: Tracked { id: 0, sequence: SequenceTracker::new(), first: 0 },
             others: Vec::new(),
             sent: None,
+            ids: 0..=u16::MAX,
             verify,
             in_step: None,
             arrivals: Arrivals::default(),
@@ -99,9 +103,14 @@ impl Analyser {
 
     /// For one stream that this process sends, and so may time by its own clock.
     pub fn of_stream(traffic: &Traffic, id: u16, timed: bool) -> Analyser {
+        Analyser::of_streams(traffic, id..=id, timed)
+    }
+
+    /// The same for several, which each have all of the flows.
+    pub fn of_streams(traffic: &Traffic, ids: RangeInclusive<u16>, timed: bool) -> Analyser {
         let mut analyser = Analyser::of_any(traffic.verify, timed.then_some(Clock::Same));
-        (analyser.current.id, analyser.sent) = (id, Some(traffic.clone()));
-        analyser
+        analyser.current.id = *ids.start();
+        Analyser { sent: Some(traffic.clone()), ids, ..analyser }
     }
 
     #[inline(always)]
@@ -202,7 +211,7 @@ impl Analyser {
 
     /// Makes a stream the current one, if it is to be counted.
     fn turn_to(&mut self, id: u16) -> bool {
-        if self.sent.is_some() {
+        if !self.ids.contains(&id) {
             return false;
         }
         self.in_step = None;

@@ -37,13 +37,28 @@ fn ask(family: u16, command: u8, (kind, value): (u16, &[u8]), wanted: u16) -> Op
     reply.get(at + 4..at + usize::from(number(at)?)).map(Vec::from)
 }
 
-/// Whether frames can be redirected to the interface, if the kernel tells.
-pub fn takes_redirects(interface: &str) -> Option<bool> {
+#[derive(Clone, Copy, Debug)]
+pub struct XdpFeatures {
+    pub native: bool,
+    pub takes_redirects: bool,
+    pub zero_copy: bool,
+}
+
+impl XdpFeatures {
+    /// `None` if the kernel does not tell.
+    pub fn of(interface: &str) -> Option<XdpFeatures> {
+        // NETDEV_XDP_ACT_BASIC, _NDO_XMIT and _XSK_ZEROCOPY in linux/netdev.h.
+        let [native, takes_redirects, zero_copy] =
+            bits(interface).map(|all| [1, 4, 8].map(|bit| all & bit != 0))?;
+        Some(XdpFeatures { native, takes_redirects, zero_copy })
+    }
+}
+
+fn bits(interface: &str) -> Option<u64> {
     // From linux/netdev.h.
     const DEV_GET: u8 = 1;
     const IFINDEX: u16 = 1;
     const XDP_FEATURES: u16 = 3;
-    const NDO_XMIT: u64 = 4;
     let name = (libc::CTRL_ATTR_FAMILY_NAME as u16, &b"netdev\0"[..]);
     let family = ask(
         libc::GENL_ID_CTRL as u16,
@@ -54,5 +69,5 @@ pub fn takes_redirects(interface: &str) -> Option<bool> {
     let index = xdp::interface_index(interface).ok()?.to_ne_bytes();
     let features =
         ask(u16::from_ne_bytes(*family.first_chunk()?), DEV_GET, (IFINDEX, &index), XDP_FEATURES)?;
-    Some(u64::from_ne_bytes(*features.first_chunk()?) & NDO_XMIT != 0)
+    Some(u64::from_ne_bytes(*features.first_chunk()?))
 }

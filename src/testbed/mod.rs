@@ -1,0 +1,74 @@
+//! The user's own NICs, perhaps on two hosts: what they are, and how they are borrowed and given back.
+//!
+//! A lab moves each into one of its namespaces, so that the host's own stack, firewall and Open
+//! vSwitch keep out of the test, and the test out of theirs.
+
+pub mod advice;
+mod ethtool;
+mod guard;
+pub mod journal;
+pub mod keeper;
+mod nic;
+mod settings;
+mod survey;
+mod tune;
+
+use std::net::IpAddr;
+
+use hopbench_traffic::BitRate;
+pub use nic::{Nic, PortName, interrupts_in};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+pub use survey::{Enquiry, Survey, Wishes};
+pub use tune::Tuned;
+
+use crate::plan::Tune;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Testbed {
+    pub tester_ports: Vec<Nic>,
+    /// There are none where the datapath is out of reach, as a switch is.
+    pub datapath_ports: Vec<Nic>,
+    pub dut: Option<Dut>,
+    /// The router's address on each of the tester's links.
+    pub gateways: Vec<IpAddr>,
+    #[schemars(with = "Vec<String>")]
+    pub tune: Vec<Tune>,
+    pub force: bool,
+}
+
+/// The host of the datapath, where that is reached by SSH.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Dut {
+    /// As `ssh` takes it.
+    pub destination: String,
+    /// hopbench, as a shell there finds it.
+    pub binary: String,
+}
+
+impl Testbed {
+    /// That of the slower of the tester's links, if each has one.
+    pub fn speed(&self) -> Option<BitRate> {
+        let slowest = self.tester_ports.iter().map(|port| port.speed_mbps).min();
+        slowest.flatten().map(|megabits| BitRate(megabits * 1_000_000))
+    }
+
+    pub fn has_datapath_ports(&self) -> bool {
+        !self.datapath_ports.is_empty()
+    }
+
+    /// Whether the datapath's ports are named by their PCI addresses, for DPDK's own drivers.
+    pub fn is_by_address(&self) -> bool {
+        self.datapath_ports.iter().any(|port| port.is_by_address)
+    }
+
+    /// The tester's and the datapath's, each as in "ens1f0 (ice), ens1f1 (ice)".
+    pub fn ports_in_words(&self) -> [String; 2] {
+        [&self.tester_ports, &self.datapath_ports]
+            .map(|ports| ports.iter().map(Nic::in_words).collect::<Vec<_>>().join(", "))
+    }
+
+    pub fn asks(&self, tune: Tune) -> bool {
+        self.tune.contains(&tune) || self.tune.contains(&Tune::All)
+    }
+}
