@@ -6,7 +6,7 @@ use crate::datapath::DatapathId;
 use crate::error::{Error, Result};
 use crate::lab::cpus::CpuId;
 use crate::meter::Spinning;
-use crate::results::{CoreUse, Figure, Figures, Role, SpinnerUse, Trial, WarningKind};
+use crate::results::{CoreUse, Figure, Figures, Role, SpinnerUse, Trial, Warning, WarningKind};
 
 /// An idle CPU leaves more than this, in percent, despite its timer and a hypervisor.
 pub(super) const QUIET: f64 = 85.0;
@@ -70,6 +70,20 @@ pub(super) fn cost(session: &mut Session, plain: usize) -> Result<Figures> {
     }
     if trial.ledger.received == 0 {
         return Err(Error::failed("no frames arrived beside the spinner"));
+    }
+    // The difference of two readings means little when it is smaller than what they have in common.
+    if idle_left_percent - left_percent <= 100.0 - idle_left_percent {
+        let least_ns = (plain.cpu.busy_ns - plain.cpu.doubtful_ns) as f64;
+        let percent = Figure::at_least(100.0 * least_ns / plain.duration_ns as f64);
+        figures.extend([
+            ("cpu_ns_per_packet".into(), Figure::at_least(least_ns / plain.ledger.received as f64)),
+            ("busy_percent".into(), percent),
+            ("cpu_percent".into(), percent),
+        ]);
+        let message = "the traffic took less from the spinner than the host does by itself, so the cost is only a bound";
+        let remedy = "give a higher --rate, or quieten the host".into();
+        session.warnings.push(Warning { remedy, ..WarningKind::ForeignLoad.with(message) });
+        return Ok(figures);
     }
     let is_spun = |cpu: usize| cpus.contains(&CpuId(cpu));
     let guests = trial.guests.iter().flat_map(|guests| &guests.threads);

@@ -4,7 +4,7 @@ use comfy_table::{CellAlignment, presets};
 
 use super::layouts::{self, Layout};
 use super::names::{CONDITIONS, FIRST_OF_TRIALS, Names};
-use crate::results::CaseResult;
+use crate::results::{Bound, CaseResult};
 
 /// A title gives the conditions that are not swept, unless they have these values.
 const UNSAID: [&str; 4] = ["veth", "p2p", "port", "auto"];
@@ -101,13 +101,20 @@ pub(super) fn legend(tables: &[Table], results: &[&CaseResult]) -> Vec<&'static 
     let has = |mark| {
         tables.iter().flat_map(|table| table.rows.iter().flatten()).any(|cell| cell.contains(mark))
     };
+    let costs = || results.iter().filter(|r| r.setting("test") == "cost");
     let has_copy =
-        results.iter().any(|r| r.setting("test") == "cost" && !r.setting("xdp_mode").is_empty());
+        costs().any(|r| r.setting("wire") == "veth" && !r.setting("xdp_mode").is_empty());
+    let has_least_cost =
+        costs().any(|r| r.metrics.values().any(|m| m.bound == Some(Bound::AtLeast)));
     let is_partial = results
         .iter()
         .any(|r| r.metrics.values().any(|m| m.samples.len() < r.limited_by_repeat.len()));
     let lines = [
-        (has("≥"), "≥ the datapath was not the limit, and may be faster."),
+        (has("≥") && !has_least_cost, "≥ the datapath was not the limit, and may be faster."),
+        (
+            has_least_cost,
+            "≥ of a rate, the datapath may be faster; of a cost, not all of its work was seen.",
+        ),
         (has("≤"), "≤ includes time or loss that may not be the datapath's."),
         (is_partial, "(1 of 3) only that many of the repeats gave it."),
         (has("~ "), "~ depends on the speed of an emulated guest."),

@@ -25,6 +25,12 @@ pub fn shell(script: &str) -> String {
     shell_under(&["unshare", "--mount"], &format!("mount -t sysfs sysfs /sys\n{script}"))
 }
 
+/// The same in the first namespace.
+#[track_caller]
+pub fn shell_here(script: &str) -> String {
+    shell_under(&["env"], script)
+}
+
 #[track_caller]
 fn shell_under(prefix: &[&str], script: &str) -> String {
     let mut command = Command::new(prefix[0]);
@@ -52,8 +58,8 @@ pub fn settings_of(interfaces: &str) -> String {
             ip route show table all dev $name | sed '/^local fe80/d'
             ip neighbour show dev $name nud permanent
             ethtool --show-features $name
-            ethtool --show-channels $name
-            ethtool --show-pause $name 2>&1 || true
+            ethtool --show-channels $name 2>&1 || true
+            ethtool --show-pause $name 2>&1 | grep -v negotiated || true
             tc qdisc show dev $name
             grep -rs '' /proc/sys/net/ipv?/conf/$name || true
             (cd /sys/class/net/$name && grep '' threaded napi_defer_hard_irqs gro_flush_timeout queues/*/rps_cpus)

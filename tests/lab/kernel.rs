@@ -1,7 +1,8 @@
-//! What needs the modules openvswitch, bonding and 8021q. These run under scripts/in-vm, and so slowly.
+//! What needs the modules openvswitch, bonding and 8021q, or a NIC's driver. These run under scripts/in-vm, and so slowly.
 
 use serde_json::Value;
 
+use crate::hosts::{assert_unchanged, settings_of, shell_here};
 use crate::support::*;
 
 crate::tests![
@@ -10,6 +11,7 @@ crate::tests![
     the_ledger_closes_under_a_flood,
     a_bond_carries_frames_on_both_members,
     a_bridge_takes_the_tag_off_for_its_guests,
+    emulated_nics_are_tuned_counted_and_given_back,
 ];
 
 const VERIFY: &str = "--test verify --count 2000";
@@ -81,4 +83,31 @@ fn a_bond_carries_frames_on_both_members() {
 
 fn a_bridge_takes_the_tag_off_for_its_guests() {
     verified(2, "--datapath bridge --topology pv,pvp --guests 2 --vlan 100");
+}
+
+/// scripts/in-vm has cabled them to each other.
+fn emulated_nics_are_tuned_counted_and_given_back() {
+    let names = "qemu-t0 qemu-t1 qemu-d0 qemu-d1";
+    shell_here(&format!("for name in {names}; do ip link set $name up; done"));
+    let settings = || {
+        wait_for("the links", || {
+            (shell_here("ip link").matches("state UP").count() == 4).then_some(())
+        });
+        shell_here(&format!("{}\ngrep '' /proc/irq/*/smp_affinity_list", settings_of(names)))
+    };
+    let before = settings();
+    let ports = "--tester-ports qemu-t0,qemu-t1 --datapath-ports qemu-d0,qemu-d1";
+    let flags = format!("{ports} --test latency --rate 500pps --count 500");
+    let tuned = &passing(1, &format!("{flags} --datapath xdp --tune all"))[0];
+    let plain = &passing(1, &format!("{flags} --datapath bridge"))[0];
+    assert_eq!([tuned, plain].map(|case| has_warning(case, "pause-frames")), [false, true]);
+    for case in [tuned, plain] {
+        assert_ledger_closes(&result_trial(case)["ledger"]);
+    }
+    let cores = items(&result_trial(tuned)["cpu"]["cores"]);
+    assert!(
+        matches!(cores, [core] if core["cpu"] == 1 && number(&core["interrupts"]) > 0.0),
+        "{tuned}"
+    );
+    assert_unchanged(&settings(), &before);
 }
