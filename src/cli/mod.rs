@@ -13,11 +13,13 @@ mod send;
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use clap_complete::Shell;
 
-use crate::error::Result;
+use crate::error::{Context, Result};
 use crate::interrupt;
 use crate::lab::cpus::Cpus;
 use crate::lab::namespace::require_root;
@@ -59,6 +61,17 @@ enum Command {
         /// The kind of file
         #[arg(ignore_case = true)]
         of: FileKind,
+    },
+    /// Print a shell's completions
+    Completions {
+        /// As in: hopbench completions bash | sudo tee /etc/bash_completion.d/hopbench
+        #[arg(ignore_case = true)]
+        shell: Shell,
+    },
+    /// Write the man pages
+    #[command(name = "internal-manual", hide = true)]
+    Manual {
+        folder: PathBuf,
     },
     #[command(name = side::SERVE_COMMAND, hide = true)]
     Side,
@@ -106,6 +119,15 @@ pub fn run() -> Result<ExitCode> {
             show(format!("{schema:#}"));
             Ok(ExitCode::SUCCESS)
         }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut for_users(), "hopbench", &mut script);
+            show(String::from_utf8_lossy(&script));
+            Ok(ExitCode::SUCCESS)
+        }
+        Command::Manual { folder } => clap_mangen::generate_to(for_users(), folder)
+            .cannot("write the man pages")
+            .map(|()| ExitCode::SUCCESS),
         Command::Send(send) => interrupt::catch_signals_briefly().and_then(|()| send.execute()),
         Command::Recv(recv) => interrupt::catch_signals_briefly().and_then(|()| recv.execute()),
         Command::Forward(forward) => forward.execute(),
@@ -118,6 +140,15 @@ pub fn run() -> Result<ExitCode> {
         Command::Spinner => crate::meter::spin().map(|()| ExitCode::SUCCESS),
         Command::Init => side::hold_pid_namespace().map(|()| ExitCode::SUCCESS),
     }
+}
+
+/// The command line without its hidden commands, which completions would offer.
+fn for_users() -> clap::Command {
+    let all = Cli::command();
+    let about = all.get_about().cloned().unwrap_or_default();
+    let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let top = clap::Command::new("hopbench").version(env!("CARGO_PKG_VERSION")).about(about);
+    top.after_help(EXIT_STATUS).subcommand_required(true).subcommands(shown)
 }
 
 fn clean() -> Result<ExitCode> {

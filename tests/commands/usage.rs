@@ -107,3 +107,16 @@ fn a_dry_run_prints_the_cases_and_writes_nothing() {
     assert_eq!((status, output.matches("# case: ").count()), (0, 4));
     assert!(output.contains("ip link add br0 type bridge"), "{output}");
 }
+
+#[test]
+fn completions_and_man_pages_have_the_flags_and_no_hidden_command() {
+    let folder = Folder::new();
+    let (status, script, _) = folder.hopbench("completions bash");
+    assert!(status == 0 && script.contains("--tester-ports") && !script.contains("internal"));
+    folder.write("completions", script);
+    assert_eq!(folder.run("bash", "-n completions").0, 0);
+
+    assert_eq!(folder.hopbench("internal-manual .").0, 0);
+    assert!(String::from_utf8(folder.read("hopbench-send.1")).unwrap().contains("pktgen"));
+    assert!(folder.has("hopbench.1") && !folder.has("hopbench-internal-init.1"));
+}

@@ -1,26 +1,72 @@
 //! The payload of a verified frame. It depends on the sequence number, so one that is stale, or
 //! belongs to another frame, shows.
+//!
+//! It is written, or checked, in one pass that also gives what it adds to a checksum.
 
+use multiversion::multiversion;
+
+use crate::checksum;
 use crate::sighting::ODD;
 
-#[inline]
-fn word(sequence: u32, index: usize) -> [u8; 8] {
-    let first = (u64::from(sequence) + 1).wrapping_mul(ODD).rotate_left(32);
-    first.wrapping_add((index as u64).wrapping_mul(ODD)).to_le_bytes()
-}
-
-#[inline]
-pub(crate) fn write(filler: &mut [u8], sequence: u32) {
-    let (words, rest) = filler.as_chunks_mut();
-    for (index, bytes) in words.iter_mut().enumerate() {
-        *bytes = word(sequence, index);
+/// Shows `each` word of a filler in turn, and gives the next one and the sum of their 32-bit halves.
+#[inline(always)]
+fn walk<T>(
+    sequence: u32,
+    places: impl Iterator<Item = T>,
+    mut each: impl FnMut(T, u64),
+) -> ([u8; 8], u64) {
+    let mut word = (u64::from(sequence) + 1).wrapping_mul(ODD).rotate_left(32);
+    let (mut whole, mut high) = (0u64, 0u64);
+    for place in places {
+        each(place, word);
+        (whole, high) = (whole.wrapping_add(word), high + (word >> 32));
+        word = word.wrapping_add(ODD);
     }
-    rest.copy_from_slice(&word(sequence, words.len())[..rest.len()]);
+    (word.to_le_bytes(), high + whole.wrapping_sub(high << 32))
 }
 
-#[inline]
-pub(crate) fn matches(filler: &[u8], sequence: u32) -> bool {
-    let (words, rest) = filler.as_chunks();
-    words.iter().enumerate().all(|(index, bytes)| *bytes == word(sequence, index))
-        && word(sequence, words.len()).starts_with(rest)
+/// Gives the [`checksum::sum`] of what it wrote.
+#[multiversion(targets("x86_64+avx2"))]
+pub(crate) fn write(filler: &mut [u8], sequence: u32) -> u64 {
+    let (words, rest) = filler.as_chunks_mut();
+    let (last, sum) = walk(sequence, words.iter_mut(), |bytes, word| *bytes = word.to_le_bytes());
+    rest.copy_from_slice(&last[..rest.len()]);
+    sum + checksum::sum(rest)
+}
+
+/// Gives its [`checksum::sum`], if it is that frame's.
+#[multiversion(targets("x86_64+avx2"))]
+pub(crate) fn check(filler: &[u8], sequence: u32) -> Option<u64> {
+    let ((words, rest), mut differences) = (filler.as_chunks(), 0);
+    let (last, sum) = walk(sequence, words.iter(), |bytes, word| {
+        differences |= u64::from_le_bytes(*bytes) ^ word
+    });
+    (differences == 0 && last.starts_with(rest)).then(|| sum + checksum::sum(rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn the_bytes_are_those_in_stored_captures() {
+        let mut filler = [0; 11];
+        write(&mut filler, 0);
+        assert_eq!(filler, [0xb9, 0x79, 0x37, 0x9e, 0x15, 0x7c, 0x4a, 0x7f, 0xce, 0xf5, 0x81]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn the_sum_is_that_of_the_bytes_and_any_bit_shows(len in 1..9000usize, sequence: u32, bit: usize) {
+            let mut filler = vec![0; len];
+            let sum = write(&mut filler, sequence);
+            prop_assert_eq!((sum, check(&filler, sequence)), (checksum::sum(&filler), Some(sum)));
+            filler[bit / 8 % len] ^= 1 << (bit % 8);
+            prop_assert_eq!(check(&filler, sequence), None);
+        }
+    }
 }

@@ -141,11 +141,12 @@ impl Layout {
     }
 
     /// The sum of the pseudo-header of a packet that ends at `end`, and of all that `frame` has
-    /// from the transport header on.
+    /// from the transport header on. `more` is the unfolded sum of what it lacks.
     #[inline(always)]
-    pub fn transport_sum(self, frame: &[u8], end: usize) -> u16 {
+    pub fn transport_sum(self, frame: &[u8], end: usize, more: u64) -> u16 {
         let proto = if self.tcp { TCP } else { UDP };
         let pseudo = ((end - self.transport) as u64 + u64::from(proto)) << 8;
-        fold(pseudo + sum(&frame[self.addresses()]) + sum(&frame[self.transport..])).swap_bytes()
+        fold(pseudo + more + sum(&frame[self.addresses()]) + sum(&frame[self.transport..]))
+            .swap_bytes()
     }
 }

@@ -18,6 +18,8 @@ pub struct Sighting {
     pub(crate) flow: u64,
     pub(crate) len: usize,
     pub(crate) intact: bool,
+    /// It was verified, and its filler is its own and not just zeros.
+    pub(crate) is_filled: bool,
 }
 
 impl Sighting {
@@ -29,10 +31,12 @@ impl Sighting {
                 let signature = Signature::read(frame, layout)?;
                 let (len, end) = (frame.len(), layout.end(frame));
                 // A capture may keep the FCS.
-                let intact = (layout.filler()..=len).contains(&end)
-                    && len <= PADDED.max(end + 4)
-                    && (!verify || is_sound(&frame[..end], layout, signature.sequence));
-                Some(Sighting { signature, flow: flow(frame, layout), len, intact })
+                let is_whole = (layout.filler()..=len).contains(&end) && len <= PADDED.max(end + 4);
+                let (intact, is_filled) = match verify && is_whole {
+                    true => inspect(&frame[..end], layout, signature.sequence),
+                    false => (is_whole, false),
+                };
+                Some(Sighting { signature, flow: flow(frame, layout), len, intact, is_filled })
             },
         )
     }
@@ -57,12 +61,15 @@ pub(crate) fn flow(frame: &[u8], layout: Layout) -> u64 {
 }
 
 /// Checks the headers by their checksums, so that a datapath may rewrite them, and the filler byte
-/// for byte. A sender that was not asked to verify leaves the filler zero.
+/// for byte. A sender that was not asked to verify leaves the filler zero. Gives whether the frame is
+/// sound, and whether it is filled.
 #[inline(always)]
-fn is_sound(packet: &[u8], layout: Layout, sequence: u32) -> bool {
-    let filler = &packet[layout.filler()..];
-    (layout.ipv6 || layout.ip_sum(packet) == VALID)
-        && layout.transport_sum(packet, packet.len()) == VALID
-        && (layout.tcp || word(packet, layout.transport_checksum()) != Some(0))
-        && (filler::matches(filler, sequence) || filler.iter().all(|&byte| byte == 0))
+fn inspect(packet: &[u8], layout: Layout, sequence: u32) -> (bool, bool) {
+    let (head, filler) = packet.split_at(layout.filler());
+    let filled = filler::check(filler, sequence);
+    let is_sound = (filled.is_some() || filler.iter().fold(0, |all, byte| all | byte) == 0)
+        && (layout.ipv6 || layout.ip_sum(head) == VALID)
+        && layout.transport_sum(head, packet.len(), filled.unwrap_or(0)) == VALID
+        && (layout.tcp || word(head, layout.transport_checksum()) != Some(0));
+    (is_sound, filled.is_some())
 }

@@ -142,12 +142,10 @@ impl Stream {
             let checksum = !layout.ip_sum(head);
             put(head, at, checksum);
         }
-        let sum = if *verify {
-            filler::write(&mut buffer[layout.filler()..len], sequence);
-            layout.transport_sum(&buffer[..len], len)
-        } else {
-            layout.transport_sum(&buffer[..layout.payload()], len)
-        };
+        let filled =
+            if *verify { filler::write(&mut buffer[layout.filler()..len], sequence) } else { 0 };
+        // The signature adds up to nothing.
+        let sum = layout.transport_sum(&buffer[..layout.payload()], len, filled);
         // In UDP zero would mean "no checksum"; all ones is the same number (RFC 768).
         put(
             buffer,

@@ -52,7 +52,7 @@ impl Kernel {
         let mut paths = [PathBuf::from(own)].into_iter().chain(unpacked);
         paths.find_map(|path| Kernel::at(&path).ok()).ok_or_else(|| {
             Error::unsupported("there is no kernel for a guest: this host's own is not in /boot")
-                .help("run scripts/guest-kernel, or name one with --guest-kernel")
+                .help("name one with --guest-kernel, or run scripts/guest-kernel in hopbench's source")
         })
     }
 }

@@ -11,7 +11,7 @@ use crate::reorder::{HISTORY, History, Verdict};
 use crate::sequence::{Order, SequenceTracker};
 use crate::signature::{Raw, Signature};
 use crate::timing::{Clock, Delay, Delays, PollWindow, Timing};
-use crate::{Sighting, Traffic, filler, sighting, spread};
+use crate::{Sighting, Traffic, sighting, spread};
 
 /// What became of the frames that arrived.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -165,7 +165,7 @@ impl Analyser {
     }
 
     fn judge(&mut self, sighting: Option<Sighting>, frame: Option<&[u8]>, window: PollWindow) {
-        let Some(Sighting { signature, flow, len, intact }) = sighting else {
+        let Some(Sighting { signature, flow, len, intact, is_filled }) = sighting else {
             self.arrivals.foreign += 1;
             return;
         };
@@ -188,7 +188,8 @@ impl Analyser {
             tracker.has_gap().then(|| self.history.observe(stream, flow, number, overtaken));
 
         let known = self.sent.as_mut().zip(frame).filter(|_| self.verify);
-        let intact = intact && known.is_none_or(|(sent, frame)| is_as_sent(sent, frame, number));
+        let intact = intact
+            && known.is_none_or(|(sent, frame)| is_filled && is_as_sent(sent, frame, number));
         let lead = NonZeroU64::new(Signature { sequence: 0, ..signature }.name());
         self.in_step = lead.filter(|_| intact && !overtaken && !self.verify);
         if !intact {
@@ -279,17 +280,16 @@ fn flow_of(sent: &Traffic, number: u64) -> u64 {
     (number % sent.flow_count()).wrapping_mul(sighting::ODD)
 }
 
-/// What checksums cannot show: that a sound frame has its own addresses, ports, length and filler.
+/// What checksums cannot show: that a sound frame has its own addresses, ports and length.
 fn is_as_sent(sent: &mut Traffic, frame: &[u8], number: u64) -> bool {
     let Some(got) = Layout::of(frame) else { return false };
     let len = sent.len_at(number);
     let Traffic { head, flows, .. } = sent;
     set_flow(&mut head.bytes, head.layout, flows, flows.flow(number));
-    let filler = &frame[got.filler()..got.end(frame)];
+
     frame[got.addresses()] == head.bytes[head.layout.addresses()]
         && frame[got.ports()] == head.bytes[head.layout.ports()]
-        && filler.len() == len - head.layout.filler()
-        && filler::matches(filler, number as u32)
+        && got.end(frame) - got.filler() == len - head.layout.filler()
 }
 
 #[cfg(test)]
