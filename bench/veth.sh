@@ -1,17 +1,10 @@
-#!/usr/bin/env bash
-# Runs `hopbench send` beside testpmd and trafgen, and prints what each delivers into a veth.
-#
-# Usage: bench/senders [ROUNDS]. docs/performance.md has the method and the latest figures.
-set -euo pipefail
+# shellcheck shell=bash disable=SC2154 # rounds.sh sets the variables
+# The part of bench/speed that sends into a veth.
 
-# shellcheck source=bench/rounds.sh
-source "$(dirname "$0")/rounds.sh"
-senders=(hopbench testpmd trafgen testpmd-again)
-packages=(netsniff-ng procps)
 send_cpu=0
 
 # Each of these sends 64-byte frames on one CPU, and ends by itself.
-send() {
+send_on_veth() {
     local limit=(timeout --signal=INT --kill-after=5 20)
     case $1 in
     hopbench)
@@ -43,7 +36,8 @@ reading() {
 # In namespaces of its own: lays a veth pair, starts a sender, and prints the frames a second that
 # arrive at the other end. The kernel receives on the sender's CPU: with a second CPU, where a
 # hypervisor has put the two moves the rate threefold.
-measure() {
+# Then a second of samples gives the sender's own nanoseconds a frame, which are those in user space.
+measure_veth() {
     mount -t sysfs sysfs /sys
     mount -t bpf bpf /sys/fs/bpf
     clang -target bpf -O2 -idirafter "/usr/include/$(uname -m)-linux-gnu" \
@@ -53,8 +47,8 @@ measure() {
     ip link set in up xdpdrv object "$work/drop.o" section xdp
     ip link set out up
 
-    local sender first last
-    send "$1" >"$work/$1.log" 2>&1 &
+    local sender first last pps
+    send_on_veth "$1" >"$work/log" 2>&1 &
     sender=$!
     for _ in {1..100}; do
         [[ $(reading) == 0\ * ]] || break
@@ -64,19 +58,13 @@ measure() {
     first=$(reading)
     sleep 2
     last=$(reading)
-    if [[ ${first% *} == "${last% *}" ]] || ! kill -TERM "$sender"; then
-        echo "error: $1 did not keep sending:" >&2
-        tail "$work/$1.log" >&2
-        exit 1
-    fi
+    perf record --quiet --event cpu-clock --freq 10000 --cpu "$send_cpu" --output /run/samples sleep 1
+    [[ ${first% *} != "${last% *}" ]] || fail "$1 sent nothing"
+    kill -TERM "$sender" || fail "$1 did not keep sending"
     wait "$sender" || true
-    awk '{ printf "%.0f\n", ($3 - $1) / ($4 - $2) }' <<<"$first $last"
+    pps=$(awk '{ printf "%.0f", ($3 - $1) / ($4 - $2) }' <<<"$first $last")
+    # The kernel's addresses begin with ffff.
+    perf script --input /run/samples --fields ip |
+        awk -v pps="$pps" '$1 !~ /^ffff/ { own++ } END { print own / NR * 1e9 / pps }' >>"$work/$side.busy"
+    echo "$pps"
 }
-
-conclude() {
-    table testpmd
-    echo "hopbench is $(ratio hopbench trafgen) x trafgen"
-    must_reach testpmd 0.9
-}
-
-main "$@"

@@ -1,62 +1,53 @@
-#!/usr/bin/env bash
-# Runs `hopbench send` beside testpmd, and prints what each delivers into one net_vhost sink.
-#
-# Usage: bench/virtio [ROUNDS]. docs/performance.md has the method and the latest figures.
-set -euo pipefail
+# shellcheck shell=bash disable=SC2154 # rounds.sh sets the variables
+# The parts of bench/speed that use virtio. What is measured runs on CPU 0, and the device on CPU 1.
 
-# shellcheck source=bench/rounds.sh
-source "$(dirname "$0")/rounds.sh"
-peers=(testpmd-packed testpmd-split-in-order testpmd-split)
-senders=(hopbench hopbench-split-in-order "${peers[@]}" testpmd-packed-again)
-packages=()
-socket=/run/sink
+socket=/run/device
+bounded=(timeout --signal=INT --kill-after=5 30 stdbuf --output=L)
+eal=(--no-huge -m 256 --no-pci --no-shconf --no-telemetry)
 
-# testpmd on CPU $1 with the device $2. Its main thread only waits. It ends by itself.
+# testpmd on CPU $1 with the devices in $2. Its main thread only waits for the console.
 testpmd() {
-    exec timeout --signal=INT --kill-after=5 20 stdbuf --output=L dpdk-testpmd --lcores "0@$1,1@$1" \
-        --no-huge -m 128 --no-pci --no-shconf --no-telemetry --vdev "$2" -- \
-        --total-num-mbufs=8192 --no-mlockall "${@:3}"
+    local devices=() device
+    for device in $2; do devices+=(--vdev "$device"); done
+    exec "${bounded[@]}" dpdk-testpmd --lcores "0@$1,1@$1" "${eal[@]}" "${devices[@]}" -- \
+        --total-num-mbufs=16384 --no-mlockall "${@:3}"
 }
 
-# Each of these sends 64-byte frames from CPU 0.
-send() {
-    local layout
-    case $1 in
-    hopbench) layout=auto ;;
-    hopbench-split-in-order) layout=split+in-order ;;
-    testpmd-packed*) layout=packed_vq=1,in_order=1 ;;
-    testpmd-split-in-order) layout=in_order=1 ;;
-    testpmd-split) layout=in_order=0 ;;
-    esac
-    if [[ $1 == hopbench* ]]; then
-        exec taskset --cpu-list 0 "$hopbench" send "virtio:$socket" --ring "$layout" --flows l3:10k --duration 20s
-    fi
-    # Its sizes leave out the FCS.
-    testpmd 0 "net_virtio_user0,path=$socket,queue_size=1024,mrg_rxbuf=0,$layout" \
-        --forward-mode=txonly --txpkts=60 --burst=64 --tx-ip=198.18.0.1,198.19.0.1 --stats-period 100
-}
-
-# The rate at the sink since it was last asked.
-rate() {
-    echo 'show port stats 0' >&3
-    sleep 0.1
-    awk '/Rx-pps:/ { rate = $2 } END { print rate + 0 }' "$work/sink.log"
-}
-
-# Starts the sink on CPU 1 and a sender, and prints the frames a second that the sink counts.
-measure() {
-    local sink sender pps
+# The same in the background, as the one that counts. `ask` speaks to it.
+start_counter() {
     mkfifo /run/console
-    testpmd 1 "net_vhost0,iface=$socket" --forward-mode=rxonly --interactive --auto-start \
-        </run/console >"$work/sink.log" 2>&1 &
-    sink=$!
+    testpmd "$@" --interactive --auto-start </run/console >"$work/counter.log" 2>&1 &
+    counter=$!
     exec 3>/run/console
+}
+
+ask() {
+    echo "$1" >&3
+    sleep 0.1
+}
+
+stop_counter() {
+    ask quit
+    wait "$counter" || true
+}
+
+await_socket() {
     for _ in {1..100}; do
-        [[ ! -S $socket ]] || break
+        [[ ! -S $1 ]] || return 0
         sleep 0.1
     done
-    send "$1" >"$work/$1.log" 2>&1 </dev/null &
-    sender=$!
+    fail "nothing made $1"
+}
+
+# The rate at the counter since it was last asked.
+rate() {
+    ask 'show port stats 0'
+    awk '/Rx-pps:/ { rate = $2 } END { print rate + 0 }' "$work/counter.log"
+}
+
+# The rate over 2 s, once frames have been coming for a while.
+steady_rate() {
+    local pps
     for _ in {1..100}; do
         [[ $(rate) == 0 ]] || break
     done
@@ -64,22 +55,81 @@ measure() {
     rate >/dev/null
     sleep 2
     pps=$(rate)
-    if [[ $pps == 0 ]] || ! kill -TERM "$sender"; then
-        echo "error: $1 did not keep sending:" >&2
-        tail "$work/$1.log" "$work/sink.log" >&2
-        exit 1
-    fi
-    wait "$sender" || true
-    echo quit >&3
-    wait "$sink" || true
+    [[ $pps != 0 ]] || fail "no frames came"
     echo "$pps"
 }
 
-conclude() {
-    local best
-    best=$(for peer in "${peers[@]}"; do echo "$(summary 1 <"$work/$peer") $peer"; done | sort -g | awk 'END { print $NF }')
-    table "$best"
-    must_reach "$best" 0.8
+# testpmd's own virtio port, with the ring that the side's name has.
+peer_port() {
+    local ring=packed_vq=1
+    [[ $1 != *split* ]] || ring=packed_vq=0
+    echo "net_virtio_user0,path=$socket,queue_size=1024,mrg_rxbuf=0,in_order=1,vectorized=1,$ring"
 }
 
-main "$@"
+send_on_virtio() {
+    # testpmd's sizes leave out the FCS.
+    local peer=(--txpkts=60 --burst=64 --txd=1024 --tx-ip '198.18.0.1,198.19.0.1' --stats-period 100)
+    case $1 in
+    hopbench) exec taskset --cpu-list 0 "$hopbench" send "virtio:$socket" --flows l3:10k --duration 30s "${@:2}" ;;
+    txonly*) testpmd 0 "$(peer_port "$1")" --forward-mode=txonly "${peer[@]}" ;;
+    flowgen*) testpmd 0 "$(peer_port "$1")" --forward-mode=flowgen --flowgen-flows=10000 "${peer[@]}" ;;
+    esac
+}
+
+# The frames a second that a sink counts from a sender.
+measure_send() {
+    local sender
+    start_counter 1 "net_vhost0,iface=$socket" --forward-mode=rxonly
+    await_socket "$socket"
+    send_on_virtio "$@" >"$work/log" 2>&1 </dev/null &
+    sender=$!
+    steady_rate
+    kill -TERM "$sender" || fail "$1 did not keep sending"
+    wait "$sender" || true
+    stop_counter
+}
+
+# The rate that the sink counts by its own clock, over the one that was asked for.
+measure_pace() {
+    local asked=$1
+    if [[ $asked == half ]]; then
+        asked=$(($(measure_send hopbench) / 2))
+        rm /run/console
+    fi
+    measure_send hopbench --rate "$asked" >/run/rate
+    awk -v asked="$asked" '{ print $1 / asked }' /run/rate
+}
+
+# The frames a second that a receiver takes from source.c.
+measure_receive() {
+    local source
+    # shellcheck disable=SC2046 # one word for each flag
+    [[ -x $work/source ]] || cc -O3 "$repo/bench/source.c" -o "$work/source" $(pkg-config --cflags --libs libdpdk)
+    "${bounded[@]}" "$work/source" --lcores 0@1 "${eal[@]}" --vdev "net_vhost0,iface=$socket" >"$work/log" 2>&1 &
+    source=$!
+    await_socket "$socket"
+    if [[ $1 == hopbench ]]; then
+        taskset --cpu-list 0 "$hopbench" recv "virtio:$socket" --duration 2500ms --json >/run/json 2>>"$work/log"
+        jq --exit-status '.ledger | .received > 0 and .lost + .foreign + .duplicated == 0' /run/json >/dev/null ||
+            fail "the frames were not all analysed: $(</run/json)"
+        jq .pps /run/json
+    else
+        start_counter 0 "$(peer_port "$1")" --forward-mode=rxonly --burst=64 --rxd=1024
+        steady_rate
+        stop_counter
+    fi
+    kill -TERM "$source"
+    wait "$source" || true
+}
+
+# The 1518-byte frames a second that hopbench sends through testpmd and takes back.
+measure_verify() {
+    local flags=(--size 1518 --flows l3:10k --duration 2s --json)
+    [[ $1 != on ]] || flags+=(--verify)
+    start_counter 1 "net_vhost0,iface=$socket net_vhost1,iface=$socket.1" --forward-mode=io
+    await_socket "$socket.1"
+    taskset --cpu-list 0 "$hopbench" send "virtio:$socket" --recv "virtio:$socket.1" "${flags[@]}" \
+        >/run/json 2>"$work/log" || fail "hopbench failed"
+    jq .recv.pps /run/json
+    stop_counter
+}

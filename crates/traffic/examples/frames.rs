@@ -1,11 +1,13 @@
 //! The work that bench/instructions counts: `frames COUNT FLOWS [OPTION...]`.
 //!
 //! Frames go in batches of 64 through 2 kB buffers, as they do at a port. Only the functions
-//! `produce` and `analyse` are counted.
+//! `produce` and `analyse` are counted. With `workers=N`, for bench/speed, that many threads each do it
+//! all, and it prints their frames a second.
 
 use std::hint::black_box;
+use std::time::Instant;
 
-use hopbench_traffic::{Analyser, Clock, Field, PollWindow, Proto, Shape, Source, Stream};
+use hopbench_traffic::{Analyser, Clock, Field, PollWindow, Proto, Shape, Source, Stream, Traffic};
 
 const BATCH: usize = 64;
 
@@ -23,25 +25,10 @@ fn analyse(analyser: &mut Analyser, frames: &[&[u8]], window: PollWindow) {
     }
 }
 
-fn main() {
-    let words: Vec<String> = std::env::args().skip(1).collect();
-    let [count, flows, options @ ..] = &words[..] else { panic!("usage: COUNT FLOWS [OPTION...]") };
-    let has = |option: &str| options.iter().any(|given| given == option);
-    let shape = Shape {
-        flows: flows.parse().expect("flows"),
-        sizes: has("imix").then(|| "imix".parse().expect("a mix")),
-        fields: Field::Vlan.fixed("1").into_iter().filter(|_| has("vlan")).collect(),
-        seed: has("random").then_some(1),
-        proto: if has("tcp") { Proto::Tcp } else { Proto::Udp },
-        ..Shape::default()
-    };
-    let traffic = shape.traffic().expect("possible traffic").verified(has("verify"));
-    let mut stream = Stream::new(&traffic, 1);
+fn work(traffic: &Traffic, batches: u64, lost: usize) {
+    let mut stream = Stream::new(traffic, 1);
     let mut analyser = Analyser::of_any(traffic.verify, Some(Clock::Other));
     let mut buffers = vec![(vec![0; 2048], 0); BATCH];
-
-    let (batches, lost) =
-        (count.parse::<u64>().expect("a count") / BATCH as u64, has("lossy").into());
     for now in (0..batches).map(|batch| batch * 5000) {
         produce(&mut stream, black_box(&mut buffers), now);
         let by = now + 9000 + now % 7000;
@@ -49,4 +36,30 @@ fn main() {
         analyse(&mut analyser, black_box(&frames[lost..]), PollWindow { after: by - 100, by });
     }
     assert_eq!(analyser.arrivals().received, batches * (BATCH - lost) as u64);
+}
+
+fn main() {
+    let words: Vec<String> = std::env::args().skip(1).collect();
+    let [count, flows, options @ ..] = &words[..] else { panic!("usage: COUNT FLOWS [OPTION...]") };
+    let has = |option: &str| options.iter().any(|given| given == option);
+    let shape = Shape {
+        flows: flows.parse().expect("flows"),
+        sizes: ["imix", "1518"]
+            .into_iter()
+            .find(|&size| has(size))
+            .map(|size| size.parse().expect("a size")),
+        fields: Field::Vlan.fixed("1").into_iter().filter(|_| has("vlan")).collect(),
+        seed: has("random").then_some(1),
+        proto: if has("tcp") { Proto::Tcp } else { Proto::Udp },
+        ..Shape::default()
+    };
+    let traffic = shape.traffic().expect("possible traffic").verified(has("verify"));
+    let batches = count.parse::<u64>().expect("a count") / BATCH as u64;
+    let own = || work(&traffic, batches, has("lossy").into());
+
+    let workers = options.iter().find_map(|option| option.strip_prefix("workers=")?.parse().ok());
+    let Some(workers): Option<u64> = workers else { return own() };
+    let start = Instant::now();
+    std::thread::scope(|scope| (0..workers).for_each(|_| drop(scope.spawn(own))));
+    println!("{:.0}", (workers * batches * BATCH as u64) as f64 / start.elapsed().as_secs_f64());
 }

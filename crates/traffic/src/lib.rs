@@ -11,6 +11,8 @@ mod checksum;
 mod field;
 mod filler;
 mod flows;
+#[cfg(test)]
+mod fuzz;
 mod head;
 mod layout;
 mod mix;

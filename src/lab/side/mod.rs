@@ -5,6 +5,8 @@
 
 mod client;
 mod connection;
+#[cfg(test)]
+mod fuzz;
 pub mod remote;
 mod sandbox;
 mod server;
