@@ -64,7 +64,7 @@ pub(crate) fn flow(frame: &[u8], layout: Layout) -> u64 {
 /// for byte. A sender that was not asked to verify leaves the filler zero. Gives whether the frame is
 /// sound, and whether it is filled.
 #[inline(always)]
-fn inspect(packet: &[u8], layout: Layout, sequence: u32) -> (bool, bool) {
+pub(crate) fn inspect(packet: &[u8], layout: Layout, sequence: u32) -> (bool, bool) {
     let (head, filler) = packet.split_at(layout.filler());
     let filled = filler::check(filler, sequence);
     let is_sound = (filled.is_some() || filler.iter().fold(0, |all, byte| all | byte) == 0)

@@ -4,10 +4,10 @@
 //! of the fields that count, and of the sums that cover those. So the first of such a run is built
 //! in full, and each of the others by adding one array of bytes to the frame before.
 
-use crate::checksum::VALID;
+use crate::checksum::{VALID, fold};
 use crate::field::Field;
 use crate::head::{HEAD, put, set_flow, set_len};
-use crate::layout::Layout;
+use crate::layout::{Layout, word};
 use crate::signature::Signature;
 use crate::{Traffic, filler};
 
@@ -46,11 +46,13 @@ pub struct Stream {
     sent_at: u64,
     /// The number of the first frame past its run.
     run_end: u64,
+    /// The same for frames with a filler, which the quickest way must not take.
+    filled_run_end: u64,
     two_lines: bool,
 }
 
 fn counters(traffic: &Traffic) -> Option<Vec<Counter>> {
-    if traffic.verify || traffic.flows.shuffle.is_some() || traffic.sizes.cycle().len() > 1 {
+    if traffic.flows.shuffle.is_some() || traffic.sizes.cycle().len() > 1 {
         return None;
     }
     let layout = traffic.head.layout;
@@ -69,6 +71,12 @@ fn counters(traffic: &Traffic) -> Option<Vec<Counter>> {
     counters.push((layout.transport_checksum() + 1, -in_addresses - in_ports));
     let moving = counters.into_iter().filter(|&(_, step)| step != 0);
     Some(moving.map(|(at, step)| Counter { at, step }).collect())
+}
+
+/// In UDP zero would mean "no checksum"; all ones is the same number (RFC 768).
+#[inline(always)]
+fn put_sum(frame: &mut [u8], layout: Layout, sum: u16) {
+    put(frame, layout.transport_checksum(), if sum == VALID && !layout.tcp { sum } else { !sum });
 }
 
 impl Stream {
@@ -90,6 +98,7 @@ impl Stream {
             len: 0,
             sent_at: 0,
             run_end: 0,
+            filled_run_end: 0,
         }
     }
 
@@ -99,13 +108,37 @@ impl Stream {
     }
 
     /// Numbers the frames from `number`, as if those before it had been written.
-    #[cfg(test)]
+    #[inline]
     pub(crate) fn skip_to(&mut self, number: u64) {
-        (self.number, self.run_end) = (number, number);
+        if number != self.number {
+            (self.number, self.run_end, self.filled_run_end) = (number, 0, 0);
+        }
     }
 
-    /// Builds a frame in full, and notes how long a run begins with it.
+    pub(crate) fn traffic(&self) -> &Traffic {
+        &self.traffic
+    }
+
+    /// Writes a frame that is not just a step from the one before.
     #[inline(never)]
+    fn write_any(&mut self, buffer: &mut [u8], now: u64) {
+        if self.number < self.filled_run_end && now == self.sent_at {
+            self.step(buffer);
+        } else {
+            self.build(buffer, now);
+            if !self.traffic.verify {
+                return;
+            }
+            self.filled_run_end = std::mem::take(&mut self.run_end);
+        }
+        let layout = self.traffic.head.layout;
+        let filled = filler::write(&mut buffer[layout.filler()..self.len], self.number as u32);
+        let unfilled = !word(buffer, layout.transport_checksum()).expect("it is in the head");
+        put_sum(buffer, layout, fold(filled + u64::from(unfilled.swap_bytes())).swap_bytes());
+    }
+
+    /// Builds a frame but for its filler, and notes how long a run begins with it.
+    #[inline(always)]
     fn build(&mut self, buffer: &mut [u8], now: u64) {
         let position = self.first_position + self.number;
         let flow = self.traffic.flows.flow(position);
@@ -131,7 +164,7 @@ impl Stream {
 
     #[inline(always)]
     fn write(&self, buffer: &mut [u8], layout: Layout, flow: u64, now: u64) {
-        let Traffic { head: template, flows, verify, .. } = &self.traffic;
+        let Traffic { head: template, flows, .. } = &self.traffic;
         let (len, sequence) = (self.len, self.number as u32);
         let head: &mut [u8; HEAD] = buffer.first_chunk_mut().expect("a buffer holds a head");
         let head_len = if layout.filler() > LINE { HEAD } else { LINE };
@@ -142,21 +175,23 @@ impl Stream {
             let checksum = !layout.ip_sum(head);
             put(head, at, checksum);
         }
-        let filled =
-            if *verify { filler::write(&mut buffer[layout.filler()..len], sequence) } else { 0 };
         // The signature adds up to nothing.
-        let sum = layout.transport_sum(&buffer[..layout.payload()], len, filled);
-        // In UDP zero would mean "no checksum"; all ones is the same number (RFC 768).
-        put(
-            buffer,
-            layout.transport_checksum(),
-            if sum == VALID && !layout.tcp { sum } else { !sum },
-        );
+        let sum = layout.transport_sum(&buffer[..layout.payload()], len, 0);
+        put_sum(buffer, layout, sum);
         Signature { stream: self.id, sequence, sent_at: now as u32 }.write(buffer, layout);
     }
 
     #[inline(always)]
-    fn step(&mut self, buffer: &mut [u8; HEAD], from: usize) {
+    fn step(&mut self, buffer: &mut [u8]) {
+        let head = buffer.first_chunk_mut().expect("a buffer holds a head");
+        self.step_line(head, 0);
+        if self.two_lines {
+            self.step_line(head, LINE);
+        }
+    }
+
+    #[inline(always)]
+    fn step_line(&mut self, buffer: &mut [u8; HEAD], from: usize) {
         let line: [u8; LINE] =
             std::array::from_fn(|at| self.last[from + at].wrapping_add(self.steps[from + at]));
         self.last[from..from + LINE].copy_from_slice(&line);
@@ -168,13 +203,9 @@ impl Source for Stream {
     #[inline(always)]
     fn write_next(&mut self, buffer: &mut [u8], now: u64) -> usize {
         if self.number < self.run_end && now == self.sent_at {
-            let head = buffer.first_chunk_mut().expect("a buffer holds a head");
-            self.step(head, 0);
-            if self.two_lines {
-                self.step(head, LINE);
-            }
+            self.step(buffer);
         } else {
-            self.build(buffer, now);
+            self.write_any(buffer, now);
         }
         self.number += 1;
         self.len
@@ -254,8 +285,11 @@ mod tests {
     #[test]
     fn a_checksum_is_valid_at_every_value() {
         for words in ["src-port=0..65535", "tcp src-ip=198.18.0.0..198.18.255.255"] {
-            let frames = Stream::new(&Shape::of(words).traffic().unwrap(), 1).frames(1 << 16, 0);
-            frames.iter().for_each(|frame| assert_checksums_are_valid(frame));
+            for verify in [false, true] {
+                let traffic = Shape::of(&format!("{words} 71")).traffic().unwrap().verified(verify);
+                let frames = Stream::new(&traffic, 1).frames(1 << 16, 0);
+                frames.iter().for_each(|frame| assert_checksums_are_valid(frame));
+            }
         }
     }
 

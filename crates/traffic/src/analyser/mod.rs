@@ -5,13 +5,12 @@ use std::ops::RangeInclusive;
 
 use hdrhistogram::Histogram;
 
-use crate::head::set_flow;
 use crate::layout::Layout;
 use crate::reorder::{HISTORY, History, Verdict};
 use crate::sequence::{Order, SequenceTracker};
 use crate::signature::{Raw, Signature};
 use crate::timing::{Clock, Delay, Delays, PollWindow, Timing};
-use crate::{Sighting, Traffic, sighting, spread};
+use crate::{HEAD, Sighting, Source, Stream, Traffic, sighting, spread};
 
 /// What became of the frames that arrived.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -64,13 +63,14 @@ pub struct Analyser {
     /// The stream of the latest frame is kept at hand.
     current: Tracked,
     others: Vec<Tracked>,
-    /// What was sent, where that is known.
-    sent: Option<Traffic>,
+    /// What was sent, but for its fillers, where that is known.
+    sent: Option<Stream>,
     /// Frames of other streams count nowhere.
     ids: RangeInclusive<u16>,
     verify: bool,
     /// The magic and stream of the last frame, if it was received and was its stream's highest.
-    in_step: Option<NonZeroU64>,
+    /// It is in the second place if frames are verified, where the shortest way does not look.
+    in_step: [Option<NonZeroU64>; 2],
     arrivals: Arrivals,
     bytes: u64,
     untracked: u64,
@@ -91,7 +91,7 @@ impl Analyser {
             sent: None,
             ids: 0..=u16::MAX,
             verify,
-            in_step: None,
+            in_step: [None; 2],
             arrivals: Arrivals::default(),
             bytes: 0,
             untracked: 0,
@@ -110,25 +110,43 @@ impl Analyser {
     pub fn of_streams(traffic: &Traffic, ids: RangeInclusive<u16>, timed: bool) -> Analyser {
         let mut analyser = Analyser::of_any(traffic.verify, timed.then_some(Clock::Same));
         analyser.current.id = *ids.start();
-        Analyser { sent: Some(traffic.clone()), ids, ..analyser }
+        Analyser { sent: Some(Stream::new(&traffic.clone().verified(false), 0)), ids, ..analyser }
     }
 
     #[inline(always)]
     pub fn observe(&mut self, frame: &[u8], window: PollWindow) {
-        if !(Layout::is_plain(frame) && self.take_if_next(frame, Layout::PLAIN, window)) {
+        if !(Layout::is_plain(frame) && self.take_if_next::<false>(frame, Layout::PLAIN, window)) {
             self.observe_any(frame, window);
         }
     }
 
     /// The short way, for a whole frame that follows on from the one before.
     #[inline(always)]
-    fn take_if_next(&mut self, frame: &[u8], layout: Layout, window: PollWindow) -> bool {
+    fn take_if_next<const VERIFY: bool>(
+        &mut self,
+        frame: &[u8],
+        layout: Layout,
+        window: PollWindow,
+    ) -> bool {
         let Tracked { id, sequence, .. } = &mut self.current;
         let (raw, number) = (Raw::at(frame, layout), sequence.next_expected());
         let is_next = |lead: NonZeroU64| raw.name == lead.get() | u64::from(number as u32);
-        if !self.in_step.is_some_and(is_next) || !raw.adds_up() || layout.end(frame) != frame.len()
+        if !self.in_step[usize::from(VERIFY)].is_some_and(is_next)
+            || !raw.adds_up()
+            || layout.end(frame) != frame.len()
         {
             return false;
+        }
+        if VERIFY {
+            let (is_sound, is_filled) = sighting::inspect(frame, layout, number as u32);
+            if !is_sound
+                || self
+                    .sent
+                    .as_mut()
+                    .is_some_and(|sent| !is_filled || !is_as_sent(sent, frame, layout, number))
+            {
+                return false;
+            }
         }
         // While no frame is missing, none can turn out to be reordered, so flows do not matter.
         if sequence.take_next() {
@@ -148,12 +166,16 @@ impl Analyser {
 
     #[inline(never)]
     fn observe_any(&mut self, frame: &[u8], window: PollWindow) {
-        let is_taken = Layout::of(frame).filter(|_| self.in_step.is_some()).is_some_and(|layout| {
-            layout.specialise(
-                #[inline(always)]
-                |layout| self.take_if_next(frame, layout, window),
-            )
-        });
+        let is_taken =
+            Layout::of(frame).filter(|_| self.in_step != [None; 2]).is_some_and(|layout| {
+                layout.specialise(
+                    #[inline(always)]
+                    |layout| match self.verify {
+                        true => self.take_if_next::<true>(frame, layout, window),
+                        false => self.take_if_next::<false>(frame, layout, window),
+                    },
+                )
+            });
         if !is_taken {
             self.judge(Sighting::of(frame, self.verify), Some(frame), window);
         }
@@ -189,9 +211,12 @@ impl Analyser {
 
         let known = self.sent.as_mut().zip(frame).filter(|_| self.verify);
         let intact = intact
-            && known.is_none_or(|(sent, frame)| is_filled && is_as_sent(sent, frame, number));
+            && known.is_none_or(|(sent, frame)| {
+                is_filled
+                    && Layout::of(frame).is_some_and(|got| is_as_sent(sent, frame, got, number))
+            });
         let lead = NonZeroU64::new(Signature { sequence: 0, ..signature }.name());
-        self.in_step = lead.filter(|_| intact && !overtaken && !self.verify);
+        self.in_step[usize::from(self.verify)] = lead.filter(|_| intact && !overtaken);
         if !intact {
             return self.arrivals.corrupted += 1;
         }
@@ -215,7 +240,7 @@ impl Analyser {
         if !self.ids.contains(&id) {
             return false;
         }
-        self.in_step = None;
+        self.in_step = [None; 2];
         if let Some(known) = self.others.iter_mut().rfind(|other| other.id == id) {
             std::mem::swap(known, &mut self.current);
         } else if self.next_expected() == 0 {
@@ -276,20 +301,21 @@ impl Analyser {
 
 /// A hash of the flow that a frame was sent in, whatever a datapath has made of its headers.
 #[inline]
-fn flow_of(sent: &Traffic, number: u64) -> u64 {
-    (number % sent.flow_count()).wrapping_mul(sighting::ODD)
+fn flow_of(sent: &Stream, number: u64) -> u64 {
+    (number % sent.traffic().flow_count()).wrapping_mul(sighting::ODD)
 }
 
 /// What checksums cannot show: that a sound frame has its own addresses, ports and length.
-fn is_as_sent(sent: &mut Traffic, frame: &[u8], number: u64) -> bool {
-    let Some(got) = Layout::of(frame) else { return false };
-    let len = sent.len_at(number);
-    let Traffic { head, flows, .. } = sent;
-    set_flow(&mut head.bytes, head.layout, flows, flows.flow(number));
-
-    frame[got.addresses()] == head.bytes[head.layout.addresses()]
-        && frame[got.ports()] == head.bytes[head.layout.ports()]
-        && got.end(frame) - got.filler() == len - head.layout.filler()
+#[inline(always)]
+fn is_as_sent(sent: &mut Stream, frame: &[u8], got: Layout, number: u64) -> bool {
+    let (mut head, own) = ([0; HEAD], sent.traffic().head.layout);
+    sent.skip_to(number);
+    let len = sent.write_next(&mut head, 0);
+    // Lengths that the compiler knows make these comparisons short.
+    own.ipv6 == got.ipv6
+        && head[own.addresses().start..].starts_with(&frame[got.addresses()])
+        && head[own.transport..].starts_with(&frame[got.ports()])
+        && got.end(frame) - got.filler() == len - own.filler()
 }
 
 #[cfg(test)]

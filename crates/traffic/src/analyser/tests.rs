@@ -75,11 +75,18 @@ fn a_datapath_may_rewrite_the_macs_the_ttl_and_the_vlan() {
 #[test]
 fn damage_that_checksums_miss_shows() {
     let traffic = traffic("128 l3:9", true);
-    let mut wire = frames(&traffic, 1, 2);
-    wire[0][60..64].rotate_left(2);
-    wire[1][26..34].rotate_left(4);
-    assert_eq!(analyse(&traffic, &wire).corrupted, 2);
-    assert_eq!(analyse_blind(&wire[..1]).corrupted, 1);
+    // A frame that follows on from a good one takes a shorter way than a first one.
+    for nth in 0..2 {
+        let damaged = |change: &dyn Fn(&mut Vec<u8>)| {
+            let mut wire = frames(&traffic, 1, 2);
+            change(&mut wire[nth]);
+            [analyse(&traffic, &wire), analyse_blind(&wire)].map(|arrivals| arrivals.corrupted)
+        };
+        let unfilled = frames(&traffic.clone().verified(false), 1, 2).remove(nth);
+        assert_eq!(damaged(&|frame| frame[60..64].rotate_left(2)), [1, 1]);
+        assert_eq!(damaged(&|frame| frame[26..34].rotate_left(4)), [1, 0]);
+        assert_eq!(damaged(&|frame| frame.clone_from(&unfilled)), [1, 0]);
+    }
 }
 
 #[test]
