@@ -6,7 +6,7 @@
 
 repo=$(cd "$(dirname "$0")/.." && pwd)
 script=$repo/bench/$(basename "$0")
-declare -a sides packages
+sides=() packages=()
 
 # The median, lowest and highest of the numbers on standard input, divided by $1, to $2 decimals.
 summary() {
@@ -16,7 +16,7 @@ summary() {
 
 # Each round's figure for $1 over that for $2.
 ratio() {
-    paste "$work/$1" "$work/$2" | awk '{ print $1 / $2 }' | summary 1
+    paste "$work/$1" "$work/$2" | awk '{ print $1 / $2 }' | summary 1 3
 }
 
 compare() {

@@ -59,11 +59,11 @@ steady_rate() {
     echo "$pps"
 }
 
-# testpmd's own virtio port, with the ring that the side's name has.
+# testpmd's own virtio port, with the ring that the side's name has, of the size $2 that hopbench's has.
 peer_port() {
     local ring=packed_vq=1
     [[ $1 != *split* ]] || ring=packed_vq=0
-    echo "net_virtio_user0,path=$socket,queue_size=1024,mrg_rxbuf=0,in_order=1,vectorized=1,$ring"
+    echo "net_virtio_user0,path=$socket,queue_size=$2,mrg_rxbuf=0,in_order=1,vectorized=1,$ring"
 }
 
 send_on_virtio() {
@@ -71,8 +71,8 @@ send_on_virtio() {
     local peer=(--txpkts=60 --burst=64 --txd=1024 --tx-ip '198.18.0.1,198.19.0.1' --stats-period 100)
     case $1 in
     hopbench) exec taskset --cpu-list 0 "$hopbench" send "virtio:$socket" --flows l3:10k --duration 30s "${@:2}" ;;
-    txonly*) testpmd 0 "$(peer_port "$1")" --forward-mode=txonly "${peer[@]}" ;;
-    flowgen*) testpmd 0 "$(peer_port "$1")" --forward-mode=flowgen --flowgen-flows=10000 "${peer[@]}" ;;
+    txonly*) testpmd 0 "$(peer_port "$1" 1024)" --forward-mode=txonly "${peer[@]}" ;;
+    flowgen*) testpmd 0 "$(peer_port "$1" 1024)" --forward-mode=flowgen --flowgen-flows=10000 "${peer[@]}" ;;
     esac
 }
 
@@ -114,7 +114,7 @@ measure_receive() {
             fail "the frames were not all analysed: $(</run/json)"
         jq .pps /run/json
     else
-        start_counter 0 "$(peer_port "$1")" --forward-mode=rxonly --burst=64 --rxd=1024
+        start_counter 0 "$(peer_port "$1" 2048)" --forward-mode=rxonly --burst=64 --rxd=2048
         steady_rate
         stop_counter
     fi

@@ -134,3 +134,8 @@ impl From<ErrorKind> for std::process::ExitCode {
         (kind as u8).into()
     }
 }
+
+/// The first of `faults` that holds.
+pub fn first_fault<T>(faults: impl IntoIterator<Item = (bool, T)>) -> Option<T> {
+    faults.into_iter().find_map(|(holds, fault)| holds.then_some(fault))
+}

@@ -106,7 +106,14 @@ impl Doctor {
         let checks = [
             Finding::new("root", root.clone().map(|()| Observed::new())),
             Finding::new("cores", cores(&placement)),
-            Finding::new("zero-copy", probe(Setup { mode: Mode::ZeroCopy, ..Setup::default() })),
+            Finding::new(
+                "zero-copy",
+                probe(Setup { mode: Mode::ZeroCopy, ..Setup::default() }).map_err(|error| {
+                    error.help(
+                        "a veth never has it; `hopbench doctor IFACE` says whether a NIC does",
+                    )
+                }),
+            ),
         ];
         interrupt::check()?;
 

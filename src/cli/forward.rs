@@ -7,7 +7,7 @@ use clap::Args;
 use hopbench_traffic::Span;
 
 use super::show;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, first_fault};
 use crate::forward::Job;
 use crate::lab::cpus::Cpus;
 use crate::plan::{Engine, Mode, XdpMode};
@@ -90,7 +90,7 @@ impl Forward {
             (mode == Mode::Packet, "--mode is auto, zerocopy or copy here"),
             (mode == Mode::ZeroCopy && xdp_mode == XdpMode::Generic, "zero-copy needs native XDP"),
         ];
-        if let Some((_, fault)) = faults.into_iter().find(|fault| fault.0) {
+        if let Some(fault) = first_fault(faults) {
             return Err(Error::usage(fault));
         }
         let duration = duration.map(|span| span.0);

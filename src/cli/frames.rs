@@ -19,7 +19,7 @@ pub struct FrameFlags {
     #[arg(long)]
     order: Option<Order>,
 
-    /// Take the flows in the random order that this number gives [default: 1]
+    /// The seed of a random order. It implies --order random [default: 1]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
 

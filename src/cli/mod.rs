@@ -1,9 +1,12 @@
 //! The command line. Results go to standard output, and all else to standard error.
 
+mod clean;
+mod cpus;
 mod diff;
 mod doctor;
 mod forward;
 mod frames;
+mod manual;
 mod port;
 mod reception;
 mod recv;
@@ -16,18 +19,16 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
+use cpus::CpuFlags;
 
-use crate::error::{Context, Result};
+use crate::error::Result;
 use crate::interrupt;
-use crate::lab::cpus::Cpus;
-use crate::lab::namespace::require_root;
-use crate::lab::placement::Asked;
 use crate::lab::side;
 use crate::plan::studies;
 use crate::results::{Observed, Results};
-use crate::testbed::{journal, keeper};
+use crate::testbed::keeper;
 
 const EXIT_STATUS: &str = "Exit status: 0 done; 1 a case failed, --verify found a fault, or diff a regression; \
     2 bad usage or input; 3 this host cannot do what was asked; 130 interrupted.";
@@ -119,56 +120,20 @@ pub fn run() -> Result<ExitCode> {
             show(format!("{schema:#}"));
             Ok(ExitCode::SUCCESS)
         }
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut for_users(), "hopbench", &mut script);
-            show(String::from_utf8_lossy(&script));
-            Ok(ExitCode::SUCCESS)
-        }
-        Command::Manual { folder } => clap_mangen::generate_to(for_users(), folder)
-            .cannot("write the man pages")
-            .map(|()| ExitCode::SUCCESS),
+        Command::Completions { shell } => Ok(manual::print_completions(shell)),
+        Command::Manual { folder } => manual::write_pages(&folder),
         Command::Send(send) => interrupt::catch_signals_briefly().and_then(|()| send.execute()),
         Command::Recv(recv) => interrupt::catch_signals_briefly().and_then(|()| recv.execute()),
         Command::Forward(forward) => forward.execute(),
         Command::Doctor(doctor) => interrupt::catch_signals().and_then(|()| doctor.execute()),
         Command::Guest => crate::guest::qemu::run_inside().map(|()| ExitCode::SUCCESS),
         Command::Side => side::serve().map(|()| ExitCode::SUCCESS),
-        Command::Clean => clean(),
+        Command::Clean => clean::execute(),
         Command::Remote => side::remote::stand_in().map(|()| ExitCode::SUCCESS),
         Command::Keeper => keeper::keep().map(|()| ExitCode::SUCCESS),
         Command::Spinner => crate::meter::spin().map(|()| ExitCode::SUCCESS),
         Command::Init => side::hold_pid_namespace().map(|()| ExitCode::SUCCESS),
     }
-}
-
-/// The command line without its hidden commands, which completions would offer.
-fn for_users() -> clap::Command {
-    let all = Cli::command();
-    let about = all.get_about().cloned().unwrap_or_default();
-    let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
-    let top = clap::Command::new("hopbench").version(env!("CARGO_PKG_VERSION")).about(about);
-    top.after_help(EXIT_STATUS).subcommand_required(true).subcommands(shown)
-}
-
-fn clean() -> Result<ExitCode> {
-    require_root("change interfaces")?;
-    interrupt::ignore_signals()?;
-    let (entries, mut status) = (journal::left_behind()?, ExitCode::SUCCESS);
-    if entries.is_empty() {
-        show("There is nothing to undo.");
-    }
-    for entry in entries {
-        let name = entry.interface().to_owned();
-        match entry.undo() {
-            Ok(()) => show(format!("{name} is as it was.")),
-            Err(error) => {
-                tell(format!("error: {error}"));
-                status = ExitCode::FAILURE;
-            }
-        }
-    }
-    Ok(status)
 }
 
 /// Prints a result. Unlike `println!`, it does not panic when the reader has gone.
@@ -187,31 +152,4 @@ fn facts(observed: &Observed) -> String {
         format!("{name}: {}", value.as_str().map_or_else(|| value.to_string(), String::from))
     };
     observed.iter().map(fact).collect::<Vec<_>>().join(", ")
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "CPUs")]
-struct CpuFlags {
-    /// The tester's CPU, as in 2. With two, as in 2+3, the kernel receives on the second. On NICs, one for each worker
-    /// [default: chosen from the topology]
-    #[arg(long, value_name = "CPUS")]
-    tester_cpus: Option<Cpus>,
-
-    /// The datapath's CPUs. Pollers get the last of them [default: one core, or one for each
-    /// poller]
-    #[arg(long, value_name = "CPUS")]
-    datapath_cpus: Option<Cpus>,
-
-    /// The CPUs of real guests: one for testpmd; for a virtual machine one for each vCPU, and one for
-    /// its I/O [default: cores of their own, as far as there are any]
-    #[arg(long, value_name = "CPUS")]
-    guest_cpus: Option<Cpus>,
-}
-
-impl CpuFlags {
-    fn asked(&self) -> Asked {
-        let [tester, datapath, guests] =
-            [&self.tester_cpus, &self.datapath_cpus, &self.guest_cpus].map(Clone::clone);
-        Asked { tester, datapath, guests, ..Asked::default() }
-    }
 }

@@ -19,7 +19,7 @@ pub struct PortFlags {
     #[arg(long)]
     pub force: bool,
 
-    /// The queues to send on, with a thread for each; or those of a virtio device
+    /// The queues of a virtio device; or, for send, those of an interface, with a thread for each
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=64))]
     pub queues: u32,
 
@@ -40,7 +40,7 @@ pub fn check_applies<const N: usize>(
     to: &str,
 ) -> Result<()> {
     match flags.into_iter().find(|&(_, is_given)| is_given && !applies) {
-        Some((flag, _)) => Err(Error::usage(format!("--{flag} is for a port that is {to}"))),
+        Some((flag, _)) => Err(Error::usage(format!("--{flag} needs {to}"))),
         None => Ok(()),
     }
 }
@@ -53,9 +53,13 @@ impl PortFlags {
         check_applies(
             [("ring", self.ring.0.is_some()), ("server", self.server)],
             has_virtio,
-            "virtio",
+            "a virtio: port",
         )?;
-        check_applies([("queues", self.queues > 1)], has_interface || has_virtio, "not a file")
+        check_applies(
+            [("queues", self.queues > 1)],
+            has_interface || has_virtio,
+            "an interface or a virtio: port",
+        )
     }
 
     /// For a port that neither sends nor receives, yet.

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::tell;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::results::{DelayVariation, Delays, Figure, Ledger, Percentile, Reordering};
 use crate::tool::Heard;
 use crate::units::{self, GBPS, TIME};
@@ -39,8 +39,7 @@ impl Reception {
         let analyser = &heard.tally.analyser;
         let mut arrivals = analyser.arrivals();
         arrivals.foreign += heard.passed;
-        let ledger = Ledger::close(offered, refused, arrivals, heard.drops.clone())
-            .ok_or_else(|| Error::failed("more frames arrived than were sent"))?;
+        let ledger = Ledger::close(offered, refused, arrivals, heard.drops.clone())?;
         let delays = analyser.delays().filter(|_| heard.is_timed);
         let pps = heard.tally.pps().filter(|_| heard.is_timed);
         Ok(Reception {

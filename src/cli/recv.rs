@@ -63,11 +63,15 @@ impl Recv {
         check_applies(
             [("queues", self.ports.queues > 1)],
             !is_interface,
-            "virtio: an interface's are all used",
+            "a virtio: port, as all of an interface's are used",
         )?;
         let (heard, observed, packets) = match &self.port {
             Port::Capture(path) => {
-                check_applies([("threads", self.threads > 1)], false, "not a file")?;
+                check_applies(
+                    [("threads", self.threads > 1)],
+                    false,
+                    "an interface or a virtio: port",
+                )?;
                 let (heard, packets) = tool::read_frames(path, self.verify)?;
                 (heard, Observed::new(), Some(packets))
             }

@@ -16,7 +16,7 @@ use hopbench_traffic::FrameSize;
 pub use ovs::check_flows;
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use crate::error::Result;
+use crate::error::{Result, first_fault};
 use crate::lab::Blueprint;
 use crate::lab::room::Room;
 use crate::lab::step::Step;
@@ -107,7 +107,7 @@ fn lacks_beside(rules: &[Rules], setup: &Setup) -> Option<String> {
 }
 
 fn first_lack<const N: usize>(lacks: [(bool, &str); N]) -> Option<String> {
-    lacks.into_iter().find_map(|(holds, what)| holds.then(|| what.into()))
+    first_fault(lacks).map(String::from)
 }
 
 #[derive(Clone, Copy, SerializeDisplay, DeserializeFromStr)]

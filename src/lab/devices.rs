@@ -4,7 +4,7 @@ use hopbench_traffic::{FAR_END, NEAR_END};
 use serde::{Deserialize, Serialize};
 
 use super::cpus::Cpus;
-use super::nics::{self, Nics};
+use super::nics::Nics;
 use super::placement::Placement;
 use super::process::IP;
 use super::room::Room;
@@ -12,8 +12,9 @@ use super::step::{Place, Step, Steps};
 use super::veth::{self, receive_drops, transmit_drops};
 use crate::datapath::DatapathId;
 use crate::error::Result;
-use crate::meter::DatapathCounters;
+use crate::meter::{DatapathCounters, nics};
 use crate::plan::{Mode, Rules, Setup, Test, Topology, Tune, Uplink, router_mac};
+use crate::results::SOCKET_RING;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Devices {
@@ -283,7 +284,7 @@ impl Devices {
                 nics::count_received(room, &device, ["tester", "wire"], counters)?;
             } else {
                 let (failed, by_program) = receive_drops(room, &device)?;
-                counters.add_drops("tester.socket_ring", failed);
+                counters.add_drops(SOCKET_RING, failed);
                 counters.discarded += by_program;
             }
         }

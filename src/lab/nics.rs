@@ -6,7 +6,6 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hopbench_port::driver_statistics;
 use hopbench_traffic::{Field, Proto, Traffic};
 use ipnet::Ipv4Subnets;
 use serde::{Deserialize, Serialize};
@@ -15,16 +14,15 @@ use super::cpus::Cpus;
 use super::devices::Devices;
 use super::namespace::Namespace;
 use super::placement::Placement;
-use super::process::{ETHTOOL, IP, TC};
+use super::process::{ETHTOOL, IP};
 use super::room::Room;
 use super::step::{Place, Step, Steps};
 use super::veth;
 use crate::datapath::DatapathId;
 use crate::error::{Context, Error, Result};
 use crate::interrupt;
-use crate::meter::DatapathCounters;
 use crate::plan::{Named, Setup, Tune};
-use crate::results::{NIC_DROPPED, Observed, Warning, WarningKind};
+use crate::results::{Observed, Warning, WarningKind};
 use crate::testbed::journal::Loan;
 use crate::testbed::{Nic, Testbed, Tuned, interrupts_in};
 
@@ -279,8 +277,9 @@ pub(super) fn await_link(
     })?;
     match speed_mbps.zip(namespace.attribute(device, "speed").ok()) {
         Some((before, now)) if now < before => Err(Error::failed(format!(
-            "the link of {nic} came up at {now} Mbit/s, and had {before}"
-        ))),
+            "the link of {nic} came up at {now} Mbit/s, down from {before}"
+        ))
+        .help("check its cable, or fix its speed with `ethtool -s`")),
         _ => Ok(()),
     }
 }
@@ -296,60 +295,4 @@ pub(super) fn place_interrupts(namespace: &Namespace, device: &str, cpus: &Cpus)
             .map_err(|error| error.or_unsupported("leave affinity out of --tune"))
         },
     )
-}
-
-/// Adds what a NIC lost of the frames that came to it: at `own` for want of room, and at `damaged` for
-/// faults of the link.
-pub(super) fn count_received(
-    room: &Room,
-    device: &str,
-    [own, damaged]: [&str; 2],
-    counters: &mut DatapathCounters,
-) -> Result<()> {
-    // Asking for these also has most drivers bring the others up to date.
-    let statistics = room.namespace.enter(|| Ok(driver_statistics(device).unwrap_or_default()))?;
-    // ixgbe has a queue's drops only there.
-    let of_queues = statistics
-        .iter()
-        .find(|(name, _)| name == "rx_no_dma_resources")
-        .map_or(0, |counter| counter.1);
-    let read = |name| room.namespace.attribute(device, &format!("statistics/{name}"));
-    // igb and igc count each missed frame in both.
-    counters.add_drops(
-        &format!("{own}.nic_ring"),
-        read("rx_missed_errors")?.max(read("rx_fifo_errors")?) + of_queues,
-    );
-    counters.add_drops(&format!("{own}{NIC_DROPPED}"), read("rx_dropped")?);
-    counters.add_drops(&format!("{damaged}.nic_errors"), read("rx_errors")?);
-    Ok(())
-}
-
-#[derive(Deserialize)]
-struct Queued {
-    drops: u64,
-}
-
-/// Adds the drops of the datapath's NICs. One that DPDK has taken from the kernel is DPDK's to count.
-pub(super) fn count_ports<'a>(
-    ports: impl Iterator<Item = &'a Tuned>,
-    room: &mut Room,
-    counters: &mut DatapathCounters,
-) -> Result<()> {
-    let mut passed = None;
-    for (nth, Tuned { name, .. }) in
-        ports.enumerate().filter(|(_, port)| port.nic.interface.is_some())
-    {
-        let port = format!("port{nth}");
-        count_received(room, name, [&port; 2], counters)?;
-        counters.add_drops(&format!("{port}.nic_transmit"), veth::transmit_drops(room, name)?);
-        let qdiscs: Vec<Queued> = room.namespace.enter(|| {
-            TC.with(format!("-json -statistics qdisc show dev {name} root")).run_json()
-        })?;
-        counters.add_drops(&format!("{port}.qdisc"), qdiscs.first().map_or(0, |root| root.drops));
-        let read = |way| room.namespace.attribute(name, &format!("statistics/{way}_packets"));
-        passed =
-            Some([passed.map_or_else(|| read("rx"), |[came, _]: [u64; 2]| Ok(came))?, read("tx")?]);
-    }
-    counters.passed = counters.passed.or(passed);
-    Ok(())
 }

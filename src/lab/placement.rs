@@ -200,7 +200,9 @@ impl Chooser {
     fn new(asked: &Asked) -> Result<Chooser> {
         let testers = asked.tester.as_ref().map_or(0, |cpus| cpus.all().len());
         match asked.tester_queues {
-            None if testers > 2 => return Err(Error::usage("the tester has one CPU or two")),
+            None if testers > 2 => {
+                return Err(Error::usage("the tester has one CPU or two, and more only on NICs"));
+            }
             _ if testers > MOST_WORKERS => {
                 return Err(Error::usage(format!("the tester has up to {MOST_WORKERS} CPUs")));
             }

@@ -3,6 +3,7 @@
 mod cores;
 mod cpu;
 mod memory;
+pub mod nics;
 mod sockets;
 mod spinner;
 mod window;

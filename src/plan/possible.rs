@@ -4,7 +4,7 @@ use hopbench_traffic::{Field, Flows, FrameSize, Schedule, Shape, Span, Values};
 
 use super::{Case, Guest, GuestApp, Mode, Rules, Setup, Test, Topology, Tunable, Uplink, Vm, Wire};
 use crate::datapath::DatapathId;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, first_fault};
 
 /// Says why a case cannot exist, if it cannot.
 pub(super) fn check(case: &Case) -> Result<()> {
@@ -14,7 +14,7 @@ pub(super) fn check(case: &Case) -> Result<()> {
     }
     let size = setup.try_traffic()?.sizes;
     if let Some(what) = setup.datapath.lacks(setup) {
-        return Err(Error::usage(format!("{} has no {what}", setup.datapath)));
+        return Err(Error::usage(format!("datapath {} has no {what}", setup.datapath)));
     }
     check_testbed(case)?;
     let largest = setup.datapath.largest_frame(setup.wire);
@@ -131,7 +131,7 @@ fn machine_fault(setup: &Setup, largest: FrameSize) -> Option<&'static str> {
         (setup.queues > vcpus, "a virtual machine uses no more queues than it has vCPUs"),
         (largest > FrameSize::holding(1518), "a virtual machine takes frames of up to 1522 bytes"),
     ];
-    faults.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
+    first_fault(faults)
 }
 
 fn routing_fault(setup: &Setup) -> Option<&'static str> {
@@ -154,7 +154,7 @@ fn routing_fault(setup: &Setup) -> Option<&'static str> {
             "l3 rules have a route for each address, up to 100,000",
         ),
     ];
-    faults.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
+    first_fault(faults)
 }
 
 fn wiring_fault(case: &Case) -> Option<&'static str> {
@@ -210,7 +210,7 @@ fn wiring_fault(case: &Case) -> Option<&'static str> {
             "the affinity takes every PMD for itself, and leaves none for the other queues",
         ),
     ];
-    faults.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
+    first_fault(faults)
 }
 
 /// Refuses a schedule that would send nothing, or would never end.

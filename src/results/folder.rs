@@ -33,7 +33,7 @@ impl Folder {
             Err(error) => error.to_string(),
         };
         Err(Error::usage(format!("cannot write results to {}: {problem}", path.display()))
-            .help("name a new or empty folder, leave --out out, or finish its run with --resume"))
+            .help("name a new or empty folder, omit --out, or finish its run with --resume"))
     }
 
     pub fn at(path: &Path) -> Folder {

@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 
 /// How the names of the tester's own places of loss begin.
 const TESTER_PLACES: &str = "tester.";
+pub const SOCKET_RING: &str = "tester.socket_ring";
 /// OVS also counts here the packets that it forwarded without a flow, at its limit on those. So no
 /// more is believed than the loss that nothing else explains.
 pub const UPCALL_LOST: &str = "ovs.upcall_lost";
@@ -47,16 +48,16 @@ fn is_zero(frames: &u64) -> bool {
 }
 
 impl Ledger {
-    /// `None` if more arrived than was sent: then the tester's own count cannot be trusted.
+    /// Fails if more arrived than was sent: then the tester's own count cannot be trusted.
     pub fn close(
         offered: u64,
         refused: u64,
         arrivals: Arrivals,
         mut drops: Counters,
-    ) -> Option<Ledger> {
+    ) -> Result<Ledger> {
         let Arrivals { received, reordered, corrupted, duplicated, late, foreign, .. } = arrivals;
-        let sent = offered.checked_sub(refused)?;
-        let lost = sent.checked_sub(arrivals.distinct())?;
+        let lost = offered.checked_sub(refused + arrivals.distinct());
+        let lost = lost.ok_or_else(|| Error::failed("more frames arrived than were sent"))?;
         let left =
             |drops: &Counters| drops.values().fold(lost, |left, &n| left.wrapping_sub(n)) as i64;
         let doubtful: Counters;
@@ -68,11 +69,11 @@ impl Ledger {
             drops.extend((frames > 0).then_some((place, frames)));
         }
         let unattributed = left(&drops);
-        Some(Ledger {
+        Ok(Ledger {
             offered,
             refused,
             refused_by_nic: 0,
-            sent,
+            sent: offered - refused,
             received,
             lost,
             corrupted,
@@ -168,6 +169,6 @@ mod tests {
         let arrivals = Arrivals { received: 9, ..Default::default() };
         let twice = [("here".into(), 1), ("there".into(), 1)].into();
         assert_eq!(Ledger::close(10, 0, arrivals, twice).unwrap().unattributed, -1);
-        assert!(Ledger::close(10, 2, arrivals, Counters::new()).is_none());
+        assert!(Ledger::close(10, 2, arrivals, Counters::new()).is_err());
     }
 }

@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 pub use arrival::{DelayVariation, Delays, Percentile, Reordering};
 pub use folder::{Folder, PLAN, REPORT};
 pub use host::Host;
-pub use ledger::{GUEST_RING, Ledger, NIC_DROPPED, UPCALL_LOST, VHOST_RING};
+pub use ledger::{GUEST_RING, Ledger, NIC_DROPPED, SOCKET_RING, UPCALL_LOST, VHOST_RING};
 pub use metric::{Bound, Comparison, DOUBT, Figure, Metric, median};
 pub use ovs::{OvsCounts, OvsUse, PmdCounts, QueueCounts};
 use schemars::JsonSchema;

@@ -122,7 +122,13 @@ fn of_device(nic: &Nic, address: &str) -> Advice {
             file(&format!("{state}_link_width"))?
         ))
     };
-    let bound = nic.check_bound_for_dpdk().map(|()| format!("its own driver can take {address}"));
+    let bound = match nic.check_bound_for_dpdk() {
+        Ok(()) => Ok(format!("its own driver can take {address}")),
+        Err(_) if !nic.is_by_address => {
+            Ok(format!("by net_af_xdp; for its own driver, see `hopbench doctor {address}`"))
+        }
+        Err(error) => Err(error),
+    };
     let mut advice = vec![("dpdk", bound)];
     if let Some((now, most)) = slot("current").zip(slot("max")) {
         let slower = format!("it runs at {now}, and could at {most}");

@@ -30,16 +30,21 @@ pub fn check(name: &str, moves: bool, force: bool) -> Result<()> {
         links::check_no_connection(link, &all, harm)?;
     }
     let taken = |what: String, help: String| {
-        Err(Error::usage(format!("{name} {what}, which hopbench could not put back")).help(help))
+        Err(Error::usage(format!("{name} {what}, which hopbench would be unable to put back"))
+            .help(help))
     };
     if let Some(kind) = own_qdisc(name)? {
         let place = if ["ingress", "clsact"].contains(&&*kind) { &kind } else { "root" };
         let help = format!("remove it: sudo tc qdisc del dev {name} {place}");
         return taken(format!("has a {kind} qdisc"), help);
     }
-    const AS_IT_IS: &str = "or measure what is there, with --datapath external";
+    const AS_IT_IS: &str =
+        "or, if it is the datapath's port, measure what is there with --datapath external";
     match link.with_those_above(&all).get(1).filter(|_| moves) {
-        Some(upper) => taken(format!("is part of {}", upper.name), format!("free it, {AS_IT_IS}")),
+        Some(upper) => taken(
+            format!("has {} on top of it", upper.name),
+            format!("take it out of that, or delete that; {AS_IT_IS}"),
+        ),
         None if moves && link.has_xdp_program() => {
             taken("has an XDP program".into(), format!("stop its owner, {AS_IT_IS}"))
         }

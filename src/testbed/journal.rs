@@ -177,7 +177,7 @@ impl Entry {
         };
         outcome.map_err(|error| {
             error.help(format!(
-                "its settings are in {path}. `sudo hopbench clean` tries again, until that file is removed"
+                "its settings are in {path}. `sudo hopbench clean` tries again; to give up, remove that file"
             ))
         })?;
         fs::remove_file(&self.path).cannot(format!("remove {path}"))

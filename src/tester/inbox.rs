@@ -7,6 +7,7 @@ use hopbench_port::{Intake, Receive, Receiver};
 use crate::error::{Context, Result};
 use crate::guest::builtin::MacSwap;
 use crate::meter::DatapathCounters;
+use crate::results::SOCKET_RING;
 
 pub struct Inbox {
     pub intake: Intake,
@@ -45,10 +46,8 @@ impl Ear<'_> {
             if matches!(queue, Receiver::Packet(_))
                 || (self.is_on_hardware && matches!(queue, Receiver::Xsk(_)))
             {
-                counters.add_drops(
-                    "tester.socket_ring",
-                    queue.dropped().cannot("count the tester's drops")?,
-                );
+                counters
+                    .add_drops(SOCKET_RING, queue.dropped().cannot("count the tester's drops")?);
             }
         }
         counters.tap_writing_ns += self.guest.as_ref().map_or(0, |guest| guest.writing_ns);

@@ -170,7 +170,8 @@ impl<'lab> Tester<'lab> {
                 self.lab.blueprint.nics().is_some(),
             )),
             _ if ways == 1 => Ok(()),
-            _ => Err(Error::failed("probe frames crossed the datapath in only one direction")),
+            _ => Err(Error::failed("probe frames crossed the datapath in only one direction")
+                .help("have it forward both ways, or give --direction one")),
         }
     }
 

@@ -42,7 +42,7 @@ pub fn resolve(room: &Room, device: &str, gateway: IpAddr, patience: Duration) -
         };
         interrupt::retry(patience, known)?.ok_or_else(|| {
             Error::failed(format!("the gateway {gateway} did not answer in {patience:?}"))
-                .help("give the router's addresses in the order of --tester-ports; it must take 198.18.0.1 and 198.19.0.1 for neighbours")
+                .help("give the router's addresses in the order of --tester-ports. Its two links must be in the subnets of the frames' source and destination")
         })
     })
 }

@@ -1,4 +1,4 @@
-//! Sends one stream between readings of the meters, and closes its ledger.
+//! Sends a trial's streams between readings of the meters, and closes its ledger.
 
 use std::time::{Duration, Instant};
 
@@ -45,11 +45,15 @@ fn has_hardware(lab: &Lab) -> bool {
 }
 
 /// For each worker, a stream in each direction. All have ids of their own, so that a frame that is sent
-/// back counts nowhere.
+/// back counts nowhere. The workers begin far apart among the flows, so as not to warm a cache for each other.
 fn streams(ways: &[Traffic], first_id: u16, workers: usize) -> Vec<Vec<Stream>> {
     let of_worker = |nth| {
         let ids = (first_id + nth..).step_by(workers);
-        ways.iter().zip(ids).map(|(traffic, id)| Stream::new(traffic, id)).collect()
+        let start = |traffic: &Traffic| traffic.flow_count() / workers as u64 * u64::from(nth);
+        ways.iter()
+            .zip(ids)
+            .map(|(traffic, id)| Stream::new(traffic, id).starting_at(start(traffic)))
+            .collect()
     };
     (0..workers as u16).map(of_worker).collect()
 }
@@ -57,7 +61,7 @@ fn streams(ways: &[Traffic], first_id: u16, workers: usize) -> Vec<Vec<Stream>> 
 /// Closes the ledger, waiting for frames that neither the tester nor a drop counter has seen.
 fn settle(
     lab: &mut Lab,
-    worker: &mut Crew<Sender, Ear>,
+    crew: &mut Crew<Sender, Ear>,
     sending: &Sending,
     before: &DatapathCounters,
     spec: &TrialSpec,
@@ -73,20 +77,19 @@ fn settle(
             SETTLE
         };
     loop {
-        let after = counters(lab, worker.listeners())?;
-        worker.drain(0, QUIET).cannot("receive")?;
-        let mut arrivals = worker.arrivals();
+        let after = counters(lab, crew.listeners())?;
+        crew.drain(0, QUIET).cannot("receive")?;
+        let mut arrivals = crew.arrivals();
         arrivals.received += after.discarded - before.discarded;
         arrivals.foreign += after.strays - before.strays;
         let ledger =
-            Ledger::close(sending.offered, sending.refused, arrivals, after.drops_since(before))
-                .ok_or_else(|| Error::failed("more frames arrived than were sent"))?;
+            Ledger::close(sending.offered, sending.refused, arrivals, after.drops_since(before))?;
         if ledger.unattributed <= 0 || Instant::now() > deadline {
             return Ok((ledger, after));
         }
-        if worker.analysers().next().is_some() {
+        if crew.analysers().next().is_some() {
             // After an EBUSY, OVS leaves frames in its transmit ring until it has more to send.
-            worker.nudge(&mut streams(ways, 0, 1)[0], QUIET).cannot("send")?;
+            crew.nudge(&mut streams(ways, 0, 1)[0], QUIET).cannot("send")?;
         }
     }
 }
@@ -172,7 +175,7 @@ impl Ports {
             let sending = crew.send(&mut streams, spec.schedule, spec.manner, cpus.all(), QUIET);
             sending.cannot("send").map(|sending| (crew, sending))
         };
-        let ((mut worker, sending), spins) = match idle.zip(spec.spinner.as_ref()) {
+        let ((mut crew, sending), spins) = match idle.zip(spec.spinner.as_ref()) {
             Some((((), idle), how)) => {
                 lab.side.spinning(how, work).map(|(done, spin)| (done, Some((spin, idle))))?
             }
@@ -181,31 +184,35 @@ impl Ports {
         interrupt::check()?;
         let (datapath_cpu, tester_cpu) = cpu.until_now(lab)?;
         // Frames that leave a queue after the sending has stopped count, and so does their time.
-        let delivery_ns = sending.duration_ns.max(worker.last_delivery());
-        let received_in_time = worker.arrivals().received;
+        let delivery_ns = sending.duration_ns.max(crew.last_delivery());
+        let received_in_time = crew.arrivals().received;
 
         if spec.pauses {
-            worker.drain(u64::MAX, SETTLE).cannot("receive")?;
+            crew.drain(u64::MAX, SETTLE).cannot("receive")?;
         }
-        let (mut ledger, after) = settle(lab, &mut worker, &sending, &before, spec, &ways)?;
+        let (mut ledger, after) = settle(lab, &mut crew, &sending, &before, spec, &ways)?;
         if lab.blueprint.devices.as_ref().is_some_and(|devices| devices.is_hardware(&devices.near))
         {
             ledger.refused_by_nic = ledger.refused;
         }
-        let analyser = worker.analysers().max_by_key(|analyser| analyser.arrivals().received);
-        let delays = worker
-            .analysers()
-            .filter_map(Analyser::delays)
-            .reduce(hopbench_traffic::Delays::beside);
+        let is_heard = crew.analysers().next().is_some();
+        let delays =
+            crew.analysers().filter_map(Analyser::delays).reduce(hopbench_traffic::Delays::beside);
         let latency = delays.as_ref().and_then(|delays| delays.latency.as_ref());
-        let delivered = if analyser.is_some() { received_in_time } else { ledger.received };
+        let delivered = if is_heard { received_in_time } else { ledger.received };
         let pps = delivered as f64 * 1e9 / delivery_ns as f64;
         let latency_histogram = latency.map(Spread::histogram);
         let raw = RawCounters { before, after, datapath_cpu, tester_cpu, latency_histogram };
         // A guest's frames have lost the tag that they had on the wire.
-        let as_sent = analyser.filter(|_| lab.blueprint.access_vlan().is_none());
+        let bits_each = match crew.arrivals().received {
+            frames @ 1.. if lab.blueprint.access_vlan().is_none() => {
+                let bits = |one: &Analyser| one.wire_bits_each() * one.arrivals().received as f64;
+                crew.analysers().map(bits).sum::<f64>() / frames as f64
+            }
+            _ => sending.wire_bits_each(),
+        };
         let mut tester = sending.tester;
-        if (analyser.is_none() || worker.len() > 1) && ledger.lost > 0 {
+        if (!is_heard || crew.len() > 1) && ledger.lost > 0 {
             // Nothing tells when they were lost, so it cannot be put down to a stall.
             tester.lossy_percent = 100.0;
         }
@@ -213,17 +220,17 @@ impl Ports {
             asked_pps: spec.schedule.pace.map(|pace| pace.pps),
             offered_pps: sending.offered as f64 * 1e9 / sending.duration_ns as f64,
             pps,
-            gbps: pps * as_sent.map_or(sending.wire_bits_each(), Analyser::wire_bits_each) / 1e9,
+            gbps: pps * bits_each / 1e9,
             tester,
             ledger,
-            reordering: Reordering::of(worker.analysers()),
+            reordering: Reordering::of(crew.analysers()),
             spinner: spins.map(|(spin, idle)| spin.beside(idle, sending.duration_ns)),
             latency: latency.map(Delays::of),
             delay_variation: delays.as_ref().and_then(DelayVariation::of),
             ..raw.trial(lab, sending.duration_ns)
         };
         // The other workers' threads have ended, and would read as foreign load.
-        let others = &cpus.all()[1..worker.len()];
+        let others = &cpus.all()[1..crew.len()];
         trial.loads.retain(|load| load.on_dut || others.iter().all(|cpu| cpu.0 != load.cpu));
         // A veth falls back to its sender's CPU without a word, and the datapath would look free.
         let ingress_ran = trial.cpu.threads.iter().any(|thread| thread.name.starts_with("napi/"));

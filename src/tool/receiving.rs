@@ -12,7 +12,7 @@ use hopbench_traffic::{Analyser, Clock, PollWindow, Sighting, Span};
 use super::ticker::{Rise, watch};
 use crate::error::{Context, Error, Result};
 use crate::interrupt;
-use crate::results::Counters;
+use crate::results::{Counters, SOCKET_RING};
 
 /// With a count, it ends this long after the last frame if all are in, and else this long.
 const LINGER: Duration = Duration::from_millis(50);
@@ -93,7 +93,7 @@ impl Heard {
     pub(super) fn on(mut self, intake: &Intake, dropped: u64) -> Result<Heard> {
         self.has_overflowed = intake.has_overflowed();
         self.passed = intake.passed().cannot("count the foreign frames")?;
-        self.drops.extend((dropped > 0).then(|| ("tester.socket_ring".into(), dropped)));
+        self.drops.extend((dropped > 0).then(|| (SOCKET_RING.into(), dropped)));
         Ok(self)
     }
 }

@@ -82,7 +82,7 @@ fn bad_input_exits_2_with_its_reason() {
         ("send pcap:out --vlan 4096", "from 0 to 4095"),
         ("send pcap:out --order counting --seed 2", "--seed is for --order random"),
         ("send pcap:out --count 1 --burst 2", "need a rate"),
-        ("send pcap:out --count 1 --mode copy", "--mode is for a port that is an interface"),
+        ("send pcap:out --count 1 --mode copy", "--mode needs an interface"),
         ("send pcap:out --pcap in --size 64", "cannot be used with"),
     ] {
         let (status, output, errors) = hopbench(arguments);

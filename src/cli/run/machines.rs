@@ -31,8 +31,8 @@ pub struct MachineFlags {
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     accel: Vec<Accel>,
 
-    /// Its kernel, as in /boot/vmlinuz-6.12.0 [default: this host's, or else that of
-    /// scripts/guest-kernel]
+    /// Its kernel, as in /boot/vmlinuz-6.12.0, or dut:PATH on the --dut host [default: the host's own, or
+    /// else the one in /var/cache/hopbench/kernel]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_hint = ValueHint::FilePath)]
     #[arg(value_parser = kernel)]
     guest_kernel: Vec<String>,

@@ -52,7 +52,7 @@ pub struct Run {
     #[arg(long)]
     resume: bool,
 
-    /// Print the cases and the steps that would build their labs, and do nothing
+    /// Print the cases and the steps that would build their labs, and change nothing
     #[arg(long)]
     dry_run: bool,
 
@@ -94,7 +94,9 @@ impl Run {
         let mut plan = self.plan;
         if let Some(folder) = plan.take_if(|path| self.resume && path.is_dir()) {
             if self.out.is_some() {
-                return Err(Error::usage("a run is resumed in its own folder, so leave --out out"));
+                return Err(Error::usage(
+                    "a run is resumed in its own folder, so --out cannot be given too",
+                ));
             }
             request.set("out", &folder)?;
             plan = Some(folder.join(PLAN));
@@ -178,7 +180,7 @@ impl Run {
         show(format!("Report:  {}", runner.folder.path().join(REPORT).display()));
         show(format!("Results: {}", runner.folder.results_path().display()));
         let to_finish =
-            format!("to finish it: hopbench run --resume {}", runner.folder.path().display());
+            format!("to finish it: sudo hopbench run --resume {}", runner.folder.path().display());
         match last_lab.map_err(|error| error.help(to_finish))? {
             Some(lab) => hold::hold(&lab),
             None if self.hold => tell("note: no lab was left working, so there is none to hold"),

@@ -167,8 +167,12 @@ impl Request {
         let mut common = self.common.clone();
         self.check_use(&mut common, &all, is_narrowed)?;
         self.common = common;
-        let note = first_reason
-            .map(|reason| format!("{impossible} of the cases cannot exist: {}", reason.message));
+        let note = first_reason.map(|reason| {
+            format!(
+                "{impossible} of the cases cannot exist, and are left out. For one, {}",
+                reason.message
+            )
+        });
         Ok((plan::distinct(all)?, note.into_iter().collect()))
     }
 

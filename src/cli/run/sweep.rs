@@ -17,7 +17,8 @@ use crate::plan::{
 #[derive(Args)]
 pub struct SweepFlags {
     /// What to measure: none (the bare wire), bridge, route, xdp, af-xdp, ovs-kernel, ovs-afxdp, ovs-dpdk, testpmd, command,
-    /// external (what is already between the tester's NICs) [default: all that need nothing from you]
+    /// external (what is already between the tester's NICs) [default: none to testpmd; external with
+    /// --gateway, or with --tester-ports alone]
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
     datapath: Vec<DatapathId>,
 

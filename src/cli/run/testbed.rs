@@ -8,7 +8,7 @@ use clap::{Args, ValueHint};
 
 use super::plan_file;
 use super::request::Request;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, first_fault};
 use crate::plan::{Named, Tune, studies};
 use crate::testbed::{Dut, PortName, Wishes};
 
@@ -50,12 +50,13 @@ pub struct TestbedFlags {
     #[arg(long, value_name = "PATH", value_parser = NonEmptyStringValueParser::new())]
     dut_binary: Option<String>,
 
-    /// For an external router: its address on the link of each of the tester's ports
+    /// For an external router: its address on the link of each of the tester's ports, as in
+    /// 198.18.0.254,198.19.0.254
     #[arg(long, value_name = "ADDRESSES", value_delimiter = ',')]
     gateway: Vec<IpAddr>,
 
     /// Changed for each lab, and then put back: channels, affinity, rps-off, ntuple, noqueue,
-    /// vlan-offload-off, pause-off, promiscuous; or all that each port has
+    /// vlan-offload-off, pause-off, promiscuous; or `all`, for whichever of them each port has
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     tune: Vec<Tune>,
 
@@ -127,7 +128,7 @@ impl TestbedFlags {
                 "name both of the datapath's ports by their interfaces, or both by their PCI addresses",
             ),
         ];
-        if let Some((_, fault)) = faults.into_iter().find(|fault| fault.0) {
+        if let Some(fault) = first_fault(faults) {
             return Err(Error::usage(fault));
         }
         let binary = dut_binary.clone().unwrap_or_else(|| "hopbench".into());

@@ -51,7 +51,8 @@ pub struct VirtioFlags {
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     forwarding: Vec<Forwarding>,
 
-    /// Another ovs-vswitchd or dpdk-testpmd to run, so that releases can be compared
+    /// Another ovs-vswitchd or dpdk-testpmd to run, so that releases can be compared. dut:PATH is one on the
+    /// --dut host
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = program)]
     #[arg(value_hint = clap::ValueHint::ExecutablePath)]
     binary: Vec<String>,

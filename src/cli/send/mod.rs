@@ -50,7 +50,11 @@ impl Send {
     }
 
     fn to_file(&self, path: &Path) -> Result<Summary> {
-        check_applies([("recv", self.recv.is_some())], false, "not a file")?;
+        check_applies(
+            [("recv", self.recv.is_some())],
+            false,
+            "an interface or a virtio: port to send on",
+        )?;
         let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
         let inputs = self.pcap.iter().chain(&self.pktgen);
         if inputs.filter_map(|input| identity(input)).any(|input| Some(input) == identity(path)) {

@@ -50,7 +50,7 @@ struct Greeting {
 fn install(Dut { destination, .. }: &Dut, path: &str) -> String {
     let own = std::env::current_exe().unwrap_or_default().display().to_string();
     let [own, host, path] = [&own, destination, path].map(quoted);
-    format!("scp {own} {host}:hopbench && ssh -t {host} sudo install hopbench {path}")
+    format!("scp {own} {host}:hopbench.new && ssh -t {host} sudo install hopbench.new {path}")
 }
 
 /// Why the command on the other host ended before it was ready.

@@ -1,4 +1,4 @@
-//! The loop that sends and receives one stream. It makes no allocation, takes no lock and makes no
+//! The loop that sends and receives a worker's streams. It makes no allocation, takes no lock and makes no
 //! dynamic call.
 
 mod crew;
@@ -122,7 +122,7 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
         Worker::of_lanes(vec![Lane { port, listener }])
     }
 
-    pub fn of_lanes(lanes: Vec<Lane<'p, T, R>>) -> Self {
+    fn of_lanes(lanes: Vec<Lane<'p, T, R>>) -> Self {
         Worker {
             is_alone: true,
             gauge: None,
@@ -300,7 +300,7 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
     }
 
     #[inline]
-    pub fn listens(&self) -> bool {
+    fn listens(&self) -> bool {
         self.lanes[0].listener.is_some()
     }
 
