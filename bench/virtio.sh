@@ -70,7 +70,7 @@ send_on_virtio() {
     # testpmd's sizes leave out the FCS.
     local peer=(--txpkts=60 --burst=64 --txd=1024 --tx-ip '198.18.0.1,198.19.0.1' --stats-period 100)
     case $1 in
-    hopbench) exec taskset --cpu-list 0 "$hopbench" send "virtio:$socket" --flows l3:10k --duration 30s "${@:2}" ;;
+    hopbench) exec taskset --cpu-list 0 "$hopbench" send "virtio:$socket" --flows l3:10k --duration 30s "${@:2}" >/run/json ;;
     txonly*) testpmd 0 "$(peer_port "$1" 1024)" --forward-mode=txonly "${peer[@]}" ;;
     flowgen*) testpmd 0 "$(peer_port "$1" 1024)" --forward-mode=flowgen --flowgen-flows=10000 "${peer[@]}" ;;
     esac
@@ -89,14 +89,16 @@ measure_send() {
     stop_counter
 }
 
-# The rate that the sink counts by its own clock, over the one that was asked for.
+# The rate that the sink counts by its own clock, over the one that was asked for. The sender's ledger
+# gives the rate that was offered, which takes in the frames that a full ring refused.
 measure_pace() {
     local asked=$1
     if [[ $asked == half ]]; then
         asked=$(($(measure_send hopbench) / 2))
         rm /run/console
     fi
-    measure_send hopbench --rate "$asked" >/run/rate
+    measure_send hopbench --rate "$asked" --json >/run/rate
+    jq --exit-status '.offered_pps / .asked_pps' /run/json >>"$work/$side.offered"
     awk -v asked="$asked" '{ print $1 / asked }' /run/rate
 }
 
