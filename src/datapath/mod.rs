@@ -136,12 +136,13 @@ impl DatapathId {
         DatapathId::EXTERNAL,
     ];
 
-    /// Those that need nothing from the user.
+    /// Whether it needs nothing from the user.
+    pub fn is_own(&self) -> bool {
+        ![DatapathId::COMMAND, DatapathId::EXTERNAL].contains(self)
+    }
+
     pub fn own() -> impl Iterator<Item = DatapathId> {
-        DatapathId::ALL
-            .iter()
-            .copied()
-            .filter(|datapath| ![DatapathId::COMMAND, DatapathId::EXTERNAL].contains(datapath))
+        DatapathId::ALL.iter().copied().filter(DatapathId::is_own)
     }
 }
 

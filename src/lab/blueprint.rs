@@ -184,7 +184,7 @@ impl Blueprint {
                     ))
                     .help("on its host: sudo dpdk-hugepages.py --setup 2G"));
                 }
-            } else if ![DatapathId::COMMAND, DatapathId::EXTERNAL].contains(&self.datapath) {
+            } else if self.datapath.is_own() {
                 tuned.nic.check_bound_for_kernel()?;
             }
         }

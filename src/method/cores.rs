@@ -54,9 +54,7 @@ pub(super) fn cost(session: &mut Session, plain: usize) -> Result<Figures> {
         ("softirq_percent".into(), share(|core| core.softirq_ns)),
     ];
     // A poller leaves a spinner nothing at any load, and counts its own time.
-    let has_poller =
-        |cpu: usize| plain.cpu.threads.iter().any(|thread| thread.polls && thread.cpu == cpu);
-    let cpus: Vec<CpuId> = cpus_of(&plain).filter(|cpu| !has_poller(cpu.0)).collect();
+    let cpus: Vec<CpuId> = cpus_of(&plain).filter(|cpu| !plain.cpu.has_poller(cpu.0)).collect();
     if cpus.is_empty() {
         return Ok(figures);
     }

@@ -24,9 +24,8 @@ pub(super) fn cost_of(trial: &Trial, name: &str, things: u64) -> Figures {
     let Trial { cpu, memory_bytes, .. } = trial;
     let each = |ns: u64| ns as f64 / things as f64;
     // The tick misses softirq work on a CPU that is otherwise idle.
-    let has_poller = |cpu_id| cpu.threads.iter().any(|thread| thread.polls && thread.cpu == cpu_id);
     let is_sampled =
-        cpu.threads.iter().any(|thread| thread.name == SOFTIRQ && !has_poller(thread.cpu));
+        cpu.threads.iter().any(|thread| thread.name == SOFTIRQ && !cpu.has_poller(thread.cpu));
     let within = |least, most| {
         if is_sampled { Figure::at_least(least) } else { Figure::within(least, most) }
     };

@@ -134,6 +134,12 @@ pub struct CpuUse {
     pub cores: Vec<CoreUse>,
 }
 
+impl CpuUse {
+    pub fn has_poller(&self, cpu: usize) -> bool {
+        self.threads.iter().any(|thread| thread.polls && thread.cpu == cpu)
+    }
+}
+
 /// Stands among the threads for the work that follows a NIC's interrupts, as /proc/stat samples it.
 pub const SOFTIRQ: &str = "(softirq)";
 

@@ -119,10 +119,8 @@ impl Server {
         let guests = meter::threads_of(&guests);
         let threads =
             [meter::threads_of(&datapath), self.room.napi_threads().collect(), guests.clone()];
-        let interrupts = self
-            .blueprint
-            .nics()
-            .map(|nics| nics.interrupts(crate::lab::step::Place::Datapath, &self.room));
+        let interrupts =
+            self.blueprint.nics().map(|nics| nics.interrupts(Place::Datapath, &self.room));
         let times = CpuTimes::read(&threads.concat(), interrupts.as_deref())?.with_guests(&guests);
         // Only a user's program has threads and children that come and go.
         Ok(if self.blueprint.datapath == DatapathId::COMMAND {
