@@ -315,7 +315,9 @@ static __always_inline int forward(struct xdp_md *frame, __u32 len)
 		__builtin_memcpy(start, route->next_hop, ETH_ALEN);
 		__builtin_memcpy(start + ETH_ALEN, out->mac, ETH_ALEN);
 	}
-	if (!is_cross_connect && retag(frame, is_tagged, out->vlan ? 0 : vlan))
+	// Between two trunks a switched frame stays as it is, even if its tag has only a priority.
+	if (!is_cross_connect && (route || in->vlan || out->vlan) &&
+	    retag(frame, is_tagged, out->vlan ? 0 : vlan))
 		return count(in->slot, MALFORMED, XDP_DROP);
 	// An interface that has gone has left the map.
 	action = bpf_redirect_map(&devices, slot, XDP_DROP);

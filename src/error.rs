@@ -16,6 +16,8 @@ pub enum ErrorKind {
     Usage = 2,
     /// This host cannot do it. A case that meets this is skipped.
     Unsupported = 3,
+    /// A comparison had too little to go on.
+    Unjudged = 4,
     Interrupted = 130,
 }
 
@@ -73,7 +75,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.message)?;
+        f.write_str(&crate::text::excerpt(&self.message))?;
         self.help.iter().try_for_each(|help| write!(f, "\n  help: {help}"))
     }
 }

@@ -9,12 +9,17 @@ use signal_hook::iterator::Signals;
 
 use crate::error::{Context, Error, ErrorKind, Result};
 
-const SIGNALS: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
+/// SIGHUP is left alone in a process that was started with it ignored, as `nohup` does.
+static SIGNALS: LazyLock<Vec<i32>> = LazyLock::new(|| {
+    let status = procfs::process::Process::myself().and_then(|process| process.status());
+    let is_nohup = status.is_ok_and(|status| status.sigign >> (SIGHUP - 1) & 1 == 1);
+    [SIGINT, SIGTERM].into_iter().chain((!is_nohup).then_some(SIGHUP)).collect()
+});
 
 static RAISED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 pub fn catch_signals() -> Result<()> {
-    for signal in SIGNALS {
+    for &signal in &*SIGNALS {
         signal_hook::flag::register(signal, Arc::clone(&RAISED)).cannot("catch signals")?;
     }
     Ok(())
@@ -23,19 +28,42 @@ pub fn catch_signals() -> Result<()> {
 /// For a process that must finish its cleaning up. Those that it starts still get them.
 pub fn ignore_signals() -> Result<()> {
     let ignore = |signal| signal_hook::flag::register(signal, Arc::default()).map(drop);
-    SIGNALS.into_iter().try_for_each(ignore).cannot("catch signals")
+    SIGNALS.iter().copied().try_for_each(ignore).cannot("catch signals")
 }
 
 /// Catches them, but the process ends a few seconds after the signal, whatever it is doing. That is for
 /// commands that leave nothing to undo, and that may be blocked on a pipe.
 pub fn catch_signals_briefly() -> Result<()> {
-    let mut signals = Signals::new(SIGNALS).cannot("catch signals")?;
+    let mut signals = Signals::new(&*SIGNALS).cannot("catch signals")?;
     std::thread::spawn(move || {
         signals.forever().next();
         std::thread::sleep(Duration::from_secs(5));
         std::process::exit(ErrorKind::Interrupted as i32);
     });
     catch_signals()
+}
+
+/// Does `work` that leaves nothing to undo, and that may take long without looking at the flag. Meanwhile
+/// Ctrl-C ends the process at once.
+pub fn exiting_at_once<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let is_working = Arc::new(AtomicBool::new(true));
+    for signal in [SIGINT, SIGTERM] {
+        let status = ErrorKind::Interrupted as i32;
+        signal_hook::flag::register_conditional_shutdown(signal, status, is_working.clone())
+            .cannot("catch signals")?;
+    }
+    let outcome = check().and_then(|()| work());
+    is_working.store(false, Ordering::SeqCst);
+    outcome
+}
+
+/// A thread that panics then stops the others, as Ctrl-C would. They might otherwise run on for a day.
+pub fn raise_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        RAISED.store(true, Ordering::Relaxed);
+        report(panic);
+    }));
 }
 
 #[inline]

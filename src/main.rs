@@ -14,12 +14,15 @@ mod lab;
 mod meter;
 mod method;
 mod plan;
+mod replace;
 mod report;
 mod results;
 mod runner;
 mod source;
+mod terminal;
 mod testbed;
 mod tester;
+mod text;
 mod tool;
 mod units;
 mod user;
@@ -27,8 +30,10 @@ mod user;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    cli::run().unwrap_or_else(|error| {
-        cli::tell(format!("error: {error}"));
+    interrupt::raise_on_panic();
+    let outcome = cli::run().and_then(|status| terminal::check_output().map(|()| status));
+    outcome.unwrap_or_else(|error| {
+        terminal::tell(format!("error: {error}"));
         error.kind.into()
     })
 }

@@ -11,3 +11,12 @@ pub fn behind_sudo() -> Option<User> {
     let user = User { uid: id("SUDO_UID")?, gid: id("SUDO_GID")? };
     rustix::process::geteuid().is_root().then_some(user)
 }
+
+/// Whether that user, if there is one, may read a file that root can.
+pub fn may_read(path: &str) -> bool {
+    use std::os::unix::process::CommandExt;
+    behind_sudo().is_none_or(|User { uid, gid }| {
+        let test = std::process::Command::new("test").args(["-r", path]).uid(uid).gid(gid).status();
+        test.is_ok_and(|status| status.success())
+    })
+}

@@ -11,11 +11,11 @@ use crate::error::{ErrorKind, Result};
 use crate::report::Difference;
 use crate::results::Results;
 
-/// Compare two runs case by case, and exit with 1 if there is a regression
+/// Compare two runs case by case, and exit with 1 on a regression, or 4 on what cannot be judged
 ///
 /// A figure is worse or better only if the whole interval of its ratio lies beyond the threshold. The
 /// intervals are Welch's, on the logarithms of the repeats, and hold together with 95% confidence
-/// (Bonferroni). A case that failed or vanished is a regression too.
+/// (Bonferroni). More loss, any new damage, and a case that failed or vanished are regressions too.
 #[derive(Args)]
 pub struct Diff {
     /// A folder of results
@@ -44,6 +44,10 @@ impl Diff {
         } else {
             show(difference.text())
         }
-        Ok(if difference.regressions > 0 { ErrorKind::Failed.into() } else { ExitCode::SUCCESS })
+        Ok(match (difference.regressions, difference.unjudged) {
+            (1.., _) => ErrorKind::Failed.into(),
+            (0, 1..) => ErrorKind::Unjudged.into(),
+            (0, 0) => ExitCode::SUCCESS,
+        })
     }
 }

@@ -45,9 +45,13 @@ pub struct Forward {
     #[arg(long)]
     json: bool,
 
-    /// Join even an interface that carries a default route
+    /// Take even an interface that carries a default route or a connection such as SSH's
     #[arg(long)]
     force: bool,
+
+    /// Neither set nor check offloads: you have set them, or no frame needs them set
+    #[arg(long)]
+    keep_offloads: bool,
 
     /// auto (zero-copy if every port has it), zerocopy, copy
     #[arg(long, default_value = "auto", help_heading = "For af-xdp")]
@@ -73,6 +77,7 @@ impl Forward {
             duration,
             json,
             force,
+            keep_offloads,
             mode,
             spin,
             cpus,
@@ -94,7 +99,19 @@ impl Forward {
             return Err(Error::usage(fault));
         }
         let duration = duration.map(|span| span.0);
-        Job { engine, interfaces, table, xdp_mode, mode, spin, cpus, duration, force }.run(
+        Job {
+            engine,
+            interfaces,
+            table,
+            xdp_mode,
+            mode,
+            spin,
+            cpus,
+            duration,
+            force,
+            keep_offloads,
+        }
+        .run(
             |summary| if json { show(serde_json::json!(summary)) } else { show(summary.text()) },
         )?;
         Ok(ExitCode::SUCCESS)

@@ -1,4 +1,4 @@
-//! The command line. Results go to standard output, and all else to standard error.
+//! The command line.
 
 mod clean;
 mod cpus;
@@ -14,8 +14,6 @@ mod report;
 mod run;
 mod send;
 
-use std::fmt::Display;
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -23,15 +21,16 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
 use cpus::CpuFlags;
 
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::interrupt;
 use crate::lab::side;
 use crate::plan::studies;
 use crate::results::{Observed, Results};
+use crate::terminal::{self, show, tell};
 use crate::testbed::keeper;
 
 const EXIT_STATUS: &str = "Exit status: 0 done; 1 a case failed, --verify found a fault, or diff a regression; \
-    2 bad usage or input; 3 this host cannot do what was asked; 130 interrupted.";
+    2 bad usage or input; 3 this host cannot do what was asked; 4 diff could not judge it all; 130 interrupted.";
 
 /// Measures what a packet's hop through this host costs, and which datapath should carry it
 #[derive(Parser)]
@@ -97,12 +96,24 @@ enum FileKind {
 pub fn run() -> Result<ExitCode> {
     // Otherwise `ps` would show the lab's own children as "exe".
     let _ = rustix::thread::set_name(c"hopbench");
-    let typed = Cli::command().get_matches();
+    let typed =
+        match Cli::command().mut_subcommand("run", run::reading_paths_later).try_get_matches() {
+            Ok(typed) => typed,
+            Err(error) if error.use_stderr() => {
+                let _ = error.print();
+                return Ok(ErrorKind::Usage.into());
+            }
+            Err(help) => {
+                terminal::note_output(help.print());
+                return Ok(ExitCode::SUCCESS);
+            }
+        };
+    if let Some(flags) = typed.subcommand_matches("run") {
+        interrupt::catch_signals()?;
+        return run::execute(flags);
+    }
     match Cli::from_arg_matches(&typed).unwrap_or_else(|error| error.exit()).command {
-        Command::Run(run) => {
-            interrupt::catch_signals()?;
-            run.execute(typed.subcommand_matches("run").expect("that is the command"))
-        }
+        Command::Run(_) => unreachable!("its flags are read together with its plan"),
         Command::Report(report) => report.execute(),
         Command::Diff(diff) => diff.execute(),
         Command::Studies { name } => {
@@ -134,16 +145,6 @@ pub fn run() -> Result<ExitCode> {
         Command::Spinner => crate::meter::spin().map(|()| ExitCode::SUCCESS),
         Command::Init => side::hold_pid_namespace().map(|()| ExitCode::SUCCESS),
     }
-}
-
-/// Prints a result. Unlike `println!`, it does not panic when the reader has gone.
-fn show(text: impl Display) {
-    let _ = writeln!(io::stdout(), "{text}");
-}
-
-/// The same for standard error.
-pub fn tell(text: impl Display) {
-    let _ = writeln!(io::stderr(), "{text}");
 }
 
 /// "mode: copy, queues: 2".

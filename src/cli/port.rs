@@ -15,7 +15,7 @@ pub struct PortFlags {
     #[arg(long, default_value = "auto")]
     pub mode: Mode,
 
-    /// Use even an interface that carries a default route
+    /// Use even an interface that carries a default route, or a connection such as SSH's
     #[arg(long)]
     pub force: bool,
 

@@ -7,6 +7,7 @@ use clap::Args;
 
 use super::show;
 use crate::error::{Error, Result};
+use crate::replace::check_replaceable;
 use crate::report::{self, Baseline};
 use crate::results::{Folder, REPORT, Results};
 
@@ -30,15 +31,23 @@ pub struct Report {
 
 impl Report {
     pub fn execute(self) -> Result<ExitCode> {
-        let out = self.out.unwrap_or_else(|| match &self.runs[..] {
-            [folder] if folder.is_dir() => folder.join(REPORT),
-            _ => REPORT.into(),
-        });
+        let out = match (self.out, &self.runs[..]) {
+            (Some(named), _) => named,
+            (None, runs) => {
+                let out = match runs {
+                    [folder] if folder.is_dir() => folder.join(REPORT),
+                    _ => REPORT.into(),
+                };
+                check_replaceable(&out, report::is_own_page)
+                    .map_err(|error| error.help("name that file, or another, with --out"))?;
+                out
+            }
+        };
         let extension = out.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let write = match extension.as_str() {
             "html" | "htm" => report::html,
             "md" => report::markdown,
-            "csv" => |runs: &[Results], _: Option<&str>| report::csv(runs),
+            "csv" => report::csv,
             _ => return Err(Error::usage("the name after --out must end in .html, .md or .csv")),
         };
         let mut runs: Vec<Results> =
@@ -47,9 +56,9 @@ impl Report {
         if let Some((baseline, latest)) = self.baseline.as_ref().zip(runs.last()) {
             Baseline::among(baseline, &latest.results)?;
         }
-        let name = out.file_name().unwrap_or_default().to_string_lossy();
-        let folder = Folder::at(out.parent().unwrap_or(Path::new("")));
-        folder.put(&name, &write(&runs, self.baseline.as_deref())).map_err(Error::into_usage)?;
+        Folder::at(Path::new(""))
+            .put(&out, write(&runs, self.baseline.as_deref()))
+            .map_err(Error::into_usage)?;
         show(out.display());
         Ok(ExitCode::SUCCESS)
     }

@@ -5,14 +5,12 @@ use hopbench_traffic::NEAR_END;
 use super::Datapath;
 use crate::error::{Error, Result};
 use crate::files::read_value;
-use crate::lab::process::{IP, Program};
+use crate::lab::process::{BRIDGE, IP};
 use crate::lab::room::Room;
 use crate::lab::step::Step;
 use crate::lab::{Blueprint, Port};
 use crate::plan::{Rules, Setup, Switch, Topology};
-use crate::results::{Observed, Warning, WarningKind};
-
-const BRIDGE: Program = Program { name: "bridge", package: "iproute2" };
+use crate::results::Observed;
 
 /// Present where br_netfilter is loaded. A new namespace has it on, whatever the host has.
 const CALL_IPTABLES: &str = "bridge/bridge-nf-call-iptables";
@@ -41,7 +39,7 @@ impl Datapath for Bridge {
     fn steps(&self, lab: &Blueprint) -> Vec<Step> {
         // A bridge that snoops multicast sends IGMP reports of its own.
         let add = Step::from(IP.with("link add br0 type bridge mcast_snooping 0"));
-        let netfilter = lab.bridge_netfilter.unwrap_or_else(netfilter);
+        let netfilter = lab.bridge_netfilter.unwrap_or(Switch::Off);
         let calls = |name: &str| Step::Sysctl {
             name: name.into(),
             value: (netfilter == Switch::On).into(),
@@ -50,6 +48,7 @@ impl Datapath for Bridge {
             add.needs("load the bridge module: sudo modprobe bridge"),
             calls(CALL_IPTABLES),
             calls("bridge/bridge-nf-call-ip6tables"),
+            calls("bridge/bridge-nf-call-arptables"),
         ];
         let vlan = lab.access_vlan().map(|vlan| format!("vlan {vlan}")).unwrap_or_default();
         if !vlan.is_empty() {
@@ -96,13 +95,5 @@ impl Datapath for Bridge {
                 .help("load them, for every bridge of the host: sudo modprobe br_netfilter"));
         }
         Ok(Observed::from([("bridge_netfilter".into(), got.to_string().into())]))
-    }
-
-    fn warning(&self, lab: &Blueprint, observed: &Observed) -> Option<Warning> {
-        (lab.bridge_netfilter.is_none() && observed["bridge_netfilter"] == "on").then(|| {
-            WarningKind::BridgeNetfilter.with(
-                "like this host's own bridges, it passes frames through netfilter, which adds to its cost",
-            )
-        })
     }
 }

@@ -86,6 +86,10 @@ impl Datapath for Forwarder {
         tunable == Tunable::XdpObject && self.0 == Engine::Xdp
     }
 
+    fn is_forwarder(&self) -> bool {
+        true
+    }
+
     fn takes_bond(&self) -> bool {
         true
     }
@@ -117,7 +121,9 @@ impl Datapath for Forwarder {
             .at(Some("/proc/self/exe".into()))
             .words(lab.ports.iter().map(|port| &port.name))
             .words(table.iter().flat_map(|_| ["--table", TABLE]))
-            .words((table.is_none() && lab.ports.len() == 1).then_some("--reflect"));
+            .words((table.is_none() && lab.ports.len() == 1).then_some("--reflect"))
+            // The lab has set them, but a NIC that always takes tags out of frames must be refused.
+            .words((!lab.has_hardware_ports() || lab.vlan.is_none()).then_some("--keep-offloads"));
         let cpus = lab.placement.datapath.clone();
         let start = [
             Step::Daemon { name: DAEMON.into(), invocation, cpus, ready: None },
@@ -143,10 +149,9 @@ impl Datapath for Forwarder {
                 .enumerate()
                 .filter(|(nth, _)| !lab.ports[*nth].faces_guest)
             {
-                counters.add_drops(
-                    &format!("port{nth}.redirect_failed"),
-                    port.send_drops["redirect_failed"],
-                );
+                if let Some(&frames) = port.send_drops.get("redirect_failed") {
+                    counters.add_drops(&format!("port{nth}.redirect_failed"), frames);
+                }
             }
         }
         if self.0 == Engine::Xdp

@@ -22,7 +22,7 @@ use crate::lab::room::Room;
 use crate::lab::step::Step;
 use crate::meter::DatapathCounters;
 use crate::plan::{Engine, Guest, Rules, Setup, Topology, Tunable, Wire};
-use crate::results::{Observed, Warning};
+use crate::results::Observed;
 
 pub trait Datapath: Sync {
     fn name(&self) -> &'static str;
@@ -44,6 +44,11 @@ pub trait Datapath: Sync {
     fn lacks(&self, setup: &Setup) -> Option<String>;
 
     fn takes(&self, _tunable: Tunable) -> bool {
+        false
+    }
+
+    /// Whether it is `hopbench forward`, which needs the tags left in the frames.
+    fn is_forwarder(&self) -> bool {
         false
     }
 
@@ -82,11 +87,6 @@ pub trait Datapath: Sync {
     /// What only it can count: drops that the wire does not see, and its poller's cycles.
     fn counters(&self, _lab: &Blueprint, _room: &mut Room) -> Result<DatapathCounters> {
         Ok(DatapathCounters::default())
-    }
-
-    /// What about it may mislead, given what was `observed`.
-    fn warning(&self, _lab: &Blueprint, _observed: &Observed) -> Option<Warning> {
-        None
     }
 
     /// What it says of itself. An error here means that it is not running as was asked.

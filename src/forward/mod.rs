@@ -1,5 +1,6 @@
 //! `hopbench forward`: runs one of our forwarders on a user's interfaces, until it is told to stop.
 
+mod offloads;
 mod ports;
 pub mod summary;
 mod table_file;
@@ -9,16 +10,18 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use hopbench_port::forward::{Forwarder, RelayWishes, Table};
-use hopbench_port::{ONE_BUFFER, OpenError};
+use hopbench_port::{ONE_BUFFER, OpenError, XdpFeatures};
+use offloads::OffloadSetter;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1};
 use signal_hook::iterator::Signals;
 use summary::Summary;
 
-use crate::cli::tell;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, Result, with_causes};
+use crate::interrupt;
 use crate::lab::cpus::{Cpus, pin};
 use crate::lab::namespace::{Namespace, require_root};
 use crate::plan::{Engine, Mode, XdpMode};
+use crate::terminal::tell;
 
 /// How the line begins that says that frames are being forwarded.
 pub const READY: &str = "forwarding";
@@ -37,6 +40,7 @@ pub struct Job {
     pub cpus: Option<Cpus>,
     pub duration: Option<Duration>,
     pub force: bool,
+    pub keep_offloads: bool,
 }
 
 fn explain(error: OpenError) -> Error {
@@ -62,7 +66,14 @@ fn give_memory_back() {
 impl Job {
     /// `bare` has the ports, and is what there is without a file.
     fn read_table(&self, bare: &Table) -> Result<Table> {
-        self.table.as_ref().map_or_else(|| Ok(bare.clone()), |path| table_file::read(path, bare))
+        let table = match &self.table {
+            Some(path) => table_file::read(path, bare)?,
+            None => bare.clone(),
+        };
+        if !self.force {
+            ports::check_not_live(&table)?;
+        }
+        Ok(table)
     }
 
     fn relay_wishes(&self, mtu: usize) -> Result<RelayWishes> {
@@ -96,15 +107,21 @@ impl Job {
         let (raise, raised) = mpsc::channel();
         std::thread::spawn(move || signals.forever().try_for_each(|signal| raise.send(signal)));
 
-        let (bare, mtu) = ports::find(&self.interfaces, self.table.is_none(), self.force)?;
-        let mut table = self.read_table(&bare)?;
+        let (bare, mtu) = ports::find(&self.interfaces, self.table.is_none())?;
+        let mut table = interrupt::exiting_at_once(|| self.read_table(&bare))?;
         require_root("attach an XDP program")?;
         let relays = (self.engine == Engine::AfXdp).then(|| self.relay_wishes(mtu)).transpose()?;
         let jumbo = mtu + FRAMING > ONE_BUFFER;
+        let redirects = self.engine == Engine::Xdp && self.xdp_mode == XdpMode::Native;
+        // Before the forwarder, so that the offloads are put back once its program has gone.
+        let mut offloads = OffloadSetter::new(redirects, self.force, self.keep_offloads);
+        ports::check_no_program(&table).map_err(explain)?;
+        offloads.prepare(&table)?;
         let mut forwarder =
             Forwarder::start(&table, self.xdp_mode.into(), jumbo, relays).map_err(explain)?;
         give_memory_back();
-        self.warn(&forwarder, &table)?;
+        offloads.check_redirects(&table)?;
+        self.say_what_is_lacking(&forwarder, &table);
         tell(format!("{READY}: {}", Summary::of(&forwarder, &table)?.heading()));
 
         let end = self.duration.map(|duration| Instant::now() + duration);
@@ -113,7 +130,7 @@ impl Job {
         while let Some(left) = left() {
             match raised.recv_timeout(left.min(LOOK_EVERY)) {
                 Ok(SIGUSR1) => show(&Summary::of(&forwarder, &table)?),
-                Ok(SIGHUP) => self.reload(&mut forwarder, &mut table, &bare),
+                Ok(SIGHUP) => self.reload(&mut forwarder, &mut offloads, &mut table, &bare),
                 Ok(_) => break,
                 Err(_) => {}
             }
@@ -133,22 +150,38 @@ impl Job {
         Ok(())
     }
 
-    fn warn(&self, forwarder: &Forwarder, table: &Table) -> Result<()> {
-        let mut warnings =
-            ports::warnings(table, self.engine == Engine::Xdp && self.xdp_mode == XdpMode::Native)?;
-        warnings.extend(forwarder.blind_spot().map(|cause| {
-            format!("failed redirects will count as sent: {}", crate::error::with_causes(cause))
-        }));
-        warnings.iter().for_each(|warning| tell(format!("warning: {warning}")));
-        Ok(())
+    fn say_what_is_lacking(&self, forwarder: &Forwarder, table: &Table) {
+        if let Some(cause) = forwarder.blind_spot() {
+            tell(format!("note: what is sent cannot be counted: {}", with_causes(cause)));
+        }
+        let copies = forwarder.relays.as_ref().is_some_and(|relays| !relays.zero_copy);
+        let chose = self.mode == Mode::Auto && self.xdp_mode == XdpMode::Native;
+        if copies
+            && chose
+            && table.members().all(|(_, port)| XdpFeatures::offers_zero_copy(&port.name))
+        {
+            tell(
+                "note: the ports offer zero-copy, and it could not be had. --mode zerocopy says why",
+            );
+        }
     }
 
-    fn reload(&self, forwarder: &mut Forwarder, table: &mut Table, bare: &Table) {
+    fn reload(
+        &self,
+        forwarder: &mut Forwarder,
+        offloads: &mut OffloadSetter,
+        table: &mut Table,
+        bare: &Table,
+    ) {
         let outcome = self.read_table(bare).and_then(|mut new| {
             ports::follow_bonds(&mut new)?;
+            offloads.prepare(&new)?;
             forwarder.replace(&new)?;
+            if let Err(error) = offloads.check_redirects(&new) {
+                forwarder.replace(table)?;
+                return Err(error);
+            }
             *table = new;
-            let _ = self.warn(forwarder, table);
             Ok(())
         });
         give_memory_back();

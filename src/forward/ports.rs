@@ -1,29 +1,22 @@
-//! The interfaces that a forwarder is given, and what about them will hurt.
+//! The interfaces that a forwarder is given.
 
-use hopbench_port::XdpFeatures;
+use hopbench_port::OpenError;
 use hopbench_port::forward::{Link, MOST_INTERFACES, MOST_MEMBERS, Member, Role, Table};
 use macaddr::MacAddr6;
 
 use crate::error::{Error, Result};
 use crate::lab::links;
-use crate::lab::process::ETHTOOL;
+use crate::testbed::guard;
 
 fn role_in_bond(member: &links::Link) -> Role {
     if member.is_active_member() { Role::Member } else { Role::Standby }
 }
 
 /// A table with no entries, in which a cross-connect's ports lead to each other, or its one to itself; and the largest MTU.
-pub fn find(names: &[String], is_cross_connect: bool, force: bool) -> Result<(Table, usize)> {
+pub fn find(names: &[String], is_cross_connect: bool) -> Result<(Table, usize)> {
     let (all, mut table, mut mtu) = (links::all()?, Table { links: Vec::new(), entries: None }, 0);
     for (nth, name) in (0..).zip(names) {
         let link = links::named(name, &all, "")?;
-        if is_cross_connect && !force {
-            links::check_not_live(
-                link,
-                &all,
-                "a cross-connect would take all its frames from this host",
-            )?;
-        }
         let member = |link: &links::Link, role| Member { name: link.name.clone(), role };
         let members: Vec<Member> = match link.is_a("bond") {
             true => link.members(&all).map(|link| member(link, role_in_bond(link))).collect(),
@@ -62,53 +55,37 @@ pub fn follow_bonds(table: &mut Table) -> Result<bool> {
     Ok(has_changed)
 }
 
-fn has_offload(interface: &str, offload: &str) -> bool {
-    let shown = ETHTOOL.with("-k").words([interface]).run();
-    shown.is_ok_and(|shown| shown.contains(&format!("\n{offload}: on")))
+/// Fails if a port has an XDP program, before anything is changed for ours.
+pub fn check_no_program(table: &Table) -> Result<(), OpenError> {
+    let all = links::all().unwrap_or_default();
+    let is_taken = |link: &&links::Link| {
+        link.has_xdp_program() && table.members().any(|(_, member)| member.name == link.name)
+    };
+    all.iter().find(is_taken).map_or(Ok(()), |link| Err(OpenError::ProgramInUse(link.name.clone())))
 }
 
-/// What will lose frames without a word. The program is attached, and `redirects` them in the driver.
-pub fn warnings(table: &Table, redirects: bool) -> Result<Vec<String>> {
+/// Fails if the table would take the host's own traffic from it.
+pub fn check_not_live(table: &Table) -> Result<()> {
     let all = links::all()?;
-    // A cross-connect would lose the tag of any frame.
-    let needs_tags = table.entries.as_ref().is_none_or(|entries| {
-        table.links.iter().any(|link| link.vlan != 0 || link.fallback.is_some())
-            || entries.stations.keys().any(|key| key.0 != 0)
-    });
-    let mut warnings = Vec::new();
-    for (nth, Member { name, .. }) in table.members() {
-        let Some(link) = all.iter().find(|link| link.name == *name) else { continue };
-        let hiding = match link.peer() {
-            _ if !needs_tags || table.links[usize::from(nth)].vlan != 0 => None,
-            Some(peer) => has_offload(peer, "tx-vlan-offload")
-                .then(|| format!("`ethtool -K {peer} txvlan off`")),
-            None => has_offload(name, "rx-vlan-offload").then(|| {
-                let and =
-                    if link.is_a("veth") { ", and the same with txvlan for its peer" } else { "" };
-                format!("`ethtool -K {name} rxvlan off`{and}")
-            }),
-        };
-        warnings.extend(hiding.map(|remedy| {
-            format!("VLAN offload hides the tags on {name} from XDP\n  help: run {remedy}")
-        }));
-        if let Some(peer) = link.peer().filter(|peer| has_offload(peer, "tx-checksumming")) {
-            warnings.push(format!(
-                "{peer} leaves its checksums unfinished, so its TCP and UDP will be forwarded broken\n  \
-                 help: run `ethtool -K {peer} tx off`"
-            ));
+    for port in table.links.iter().filter(|port| port.fallback.is_some()) {
+        let link = links::named(&port.name, &all, "")?;
+        if table.entries.is_none() {
+            guard::check_not_live(
+                link,
+                &all,
+                "a cross-connect would take all its frames from this host",
+            )?;
         }
-        if redirects && XdpFeatures::of(name).is_some_and(|features| !features.takes_redirects) {
-            let remedy = match link.is_a("veth") {
-                true => format!(
-                    "its peer needs an XDP program, or `ethtool -K {} gro on`",
-                    link.peer().unwrap_or("PEER")
-                ),
-                false => "use `forward af-xdp`, or --xdp-mode generic".into(),
-            };
-            warnings.push(format!(
-                "{name} cannot take redirects, so all frames to it will be lost\n  help: {remedy}"
-            ));
+        // Frames to the port's own MAC reach the stack, and those to another's go to its default.
+        for upper in
+            link.with_those_above(&all).into_iter().filter(|upper| upper.address != link.address)
+        {
+            guard::check_not_live(
+                upper,
+                &all,
+                &format!("the default of {} would take its frames", port.name),
+            )?;
         }
     }
-    Ok(warnings)
+    Ok(())
 }

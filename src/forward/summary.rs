@@ -27,12 +27,13 @@ pub struct Port {
     pub forwarded: u64,
     pub passed: u64,
     pub drops: Counters,
-    pub sent: u64,
+    /// `None` where failed redirects cannot be counted.
+    pub sent: Option<u64>,
     pub send_drops: Counters,
 }
 
 impl Port {
-    fn of(name: &str, counts: Counts) -> Port {
+    fn of(name: &str, counts: Counts, counts_failed_redirects: bool) -> Port {
         use Count::*;
         let named = |reasons: &[(&str, Count)]| -> Counters {
             reasons.iter().map(|&(name, count)| (name.into(), counts[count])).collect()
@@ -44,17 +45,21 @@ impl Port {
             ("socket_full", SocketFull),
             ("no_entry", NoEntry),
         ]);
-        let send_drops = named(&[
+        let mut send_drops = named(&[
             ("redirect_failed", RedirectFailed),
             ("ring_full", RingFull),
             ("refused", Refused),
         ]);
+        if !counts_failed_redirects {
+            send_drops.remove("redirect_failed");
+        }
         Port {
             name: name.into(),
             received: counts[Forwarded] + counts[Passed] + drops.values().sum::<u64>(),
             forwarded: counts[Forwarded],
             passed: counts[Passed],
-            sent: counts[Directed].saturating_sub(send_drops.values().sum()),
+            sent: counts_failed_redirects
+                .then(|| counts[Directed].saturating_sub(send_drops.values().sum())),
             drops,
             send_drops,
         }
@@ -68,17 +73,13 @@ impl Port {
                 .map(|(reason, frames)| format!("{frames} {reason}"));
             each.reduce(|all, next| all + ", " + &next).unwrap_or("0".into())
         };
-        let [received, forwarded, passed, sent] =
-            [self.received, self.forwarded, self.passed, self.sent].map(|n| n.to_string());
-        vec![
-            self.name.clone(),
-            received,
-            forwarded,
-            passed,
-            drops(&self.drops),
-            sent,
-            drops(&self.send_drops),
-        ]
+        let [received, forwarded, passed] =
+            [self.received, self.forwarded, self.passed].map(|n| n.to_string());
+        let [sent, not_sent] = match self.sent {
+            Some(sent) => [sent.to_string(), drops(&self.send_drops)],
+            None => ["unknown", "unknown"].map(String::from),
+        };
+        vec![self.name.clone(), received, forwarded, passed, drops(&self.drops), sent, not_sent]
     }
 }
 
@@ -93,12 +94,17 @@ pub fn in_words(entries: Option<usize>) -> String {
 impl Summary {
     pub fn of(forwarder: &Forwarder, table: &Table) -> Result<Summary> {
         let ports = table.members().zip(forwarder.counts()?);
+        let counts_failed_redirects = forwarder.blind_spot().is_none();
         Ok(Summary {
             entries: table.entries.as_ref().map(|entries| entries.written),
             zero_copy: forwarder.relays.as_ref().map(|relays| relays.zero_copy),
             threads: forwarder.relays.as_ref().map(|relays| relays.threads()),
-            counts_failed_redirects: forwarder.blind_spot().is_none(),
-            ports: ports.map(|((_, member), counts)| Port::of(&member.name, counts)).collect(),
+            counts_failed_redirects,
+            ports: ports
+                .map(|((_, member), counts)| {
+                    Port::of(&member.name, counts, counts_failed_redirects)
+                })
+                .collect(),
         })
     }
 

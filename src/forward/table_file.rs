@@ -5,18 +5,21 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use hopbench_port::forward::{Entries, Link, Mac, Prefix, Route, Table};
+use hopbench_port::forward::{Entries, Link, MOST_INTERFACES, Mac, Prefix, Route, Table};
 use ipnet::IpNet;
 use macaddr::MacAddr6;
 use toml::Spanned;
 use toml::de::DeValue;
+use toml_parser::lexer::TokenKind;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::lab::links;
 use crate::plan::nearest;
 use crate::source::{Source, items, key_name};
 
 const MOST_ENTRIES: usize = 1_000_000;
+/// Words, signs, spaces and line ends. A route with every key and a comment has 35.
+const MOST_TOKENS: usize = 45 * MOST_ENTRIES;
 const MOST_BYTES: u64 = 150_000_000;
 
 /// No router forwards to these, whatever its routes.
@@ -59,13 +62,34 @@ pub fn read(path: &Path, bare: &Table) -> Result<Table> {
     Ok(Table { links, entries: Some(Arc::new(entries)) })
 }
 
+/// Counts in one pass that keeps nothing, as parsing takes over a kilobyte for each entry.
+fn check_size(source: &Source) -> Result<()> {
+    let (mut tables, mut last) = (0, TokenKind::Newline);
+    for (nth, token) in toml_parser::Source::new(&source.text).lex().enumerate() {
+        let opens_header =
+            (last, token.kind()) == (TokenKind::LeftSquareBracket, TokenKind::LeftSquareBracket);
+        tables += usize::from(opens_header || token.kind() == TokenKind::LeftCurlyBracket);
+        last = token.kind();
+        // A port's table is no entry.
+        if tables > MOST_ENTRIES + MOST_INTERFACES || nth > MOST_TOKENS {
+            return Err(Error::usage(format!("{} is too long: {}", source.name, limit())));
+        }
+    }
+    Ok(())
+}
+
+fn limit() -> String {
+    format!("a table has up to {MOST_ENTRIES} entries")
+}
+
 fn parse(source: &Source, links: Vec<Link>) -> Result<(Vec<Link>, Entries)> {
+    check_size(source)?;
     let document = Spanned::new(0..0, DeValue::Table(source.parse()?));
     let mut reader = Reader { source, links, entries: Entries::default() };
     let [ports, macs, routes] = reader.fields(&document, ["ports", "mac", "route"])?;
     let [macs, routes] = [macs, routes].map(|list| list.map_or(&[][..], items));
     if let Some(past) = macs.iter().chain(routes).nth(MOST_ENTRIES) {
-        return Err(source.error(past.span(), format!("a table has up to {MOST_ENTRIES} entries")));
+        return Err(source.error(past.span(), limit()));
     }
     reader.entries.written = macs.len() + routes.len();
     ports.iter().try_for_each(|ports| reader.ports(ports))?;

@@ -93,7 +93,12 @@ pub fn count(
     counters: &mut DatapathCounters,
 ) -> Result<()> {
     let forwarded = Forwarded::by(name, room)?;
-    counters.guest_busy_ns += forwarded.busy_ns().unwrap_or(0);
+    // It tells its time only once it has had a frame, and only a loop needs that.
+    if lab.topology == Topology::Loop && forwarded.received(0)? > 0 {
+        counters.guest_busy_ns += forwarded
+            .busy_ns()
+            .ok_or_else(|| Error::failed(format!("{name} gave no count of its time")))?;
+    }
     let out = lab.guests.map_or(0, |guests| guests.ports as usize - 1);
     counters.add_guest(lab, forwarded.received(0)?, forwarded.dropped(out)?);
     Ok(())

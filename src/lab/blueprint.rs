@@ -168,6 +168,7 @@ impl Blueprint {
             ))
             .help("give the datapath more with --datapath-cpus"));
         }
+        self.nics().map_or(Ok(()), |nics| nics.check_as_asked(self.queues))?;
         self.hugepages = self.finds_hugepages();
         if let Some(vm) = self.vm() {
             self.machine = Machine::find(self.tuning.guest_kernel.as_ref(), vm.accel)?;
@@ -277,6 +278,7 @@ impl Blueprint {
                 place,
                 Step::Sysctl { name: "ipv6/conf/default/disable_ipv6".into(), value: 1 },
             );
+            steps.push(place, Step::ResetIpv4);
         }
         if let Some(devices) = &self.devices {
             devices.lay(&mut steps, self.mtu, path_of);

@@ -1,6 +1,8 @@
 //! One line of JSON a message, over the standard streams of a child that is hopbench too.
 
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::process::{ChildStdin, ChildStdout};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
@@ -67,7 +69,17 @@ impl Channel {
 
     /// The next line, or `None` if the child's output has closed.
     pub fn line(&mut self, limit: Duration) -> Result<Option<String>> {
+        self.line_while(limit, || Ok(()))
+    }
+
+    /// The same, giving up as soon as `healthy` fails.
+    pub fn line_while(
+        &mut self,
+        limit: Duration,
+        mut healthy: impl FnMut() -> Result<()>,
+    ) -> Result<Option<String>> {
         let is_readable = || {
+            healthy()?;
             let mut pipe = [PollFd::new(self.replies.get_ref(), PollFlags::IN)];
             let soon = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
             Ok((!self.replies.buffer().is_empty() || poll(&mut pipe, Some(&soon)) == Ok(1))
@@ -88,10 +100,39 @@ impl Channel {
     }
 }
 
-/// For the child: the requests, until its input closes.
-pub fn requests<T: DeserializeOwned>() -> impl Iterator<Item = Result<T>> {
-    let requests = serde_json::Deserializer::from_reader(io::stdin().lock()).into_iter();
-    requests.map(|request| request.cannot("read a request"))
+/// For the child: its input.
+pub struct Requests(BufReader<File>);
+
+impl Requests {
+    pub fn open() -> Result<Requests> {
+        let input = io::stdin().as_fd().try_clone_to_owned().cannot("read standard input")?;
+        Ok(Requests(BufReader::new(input.into())))
+    }
+
+    /// The next, or `None` once the input has closed.
+    pub fn next<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
+        self.next_after(|_| ())
+    }
+
+    /// The same, for a child that has other work meanwhile. `wait` returns when the input can be read.
+    pub fn next_after<T: DeserializeOwned>(
+        &mut self,
+        mut wait: impl FnMut(BorrowedFd),
+    ) -> Result<Option<T>> {
+        loop {
+            if self.0.buffer().is_empty() {
+                wait(self.0.get_ref().as_fd());
+            }
+            let mut line = String::new();
+            if self.0.read_line(&mut line).cannot("read a request")? == 0 {
+                return Ok(None);
+            }
+            // An empty line is a heartbeat.
+            if !line.trim().is_empty() {
+                return serde_json::from_str(&line).map(Some).cannot("read a request");
+            }
+        }
+    }
 }
 
 /// If the parent has gone, the next read finds the input closed.

@@ -1,47 +1,15 @@
-//! Running programs: their output, their console, and their end.
+//! Running programs: their console, and their end.
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::io::Write;
+use std::os::fd::BorrowedFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-use rustix::fs::{MemfdFlags, OFlags, fcntl_setfl, memfd_create};
-
 use rustix::process::{Pid, Signal, kill_process};
 
+use super::output::Log;
 use crate::error::{Context, Result};
-
-/// How much of the end of a program's output is kept.
-const OUTPUT_KEPT: u64 = 16 << 20;
-
-/// A file in memory that a program writes to. Unlike a pipe it needs no reader, and unlike a
-/// file on disk it cannot be left behind.
-pub(super) struct Output(File);
-
-impl Output {
-    pub fn new() -> Result<Output> {
-        let file = memfd_create("output", MemfdFlags::CLOEXEC)
-            .and_then(|file| fcntl_setfl(&file, OFlags::APPEND).map(|()| file));
-        Ok(Output(file.cannot("make room for a program's output")?.into()))
-    }
-
-    pub fn for_child(&self) -> Result<File> {
-        self.0.try_clone().cannot("pass a file to a program")
-    }
-
-    fn len(&self) -> u64 {
-        self.0.metadata().map_or(0, |file| file.len())
-    }
-
-    pub fn text_from(&self, start: u64) -> Result<String> {
-        let (mut file, mut bytes) = (&self.0, Vec::new());
-        file.seek(SeekFrom::Start(start.max(self.len().saturating_sub(OUTPUT_KEPT))))
-            .and_then(|_| file.read_to_end(&mut bytes))
-            .cannot("read a program's output")?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
-    }
-}
 
 /// A child process that is killed and reaped when dropped.
 pub struct Owned {
@@ -92,33 +60,26 @@ impl Drop for Owned {
     }
 }
 
-/// A running program, with what it has written.
+/// A program that goes on running, with what it has written. Its owner must keep reading that.
 pub struct Process {
     pub child: Owned,
-    pub(super) stdout: Output,
-    pub(super) stderr: Output,
+    stdout: Log,
+    stderr: Log,
     pub(super) may_finish: bool,
     prompt: Option<String>,
     /// How much it had written when it was last asked something.
-    asked_at: u64,
+    asked_at: usize,
 }
 
 impl Process {
     pub(super) fn spawn(
         name: &str,
-        command: &mut Command,
+        mut command: Command,
         prompt: Option<String>,
     ) -> Result<Process> {
-        let [stdout, stderr] = [Output::new()?, Output::new()?];
-        command.stdout(stdout.for_child()?).stderr(stderr.for_child()?);
-        Ok(Process {
-            child: Owned::spawn(name, command)?,
-            stdout,
-            stderr,
-            may_finish: false,
-            prompt,
-            asked_at: 0,
-        })
+        let [(stdout, output), (stderr, errors)] = [Log::new()?, Log::new()?];
+        let child = Owned::spawn(name, command.stdout(output).stderr(errors))?;
+        Ok(Process { child, stdout, stderr, may_finish: false, prompt, asked_at: 0 })
     }
 
     /// A program that cannot be written to has died, which its owner finds out.
@@ -134,23 +95,31 @@ impl Process {
     }
 
     /// The first whole line that it has written since it was asked.
-    pub fn line(&self) -> Result<Option<String>> {
-        Ok(self.stdout.text_from(self.asked_at)?.split_once('\n').map(|(line, _)| line.into()))
+    pub fn line(&mut self) -> Option<String> {
+        self.stdout.text_from(self.asked_at).split_once('\n').map(|(line, _)| line.into())
     }
 
     /// What lies between the console's echo of `command` and its next prompt, once that has come.
-    pub fn answer(&self, command: &str) -> Result<Option<String>> {
-        let text = self.stdout.text_from(self.asked_at)?;
-        let answer =
-            || Some(text.split_once(command)?.1.split_once(self.prompt.as_ref()?)?.0.to_owned());
-        Ok(answer())
+    pub fn answer(&mut self, command: &str) -> Option<String> {
+        let text = self.stdout.text_from(self.asked_at);
+        Some(text.split_once(command)?.1.split_once(self.prompt.as_ref()?)?.0.to_owned())
     }
 
-    pub fn output(&self) -> Result<String> {
+    pub fn output(&mut self) -> String {
         self.stdout.text_from(0)
     }
 
-    pub fn log(&self) -> Result<String> {
-        Ok(self.stdout.text_from(0)? + &self.stderr.text_from(0)?)
+    pub fn log(&mut self) -> String {
+        self.output() + &self.stderr.text_from(0)
+    }
+
+    pub fn read_logs(&mut self) {
+        self.stdout.read();
+        self.stderr.read();
+    }
+
+    /// They can be read when it has written more.
+    pub fn pipes(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.stdout.pipe().into_iter().chain(self.stderr.pipe())
     }
 }

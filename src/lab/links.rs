@@ -1,18 +1,20 @@
 //! What `ip` says of the interfaces in the calling thread's namespace.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use procfs::net::{TcpNetEntry, TcpState};
 use serde::Deserialize;
 
 use super::process::IP;
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::plan::XdpMode;
 
 #[derive(Debug, Deserialize)]
 pub struct Link {
     #[serde(rename = "ifname")]
     pub name: String,
+    #[serde(rename = "ifindex")]
+    pub index: u32,
     #[serde(default)]
     altnames: Vec<String>,
     flags: Vec<String>,
@@ -20,9 +22,10 @@ pub struct Link {
     pub txqlen: Option<u32>,
     #[serde(default)]
     pub address: String,
-    /// Its `link` is in another namespace.
+    /// The namespace and the index of its `link`, if that is in another namespace.
     link_netnsid: Option<i32>,
-    /// Only `addresses` fills this in.
+    link_index: Option<u32>,
+    /// Only `with_addresses` fills this in.
     #[serde(default)]
     addr_info: Vec<Address>,
     #[serde(default)]
@@ -41,6 +44,8 @@ struct LinkInfo {
     info_kind: Option<String>,
     #[serde(default)]
     info_slave_data: MemberInfo,
+    #[serde(default)]
+    info_data: serde_json::Map<String, serde_json::Value>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -58,13 +63,12 @@ struct Address {
 #[derive(Debug, Deserialize)]
 struct Xdp {
     mode: u8,
+    prog: Option<XdpProgram>,
 }
 
 #[derive(Debug, Deserialize)]
-struct Route {
-    dev: Option<String>,
-    #[serde(default)]
-    nexthops: Vec<Route>,
+struct XdpProgram {
+    tag: Option<String>,
 }
 
 impl Link {
@@ -100,6 +104,28 @@ impl Link {
         self.link.as_deref().filter(|_| self.is_a("veth") && self.link_netnsid.is_none())
     }
 
+    /// The id of the namespace that has a veth's peer, and the peer's index there, if that is another.
+    pub fn peer_elsewhere(&self) -> Option<(i32, u32)> {
+        self.link_netnsid.zip(self.link_index).filter(|_| self.is_a("veth"))
+    }
+
+    /// If it is a VLAN or a tunnel, say, on an interface of another namespace: that namespace's id, and the
+    /// interface's index there.
+    pub fn lower_elsewhere(&self, links: &[Link]) -> Option<(i32, u32)> {
+        let id = self.link_netnsid.filter(|_| !self.is_a("veth") && !self.is_a("netkit"))?;
+        let Some(name) = self.linkinfo.info_data.get("link").and_then(|name| name.as_str()) else {
+            return Some((id, self.link_index?));
+        };
+        // `ip` names a tunnel's as if it were in this namespace.
+        let namesake = links.iter().find(|link| link.name == name).map(|link| link.index);
+        Some((id, namesake.or_else(|| name.strip_prefix("if")?.parse().ok())?))
+    }
+
+    /// Only of a link from `with_addresses`.
+    pub fn own_addresses(&self) -> impl Iterator<Item = IpAddr> {
+        self.addr_info.iter().flat_map(|address| address.local)
+    }
+
     pub fn has_xdp_program(&self) -> bool {
         self.xdp.is_some()
     }
@@ -120,9 +146,11 @@ impl Link {
 
     /// Whether traffic through `self` also passes through `lower`.
     fn rests_on(&self, lower: &Link) -> bool {
-        let is_veth = self.is_a("veth");
+        // VXLAN and HSR name what they rest on among their own settings.
+        let own = ["link", "slave1", "slave2"].map(|key| self.linkinfo.info_data.get(key));
         lower.master.as_ref() == Some(&self.name)
-            || (!is_veth && self.link.as_ref() == Some(&lower.name))
+            || (!self.is_a("veth") && self.link.as_ref() == Some(&lower.name))
+            || own.into_iter().flatten().any(|name| *name == lower.name)
     }
 }
 
@@ -130,10 +158,13 @@ pub fn all() -> Result<Vec<Link>> {
     IP.with("-json -details link show").run_json()
 }
 
+pub fn with_addresses() -> Result<Vec<Link>> {
+    IP.with("-json address show").run_json()
+}
+
 /// The addresses that this namespace's stack takes for its own.
 pub fn addresses() -> Result<Vec<IpAddr>> {
-    let links: Vec<Link> = IP.with("-json address show").run_json()?;
-    let all = links.into_iter().flat_map(|link| link.addr_info);
+    let all = with_addresses()?.into_iter().flat_map(|link| link.addr_info);
     Ok(all.flat_map(|address| [address.local, address.broadcast]).flatten().collect())
 }
 
@@ -151,55 +182,9 @@ pub fn named<'a>(name: &str, links: &'a [Link], hint: &str) -> Result<&'a Link> 
     }
 }
 
-/// Refuses an interface that carries a default route, with what would then happen.
-pub fn check_not_live(link: &Link, links: &[Link], harm: &str) -> Result<()> {
-    let Some(routed) = default_route_over(link, links)? else { return Ok(()) };
-    Err(live(link, routed, "a default route", harm))
-}
-
-/// The same for one that carries a TCP connection, as that of SSH is. Neither sudo nor a jump host hides
-/// those.
-pub fn check_no_connection(link: &Link, links: &[Link], harm: &str) -> Result<()> {
-    /// A busy server's other connections are judged only by their own addresses.
-    const MOST_ROUTED: usize = 64;
-    let stack = link.with_those_above(links);
-    let addressed: Vec<Link> = IP.with("-json address show").run_json()?;
-    let process = procfs::process::Process::myself().cannot("list the TCP connections")?;
-    let mut connections: Vec<_> =
-        [process.tcp(), process.tcp6()].into_iter().flatten().flatten().collect();
-    connections.retain(|one| {
-        one.state == TcpState::Established && !one.remote_address.ip().to_canonical().is_loopback()
-    });
-    connections.sort_by_key(|one| one.local_address.port().min(one.remote_address.port()));
-
-    for (nth, TcpNetEntry { local_address, remote_address, .. }) in connections.iter().enumerate() {
-        let [own, peer] = [local_address, remote_address].map(|end| end.ip().to_canonical());
-        let owner = addressed
-            .iter()
-            .find(|link| link.addr_info.iter().any(|address| address.local == Some(own)));
-        let routes = (nth < MOST_ROUTED)
-            .then(|| IP.with(format!("-json route get {peer}")).run_json::<Vec<Route>>());
-        let exit = routes.and_then(|routes| routes.ok()?.pop()?.dev);
-        let is_used = |link: &&&Link| {
-            owner.is_some_and(|owner| owner.name == link.name) || exit.as_ref() == Some(&link.name)
-        };
-        if let Some(used) = stack.iter().find(is_used) {
-            return Err(live(
-                link,
-                used,
-                &format!("a connection with {peer}, as SSH's would be"),
-                harm,
-            ));
-        }
-    }
-    Ok(())
-}
-
-fn live(link: &Link, used: &Link, what: &str, harm: &str) -> Error {
-    let through =
-        if used.name == link.name { String::new() } else { format!(", through {}", used.name) };
-    Error::usage(format!("{} carries {what}{through}: {harm}", link.name))
-        .help("use a test interface, or give --force if you mean it")
+/// The kernel's digest of the instructions of each XDP program that is attached.
+pub fn xdp_tags() -> Result<BTreeSet<String>> {
+    Ok(all()?.into_iter().filter_map(|link| link.xdp?.prog?.tag).collect())
 }
 
 /// The mode of the XDP program on `device`, if it has one.
@@ -211,19 +196,4 @@ pub fn xdp_mode(device: &str) -> Result<Option<XdpMode>> {
         Some(2) => Some(XdpMode::Generic),
         _ => None,
     })
-}
-
-/// The interface with a default route that is `link` itself, or a bond, bridge or VLAN above it.
-fn default_route_over<'a>(link: &'a Link, links: &'a [Link]) -> Result<Option<&'a Link>> {
-    let mut routed = Vec::new();
-    for family in ["-4", "-6"] {
-        let routes: Vec<Route> =
-            IP.with(format!("-json {family} route show default table all")).run_json()?;
-        for route in routes {
-            routed
-                .extend(route.nexthops.into_iter().map(|hop| hop.dev).chain([route.dev]).flatten());
-        }
-    }
-
-    Ok(link.with_those_above(links).into_iter().find(|link| routed.contains(&link.name)))
 }

@@ -10,6 +10,8 @@ pub mod links;
 pub mod namespace;
 mod napi;
 pub mod nics;
+pub mod other_namespaces;
+mod output;
 pub mod placement;
 pub mod presence;
 pub mod process;
@@ -17,6 +19,7 @@ pub mod room;
 pub mod side;
 pub mod socket;
 pub mod step;
+mod sysctl;
 mod tap;
 pub mod veth;
 

@@ -10,7 +10,7 @@ use hopbench_traffic::{Field, Proto, Traffic};
 use ipnet::Ipv4Subnets;
 use serde::{Deserialize, Serialize};
 
-use super::cpus::Cpus;
+use super::cpus::{CpuId, Cpus};
 use super::devices::Devices;
 use super::namespace::Namespace;
 use super::placement::Placement;
@@ -20,10 +20,12 @@ use super::step::{Place, Step, Steps};
 use super::veth;
 use crate::datapath::DatapathId;
 use crate::error::{Context, Error, Result};
+use crate::files::read_value;
 use crate::interrupt;
 use crate::plan::{Named, Setup, Tune};
 use crate::results::{Observed, Warning, WarningKind};
-use crate::testbed::journal::Loan;
+use crate::testbed::journal::{Loan, affinity_file};
+use crate::testbed::keeper::Keeper;
 use crate::testbed::{Nic, Testbed, Tuned, interrupts_in};
 
 /// A copper link takes several seconds to come up, and may do so twice.
@@ -59,6 +61,7 @@ impl Nics {
         let (traffic, is_external) = (setup.traffic(), setup.datapath == DatapathId::EXTERNAL);
         let addresses = [Field::SrcIp, Field::DstIp].map(|field| addresses(&traffic, field));
         let is_users = setup.tuning.command.is_some() || setup.tuning.xdp_object.is_some();
+        let is_forwarder = setup.datapath.is_forwarder() && !is_users;
         let lacks_own_queue = setup.datapath.uses_xdp()
             && !setup.datapath.uses_sockets()
             && placement.datapath.all().iter().any(|cpu| cpu.0 >= setup.queues as usize);
@@ -72,7 +75,9 @@ impl Nics {
                 Tune::Channels if is_tester => nic.queues as usize > placement.tester.all().len(),
                 Tune::Channels => setup.queues > 1 || setup.datapath.uses_sockets(),
                 // XDP would not see a tag.
-                Tune::VlanOffloadOff => setup.shape.is_tagged(),
+                Tune::VlanOffloadOff => setup.shape.is_tagged() || (is_forwarder && !is_tester),
+                // Pause frames hide an overload, and a loose interrupt may come on the other side's CPU.
+                Tune::PauseOff | Tune::Affinity => !testbed.tune.contains(&Tune::None),
                 Tune::Promiscuous => is_users && !is_tester,
                 _ => false,
             };
@@ -215,10 +220,27 @@ impl Nics {
         ports.flat_map(of_port).map(|(number, _)| number).collect()
     }
 
-    /// Pause frames hide an overload: the sender waits, and nothing is lost.
+    /// Fails unless the ports get the queues and the tuning that were asked for by name.
+    pub(super) fn check_as_asked(&self, queues: u32) -> Result<()> {
+        if let Some(port) = self.datapath.iter().find(|port| queues > 1 && port.queues != queues) {
+            let Tuned { nic, queues: own, .. } = port;
+            return Err(Error::unsupported(format!(
+                "{nic} keeps its {own} queues, and cannot have {queues}"
+            ))
+            .help(format!("`hopbench doctor {nic}` says what its driver can do")));
+        }
+        let is_applied = |tune: Tune| self.all().any(|(_, port)| port.has(tune));
+        match self.testbed.named_tunes().find(|&tune| !is_applied(tune)) {
+            Some(tune) => Err(Error::unsupported(format!("this case cannot be tuned with {tune}"))
+                .help("ntuple needs one queue and one destination address; --tune all applies what fits")),
+            None => Ok(()),
+        }
+    }
+
+    /// Under `--tune none` pause frames stay on: the sender then waits, and nothing is lost.
     pub fn warning(&self) -> Option<Warning> {
-        let (_, port) =
-            self.all().find(|(_, port)| port.nic.pauses() && !port.has(Tune::PauseOff))?;
+        let port =
+            self.tester.iter().find(|port| port.nic.pauses() && !port.has(Tune::PauseOff))?;
         let message =
             format!("{} has pause frames on, so the tester may have been held back", port.nic);
         Some(WarningKind::PauseFrames.with(message))
@@ -284,15 +306,40 @@ pub(super) fn await_link(
     }
 }
 
-pub(super) fn place_interrupts(namespace: &Namespace, device: &str, cpus: &Cpus) -> Result<()> {
-    interrupts_in(&namespace.interfaces().join(device)).into_iter().try_for_each(
-        |(number, queue)| {
-            std::fs::write(
-                format!("/proc/irq/{number}/smp_affinity_list"),
-                cpus.nth(queue).to_string(),
-            )
-            .cannot(format!("move interrupt {number} to CPU {}", cpus.nth(queue)))
-            .map_err(|error| error.or_unsupported("leave affinity out of --tune"))
-        },
-    )
+/// Moves a NIC's interrupts, once `keeper` has noted where they were. Gives each with its CPU.
+pub(super) fn place_interrupts(
+    namespace: &Namespace,
+    keeper: &Keeper,
+    device: &str,
+    cpus: &Cpus,
+) -> Result<Vec<(u32, CpuId)>> {
+    let interrupts = interrupts_in(&namespace.interfaces().join(device));
+    if !interrupts.is_empty() && crate::files::irqbalance_runs() {
+        return Err(Error::unsupported(
+            "irqbalance is running, and would move the port's interrupts",
+        )
+        .help("sudo systemctl stop irqbalance"));
+    }
+    keeper.note_affinities(device, interrupts.iter().map(|&(number, _)| number).collect())?;
+    let place = |(number, queue)| {
+        let cpu = cpus.nth(queue);
+        std::fs::write(affinity_file(number), cpu.to_string())
+            .cannot(format!("move interrupt {number} to CPU {cpu}"))
+            .map_err(|error| {
+                error.or_unsupported("give --tune none,pause-off to leave it where it is")
+            })?;
+        Ok((number, cpu))
+    };
+    interrupts.into_iter().map(place).collect()
+}
+
+/// Fails if an interrupt is no longer on the CPU that it was given.
+pub(super) fn check_interrupt(number: u32, cpu: CpuId) -> Result<()> {
+    match read_value(affinity_file(number)) {
+        Some(now) if now != cpu.to_string() => Err(Error::failed(format!(
+            "interrupt {number} was moved from CPU {cpu} to {now} meanwhile"
+        ))
+        .help("stop what moves it, and resume the run")),
+        _ => Ok(()),
+    }
 }

@@ -10,8 +10,9 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::child::Process;
+use super::child::{Owned, Process};
 use super::cpus::Cpus;
+use super::output::Output;
 use crate::error::{Context, Error, Result};
 use crate::interrupt;
 
@@ -26,6 +27,7 @@ pub struct Program {
 }
 
 pub const IP: Program = Program { name: "ip", package: "iproute2" };
+pub const BRIDGE: Program = Program { name: "bridge", package: "iproute2" };
 pub const ETHTOOL: Program = Program { name: "ethtool", package: "ethtool" };
 pub const TC: Program = Program { name: "tc", package: "iproute2" };
 pub const HOPBENCH: Program = Program { name: "hopbench", package: "hopbench" };
@@ -110,8 +112,8 @@ impl Invocation {
         Ok(command)
     }
 
-    /// Starts the program in the calling thread's namespaces.
-    pub fn spawn(&self, cpus: Option<&Cpus>) -> Result<Process> {
+    /// The command for a child that ends with this process.
+    fn child_command(&self, cpus: Option<&Cpus>) -> Result<Command> {
         let mut command = self.command()?;
         command.stdin(if self.prompt.is_some() { Stdio::piped() } else { Stdio::null() });
         let set = cpus.map(Cpus::as_set);
@@ -122,7 +124,13 @@ impl Invocation {
         };
         // SAFETY: the closure makes two system calls and allocates nothing.
         unsafe { command.pre_exec(prepare) };
-        let mut process = Process::spawn(&self.program, &mut command, self.prompt.clone())?;
+        Ok(command)
+    }
+
+    /// Starts the program in the calling thread's namespaces.
+    pub fn spawn(&self, cpus: Option<&Cpus>) -> Result<Process> {
+        let command = self.child_command(cpus)?;
+        let mut process = Process::spawn(&self.program, command, self.prompt.clone())?;
         process.may_finish = self.may_finish;
         Ok(process)
     }
@@ -134,14 +142,17 @@ impl Invocation {
 
     /// The same, giving up as soon as `healthy` fails.
     pub fn run_while(&self, mut healthy: impl FnMut() -> Result<()>) -> Result<String> {
-        let mut process = self.spawn(None)?;
-        let status = interrupt::retry(TIME_OUT, || healthy().and_then(|()| process.child.ended()))?;
+        let ([output, errors], mut command) =
+            ([Output::new()?, Output::new()?], self.child_command(None)?);
+        command.stdout(output.for_child()?).stderr(errors.for_child()?);
+        let mut child = Owned::spawn(&self.program, &mut command)?;
+        let status = interrupt::retry(TIME_OUT, || healthy().and_then(|()| child.ended()))?;
         match status {
-            Some(status) if status.success() => process.stdout.text_from(0),
+            Some(status) if status.success() => output.text(),
             Some(status) => Err(Error::failed(format!(
                 "`{}` failed ({status}): {}",
                 self.command_line(),
-                process.stderr.text_from(0)?.trim()
+                errors.text()?.trim()
             ))),
             None => Err(Error::failed(format!(
                 "`{}` gave no answer in {TIME_OUT:?}",

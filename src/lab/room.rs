@@ -1,19 +1,21 @@
 //! A namespace that steps are applied to, with all that they have started there.
 
 use std::collections::BTreeMap;
-use std::io::ErrorKind::NotFound;
+use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
 use hopbench_port::UsersProgram;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::Pid;
 
 use super::child::Process;
-use super::cpus::pin;
+use super::cpus::{CpuId, pin};
 use super::namespace::Namespace;
 use super::process::{Invocation, TIME_OUT};
 use super::step::Step;
+use super::sysctl::{reset_ipv4, set_sysctl};
 use super::{napi, nics};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::files::{processes, read_value};
@@ -29,12 +31,15 @@ pub struct Room {
     programs: Vec<UsersProgram>,
     /// The receive threads that were placed, by their devices.
     napi_threads: BTreeMap<String, Vec<i32>>,
+    /// The interrupts that were placed, each with its CPU.
+    interrupts: BTreeMap<u32, CpuId>,
     /// On the nic wire.
     keeper: Option<Rc<Keeper>>,
     pub namespace: Namespace,
 }
 
 fn check_alive(daemons: &mut [Process]) -> Result<()> {
+    daemons.iter_mut().for_each(Process::read_logs);
     daemons.iter_mut().try_for_each(|daemon| match daemon.child.ended()? {
         Some(status) if status.success() && daemon.may_finish => Ok(()),
         Some(status) => Err(Error::failed(format!("{} died ({status})", daemon.child.name))),
@@ -48,6 +53,7 @@ impl Room {
             daemons: Vec::new(),
             programs: Vec::new(),
             napi_threads: BTreeMap::new(),
+            interrupts: BTreeMap::new(),
             keeper,
             namespace,
         }
@@ -59,6 +65,15 @@ impl Room {
 
     pub fn forget_napi_threads(&mut self) {
         self.napi_threads.clear();
+    }
+
+    fn keeper(&self) -> Result<&Keeper> {
+        self.keeper.as_deref().ok_or_else(|| Error::failed("this lab has no NICs"))
+    }
+
+    /// Fails unless each interrupt that was placed is still there.
+    pub fn check_interrupts(&self) -> Result<()> {
+        self.interrupts.iter().try_for_each(|(&number, &cpu)| nics::check_interrupt(number, cpu))
     }
 
     pub fn apply(&mut self, step: &Step) -> Result<()> {
@@ -100,12 +115,8 @@ impl Room {
                 }
             }
             Step::MakeFolder(path) => std::fs::create_dir(path).cannot(format!("create {path}"))?,
-            Step::Sysctl { name, value } => self.namespace.enter(|| {
-                match std::fs::write(format!("/proc/sys/net/{name}"), value.to_string()) {
-                    Err(error) if error.kind() == NotFound => Ok(()),
-                    outcome => outcome.cannot(format!("set net/{name}")),
-                }
-            })?,
+            Step::Sysctl { name, value } => self.namespace.enter(|| set_sysctl(name, *value))?,
+            Step::ResetIpv4 => self.namespace.enter(reset_ipv4)?,
             Step::Attribute { device, name, value } => {
                 self.namespace.set_attribute(device, name, *value)?;
             }
@@ -117,16 +128,13 @@ impl Room {
                     .try_for_each(|(nth, &id)| napi::place(id, cpus.nth(nth)))?;
                 self.napi_threads.insert(device.clone(), threads);
             }
-            Step::Borrow(loan) => {
-                let keeper =
-                    self.keeper.as_ref().ok_or_else(|| Error::failed("this lab has no NICs"))?;
-                keeper.borrow(loan, &self.namespace.path())?
-            }
+            Step::Borrow(loan) => self.keeper()?.borrow(loan, &self.namespace.path())?,
             Step::AwaitLink { device, nic, speed_mbps } => {
                 nics::await_link(&self.namespace, device, nic, *speed_mbps)?
             }
             Step::PlaceInterrupts { device, cpus } => {
-                nics::place_interrupts(&self.namespace, device, cpus)?
+                let placed = nics::place_interrupts(&self.namespace, self.keeper()?, device, cpus)?;
+                self.interrupts.extend(placed);
             }
             Step::Await { daemon, words, seconds } => {
                 self.wait_for(daemon, words, Duration::from_secs(*seconds))?
@@ -169,7 +177,7 @@ impl Room {
     pub fn tell(&mut self, name: &str, command: &str) -> Result<String> {
         self.check_alive()?;
         self.daemon(name)?.ask(command);
-        let answer = || self.check_alive().and_then(|()| self.daemon(name)?.answer(command));
+        let answer = || self.check_alive().and_then(|()| Ok(self.daemon(name)?.answer(command)));
         interrupt::retry(TIME_OUT, answer)?.ok_or_else(|| {
             Error::failed(format!("{name} gave no answer to `{command}` in {TIME_OUT:?}"))
         })
@@ -179,14 +187,16 @@ impl Room {
     pub fn prod(&mut self, name: &str) -> Result<String> {
         self.check_alive()?;
         self.daemon(name)?.prod();
-        interrupt::retry(TIME_OUT, || self.check_alive().and_then(|()| self.daemon(name)?.line()))?
-            .ok_or_else(|| Error::failed(format!("{name} gave no counts in {TIME_OUT:?}")))
+        interrupt::retry(TIME_OUT, || {
+            self.check_alive().and_then(|()| Ok(self.daemon(name)?.line()))
+        })?
+        .ok_or_else(|| Error::failed(format!("{name} gave no counts in {TIME_OUT:?}")))
     }
 
     fn wait_for(&mut self, name: &str, words: &str, limit: Duration) -> Result<()> {
         let has_said = || {
             let daemon = self.daemon(name)?;
-            let (status, log) = (daemon.child.ended()?, daemon.log()?);
+            let (status, log) = (daemon.child.ended()?, daemon.log());
             // That is how hopbench itself says that the host lacks something.
             if status.is_some_and(|status| status.code() == Some(ErrorKind::Unsupported as i32)) {
                 let said = log.trim().trim_start_matches("error: ");
@@ -199,8 +209,24 @@ impl Room {
             .ok_or_else(|| Error::failed(format!("{name} was not ready in {limit:?}")))
     }
 
+    /// Takes in what the daemons write, until `input` can be read. It sleeps while they are silent.
+    pub fn read_logs_until(&mut self, input: BorrowedFd) {
+        /// A daemon that writes a line for each frame must not wake this process as often.
+        const REST: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
+        loop {
+            let pipes = self.daemons.iter().flat_map(Process::pipes);
+            let files =
+                pipes.chain([input]).map(|file| PollFd::from_borrowed_fd(file, PollFlags::IN));
+            let _ = poll(&mut files.collect::<Vec<_>>(), None);
+            self.daemons.iter_mut().for_each(Process::read_logs);
+            if poll(&mut [PollFd::new(&input, PollFlags::IN)], Some(&REST)) == Ok(1) {
+                return;
+            }
+        }
+    }
+
     pub fn log_of(&mut self, name: &str) -> Result<String> {
-        self.daemon(name)?.log()
+        Ok(self.daemon(name)?.log())
     }
 
     /// A daemon, and its vhost workers. Before Linux 6.4 those are the kernel's threads, and not its own.
@@ -226,7 +252,7 @@ impl Room {
             let alive = daemon.child.ended()?.is_none();
             logs.insert(
                 (alive, std::cmp::Reverse(index)),
-                (daemon.child.name.clone(), daemon.log()?),
+                (daemon.child.name.clone(), daemon.log()),
             );
         }
         Ok(logs.into_values().collect())

@@ -84,6 +84,8 @@ pub enum Step {
         name: String,
         value: u64,
     },
+    /// Gives the namespace the kernel's own defaults for IPv4. It began with the host's settings.
+    ResetIpv4,
     /// Sets a file in /sys/class/net.
     Attribute {
         device: String,
@@ -174,6 +176,10 @@ impl fmt::Display for Step {
             }
             Step::MakeFolder(path) => write!(f, "mkdir {path}"),
             Step::Sysctl { name, value } => write!(f, "echo {value} > /proc/sys/net/{name}"),
+            Step::ResetIpv4 => write!(
+                f,
+                "# give /proc/sys/net/ipv4/conf the kernel's defaults, in place of the host's"
+            ),
             Step::Attribute { device, name, value } => {
                 write!(f, "echo {value} > /sys/class/net/{device}/{name}")
             }

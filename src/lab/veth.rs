@@ -12,7 +12,8 @@ use super::devices::Devices;
 use super::process::{ETHTOOL, IP};
 use super::room::Room;
 use super::step::{Place, Step, Steps};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
+use crate::testbed::ethtool::Offloads;
 
 /// A veth receives through NAPI, and takes XDP redirects, only with GRO on and with TSO off on its peer.
 /// Turning transmit checksumming off leaves one kind of TSO on. With VLAN offload a tag would travel
@@ -83,7 +84,7 @@ impl Devices {
 }
 
 /// The offloads that are on, by ethtool's names.
-pub fn offloads(room: &mut Room, device: &str) -> Result<Vec<String>> {
+pub fn offloads(room: &Room, device: &str) -> Result<Vec<String>> {
     const OFFLOADS: [&str; 8] = [
         "rx-checksumming",
         "tx-checksumming",
@@ -94,9 +95,8 @@ pub fn offloads(room: &mut Room, device: &str) -> Result<Vec<String>> {
         "rx-vlan-offload",
         "tx-vlan-offload",
     ];
-    let shown = room.run(&ETHTOOL.with(format!("-k {device}")))?;
-    let on = OFFLOADS.into_iter().filter(|name| shown.contains(&format!("\n{name}: on")));
-    Ok(on.map(String::from).collect())
+    let offloads = room.namespace.enter(|| Offloads::of(device))?;
+    Ok(OFFLOADS.into_iter().filter(|name| offloads.is_on(name)).map(String::from).collect())
 }
 
 pub fn transmit_drops(room: &Room, device: &str) -> Result<u64> {
@@ -113,7 +113,9 @@ pub(super) fn receive_drops(room: &Room, device: &str) -> Result<(u64, u64)> {
                 .and_then(|rest| rest.split_once('_'))
                 .is_some_and(|(_, counter)| counter == wanted)
         };
-        statistics.iter().filter(|(name, _)| is_wanted(name)).map(|(_, frames)| frames).sum()
+        let each = statistics.iter().filter(|(name, _)| is_wanted(name)).map(|counter| counter.1);
+        each.reduce(|sum, frames| sum + frames)
+            .ok_or_else(|| Error::failed(format!("{device} has no counter of its {wanted}")))
     };
-    Ok((total("drops"), total("xdp_drops")))
+    Ok((total("drops")?, total("xdp_drops")?))
 }

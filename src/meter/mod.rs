@@ -4,6 +4,7 @@ mod cores;
 mod cpu;
 mod memory;
 pub mod nics;
+mod programs;
 mod sockets;
 mod spinner;
 mod window;
@@ -12,6 +13,7 @@ use std::collections::BTreeMap;
 
 pub use cpu::{CpuTimes, PollerCycles, clock_ns, threads_of};
 pub use memory::{has_hugepages, memory_bytes};
+pub use programs::{files_of, is_transient, named_by, programs_of};
 use serde::{Deserialize, Serialize};
 pub use sockets::{are_zero_copy, socket_drops};
 pub use spinner::{SPINNER_COMMAND, Spin, Spinners, Spinning, spin};

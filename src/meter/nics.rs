@@ -4,7 +4,7 @@ use hopbench_port::driver_statistics;
 use serde::Deserialize;
 
 use super::DatapathCounters;
-use crate::error::Result;
+use crate::error::{Context, Result};
 use crate::lab::process::TC;
 use crate::lab::room::Room;
 use crate::lab::veth;
@@ -20,7 +20,10 @@ pub fn count_received(
     counters: &mut DatapathCounters,
 ) -> Result<()> {
     // Asking for these also has most drivers bring the others up to date.
-    let statistics = room.namespace.enter(|| Ok(driver_statistics(device).unwrap_or_default()))?;
+    let statistics = room.namespace.enter(|| match driver_statistics(device) {
+        Err(error) if error.kind() == std::io::ErrorKind::Unsupported => Ok(Vec::new()),
+        read => read.cannot(format!("read the counters of {device}'s driver")),
+    })?;
     // ixgbe has a queue's drops only there.
     let of_queues = statistics
         .iter()

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 
-use crate::lab::channel::{self, Channel};
+use crate::lab::channel::{self, Channel, Requests};
 use crate::lab::cpus::{CpuId, pin, set_policy};
 use crate::results::SpinnerUse;
 
@@ -53,7 +53,7 @@ impl Spinners {
 
 /// It is told its CPU, and spins until it is told anything more.
 pub fn spin() -> Result<()> {
-    let Some(Ok((cpu, competes))) = channel::requests::<(CpuId, bool)>().next() else {
+    let Some((cpu, competes)) = Requests::open()?.next::<(CpuId, bool)>()? else {
         return Ok(());
     };
     let policy = if competes { libc::SCHED_OTHER } else { libc::SCHED_IDLE };

@@ -41,7 +41,7 @@ pub(super) fn cost(session: &mut Session, plain: usize) -> Result<Figures> {
     let plain = session.trials[plain].clone();
     if plain.cpu.cores.is_empty() {
         return Err(Error::unsupported("the datapath's work was not seen on CPUs of its own")
-            .help("give --tune affinity"));
+            .help("give each side a CPU of its own, and --tune affinity"));
     }
     let share = |part: fn(&CoreUse) -> u64| {
         Figure::exact(

@@ -22,6 +22,7 @@ pub fn about(case: &Case, trial: &Trial) -> Vec<Warning> {
         (DamagedFrames, damaged_frames(trial)),
         (PollerNotCounted, poller_not_counted(case, trial)),
         (PollerPreempted, poller_preempted(case, trial)),
+        (SlowPath, slow_path(trial)),
         (Throttled, throttled(trial)),
         (FewBursts, few_bursts(case, trial)),
         (FewSamples, few_samples(trial)),
@@ -39,6 +40,14 @@ pub fn about_the_host(trial: &Trial) -> impl Iterator<Item = Warning> + use<> {
         .map(|message| ForeignLoad.with(message))
         .into_iter()
         .chain(stolen.map(|message| StolenTime.with(message)))
+}
+
+fn slow_path(trial: &Trial) -> Option<String> {
+    const FEW: u64 = 100;
+    let upcalls = trial.ovs.as_ref()?.counts.upcalls?;
+    (upcalls > FEW.max(trial.ledger.received / 100)).then(|| {
+        format!("Open vSwitch did not hold all the flows, so the figures include {upcalls} upcalls")
+    })
 }
 
 fn rate_not_offered(case: &Case, trial: &Trial) -> Option<String> {

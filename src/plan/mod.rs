@@ -31,7 +31,7 @@ use crate::datapath::DatapathId;
 use crate::error::{Error, Result};
 use crate::testbed::Testbed;
 
-const MOST_CASES: usize = 10_000;
+pub const MOST_CASES: usize = 10_000;
 
 /// Lists multiply into cases. An empty list means the default.
 #[derive(Debug, Default)]
@@ -94,15 +94,6 @@ pub struct Expansion {
     pub cases: Vec<Case>,
     /// How many combinations cannot exist, and why the most telling of them cannot.
     pub left_out: Option<(usize, Error)>,
-}
-
-/// Refuses plans whose lists are too long, from their lengths alone.
-pub fn check_size(plans: &[Plan]) -> Result<()> {
-    if plans.iter().map(Plan::combinations).fold(0, usize::saturating_add) <= MOST_CASES {
-        return Ok(());
-    }
-    Err(Error::usage(format!("the lists multiply to over {MOST_CASES} cases"))
-        .help("shorten the lists, or split the sweep into several runs"))
 }
 
 /// Each case once, in the place where it first stands.

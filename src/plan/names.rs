@@ -70,7 +70,7 @@ named!(
     Tune, "tuning" {
         Channels = "channels", Affinity = "affinity", RpsOff = "rps-off", Ntuple = "ntuple",
         Noqueue = "noqueue", VlanOffloadOff = "vlan-offload-off", PauseOff = "pause-off",
-        Promiscuous = "promiscuous", All = "all"
+        Promiscuous = "promiscuous", All = "all", None = "none"
     }
 );
 named!(Topology, "topology" { P2p = "p2p", Pv = "pv", Pvp = "pvp", Loop = "loop" });

@@ -29,7 +29,7 @@ pub struct Setup {
     pub mode: Mode,
     /// `None` for a datapath that has no XDP program.
     pub xdp_mode: Option<XdpMode>,
-    /// `None` for other datapaths than the bridge, and for one that is set as the host's are.
+    /// `None` for other datapaths than the bridge, and where it was not asked for: then it is off.
     pub bridge_netfilter: Option<Switch>,
     pub shape: Shape,
     /// Of the tester's virtio devices. `None` for the fastest on offer.

@@ -138,7 +138,7 @@ impl Plan {
     }
 
     /// The product of the lengths of its lists: the most cases that it can have.
-    pub(super) fn combinations(&self) -> usize {
+    pub fn combinations(&self) -> usize {
         macro_rules! lengths {
             ($($list:ident)+) => { [$(self.$list.len()),+] };
         }
@@ -275,6 +275,15 @@ impl Plan {
                     *case = self.case(case.setup.clone(), test);
                 }
             })
+            // A case that TCP has moved to veth has an XDP program only now.
+            .over(&self.xdp_modes, |case, mode| {
+                if self.wires.is_empty()
+                    && self.testbed.is_none()
+                    && case.setup.datapath.default_wire() != case.setup.wire
+                {
+                    case.setup.xdp_mode = Some(mode);
+                }
+            })
             .over(&self.rates, |case, rate| {
                 if case.test.takes_rate() {
                     (case.rate, case.burst) = (Some(rate), Some(case.test.defaults().burst));
@@ -306,8 +315,8 @@ impl Plan {
         if test.is_tcp() {
             setup = setup.for_tcp();
             if self.wires.is_empty() && setup.wire == Wire::Virtio {
-                setup =
-                    Setup { wire: Wire::Veth, xdp_mode: Some(XdpMode::Native), queues: 1, ..setup };
+                let xdp_mode = Some(XdpMode::Native);
+                setup = Setup { wire: Wire::Veth, xdp_mode, queues: 1, ..setup };
             }
         }
         let count = self.count.filter(|_| test.takes_count());

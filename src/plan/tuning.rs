@@ -50,19 +50,32 @@ impl Default for Tuning {
 }
 
 /// A user's flows for Open vSwitch.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RulesFile {
     pub path: String,
     pub text: std::sync::Arc<str>,
 }
 
 /// A user's compiled XDP program.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct XdpObject {
     pub path: String,
     pub program: String,
     /// The file's, as the datapath may be on another host.
     pub bytes: std::sync::Arc<[u8]>,
+}
+
+/// Each path is read once, so its content need not be compared.
+impl PartialEq for RulesFile {
+    fn eq(&self, other: &Self) -> bool {
+        self.path == other.path
+    }
+}
+
+impl PartialEq for XdpObject {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.path, &self.program) == (&other.path, &other.program)
+    }
 }
 
 impl fmt::Display for XdpObject {

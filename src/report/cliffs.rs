@@ -10,62 +10,65 @@ use crate::units::{self, PPS};
 const STEEP: f64 = 0.8;
 
 /// The median of something that OVS counted, over the repeats.
-pub(super) fn counted(result: &CaseResult, value: impl Fn(&OvsUse) -> f64) -> Option<f64> {
+pub(super) fn counted(result: &CaseResult, value: impl Fn(&OvsUse) -> Option<f64>) -> Option<f64> {
     let trials = result.result_trials();
-    let values: Vec<f64> = trials.filter_map(|trial| trial.ovs.as_ref().map(&value)).collect();
+    let values: Vec<f64> = trials.filter_map(|trial| trial.ovs.as_ref().and_then(&value)).collect();
     (!values.is_empty()).then(|| median(values.into_iter()))
 }
 
 /// The share of the packets that `count` is.
-fn share(used: &OvsUse, count: u64) -> f64 {
+fn share(used: &OvsUse, count: Option<u64>) -> Option<f64> {
     let counts = &used.counts;
-    let polled: u64 = counts.pmds.iter().map(|pmd| pmd.packets).sum();
-    // The kernel's datapath has no PMDs.
-    let looked_up = counts.upcalls + counts.hits.values().sum::<u64>();
-    count as f64 / if counts.pmds.is_empty() { looked_up } else { polled }.max(1) as f64
+    let packets = match &counts.pmds[..] {
+        // The kernel's datapath has none.
+        [] => counts.upcalls? + counts.hits.values().sum::<u64>(),
+        pmds => pmds.iter().map(|pmd| pmd.packets).sum::<Option<u64>>()?,
+    };
+    Some(count? as f64 / packets.max(1) as f64)
 }
 
 /// What OVS's counters show on the one side of a cliff and not on the other, the weightiest first.
-fn changes(before: &CaseResult, after: &CaseResult) -> Option<Vec<String>> {
-    let both = |value: &dyn Fn(&OvsUse) -> f64| counted(before, value).zip(counted(after, value));
+fn changes(before: &CaseResult, after: &CaseResult) -> Vec<String> {
+    let both =
+        |value: &dyn Fn(&OvsUse) -> Option<f64>| counted(before, value).zip(counted(after, value));
     let percent = |share: f64| units::percent(100.0 * share);
     let mut changes = Vec::new();
     // A short trial may fall between two rounds of learning, and then only finds the table full.
     let evicts = |OvsUse { counts, .. }: &OvsUse| {
-        f64::from(
-            counts.mac_evictions > 0 || (1..=counts.mac_entries).contains(&counts.mac_table_size),
-        )
+        let is_full = counts
+            .mac_entries
+            .zip(counts.mac_table_size)
+            .is_some_and(|(entries, size)| (1..=entries).contains(&size));
+        Some(f64::from(counts.mac_evictions? > 0 || is_full))
     };
-    if let (0.0, 1.0) = both(&evicts)? {
-        let size = counted(after, |used| used.counts.mac_table_size as f64)?;
+    let size = counted(after, |used| Some(used.counts.mac_table_size? as f64));
+    if let (Some((0.0, 1.0)), Some(size)) = (both(&evicts), size) {
         changes.push(format!("the {size}-entry MAC table began to evict"));
     }
-    let (was, is) = both(&|used| share(used, used.counts.upcalls))?;
-    if is > 1e-4 && is > 10.0 * was {
+    if let Some((was, is)) = both(&|used| share(used, used.counts.upcalls))
+        && is > 1e-4
+        && is > 10.0 * was
+    {
         changes.push(format!("upcalls rose to {} of the packets", percent(is)));
     }
-    let (was, is) = both(&|used| used.revalidator_percent / 100.0)?;
-    if is > was + 0.1 {
-        changes.push(format!(
-            "the revalidators went from {} to {} of a core",
-            percent(was),
-            percent(is)
-        ));
+    if let Some((was, is)) = both(&|used| Some(used.revalidator_percent / 100.0))
+        && is > was + 0.1
+    {
+        let [was, is] = [was, is].map(percent);
+        changes.push(format!("the revalidators went from {was} to {is} of a core"));
     }
-    let (was, is) =
-        both(&|used| share(used, used.counts.hits.get("megaflow").copied().unwrap_or(0)))?;
-    if is > was + 0.1 {
-        changes.push(format!(
-            "the packets that missed the exact caches went from {} to {}",
-            percent(was),
-            percent(is)
-        ));
+    if let Some((was, is)) = both(&|used| share(used, used.counts.hits.get("megaflow").copied()))
+        && is > was + 0.1
+    {
+        let [was, is] = [was, is].map(percent);
+        changes.push(format!("the packets that missed the exact caches went from {was} to {is}"));
     }
-    let (was, is) = both(&|used| used.counts.datapath_flows as f64)?;
-    if is >= 2.0 * was {
+    if let Some((was, is)) = both(&|used| Some(used.counts.datapath_flows? as f64))
+        && is >= 2.0 * was
+    {
         changes.push(format!("the datapath flows went from {was} to {is}"));
     }
-    Some(changes)
+    changes
 }
 
 fn cliff(before: &CaseResult, after: &CaseResult) -> Option<String> {
@@ -85,9 +88,9 @@ fn cliff(before: &CaseResult, after: &CaseResult) -> Option<String> {
         super::layouts::median(high, PPS),
         PPS.show(low.median)
     );
-    Some(match changes(before, after) {
-        Some(changes) if !changes.is_empty() => format!("{}: {fall}", listed(&changes)),
-        _ => format!("{fall}, and no counter says why"),
+    Some(match &changes(before, after)[..] {
+        [] => format!("{fall}, and no counter says why"),
+        changes => format!("{}: {fall}", listed(changes)),
     })
 }
 
@@ -156,9 +159,9 @@ mod tests {
         };
         for &pps in rates {
             let counts = OvsCounts {
-                mac_evictions,
-                mac_table_size: 2048,
-                datapath_flows: 2 * macs,
+                mac_evictions: Some(mac_evictions),
+                mac_table_size: Some(2048),
+                datapath_flows: Some(2 * macs),
                 ..Default::default()
             };
             let ovs = Some(OvsUse { counts, ..Default::default() });

@@ -34,11 +34,14 @@ pub struct Digest<'a> {
 }
 
 impl<'a> Digest<'a> {
-    /// Without a `baseline`, it takes the run's own.
-    pub fn of(results: &'a Results, baseline: Option<&str>) -> Digest<'a> {
+    pub fn of(results: &'a Results) -> Digest<'a> {
         let all: Vec<&CaseResult> = results.results.iter().collect();
-        let measured: Vec<&CaseResult> =
-            all.iter().copied().filter(|r| r.status == Status::Ok).collect();
+        // A case that failed still shows its earlier repeats, unless all they say is that nothing was wrong.
+        let has_figures = |result: &&CaseResult| {
+            result.status == Status::Ok
+                || (!result.metrics.is_empty() && result.setting("test") != "verify")
+        };
+        let measured: Vec<&CaseResult> = all.iter().copied().filter(has_figures).collect();
         let names = Names::among(&all);
         let of_test = |test| {
             (
@@ -61,8 +64,9 @@ impl<'a> Digest<'a> {
         }
         findings.sort_by_key(|finding| finding.ends_with("see the warnings."));
 
-        let baseline = baseline
-            .or(results.baseline.as_deref())
+        let baseline = results
+            .baseline
+            .as_deref()
             .and_then(|text| Baseline::among(text, &results.results).ok());
         let relative = baseline.and_then(|baseline| baseline.relative(&measured, &names));
         tables.extend(relative.as_ref().map(Relative::table));
@@ -92,7 +96,7 @@ impl<'a> Digest<'a> {
             .unwrap_or("hopbench report")
     }
 
-    /// The run's label and time, the host, and the versions of all that ran.
+    /// The run's label and time, what the host is, and the versions of all that ran.
     pub fn facts(&self) -> Vec<(String, String)> {
         let Results { label, started, host, dut, testbed, hopbench_version, results, .. } =
             self.results;
@@ -132,21 +136,6 @@ impl<'a> Digest<'a> {
         }
         facts.retain(|fact| !fact.1.is_empty());
         facts
-    }
-
-    /// The command that made the run, without its folder, which is now taken. It may have been given more
-    /// repeats since.
-    pub fn command(&self) -> String {
-        let mut words = self.results.command.iter().skip(1).map(String::as_str);
-        let mut command = String::from("sudo hopbench");
-        while let Some(word) = words.next() {
-            if ["--out", "--repeat"].contains(&word) {
-                words.next();
-            } else if !["--out=", "--repeat="].iter().any(|flag| word.starts_with(flag)) {
-                command = command + " " + &crate::lab::process::quoted(word);
-            }
-        }
-        format!("{command} --repeat {}", self.results.repeats)
     }
 }
 

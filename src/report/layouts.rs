@@ -175,13 +175,18 @@ pub fn of(test: &str) -> Vec<Layout> {
     }
 }
 
-pub fn median(metric: &Metric, scale: Scale) -> String {
+/// What is written before a figure that is a bound, or is emulated.
+pub fn marks(metric: &Metric) -> String {
     let mark = match metric.bound {
         Some(Bound::AtLeast) => "≥ ",
         Some(Bound::AtMost) => "≤ ",
         None => "",
     };
-    format!("{}{mark}{}", if metric.emulated { "~ " } else { "" }, scale.show(metric.median))
+    format!("{}{mark}", if metric.emulated { "~ " } else { "" })
+}
+
+pub fn median(metric: &Metric, scale: Scale) -> String {
+    marks(metric) + &scale.show(metric.median)
 }
 
 impl Cell {

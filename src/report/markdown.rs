@@ -31,9 +31,8 @@ fn table(table: &Table) -> String {
     format!("### {}\n\n{}", text(&table.title), lines.join("\n"))
 }
 
-/// There must be a run. The last is given in full.
-pub fn markdown(runs: &[Results], baseline: Option<&str>) -> String {
-    let digest = Digest::of(&runs[runs.len() - 1], baseline);
+pub fn markdown(runs: &[Results]) -> String {
+    let digest = Digest::of(&runs[runs.len() - 1]);
     let mut parts = vec![format!("## {}", text(digest.title()))];
     parts.extend((!digest.results.complete).then(|| UNFINISHED.into()));
     parts.extend(list("Findings", digest.findings.iter().map(|finding| sentence(finding))));
@@ -53,11 +52,6 @@ pub fn markdown(runs: &[Results], baseline: Option<&str>) -> String {
     parts.extend(list(
         "Host and versions",
         digest.facts().into_iter().map(|(name, value)| format!("{name}: {value}")),
-    ));
-    // Nothing can close a block that is indented.
-    parts.push(format!(
-        "### To repeat it\n\n    {}",
-        digest.command().replace(['\n', '\r'], "\n    ")
     ));
     parts.join("\n\n") + "\n"
 }

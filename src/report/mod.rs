@@ -10,8 +10,10 @@ mod headline;
 mod html;
 mod layouts;
 mod markdown;
+mod matching;
 mod names;
 mod notes;
+mod sharing;
 mod tables;
 mod trend;
 mod verdict;
@@ -21,17 +23,29 @@ use std::io::IsTerminal;
 pub use baseline::Baseline;
 pub use diff::Difference;
 use digest::Digest;
-pub use html::html;
-pub use markdown::markdown;
+pub use html::is_own_page;
 use names::Names;
 use notes::Section;
 pub use tables::Table;
 
-pub use self::csv::csv;
 use crate::results::Results;
+use crate::text::without_controls;
+
+/// There must be a run. The last is given in full. Without a `baseline`, it takes that run's own.
+pub fn html(runs: &[Results], baseline: Option<&str>) -> String {
+    without_controls(&html::html(&sharing::all(runs, baseline)))
+}
+
+pub fn markdown(runs: &[Results], baseline: Option<&str>) -> String {
+    without_controls(&markdown::markdown(&sharing::all(runs, baseline)))
+}
+
+pub fn csv(runs: &[Results], baseline: Option<&str>) -> String {
+    without_controls(&csv::csv(&sharing::all(runs, baseline)))
+}
 
 pub fn text(results: &Results) -> String {
-    let Digest { tables, legend, findings, notes, .. } = Digest::of(results, None);
+    let Digest { tables, legend, findings, notes, .. } = Digest::of(results);
     let mut parts: Vec<String> = tables.iter().map(Table::text).collect();
     parts.extend((!legend.is_empty()).then(|| indented("  ", &legend.join("\n"))));
     parts.extend(Section::of("Verdict", findings).iter().chain(&notes).map(Section::text));

@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use super::grouped;
-use crate::results::CaseResult;
+use super::matching::{Matcher, values};
+use crate::results::{CaseResult, Results};
 
 /// The settings under which datapaths are compared, in the order in which they are named.
 pub const CONDITIONS: &[&str] = &[
@@ -133,8 +134,8 @@ impl Conditions {
 
 /// Names a case by only those settings that differ from case to case.
 pub struct Names {
-    /// A setting that is no part of any name.
-    pub ignored: &'static str,
+    /// The settings that are no part of any name.
+    pub ignored: Vec<&'static str>,
     /// Each test with a setting that is swept in it.
     swept: Vec<(String, &'static str)>,
     /// Each setting, with the test and all the other conditions, where cases differ in just that.
@@ -155,7 +156,7 @@ impl Names {
                 }
             }
         }
-        let mut names = Names { swept, ignored: "", telling: HashSet::new() };
+        let mut names = Names { swept, ignored: Vec::new(), telling: HashSet::new() };
         let (mut first_values, mut telling) = (HashMap::new(), HashSet::new());
         for result in results {
             for (name, value) in names.swept_of(result, "") {
@@ -167,6 +168,18 @@ impl Names {
         }
         names.telling = telling;
         names
+    }
+
+    /// The same across `runs`, where a file that is another in each run is no part of a name.
+    pub fn across(runs: &[&Results], matcher: &Matcher) -> Names {
+        let differs = |setting: &&str| {
+            runs.windows(2).any(|two| values(two[0], setting) != values(two[1], setting))
+        };
+        let ignored = matcher.single.iter().copied().filter(differs).collect();
+        Names {
+            ignored,
+            ..Names::among(&runs.iter().flat_map(|run| &run.results).collect::<Vec<_>>())
+        }
     }
 
     fn swept_of<'a>(
@@ -210,7 +223,7 @@ impl Names {
                 }
                 _ => value,
             };
-            (!value.is_empty() && !is_usual && name != left_out && name != self.ignored)
+            (!value.is_empty() && !is_usual && name != left_out && !self.ignored.contains(&name))
                 .then(|| format!("{lead}{value}"))
         };
         match (result.setting("datapath"), VARIANTS.iter().filter_map(variant).collect::<Vec<_>>())

@@ -118,7 +118,7 @@ pub(super) fn legend(tables: &[Table], results: &[&CaseResult]) -> Vec<&'static 
         (has("≤"), "≤ includes time or loss that may not be the datapath's."),
         (is_partial, "(1 of 3) only that many of the repeats gave it."),
         (has("~ "), "~ depends on the speed of an emulated guest."),
-        (has("(!)"), "(!) spoilt: see the warnings."),
+        (has("(!)"), "(!) spoilt, or failed in a later repeat: see below."),
         (
             has_copy,
             "XDP's cost and the floor include a copy that veth needs and a NIC does not; a bridge's does not.",

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use super::headline::{self, Headline};
 use super::layouts::median;
+use super::matching::Matcher;
 use super::{Names, Table};
-use crate::results::{CaseResult, Metric, Results};
+use crate::results::{CaseResult, Metric, Results, Status};
 
 pub struct Trend<'a> {
     /// Each run's label, or its date.
@@ -32,22 +33,17 @@ impl<'a> Trend<'a> {
                 1 if !run.label.is_empty() => run.label.clone(),
                 _ => run.started.chars().take(16).collect::<String>().replace('T', " "),
             };
-        // Releases of a program are at different paths, so where a run has one, it is no part of a case.
-        let is_swept = |run: &Results| {
-            let mut binaries = run.results.iter().filter_map(|result| result.case.get("binary"));
-            binaries.next().is_some_and(|first| binaries.any(|other| other != first))
-        };
-        let keeps_binary = runs.iter().any(is_swept);
-        let mut names = Names::among(&runs.iter().flat_map(|run| &run.results).collect::<Vec<_>>());
-        names.ignored = if keeps_binary { "" } else { "binary" };
+        let all: Vec<&Results> = runs.iter().collect();
+        let matcher = Matcher::among(&all);
+        let names = Names::across(&all, &matcher);
 
         let (mut places, mut cases) = (HashMap::new(), Vec::<Course>::new());
-        for (nth, result) in
-            runs.iter().enumerate().flat_map(|(nth, run)| run.results.iter().map(move |r| (nth, r)))
-        {
+        let keyed = runs
+            .iter()
+            .enumerate()
+            .flat_map(|(nth, run)| matcher.keys(run).into_iter().map(move |case| (nth, case)));
+        for (nth, (key, result)) in keyed.filter(|(_, (_, result))| result.status == Status::Ok) {
             let Some((headline, metric)) = headline::main(result) else { continue };
-            let key: Vec<_> =
-                result.case.iter().filter(|setting| setting.0 != names.ignored).collect();
             let place = *places.entry(key).or_insert_with(|| {
                 cases.push(Course {
                     result,

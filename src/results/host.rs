@@ -14,7 +14,7 @@ use crate::units::BYTES;
 /// Names, each with the text of a file in /proc or /sys.
 type Facts = BTreeMap<String, Option<String>>;
 
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Host {
     name: String,
     os: Option<String>,
@@ -32,6 +32,9 @@ pub struct Host {
     hugepages: Facts,
     nics: BTreeMap<String, Facts>,
     interrupts: Facts,
+    /// The sysctls that a lab shares with its host or takes from it, and the niceness of its processes.
+    #[serde(default, skip_serializing_if = "Facts::is_empty")]
+    inherited: Facts,
     pub pinning: Placement,
 }
 
@@ -78,6 +81,7 @@ impl Host {
                 .filter_map(|(name, path)| Some((name, nic(&path)?)))
                 .collect(),
             interrupts: interrupts(),
+            inherited: inherited(),
             pinning: pinning.bare(),
         }
     }
@@ -86,7 +90,7 @@ impl Host {
         Host { pinning: pinning.bare(), ..self }
     }
 
-    /// Its main facts, for people.
+    /// Its main facts, for a report. Its name has no bearing on the figures.
     pub fn facts(&self) -> Vec<(&'static str, String)> {
         let of = |facts: &Facts, names: &[&str]| {
             let values = names.iter().filter_map(|name| facts.get(*name).cloned().flatten());
@@ -94,7 +98,6 @@ impl Host {
         };
         let mut governors = self.power.values().map(|power| of(power, &["governor"]));
         let facts = [
-            ("host", self.name.clone()),
             ("platform", of(&self.platform, &["vendor", "product"])),
             ("CPU", of(&self.cpu, &["model", "implementer", "part"])),
             ("CPUs online", of(&self.cpu, &["online"])),
@@ -108,7 +111,7 @@ impl Host {
     }
 
     /// What keeps the figures of two runs from being taken together.
-    pub fn differences(&self, other: &Host) -> Vec<&'static str> {
+    pub fn differences(&self, other: &Host) -> Vec<String> {
         let fact = |facts: &Facts, name| facts.get(name).cloned();
         let cpus = |host: &Host| (host.pinning.tester.clone(), host.pinning.datapath.clone());
         let differences = [
@@ -117,7 +120,15 @@ impl Host {
             (fact(&self.kernel, "release") != fact(&other.kernel, "release"), "kernel"),
             (cpus(self) != cpus(other), "choice of CPUs"),
         ];
-        differences.into_iter().filter_map(|(differs, what)| differs.then_some(what)).collect()
+        let inherited = self.inherited.iter().map(|(name, own)| {
+            (other.inherited.get(name).is_some_and(|other| other != own), name.as_str())
+        });
+        differences
+            .into_iter()
+            .chain(inherited)
+            .filter(|difference| difference.0)
+            .map(|(_, what)| what.into())
+            .collect()
     }
 }
 
@@ -126,19 +137,61 @@ fn os() -> Option<String> {
     shlex::split(release.lines().find_map(|line| line.strip_prefix("PRETTY_NAME="))?)?.pop()
 }
 
+/// The kernel's arguments that bear on a figure. A name that ends in `.` or `_` stands for all that begin so.
+/// The others may hold keys, addresses and the names of disks.
+const TELLING_ARGUMENTS: &str = "isolcpus nohz nohz_full rcu_nocbs rcu_nocb_poll irqaffinity threadirqs preempt \
+    skew_tick nosmt maxcpus nr_cpus idle cpuidle. intel_idle. processor. intel_pstate amd_pstate cpufreq. \
+    hugepages hugepagesz default_hugepagesz transparent_hugepage numa numa_balancing iommu iommu. intel_iommu \
+    amd_iommu pci pcie_aspm mitigations pti nopti spectre_ nospectre_ spec_ retbleed mds l1tf tsx tsx_async_abort \
+    mmio_stale_data gather_data_sampling split_lock_detect init_on_alloc init_on_free slub_debug slab_nomerge \
+    hardened_usercopy randomize_kstack_offset audit selinux apparmor lsm clocksource tsc nmi_watchdog nowatchdog \
+    nosoftlockup mce ipv6.disable";
+
+fn telling_arguments(line: &str) -> String {
+    let is_telling = |argument: &&str| {
+        let name = argument.split('=').next().unwrap_or_default().replace('-', "_");
+        let matches =
+            |known: &str| name == known || (known.ends_with(['.', '_']) && name.starts_with(known));
+        TELLING_ARGUMENTS.split_whitespace().any(matches)
+    };
+    // What follows `--` is for init.
+    let own = line.split_whitespace().take_while(|argument| *argument != "--");
+    own.filter(is_telling).collect::<Vec<_>>().join(" ")
+}
+
+/// A new network namespace cannot have its own value of these, or starts with the host's.
+const INHERITED: &str = "kernel.bpf_stats_enabled kernel.sched_schedstats net.core.bpf_jit_enable \
+    net.core.bpf_jit_harden net.core.busy_poll net.core.busy_read net.core.default_qdisc net.core.dev_weight \
+    net.core.dev_weight_rx_bias net.core.dev_weight_tx_bias net.core.devconf_inherit_init_net \
+    net.core.gro_normal_batch net.core.high_order_alloc_disable net.core.max_skb_frags net.core.netdev_budget \
+    net.core.netdev_budget_usecs net.core.netdev_max_backlog net.core.netdev_tstamp_prequeue \
+    net.core.rmem_default net.core.rmem_max net.core.rps_sock_flow_entries net.core.skb_defer_max \
+    net.core.wmem_default net.core.wmem_max net.ipv4.tcp_congestion_control net.ipv4.tcp_rmem net.ipv4.tcp_wmem";
+
+fn inherited() -> Facts {
+    let sysctl =
+        |name: &str| (name.to_owned(), read_value(format!("/proc/sys/{}", name.replace('.', "/"))));
+    let nice = rustix::process::getpriority_process(None).ok().map(|nice| nice.to_string());
+    INHERITED.split_whitespace().map(sysctl).chain([("niceness".into(), nice)]).collect()
+}
+
 fn kernel() -> Facts {
-    facts(
+    let mut kernel = facts(
         "/",
         &[
             ("release", "proc/sys/kernel/osrelease"),
             ("version", "proc/sys/kernel/version"),
-            ("arguments", "proc/cmdline"),
             ("bpf_jit", "proc/sys/net/core/bpf_jit_enable"),
             ("real_time_runtime_us", "proc/sys/kernel/sched_rt_runtime_us"),
             ("clocksource", "sys/devices/system/clocksource/clocksource0/current_clocksource"),
             ("transparent_hugepages", "sys/kernel/mm/transparent_hugepage/enabled"),
         ],
-    )
+    );
+    kernel.insert(
+        "arguments".into(),
+        read_value("/proc/cmdline").map(|line| telling_arguments(&line)),
+    );
+    kernel
 }
 
 fn cpu() -> Facts {

@@ -4,6 +4,7 @@
 mod arrival;
 mod folder;
 mod host;
+mod input;
 mod ledger;
 mod metric;
 pub mod observed;
@@ -17,11 +18,13 @@ use std::collections::BTreeMap;
 pub use arrival::{DelayVariation, Delays, Percentile, Reordering};
 pub use folder::{Folder, PLAN, REPORT};
 pub use host::Host;
+pub use input::Input;
 pub use ledger::{GUEST_RING, Ledger, NIC_DROPPED, SOCKET_RING, UPCALL_LOST, VHOST_RING};
 pub use metric::{Bound, Comparison, DOUBT, Figure, Metric, median};
 pub use ovs::{OvsCounts, OvsUse, PmdCounts, QueueCounts};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub use stored::Update;
 pub use trial::{
     CoreUse, CpuLoad, CpuUse, GuestUse, LimitedBy, Role, SOFTIRQ, SpinnerUse, TcpUse, TesterUse,
     ThreadUse, Trial,
@@ -30,6 +33,7 @@ pub use warning::{Warning, WarningKind};
 
 use crate::error::{Error, ErrorKind};
 use crate::testbed::Testbed;
+use crate::text::excerpt;
 
 pub const FORMAT: u32 = 1;
 
@@ -40,15 +44,18 @@ pub type Counters = BTreeMap<String, u64>;
 /// What was seen to run, as against what was asked for.
 pub type Observed = BTreeMap<String, serde_json::Value>;
 
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Results {
     pub format: u32,
     pub label: String,
     pub hopbench_version: String,
     pub command: Vec<String>,
     /// All that the run was asked for, as a plan.
-    #[serde(default)]
     pub plan: String,
+    /// The folder in which it was started, and in which its commands run.
+    pub working_directory: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<Input>,
     /// What its plan is for, and what of that this lab cannot show.
     pub description: Option<String>,
     pub caveat: Option<String>,
@@ -59,7 +66,6 @@ pub struct Results {
     pub complete: bool,
     pub repeats: u32,
     /// How many `results` it has when it is complete.
-    #[serde(default)]
     pub planned_cases: usize,
     /// The tester's, and without a `dut` the datapath's too.
     pub host: Host,
@@ -76,8 +82,7 @@ pub struct Results {
 impl Results {
     /// What about their hosts and testbeds keeps the figures of two runs from being taken together.
     pub fn differences(&self, other: &Results) -> Vec<String> {
-        let mut all: Vec<String> =
-            self.host.differences(&other.host).into_iter().map(String::from).collect();
+        let mut all = self.host.differences(&other.host);
         match (&self.dut, &other.dut) {
             (Some(own), Some(other)) => {
                 let differences = own
@@ -112,6 +117,24 @@ pub enum Status {
     Skipped,
     Failed,
 }
+
+/// Those of `observed` that say how a case ran. Figures that differ in one are never taken for repeats of each other.
+pub const MODES: [&str; 14] = [
+    "xdp_mode",
+    "xdp_tags",
+    "mode",
+    "receive_mode",
+    "ring",
+    "hugepages",
+    "accelerator",
+    "vhost_net",
+    "guest_kernel",
+    "bridge_netfilter",
+    "tuning",
+    "datapath_version",
+    "datapath_queues",
+    "datapath_zero_copy",
+];
 
 /// Figures by the names of their metrics.
 pub type Figures = Vec<(String, Figure)>;
@@ -182,15 +205,65 @@ impl CaseResult {
         }
     }
 
-    /// Ends the case. Its trials stay as evidence, but it has no figures.
+    /// The first `among` the modes that both know, and that `observed` has otherwise.
+    pub fn other_mode(&self, observed: &Observed, among: &[&'static str]) -> Option<&'static str> {
+        let differs = |name: &&str| {
+            self.observed
+                .get(*name)
+                .zip(observed.get(*name))
+                .is_some_and(|(own, other)| own != other)
+        };
+        among.iter().copied().find(differs)
+    }
+
+    /// Ends the case. It keeps the figures of the repeats before, and all its trials as evidence.
     pub fn stop(&mut self, error: Error) {
+        let has_run = !self.metrics.is_empty() || self.has_warning(WarningKind::FailedRepeat);
         self.status = match error.kind {
-            ErrorKind::Unsupported => Status::Skipped,
+            ErrorKind::Unsupported if !has_run => Status::Skipped,
             _ => Status::Failed,
         };
-        (self.reason, self.remedy) = (Some(error.message), error.help);
-        self.metrics.clear();
-        self.limited_by = None;
+        (self.reason, self.remedy) = (Some(excerpt(&error.message)), error.help);
+    }
+
+    /// Whether it failed in a way that another try may mend. A fault that `verify` found is its result.
+    pub fn may_be_tried_again(&self) -> bool {
+        let has_failed_trial = self
+            .trials
+            .last()
+            .is_some_and(|trial| trial.repeat as usize > self.limited_by_repeat.len());
+        self.status == Status::Failed && !(self.setting("test") == "verify" && has_failed_trial)
+    }
+
+    /// The repeats that it has figures of.
+    pub fn repeats_done(&self) -> usize {
+        if self.metrics.is_empty() && self.status != Status::Ok {
+            0
+        } else {
+            self.limited_by_repeat.len()
+        }
+    }
+
+    /// Makes a failed case ready for another try, and keeps the failure as a warning.
+    pub fn reopen(&mut self) {
+        let reason = self.reason.take().unwrap_or_default();
+        let (repeat, cause) =
+            (self.limited_by_repeat.len() + 1, reason.lines().next().unwrap_or_default());
+        self.warnings.push(
+            WarningKind::FailedRepeat
+                .with(format!("repeat {repeat} failed, and was run again: {cause}")),
+        );
+        let done = self.repeats_done();
+        self.limited_by_repeat.truncate(done);
+        for trial in self.trials.iter_mut().filter(|trial| trial.repeat as usize > done) {
+            trial.role = Role::Spoilt;
+        }
+        (self.status, self.remedy) = (Status::Ok, None);
+    }
+
+    /// Its place among the run's cases, from 1.
+    fn number(&self) -> Option<usize> {
+        self.files.strip_prefix("cases/")?.split('-').next()?.parse().ok()
     }
 
     /// Whether a repeat has been measured, or the case has ended.
@@ -204,6 +277,11 @@ impl CaseResult {
 
     /// Whether its figures say too little about the datapath to rank it by.
     pub fn is_spoilt(&self) -> bool {
+        self.status != Status::Ok || self.has_spoilt_figures()
+    }
+
+    /// The same of the repeats that it has figures of, though a later one may have failed.
+    pub fn has_spoilt_figures(&self) -> bool {
         use WarningKind::{FewBursts, Overload, RateNotOffered, SharedCore};
         [SharedCore, RateNotOffered, Overload, FewBursts]
             .into_iter()

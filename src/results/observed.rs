@@ -10,16 +10,24 @@ pub fn of_port(facts: Option<Facts>, ring: Option<RingLayout>) -> Observed {
     facts.map(of_interface).unwrap_or_default().into_iter().chain(ring).collect()
 }
 
-fn of_interface(facts: Facts) -> Observed {
-    let mode = match facts.mode {
+/// The mode of the port that receives, where `mode` is that of the one that sends.
+pub fn receive_mode(facts: Facts) -> (String, serde_json::Value) {
+    ("receive_mode".into(), mode(facts).into())
+}
+
+fn mode(facts: Facts) -> &'static str {
+    match facts.mode {
         Mode::ZeroCopy => "zerocopy",
         Mode::Auto | Mode::Copy => "copy",
         Mode::Packet => "packet",
-    };
+    }
+}
+
+fn of_interface(facts: Facts) -> Observed {
     let xdp_mode =
         facts.xdp_mode.map(|mode| if mode == XdpMode::Native { "native" } else { "generic" });
     let all = [
-        ("mode", Some(mode.into())),
+        ("mode", Some(mode(facts).into())),
         ("zero_copy", Some((facts.mode == Mode::ZeroCopy).into())),
         ("tester_hugepages", Some(facts.hugepages.into())),
         ("xdp_mode", xdp_mode.map(Into::into)),

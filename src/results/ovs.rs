@@ -8,8 +8,8 @@ use super::{Counters, CpuUse};
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PmdCounts {
     pub cpu: usize,
-    pub packets: u64,
-    pub busy_cycles: u64,
+    pub packets: Option<u64>,
+    pub busy_cycles: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
@@ -22,19 +22,19 @@ pub struct QueueCounts {
     pub packets: u64,
 }
 
-/// A reading of its counters, or their rise between two.
+/// A reading of its counters, or their rise between two. What it did not tell is null, or absent from a list.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct OvsCounts {
     pub pmds: Vec<PmdCounts>,
     pub queues: Vec<QueueCounts>,
     /// For each tier of cache.
     pub hits: Counters,
-    pub upcalls: u64,
-    pub mac_evictions: u64,
+    pub upcalls: Option<u64>,
+    pub mac_evictions: Option<u64>,
     /// These three are levels, and are those of the later reading.
-    pub datapath_flows: u64,
-    pub mac_entries: u64,
-    pub mac_table_size: u64,
+    pub datapath_flows: Option<u64>,
+    pub mac_entries: Option<u64>,
+    pub mac_table_size: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -42,12 +42,11 @@ pub struct OvsUse {
     #[serde(flatten)]
     pub counts: OvsCounts,
     /// For each pass of a packet through the switch. A frame in `pvp` makes two.
-    pub busy_cycles_per_packet: f64,
+    pub busy_cycles_per_packet: Option<f64>,
     /// For each of `pmds`.
     pub pmd_busy_percent: Vec<f64>,
     pub revalidator_percent: f64,
     /// The threads that take the kernel's upcalls.
-    #[serde(default)]
     pub handler_percent: f64,
 }
 
@@ -59,21 +58,24 @@ impl OvsUse {
         duration_ns: u64,
     ) -> OvsUse {
         let mut counts = after.clone();
-        let less = |count: &mut u64, earlier: u64| *count = count.saturating_sub(earlier);
-        for (pmd, earlier) in counts.pmds.iter_mut().zip(&before.pmds) {
-            less(&mut pmd.packets, earlier.packets);
-            less(&mut pmd.busy_cycles, earlier.busy_cycles);
+        let less = |count: &mut Option<u64>, earlier: Option<u64>| {
+            *count = count.zip(earlier).map(|(now, then)| now.saturating_sub(then));
+        };
+        for pmd in &mut counts.pmds {
+            let earlier = before.pmds.iter().find(|old| old.cpu == pmd.cpu);
+            less(&mut pmd.packets, earlier.and_then(|earlier| earlier.packets));
+            less(&mut pmd.busy_cycles, earlier.and_then(|earlier| earlier.busy_cycles));
         }
-        for queue in &mut counts.queues {
+        counts.queues.retain_mut(|queue| {
             let earlier =
                 before.queues.iter().find(|old| (old.port, old.queue) == (queue.port, queue.queue));
-            less(&mut queue.packets, earlier.map_or(0, |earlier| earlier.packets));
-        }
-        counts
-            .hits
-            .values_mut()
-            .zip(before.hits.values())
-            .for_each(|(hits, earlier)| less(hits, *earlier));
+            earlier
+                .map(|earlier| queue.packets = queue.packets.saturating_sub(earlier.packets))
+                .is_some()
+        });
+        counts.hits.retain(|tier, hits| {
+            before.hits.get(tier).map(|earlier| *hits = hits.saturating_sub(*earlier)).is_some()
+        });
         less(&mut counts.upcalls, before.upcalls);
         less(&mut counts.mac_evictions, before.mac_evictions);
 
@@ -86,13 +88,16 @@ impl OvsUse {
                 .sum();
             100.0 * busy_ns as f64 / duration_ns as f64
         };
-        let total =
-            |count: fn(&PmdCounts) -> u64| counts.pmds.iter().map(count).sum::<u64>() as f64;
+        let total = |count: fn(&PmdCounts) -> Option<u64>| {
+            counts.pmds.iter().map(count).sum::<Option<u64>>()
+        };
+        let packets = total(|pmd| pmd.packets).filter(|&packets| packets > 0);
         let of_pmd =
             |pmd: &PmdCounts| percent(&|thread| thread.polls && thread.cpu == pmd.cpu).min(100.0);
         OvsUse {
             busy_cycles_per_packet: total(|pmd| pmd.busy_cycles)
-                / total(|pmd| pmd.packets).max(1.0),
+                .zip(packets)
+                .map(|(cycles, packets)| cycles as f64 / packets as f64),
             pmd_busy_percent: counts.pmds.iter().map(of_pmd).collect(),
             revalidator_percent: percent(&|thread| thread.name.starts_with("revalidator")),
             handler_percent: percent(&|thread| thread.name.starts_with("handler")),

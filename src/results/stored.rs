@@ -1,17 +1,45 @@
 //! Opens what an earlier run stored.
 
+use std::collections::HashMap;
 use std::path::Path;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::folder::RESULTS;
-use super::{FORMAT, Results};
+use super::folder::{RESULTS, UPDATES};
+use super::{CaseResult, FORMAT, Results};
 use crate::error::{Context, Error, Result};
 use crate::files::read_text;
 
 const MOST_BYTES: u64 = 2_000_000_000;
 
+/// A case as it stands after a repeat.
+#[derive(Serialize, Deserialize)]
+pub struct Update {
+    pub is_floor: bool,
+    /// The case has only the trials that follow these.
+    pub earlier_trials: usize,
+    pub case: CaseResult,
+}
+
 impl Results {
+    /// Takes in updates in their order. To take one in again changes nothing.
+    fn update(&mut self, updates: Vec<Update>) {
+        let (floors, asked): (Vec<_>, Vec<_>) =
+            updates.into_iter().partition(|update| update.is_floor);
+        for (cases, updates) in [(&mut self.results, asked), (&mut self.floors, floors)] {
+            let mut by_files: HashMap<_, _> =
+                cases.drain(..).map(|case| (case.files.clone(), case)).collect();
+            for Update { earlier_trials, mut case, .. } in updates {
+                let mut earlier = by_files.remove(&case.files).unwrap_or_default().trials;
+                earlier.truncate(earlier_trials);
+                case.trials.splice(..0, earlier);
+                by_files.insert(case.files.clone(), case);
+            }
+            cases.extend(by_files.into_values());
+            cases.sort_by_cached_key(CaseResult::number);
+        }
+    }
+
     /// `path` is a folder of results, or its results.json.
     pub fn open(path: &Path) -> Result<Results> {
         #[derive(Deserialize)]
@@ -32,7 +60,15 @@ impl Results {
             ))
             .help("open it with the hopbench that wrote it, or a later one"));
         }
-        let results: Results = serde_json::from_str(&text).cannot(&action).map_err(damaged)?;
+        let mut results: Results = serde_json::from_str(&text).cannot(&action).map_err(damaged)?;
+        let updates = path.with_file_name(UPDATES);
+        if path.ends_with(RESULTS) && updates.exists() {
+            let text = read_text(&updates, MOST_BYTES)?;
+            // A run that was killed may have left its last line unfinished.
+            let lines = text.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+            let all = lines.map(serde_json::from_str).collect::<Result<_, _>>();
+            results.update(all.cannot(format!("read {}", updates.display())).map_err(damaged)?);
+        }
         let mut metrics =
             results.results.iter().chain(&results.floors).flat_map(|case| &case.metrics);
         match metrics.find(|(_, metric)| !metric.is_sound()) {

@@ -20,6 +20,7 @@ pub enum WarningKind {
     DamagedFrames,
     PollerNotCounted,
     PollerPreempted,
+    // Only in stored results whose bridges were set as the host's.
     BridgeNetfilter,
     Throttled,
     FewBursts,
@@ -30,6 +31,9 @@ pub enum WarningKind {
     StepsLeftOut,
     NoBuffer,
     PauseFrames,
+    FailedRepeat,
+    ZeroCopyLost,
+    SlowPath,
 }
 
 impl WarningKind {
@@ -57,7 +61,12 @@ impl WarningKind {
             Self::UnsettledSearch => "see the trials; a wider --width or a quieter host may help",
             Self::StepsLeftOut => "give a --link-speed that the tester can fill",
             Self::NoBuffer => "use smaller frames, a higher --link-speed or a faster tester",
-            Self::PauseFrames => "give --tune pause-off",
+            Self::PauseFrames => "take none out of --tune, or add pause-off",
+            Self::FailedRepeat => "a datapath that fails now and then is not shown by its figures",
+            Self::ZeroCopyLost => "`hopbench doctor PORT` and the case's logs may say why",
+            Self::SlowPath => {
+                "give fewer --flows, or raise mac-table-size or flow-limit with --other-config"
+            }
             Self::IdleQueues => "give many more --flows than --queues",
             Self::ShortTrial => "give a longer --duration for figures that you will publish",
         }

@@ -1,9 +1,11 @@
 //! Takes cases through labs and trials to results.
 
+mod inputs;
 mod records;
 
 use std::time::Duration;
 
+pub use inputs::Inputs;
 pub use records::{Agenda, Records};
 
 use crate::error::{ErrorKind, Result};
@@ -12,7 +14,7 @@ use crate::lab::placement::Placement;
 use crate::lab::{Blueprint, Lab, presence};
 use crate::method;
 use crate::plan::{self, Case, GuestApp, Test, Topology};
-use crate::results::{Folder, Sample, Warning, WarningKind};
+use crate::results::{Folder, Sample, Trial, Warning, WarningKind};
 use crate::tester::Tester;
 
 /// About how long a lab takes to build and remove. DPDK is slow to start.
@@ -44,7 +46,7 @@ fn lab_time(cases: &[Case], lab: &[usize]) -> Duration {
 fn visits(cases: &[Case], records: &Records) -> Vec<(u32, Vec<usize>)> {
     let labs = plan::labs(cases);
     let mut visits = Vec::new();
-    for repeat in 1..=records.results().repeats {
+    for repeat in 1..=records.run.repeats {
         for lab in &labs {
             let waiting: Vec<usize> =
                 lab.iter().copied().filter(|&index| records.needs(index, repeat)).collect();
@@ -79,20 +81,36 @@ impl<'a> Runner<'a> {
 
     /// Runs every case. With `hold`, returns the last lab, if it still works.
     pub fn run(&mut self, progress: &mut dyn Progress, hold: bool) -> Result<Option<Lab>> {
+        self.records.inputs.copy_to(&self.folder)?;
+        self.save()?;
+        let last_lab = self.visit_all(progress).map(|lab| lab.filter(|_| hold));
+        self.records.inputs.end_lab();
+        self.records.run.complete = last_lab.is_ok();
+        let saved = self.save();
+        let last_lab = last_lab?;
+        saved.map(|()| last_lab)
+    }
+
+    fn save(&mut self) -> Result<()> {
+        self.records.inputs.has_news = false;
+        self.folder.save(&self.records.results())
+    }
+
+    fn visit_all(&mut self, progress: &mut dyn Progress) -> Result<Option<Lab>> {
         let mut last_lab = None;
         for (repeat, mut waiting) in visits(self.cases, &self.records) {
             let done_after = self.done + lab_time(self.cases, &waiting);
-            // A case that has failed is not tried again: each try could cost a time-out.
+            // A case that has failed waits for --resume: each try could cost a time-out.
             waiting.retain(|&index| self.records.needs(index, repeat));
             while !waiting.is_empty() {
                 drop(last_lab.take());
+                self.records.inputs.end_lab();
+                self.records.inputs.begin_lab(waiting[0])?;
                 last_lab = self.visit(&mut waiting, repeat, progress)?;
             }
             self.done = done_after;
         }
-        self.records.complete();
-        self.folder.save(self.records.results())?;
-        Ok(last_lab.filter(|_| hold))
+        Ok(last_lab)
     }
 
     /// Builds a lab and takes the `waiting` cases through it, until one fails: the next must not
@@ -109,8 +127,14 @@ impl<'a> Runner<'a> {
         self.done += building;
         let mut lab = Lab::new(Blueprint::new(&setup, self.placement))?;
 
-        let mut tester = match lab.build().and_then(|()| Tester::connect(&mut lab, &setup)) {
-            Ok(tester) => tester,
+        let connected = lab.build().and_then(|()| {
+            let tester = Tester::connect(&mut lab, &setup)?;
+            Ok((tester.lab.side.programs()?, tester))
+        });
+        let mut tester = match connected {
+            Ok((programs, tester)) => {
+                self.records.inputs.check_programs(programs).map(|()| tester)?
+            }
             Err(error) => {
                 let error = lab.explain(error);
                 crate::interrupt::check().and_then(|()| lab.side.connection.check())?;
@@ -119,7 +143,7 @@ impl<'a> Runner<'a> {
                     return Err(error);
                 }
                 for index in waiting.drain(..) {
-                    self.finish(index, repeat, Err(error.clone()), &mut lab)?;
+                    self.finish(index, repeat, Vec::new(), Err(error.clone()), &mut lab)?;
                 }
                 return Ok(None);
             }
@@ -130,9 +154,19 @@ impl<'a> Runner<'a> {
             progress.begin(&self.cases[index], repeat, self.done, expected);
             self.done += expected;
 
-            let outcome = self.measure(index, repeat, &mut tester)?;
+            let mut trials = Vec::new();
+            let mut outcome = self.measure(index, repeat, &mut tester, &mut trials)?;
+            if let Ok(Err(error)) =
+                outcome.as_ref().map(|sample| self.records.check_modes(index, sample))
+            {
+                // The figures from before the run was resumed stay sound.
+                if self.records.inherited.contains(&index) {
+                    return Err(error);
+                }
+                outcome = Err(error);
+            }
             let failed = outcome.is_err();
-            self.finish(index, repeat, outcome, tester.lab)?;
+            self.finish(index, repeat, trials, outcome, tester.lab)?;
             if failed {
                 return Ok(None);
             }
@@ -147,20 +181,19 @@ impl<'a> Runner<'a> {
         index: usize,
         repeat: u32,
         tester: &mut Tester,
+        trials: &mut Vec<Trial>,
     ) -> Result<Result<Sample>> {
-        let mut trials = Vec::new();
         let others_before = presence::other_runs();
         let case = &self.cases[index];
         let placed = tester.lab.place_far_end(FarEnd::for_test(case.test));
-        let outcome = placed.and_then(|()| method::measure(case, tester, &mut trials)).and_then(
-            |mut sample| {
+        let outcome =
+            placed.and_then(|()| method::measure(case, tester, trials)).and_then(|mut sample| {
                 sample.observed.extend(tester.observe()?);
+                sample.warnings.extend(tester.warnings(&sample.observed));
                 let lab = &tester.lab.blueprint;
-                sample.warnings.extend(lab.datapath.warning(lab, &sample.observed));
                 sample.warnings.splice(..0, Self::surroundings(lab, case.test, others_before));
                 Ok(sample)
-            },
-        );
+            });
         crate::interrupt::check()?;
         if outcome.is_err() {
             // The trial may have failed because the other host has taken the lab down.
@@ -170,8 +203,7 @@ impl<'a> Runner<'a> {
 
         let raw = serde_json::to_string_pretty(&std::mem::take(&mut tester.raw))
             .expect("counters are plain data");
-        self.folder.put(&self.records.file(index, repeat, "counters.json"), &raw)?;
-        self.records.add_trials(index, repeat, trials);
+        self.folder.put(self.records.file(index, repeat, "counters.json"), &raw)?;
         Ok(outcome.map_err(|error| tester.lab.explain(error)))
     }
 
@@ -218,6 +250,7 @@ impl<'a> Runner<'a> {
         &mut self,
         index: usize,
         repeat: u32,
+        trials: Vec<Trial>,
         outcome: Result<Sample>,
         lab: &mut Lab,
     ) -> Result<()> {
@@ -226,12 +259,16 @@ impl<'a> Runner<'a> {
         {
             return Err(error.clone());
         }
-        self.records.add(index, outcome);
-        self.folder.save(self.records.results())?;
+        self.records.inputs.check_files(index)?;
+        if self.records.inputs.has_news {
+            self.save()?;
+        }
+        let update = self.records.add(index, repeat, trials, outcome);
+        self.folder.record(&update, || self.records.results())?;
 
-        self.folder.put(&self.records.file(index, repeat, "commands.txt"), &lab.transcript)?;
+        self.folder.put(self.records.file(index, repeat, "commands.txt"), &lab.transcript)?;
         for (daemon, log) in lab.side.logs().unwrap_or_default() {
-            self.folder.put(&self.records.file(index, repeat, &format!("{daemon}.log")), &log)?;
+            self.folder.put(self.records.file(index, repeat, &format!("{daemon}.log")), &log)?;
         }
         Ok(())
     }

@@ -1,11 +1,14 @@
 //! Gathers the repeats of each case into results.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
+use super::inputs::Inputs;
 use crate::error::{Error, Result};
 use crate::lab::placement::Placement;
 use crate::plan::Case;
-use crate::results::{CaseResult, FORMAT, Host, Results, Sample, Status, Trial};
+use crate::results::{
+    CaseResult, FORMAT, Host, MODES, Results, Role, Sample, Status, Trial, Update,
+};
 
 /// The cases of a run: those that were asked for, and then the floors that they lack.
 pub struct Agenda {
@@ -17,14 +20,17 @@ pub struct Agenda {
 impl Agenda {
     pub fn new(mut cases: Vec<Case>) -> Agenda {
         let asked = cases.len();
-        let mut floor_of = |index: usize| {
+        let bare = cases.iter().enumerate().filter(|(_, case)| case.floor().as_ref() == Some(case));
+        let mut places: HashMap<_, _> =
+            bare.map(|(index, case)| (case.settings(), index)).collect();
+        let floor_of = |index: usize| {
             let floor = cases[index].floor()?;
-            cases.iter().position(|case| *case == floor).or_else(|| {
+            Some(*places.entry(floor.settings()).or_insert_with(|| {
                 cases.push(floor);
-                Some(cases.len() - 1)
-            })
+                cases.len() - 1
+            }))
         };
-        let floors = (0..asked).map(&mut floor_of).collect();
+        let floors = (0..asked).map(floor_of).collect();
         Agenda { cases, floors }
     }
 
@@ -37,9 +43,15 @@ pub struct Records {
     /// One for each case of the agenda, begun or not.
     all: Vec<CaseResult>,
     floors: Vec<Option<usize>>,
-    /// The cases that have figures from before the run was resumed.
-    pub(super) inherited: Vec<usize>,
-    results: Results,
+    /// For each floor, the cases that stand on it.
+    standing_on: HashMap<usize, Vec<usize>>,
+    /// The cases that were sound, and had figures, when the run was resumed.
+    pub(super) inherited: HashSet<usize>,
+    /// Those that had failed then, and have not been tried again yet.
+    to_retry: HashSet<usize>,
+    pub inputs: Inputs,
+    /// All but the cases and the inputs.
+    pub run: Results,
 }
 
 impl Records {
@@ -49,18 +61,23 @@ impl Records {
         repeats: u32,
         placement: &Placement,
         dut: Option<Host>,
+        inputs: Inputs,
     ) -> Records {
         let record = |(index, case): (usize, &Case)| CaseResult {
             case: case.settings(),
             files: format!("cases/{:02}-{}-{}", index + 1, case.setup.datapath, case.test),
             ..CaseResult::default()
         };
-        let results = Results {
+        let run = Results {
             format: FORMAT,
             label,
             hopbench_version: env!("CARGO_PKG_VERSION").into(),
             command: std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
             plan: String::new(),
+            working_directory: std::env::current_dir()
+                .ok()
+                .map(|folder| folder.display().to_string()),
+            inputs: Vec::new(),
             description: None,
             caveat: None,
             baseline: None,
@@ -75,7 +92,12 @@ impl Records {
             floors: Vec::new(),
         };
         let all = agenda.cases.iter().enumerate().map(record).collect();
-        Records { all, floors: agenda.floors.clone(), inherited: Vec::new(), results }
+        let mut standing_on = HashMap::<_, Vec<_>>::new();
+        for (case, floor) in agenda.floors.iter().enumerate() {
+            floor.iter().for_each(|&floor| standing_on.entry(floor).or_default().push(case));
+        }
+        let (floors, inherited, to_retry) = (agenda.floors.clone(), HashSet::new(), HashSet::new());
+        Records { all, floors, standing_on, inherited, to_retry, inputs, run }
     }
 
     /// Takes up what an earlier run of the same cases has done.
@@ -83,20 +105,27 @@ impl Records {
         let refusal = |why: String| {
             Error::usage(format!("cannot resume: {why}")).help("start a new run in another folder")
         };
-        let mut differences = self.results.differences(&earlier);
+        let mut differences = self.run.differences(&earlier);
         differences.extend(
-            (earlier.hopbench_version != self.results.hopbench_version).then(|| "hopbench".into()),
+            (earlier.hopbench_version != self.run.hopbench_version).then(|| "hopbench".into()),
         );
         if !differences.is_empty() {
             return Err(refusal(format!("that run had another {}", differences.join(" and "))));
         }
-        if earlier.planned_cases != self.results.planned_cases {
-            let (then, now) = (earlier.planned_cases, self.results.planned_cases);
+        if earlier.planned_cases != self.run.planned_cases {
+            let (then, now) = (earlier.planned_cases, self.run.planned_cases);
             return Err(refusal(format!(
                 "its cases were {then}, and these flags or this plan give {now}"
             )));
         }
         let places: HashMap<_, _> = self.all.iter().map(|new| new.files.clone()).zip(0..).collect();
+        let with_figures = earlier.results.iter().filter(|old| !old.metrics.is_empty());
+        let begun: Vec<usize> =
+            with_figures.filter_map(|old| places.get(&old.files).copied()).collect();
+        self.inputs.resume(&earlier, &begun).map_err(|error| Error {
+            message: format!("cannot resume: {}", error.message),
+            ..error
+        })?;
         for old in earlier.results.into_iter().chain(earlier.floors) {
             let Some(&index) =
                 places.get(&old.files).filter(|&&index| self.all[index].case == old.case)
@@ -106,75 +135,111 @@ impl Records {
                     old.files
                 )));
             };
-            self.inherited.extend((!old.metrics.is_empty()).then_some(index));
+            self.inherited
+                .extend((old.status == Status::Ok && !old.metrics.is_empty()).then_some(index));
+            self.to_retry.extend(old.may_be_tried_again().then_some(index));
             self.all[index] = old;
         }
-        self.results.started = earlier.started;
-        self.results.command = earlier.command;
-        self.results.repeats = self.results.repeats.max(earlier.repeats);
-        if self.results.label.is_empty() {
-            self.results.label = earlier.label;
+        self.run.started = earlier.started;
+        self.run.command = earlier.command;
+        self.run.working_directory =
+            earlier.working_directory.or(self.run.working_directory.take());
+        self.run.repeats = self.run.repeats.max(earlier.repeats);
+        if self.run.label.is_empty() {
+            self.run.label = earlier.label;
         }
-        self.gather();
         Ok(())
     }
 
     /// Keeps what the run was asked for with its results.
     pub fn describe(&mut self, plan: String, [description, caveat, baseline]: [Option<String>; 3]) {
-        let results = &mut self.results;
+        let results = &mut self.run;
         (results.plan, results.description, results.caveat, results.baseline) =
             (plan, description, caveat, baseline);
     }
 
-    /// The cases that have begun.
-    pub fn results(&self) -> &Results {
-        &self.results
+    /// The run so far, with the cases that have begun.
+    pub fn results(&self) -> Results {
+        let begun = |cases: std::ops::Range<usize>| {
+            let cases = cases.filter(|&index| self.all[index].has_begun());
+            cases.map(|index| self.with_floor(index, self.all[index].clone())).collect()
+        };
+        let asked = self.floors.len();
+        let (results, floors) = (begun(0..asked), begun(asked..self.all.len()));
+        Results { results, floors, inputs: self.inputs.list(), ..self.run.clone() }
+    }
+
+    fn with_floor(&self, index: usize, mut case: CaseResult) -> CaseResult {
+        let floor = self.floors.get(index).copied().flatten().map(|floor| &self.all[floor]);
+        let cost = floor
+            .filter(|floor| !floor.has_spoilt_figures())
+            .and_then(|floor| floor.metrics.get("cpu_ns_per_packet"));
+        case.metrics.remove("floor_ns_per_packet");
+        if let Some(cost) = cost.filter(|_| !case.metrics.is_empty()) {
+            case.metrics.insert("floor_ns_per_packet".into(), cost.clone());
+        }
+        case
     }
 
     /// Whether the case still needs that repeat. A floor that was not asked for is needed only
     /// as long as a case that stands on it.
     pub fn needs(&self, index: usize, repeat: u32) -> bool {
-        let is_ok = |index: usize| self.all[index].status == Status::Ok;
-        let asked = self.floors.len();
-        is_ok(index)
-            && self.all[index].limited_by_repeat.len() < repeat as usize
-            && (index < asked
-                || (0..asked).any(|case| self.floors[case] == Some(index) && is_ok(case)))
+        let goes_on =
+            |index: &usize| self.all[*index].status == Status::Ok || self.to_retry.contains(index);
+        goes_on(&index)
+            && self.all[index].repeats_done() < repeat as usize
+            && (index < self.floors.len() || self.standing_on[&index].iter().any(goes_on))
     }
 
     pub fn file(&self, index: usize, repeat: u32, name: &str) -> String {
         format!("{}/repeat-{repeat}/{name}", self.all[index].files)
     }
 
-    pub fn add_trials(&mut self, index: usize, repeat: u32, trials: Vec<Trial>) {
-        self.all[index].trials.extend(trials.into_iter().map(|trial| Trial { repeat, ..trial }));
+    /// Fails if a repeat ran in another way than the case's earlier ones.
+    pub fn check_modes(&self, index: usize, sample: &Sample) -> Result<()> {
+        let case = &self.all[index];
+        let Some(mode) =
+            case.other_mode(&sample.observed, &MODES).filter(|_| case.repeats_done() > 0)
+        else {
+            return Ok(());
+        };
+        let [now, then] = [&sample.observed, &case.observed].map(|observed| &observed[mode]);
+        Err(Error::failed(format!(
+            "this repeat ran with {mode} {now}, and the earlier ones with {then}"
+        ))
+        .help("start a new run, or resume this one when all is as it was"))
     }
 
-    pub fn add(&mut self, index: usize, outcome: Result<Sample>) {
+    /// Takes in a repeat, and gives what must be stored of it.
+    pub fn add(
+        &mut self,
+        index: usize,
+        repeat: u32,
+        trials: Vec<Trial>,
+        outcome: Result<Sample>,
+    ) -> Update {
+        let case = &mut self.all[index];
+        let is_retry = self.to_retry.remove(&index);
+        if is_retry {
+            case.reopen();
+        }
+        // A retry has changed the roles of earlier trials.
+        let earlier_trials = if is_retry { 0 } else { case.trials.len() };
+        case.trials.extend(trials.into_iter().map(|trial| {
+            let is_void = outcome.is_err() && trial.role == Role::Result;
+            Trial { repeat, role: if is_void { Role::Spoilt } else { trial.role }, ..trial }
+        }));
         match outcome {
-            Ok(sample) => self.all[index].add(sample),
-            Err(error) => self.all[index].stop(error),
+            Ok(sample) => case.add(sample),
+            Err(error) => case.stop(error),
         }
-        self.gather();
-    }
-
-    fn gather(&mut self) {
-        let mut all = self.all.clone();
-        for (result, floor) in all.iter_mut().zip(&self.floors) {
-            let sound = floor.map(|floor| &self.all[floor]).filter(|floor| !floor.is_spoilt());
-            let cost = sound.and_then(|floor| floor.metrics.get("cpu_ns_per_packet"));
-            result.metrics.remove("floor_ns_per_packet");
-            if let Some(cost) = cost.filter(|_| !result.metrics.is_empty()) {
-                result.metrics.insert("floor_ns_per_packet".into(), cost.clone());
-            }
+        let trials = std::mem::take(&mut case.trials);
+        let update = CaseResult { trials: trials[earlier_trials..].into(), ..case.clone() };
+        case.trials = trials;
+        Update {
+            is_floor: index >= self.floors.len(),
+            earlier_trials,
+            case: self.with_floor(index, update),
         }
-        let begun =
-            |results: Vec<CaseResult>| results.into_iter().filter(CaseResult::has_begun).collect();
-        self.results.floors = begun(all.split_off(self.floors.len()));
-        self.results.results = begun(all);
-    }
-
-    pub fn complete(&mut self) {
-        self.results.complete = true;
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use hopbench_port::XdpFeatures;
 
 use super::nic::{in_sysfs, interrupts_in};
-use super::{Nic, guard, journal};
+use super::{Nic, dependents, journal};
 use crate::error::{Error, Result};
 use crate::files::{entries, irqbalance_runs, read_value};
 use crate::lab::cpus::{self, CpuId};
@@ -71,9 +71,10 @@ fn of_interface(nic: &Nic, name: &str) -> Result<Advice> {
             interrupts_in(&sysfs.join(name)),
         ))
     })?;
-    let affinity = |(number, _)| read_value(format!("/proc/irq/{number}/smp_affinity_list"));
+    let affinity = |(number, _)| read_value(journal::affinity_file(number));
     let affinities: BTreeSet<String> = interrupts.into_iter().filter_map(affinity).collect();
-    let free = journal::check_free(name).and_then(|()| guard::check(name, true, false));
+    let free =
+        journal::check_free(name).and_then(|()| dependents::check_lendable(name, true, false));
 
     let mut advice =
         vec![("free", free.map(|()| "a lab may borrow it".into())), ("link", link(nic))];
@@ -83,12 +84,7 @@ fn of_interface(nic: &Nic, name: &str) -> Result<Advice> {
         ("tuning", Ok(tunes.collect::<Vec<_>>().join(", "))),
         (
             "pause",
-            unless(
-                nic.pauses(),
-                "no pause frames",
-                "pause frames are on, so an overloaded datapath would slow the tester down",
-                "give --tune pause-off",
-            ),
+            Ok(if nic.pauses() { "on; a run turns them off" } else { "no pause frames" }.into()),
         ),
         (
             "rps",
@@ -97,13 +93,7 @@ fn of_interface(nic: &Nic, name: &str) -> Result<Advice> {
     ]);
     if !affinities.is_empty() {
         let places = Vec::from_iter(affinities).join(", ");
-        let is_loose = places.contains([',', '-']);
-        let loose =
-            format!("they may come on CPUs {places}, so that a flow's core is a matter of luck");
-        advice.push((
-            "interrupts",
-            unless(is_loose, format!("on CPU {places}"), loose, "give --tune affinity"),
-        ));
+        advice.push(("interrupts", Ok(format!("on CPU {places}; a run pins them"))));
     }
     if nic.redirects_by_cpu() {
         let limit = "its driver takes XDP redirects only from CPUs below its number of queues";
@@ -170,7 +160,7 @@ fn of_host(nic: &Nic) -> Result<Advice> {
             unless(
                 irqbalance_runs(),
                 "not running",
-                "it moves interrupts during a trial",
+                "it moves interrupts during a trial, which then fails",
                 "sudo systemctl stop irqbalance",
             ),
         ),

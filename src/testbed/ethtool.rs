@@ -1,5 +1,9 @@
 //! Reads what `ethtool` prints. What a driver does not have is `None`, or empty.
 
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
 use crate::error::{ErrorKind, Result};
 use crate::lab::process::ETHTOOL;
 
@@ -29,27 +33,38 @@ pub fn driver(interface: &str) -> Result<[Option<String>; 2]> {
     Ok(["driver", "firmware-version"].map(|label| value(&text, label).map(String::from)))
 }
 
-#[derive(Debug, PartialEq)]
-pub struct Feature {
-    pub name: String,
-    pub is_on: bool,
+#[derive(Deserialize)]
+struct Feature {
+    active: bool,
+    /// These two are null for one that only stands for several others.
+    fixed: Option<bool>,
+    requested: Option<bool>,
 }
 
-/// Those that can be changed. One that only stands for those below it is left out.
-pub fn features(interface: &str) -> Result<Vec<Feature>> {
-    shown("-k", interface).map(|text| features_in(&text))
-}
+/// An interface's offloads, by ethtool's names.
+pub struct Offloads(Vec<(String, Feature)>);
 
-fn features_in(text: &str) -> Vec<Feature> {
-    let lines: Vec<&str> = text.lines().chain([""]).collect();
-    let feature = |two: &[&str]| {
-        let is_group = !two[0].starts_with('\t') && two[1].starts_with('\t');
-        let (name, state) = two[0].trim().split_once(": ")?;
-        // One that waits for another is given as it was asked for.
-        let is_on = state.trim_end_matches(']').ends_with("on");
-        (!is_group && !state.contains("fixed")).then(|| Feature { name: name.into(), is_on })
-    };
-    lines.windows(2).filter_map(feature).collect()
+impl Offloads {
+    pub fn of(interface: &str) -> Result<Offloads> {
+        ETHTOOL.with("--json -k").words([interface]).run_json().map(Offloads::among)
+    }
+
+    fn among([shown]: [BTreeMap<String, serde_json::Value>; 1]) -> Offloads {
+        // The interface's own name stands among them.
+        let feature = |(name, value)| Some((name, serde_json::from_value(value).ok()?));
+        Offloads(shown.into_iter().filter_map(feature).collect())
+    }
+
+    pub fn is_on(&self, name: &str) -> bool {
+        self.0.iter().any(|(own, feature)| own == name && feature.active)
+    }
+
+    /// Those that can be set by their own names, each with whether it was asked for. One may be off all the
+    /// same, while it waits for another.
+    pub fn settable(&self) -> impl Iterator<Item = (&str, bool)> {
+        let all = self.0.iter().filter(|(_, feature)| feature.fixed == Some(false));
+        all.map(|(name, feature)| (name.as_str(), feature.requested.unwrap_or(feature.active)))
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -94,14 +109,15 @@ mod tests {
 
     #[test]
     fn only_features_that_can_be_set_by_their_own_names_are_read() {
-        let text = "Features for eth0:\nrx-checksumming: on\ntx-checksumming: on\n\
-                    \ttx-checksum-ipv4: off [fixed]\n\ttx-checksum-sctp: off [requested on]\n\
-                    ntuple-filters: off\nhighdma: on [fixed]\n";
-        let read = features_in(text).into_iter().map(|one| format!("{} {}", one.name, one.is_on));
-        assert_eq!(
-            read.collect::<Vec<_>>(),
-            ["rx-checksumming true", "tx-checksum-sctp true", "ntuple-filters false"]
-        );
+        let text = r#"[{ "ifname": "eth0",
+            "tx-checksumming": { "active": true, "fixed": null, "requested": null },
+            "tx-checksum-sctp": { "active": false, "fixed": false, "requested": true },
+            "ntuple-filters": { "active": false, "fixed": false, "requested": false },
+            "highdma": { "active": true, "fixed": true, "requested": false } }]"#;
+        let offloads = Offloads::among(serde_json::from_str(text).unwrap());
+        let settable: Vec<_> = offloads.settable().collect();
+        assert_eq!(settable, [("ntuple-filters", false), ("tx-checksum-sctp", true)]);
+        assert!(offloads.is_on("tx-checksumming") && !offloads.is_on("tx-checksum-sctp"));
     }
 
     #[test]

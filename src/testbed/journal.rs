@@ -3,6 +3,7 @@
 //! The journal is in /run, since a reboot undoes all that it has. Its owner holds a lock on each entry,
 //! so an entry that is not locked is that of a run which was killed.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
@@ -13,10 +14,10 @@ use rustix::fs::{FlockOperation, flock};
 use rustix::mount::{UnmountFlags, mount_bind, unmount};
 use serde::{Deserialize, Serialize};
 
-use super::guard;
+use super::dependents;
 use super::settings::Settings;
 use crate::error::{Context, Error, Result};
-use crate::files::entries;
+use crate::files::{entries, read_value};
 use crate::interrupt;
 use crate::lab::links;
 use crate::lab::namespace::{Namespace, enter_at};
@@ -42,7 +43,12 @@ struct Record {
     /// The cookie of the network namespace that it belongs in.
     home: u64,
     lab_name: Option<String>,
+    /// Its index there, which it loses if the lab's namespace has an interface with the same.
+    index: Option<u32>,
     settings: Settings,
+    /// The CPUs of each interrupt that the lab has moved. Those of a port that was down are not in `settings`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    affinities: BTreeMap<u32, String>,
 }
 
 pub struct Entry {
@@ -57,8 +63,28 @@ fn here() -> Result<u64> {
         .map_err(|error| error.or_unsupported("boot Linux 5.14 or later, for the nic wire"))
 }
 
+fn index_of(name: &str) -> Result<Option<u32>> {
+    Ok(links::all()?.iter().find(|link| link.name == name).map(|link| link.index))
+}
+
 fn has(name: &str) -> Result<bool> {
-    Ok(links::all()?.iter().any(|link| link.name == name))
+    Ok(index_of(name)?.is_some())
+}
+
+pub fn affinity_file(interrupt: u32) -> String {
+    format!("/proc/irq/{interrupt}/smp_affinity_list")
+}
+
+/// Writes the record in one step, and gives the file that holds its lock.
+fn store(path: &Path, record: &Record) -> Result<File> {
+    let write = || {
+        fs::create_dir_all(FOLDER)?;
+        let mut file = File::create(path.with_extension("new"))?;
+        flock(&file, FlockOperation::NonBlockingLockExclusive)?;
+        file.write_all(&serde_json::to_vec_pretty(record)?)?;
+        fs::rename(path.with_extension("new"), path).map(|()| file)
+    };
+    write().cannot(format!("write {}", path.display()))
 }
 
 /// The entries for this namespace whose runs are alive, and those that killed runs left.
@@ -84,6 +110,11 @@ pub fn left_behind() -> Result<Vec<Entry>> {
     entries_here().map(|(_, left)| left)
 }
 
+/// Whether a run that is alive has the interface.
+pub fn is_lent(interface: &str) -> Result<bool> {
+    Ok(entries_here()?.0.iter().any(|record| record.settings.interface == interface))
+}
+
 /// Fails if another run has the interface, or has left it changed.
 pub fn check_free(interface: &str) -> Result<()> {
     let (alive, left) = entries_here()?;
@@ -102,19 +133,45 @@ impl Entry {
     /// Notes all of the interface's settings.
     pub fn write(loan: &Loan) -> Result<Entry> {
         check_free(&loan.interface)?;
-        guard::check(&loan.interface, loan.lab_name.is_some(), loan.force)?;
-        let (home, lab_name) = (here()?, loan.lab_name.clone());
-        let record =
-            Record { home, lab_name, settings: Settings::of(&loan.interface, loan.pause.clone())? };
-        let path = Path::new(FOLDER).join(format!("{home}-{}.json", loan.interface));
-        let write = || {
-            fs::create_dir_all(FOLDER)?;
-            let mut file = File::create(path.with_extension("new"))?;
-            flock(&file, FlockOperation::NonBlockingLockExclusive)?;
-            file.write_all(&serde_json::to_vec_pretty(&record)?)?;
-            fs::rename(path.with_extension("new"), &path).map(|()| file)
+        dependents::check_lendable(&loan.interface, loan.lab_name.is_some(), loan.force)?;
+        Entry::of(Settings::of(&loan.interface, loan.pause.clone())?, loan.lab_name.clone())
+    }
+
+    /// Notes only its offloads.
+    pub fn write_offloads(interface: &str) -> Result<Entry> {
+        check_free(interface)?;
+        Entry::of(Settings::of_offloads(interface)?, None)
+    }
+
+    fn of(settings: Settings, lab_name: Option<String>) -> Result<Entry> {
+        let (home, index) = (here()?, index_of(&settings.interface)?);
+        let path = Path::new(FOLDER).join(format!("{home}-{}.json", settings.interface));
+        let record = Record { home, lab_name, index, settings, affinities: BTreeMap::new() };
+        Ok(Entry { _lock: store(&path, &record)?, path, record })
+    }
+
+    /// Notes the CPUs of interrupts that are about to be moved, unless it has them already.
+    pub fn note_affinities(&mut self, interrupts: &[u32]) -> Result<()> {
+        for &interrupt in interrupts {
+            if let Some(cpus) = read_value(affinity_file(interrupt)) {
+                self.record.affinities.entry(interrupt).or_insert(cpus);
+            }
+        }
+        self._lock = store(&self.path, &self.record)?;
+        Ok(())
+    }
+
+    /// What the interface is called while it is lent.
+    pub fn lent_name(&self) -> &str {
+        self.record.lab_name.as_deref().unwrap_or(self.interface())
+    }
+
+    /// Whether an interface that stayed where it was has since been deleted, so that nothing is left to undo.
+    pub fn is_void(&self) -> Result<bool> {
+        let Record { lab_name: None, index: Some(index), .. } = self.record else {
+            return Ok(false);
         };
-        Ok(Entry { _lock: write().cannot(format!("write {}", path.display()))?, path, record })
+        Ok(links::all()?.iter().all(|link| link.index != index))
     }
 
     pub fn interface(&self) -> &str {
@@ -154,7 +211,13 @@ impl Entry {
             .is_ok_and(|file| self.path.metadata().is_ok_and(|own| own.dev() != file.dev()))
         {
             enter_at(&anchor.display().to_string(), || match has(lab_name)? {
-                true => put(lab_name, &format!("netns {}", home.path())),
+                true => {
+                    let place = format!("netns {}", home.path());
+                    let index = self.record.index.map(|index| format!(" index {index}"));
+                    // Another interface may have taken the index meanwhile.
+                    put(lab_name, &(place.clone() + &index.unwrap_or_default()))
+                        .or_else(|_| put(lab_name, &place))
+                }
                 false => Ok(()),
             })?;
         }
@@ -168,10 +231,15 @@ impl Entry {
     /// Gives the interface back as it was. If that fails, the entry stays for another try.
     pub fn undo(self) -> Result<()> {
         let path = self.path.display();
+        for (&interrupt, cpus) in &self.record.affinities {
+            // The driver may have given it up.
+            let _ = fs::write(affinity_file(interrupt), cpus);
+        }
         self.record.lab_name.iter().try_for_each(|lab_name| self.fetch(lab_name))?;
         let _ = unmount(self.anchor(), UnmountFlags::DETACH);
         let _ = fs::remove_file(self.anchor());
         let outcome = match has(self.interface())? {
+            _ if self.is_void()? => Ok(()),
             true => self.record.settings.restore(),
             false => Err(Error::failed(format!("{} has gone", self.interface()))),
         };

@@ -1,4 +1,4 @@
-//! A process that borrows interfaces for a lab, and gives them back when its input closes.
+//! A process that borrows interfaces for a lab or a forwarder, and gives them back when its input closes.
 //!
 //! It stays in the host's namespaces, and outlives a side that is killed. Only if it is killed too is
 //! there work for `hopbench clean`.
@@ -6,16 +6,25 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::journal::{Entry, Loan};
-use crate::cli::tell;
 use crate::error::Result;
 use crate::interrupt;
-use crate::lab::channel::{self, Channel};
+use crate::lab::channel::{self, Channel, Requests};
+use crate::terminal::tell;
 
 /// The hidden command that runs [`keep`].
 pub const COMMAND: &str = "internal-keeper";
 /// Each setting that is put back may reset a NIC, which takes seconds.
 pub const GIVING_BACK: Duration = Duration::from_secs(60);
+
+#[derive(Serialize, Deserialize)]
+enum Request {
+    Borrow { loan: Loan, namespace: String },
+    NoteAffinities { device: String, interrupts: Vec<u32> },
+    NoteOffloads { interface: String },
+}
 
 /// Dropping it waits until the interfaces are back.
 pub struct Keeper(RefCell<Channel>);
@@ -32,7 +41,20 @@ impl Keeper {
 
     /// `namespace` is the path of the one that it moves to.
     pub fn borrow(&self, loan: &Loan, namespace: &str) -> Result<()> {
-        self.0.borrow_mut().ask(&(loan, namespace), Duration::ZERO)
+        self.ask(Request::Borrow { loan: loan.clone(), namespace: namespace.into() })
+    }
+
+    /// `device` is the lab's name for a port that has been borrowed.
+    pub fn note_affinities(&self, device: &str, interrupts: Vec<u32>) -> Result<()> {
+        self.ask(Request::NoteAffinities { device: device.into(), interrupts })
+    }
+
+    pub fn note_offloads(&self, interface: &str) -> Result<()> {
+        self.ask(Request::NoteOffloads { interface: interface.into() })
+    }
+
+    fn ask(&self, request: Request) -> Result<()> {
+        self.0.borrow_mut().ask(&request, Duration::ZERO)
     }
 }
 
@@ -42,15 +64,34 @@ impl Drop for Keeper {
     }
 }
 
+fn answer(request: Request, entries: &mut Vec<Entry>) -> Result<()> {
+    match request {
+        Request::Borrow { loan, namespace } => {
+            entries.push(Entry::write(&loan)?);
+            entries[entries.len() - 1].lend(&namespace)
+        }
+        Request::NoteAffinities { device, interrupts } => {
+            let mut own = entries.iter_mut().filter(|entry| entry.lent_name() == device);
+            own.try_for_each(|entry| entry.note_affinities(&interrupts))
+        }
+        Request::NoteOffloads { interface } => {
+            match entries.iter().position(|entry| entry.interface() == interface) {
+                // It has been made again.
+                Some(nth) if entries[nth].is_void()? => entries.remove(nth).undo()?,
+                Some(_) => return Ok(()),
+                None => {}
+            }
+            Entry::write_offloads(&interface).map(|entry| entries.push(entry))
+        }
+    }
+}
+
 pub fn keep() -> Result<()> {
     interrupt::ignore_signals()?;
     let mut entries = Vec::new();
-    for (loan, namespace) in channel::requests::<(Loan, String)>().map_while(Result::ok) {
-        channel::reply(Entry::write(&loan).and_then(|entry| {
-            let lent = entry.lend(&namespace);
-            entries.push(entry);
-            lent
-        }));
+    let mut requests = Requests::open()?;
+    while let Ok(Some(request)) = requests.next() {
+        channel::reply(answer(request, &mut entries));
     }
     for error in entries.into_iter().rev().filter_map(|entry| entry.undo().err()) {
         tell(format!("error: {error}"));

@@ -4,8 +4,9 @@
 //! vSwitch keep out of the test, and the test out of theirs.
 
 pub mod advice;
-mod ethtool;
-mod guard;
+mod dependents;
+pub mod ethtool;
+pub mod guard;
 pub mod journal;
 pub mod keeper;
 mod nic;
@@ -66,6 +67,11 @@ impl Testbed {
     pub fn ports_in_words(&self) -> [String; 2] {
         [&self.tester_ports, &self.datapath_ports]
             .map(|ports| ports.iter().map(Nic::in_words).collect::<Vec<_>>().join(", "))
+    }
+
+    /// Those that must be applied, as they were asked for by their own names.
+    pub fn named_tunes(&self) -> impl Iterator<Item = Tune> {
+        self.tune.iter().copied().filter(|tune| ![Tune::All, Tune::None].contains(tune))
     }
 
     pub fn asks(&self, tune: Tune) -> bool {

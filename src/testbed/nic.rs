@@ -4,10 +4,11 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use hopbench_port::XdpFeatures;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::ethtool;
+use super::ethtool::{self, Offloads};
 use crate::error::{Error, Result};
 use crate::files::{entries, link_name, read_value};
 use crate::lab::links;
@@ -75,6 +76,8 @@ pub struct Nic {
     /// Its pause frames, in the words of `ethtool -A`.
     pub pause: Option<String>,
     pub has_rps: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub offers_zero_copy: bool,
 }
 
 impl fmt::Display for Nic {
@@ -159,9 +162,10 @@ impl Nic {
             queues: queues_in(&folder, "rx"),
             most_queues: channels.as_ref().map(|channels| channels.most),
             has_combined_channels: channels.is_some_and(|channels| channels.are_combined),
-            offloads: ethtool::features(name)?.into_iter().map(|feature| feature.name).collect(),
+            offloads: Offloads::of(name)?.settable().map(|(name, _)| name.into()).collect(),
             pause: ethtool::pause(name)?,
             has_rps: folder.join("queues/rx-0/rps_cpus").exists(),
+            offers_zero_copy: XdpFeatures::offers_zero_copy(name),
             ..Nic::default()
         };
         Ok(match pci_device(&folder) {

@@ -1,5 +1,6 @@
 //! All that a lab, or a move between namespaces, can change of an interface; and how each is put back.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::time::Duration;
@@ -7,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::nic::{in_sysfs, interrupts_in};
-use super::{ethtool, guard};
+use super::{dependents, ethtool};
 use crate::error::{Context, Error, Result};
 use crate::files::{entries, read_value};
 use crate::lab::links;
@@ -27,6 +28,9 @@ enum Setting {
     Ethtool(String),
     /// The ntuple rules that there are. Any other is deleted.
     Rules(Vec<u32>),
+    /// The routes that the kernel has made for its addresses, after `ip route`. It makes them all again, so
+    /// one that the user had deleted is deleted again.
+    PrefixRoutes(BTreeSet<String>),
     /// A file in the interface's folder in sysfs, and its text.
     Attribute(String, String),
     File(String, String),
@@ -50,6 +54,11 @@ fn on_off(is_on: bool) -> &'static str {
     if is_on { "on" } else { "off" }
 }
 
+fn of_offloads(name: &str) -> Result<Vec<Setting>> {
+    let set = |(offload, is_on)| Setting::Ethtool(format!("-K {name} {offload} {}", on_off(is_on)));
+    Ok(ethtool::Offloads::of(name)?.settable().map(set).collect())
+}
+
 /// What must be set before the link comes up.
 fn of_device(link: &links::Link) -> Result<Vec<Setting>> {
     let (name, mut all) = (&link.name, Vec::new());
@@ -59,10 +68,9 @@ fn of_device(link: &links::Link) -> Result<Vec<Setting>> {
         all.extend(["xdpdrv off", "xdpgeneric off"].map(|words| set(words.into())));
     }
     all.push(Setting::Rules(ethtool::rules(name)?));
-    let features = ethtool::features(name)?.into_iter();
-    let features = features.map(|one| format!("-K {name} {} {}", one.name, on_off(one.is_on)));
+    all.extend(of_offloads(name)?);
     let channels = ethtool::channels(name)?.map(|channels| format!("-L {name} {}", channels.now));
-    all.extend(features.chain(channels).map(Setting::Ethtool));
+    all.extend(channels.map(Setting::Ethtool));
 
     all.extend([format!("address {}", link.address), format!("mtu {}", link.mtu)].map(set));
     all.extend(link.txqlen.map(|len| set(format!("txqueuelen {len}"))));
@@ -71,7 +79,7 @@ fn of_device(link: &links::Link) -> Result<Vec<Setting>> {
         all.push(set(format!("{flag} {}", on_off(is_on))));
     }
     all.push(set(format!("arp {}", on_off(!link.has_flag("NOARP")))));
-    for folder in ["ipv4/conf", "ipv4/neigh", "ipv6/conf", "ipv6/neigh"] {
+    for folder in ["ipv4/conf", "ipv4/neigh", "ipv6/conf", "ipv6/neigh", "mpls/conf"] {
         let files = entries(format!("/proc/sys/net/{folder}/{name}")).into_iter();
         all.extend(files.filter_map(|(_, path)| file(path.display().to_string())));
     }
@@ -99,8 +107,14 @@ fn of_queues(folder: &Path) -> Vec<Setting> {
         .collect()
 }
 
-/// Makes a line of `ip -oneline` into the arguments that would add the same, and its times apart.
+/// Makes a line of `ip -oneline` into the setting that would add the same.
 fn replayed(start: &str, line: &str) -> Setting {
+    let (kept, times) = split_times(line);
+    Setting::Ip(format!("{start}{kept}"), times)
+}
+
+/// The words of a line without its states, and those that count down.
+fn split_times(line: &str) -> (String, String) {
     const STATES: [&str; 12] = [
         "dynamic",
         "tentative",
@@ -115,7 +129,7 @@ fn replayed(start: &str, line: &str) -> Setting {
         "rt_trap",
         "rt_offload_failed",
     ];
-    let (mut kept, mut times) = (start.to_owned(), String::new());
+    let (mut kept, mut times) = (String::new(), String::new());
     let line = line.replace('\\', " ");
     let mut words = line.split_whitespace().filter(|word| !STATES.contains(word));
     while let Some(word) = words.next() {
@@ -127,7 +141,26 @@ fn replayed(start: &str, line: &str) -> Setting {
             _ => kept += &format!(" {word}"),
         }
     }
-    Setting::Ip(kept, times)
+    (kept, times)
+}
+
+fn prefix_routes(name: &str) -> Result<BTreeSet<String>> {
+    let mut all = BTreeSet::new();
+    for family in ["-4", "-6"] {
+        let show = format!("-oneline {family} route show table all proto kernel dev {name}");
+        let routes = IP.with(show).run()?;
+        // These come and go with the link, or with what a router advertises.
+        let is_lasting = |line: &&str| {
+            !line.contains(" table local")
+                && !line.starts_with("fe80:")
+                && !line.contains(" expires ")
+        };
+        let lasting = routes.lines().filter(is_lasting);
+        all.extend(
+            lasting.map(|line| format!("{} dev {name} proto kernel", split_times(line).0.trim())),
+        );
+    }
+    Ok(all)
 }
 
 /// Its addresses, routes and permanent neighbours, but for those that the kernel makes again by itself.
@@ -146,6 +179,7 @@ fn of_stack(name: &str) -> Result<Vec<Setting>> {
             all.push(replayed(&format!("address replace dev {name}"), &address));
         }
     }
+    all.push(Setting::PrefixRoutes(prefix_routes(name)?));
     for family in ["-4", "-6"] {
         let routes = lines(format!("{family} route show table all"))?;
         let is_own = |line: &&str| format!("{line} ").contains(&format!(" dev {name} "));
@@ -189,6 +223,12 @@ impl Setting {
                     ETHTOOL.with(format!("-N {name} delete {id}")).run().map(drop)
                 })
             }
+            Setting::PrefixRoutes(kept) => {
+                let now = prefix_routes(name)?;
+                let extra = now.difference(kept).map(|route| format!("route delete {route}"));
+                let missing = kept.difference(&now).map(|route| format!("route append {route}"));
+                extra.chain(missing).try_for_each(|change| IP.with(change).run().map(drop))
+            }
             Setting::Attribute(file, text) => {
                 let set = || in_sysfs(|sysfs| write(&sysfs.join(name).join(file), text));
                 // A veth takes it only while it receives through NAPI. The next pass undoes that.
@@ -209,7 +249,7 @@ impl Settings {
         let links = links::all()?;
         let link = links::named(name, &links, "")?;
         let mut all = of_device(link)?;
-        if guard::own_qdisc(name)?.is_none() {
+        if dependents::own_qdisc(name)?.is_none() {
             all.push(Setting::Tc(format!("qdisc del dev {name} root")));
         }
         all.push(ip(format!(
@@ -219,6 +259,11 @@ impl Settings {
         all.extend(in_sysfs(|sysfs| Ok(of_queues(&sysfs.join(name))))?);
         all.extend(of_stack(name)?);
         Ok(Settings { interface: name.into(), pause, all })
+    }
+
+    /// Its offloads alone, for an interface whose other settings stay the user's to change.
+    pub fn of_offloads(name: &str) -> Result<Settings> {
+        Ok(Settings { interface: name.into(), pause: None, all: of_offloads(name)? })
     }
 
     /// Sets each that now reads otherwise, and fails unless all then read as they did.

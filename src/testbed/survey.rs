@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Dut, Nic, PortName, Testbed, guard, journal, tune};
+use super::{Dut, Nic, PortName, Testbed, dependents, journal, tune};
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::read_value;
 use crate::lab::placement::{Asked, Placement};
@@ -68,7 +68,7 @@ fn check(ports: &[Nic], moves: bool, force: bool) -> Result<()> {
     ports
         .iter()
         .flat_map(|port| &port.interface)
-        .try_for_each(|name| guard::check(name, moves, force))
+        .try_for_each(|name| dependents::check_lendable(name, moves, force))
 }
 
 fn check_distinct(ports: &[Nic]) -> Result<()> {

@@ -26,14 +26,14 @@ impl Nic {
                 }
                 Tune::PauseOff => self.pause.is_some(),
                 Tune::Noqueue | Tune::Promiscuous => true,
-                Tune::All => false,
+                Tune::All | Tune::None => false,
             }
     }
 }
 
 /// Tuning that is asked for by its name is got or refused.
 pub(super) fn check_offered(testbed: &Testbed) -> Result<()> {
-    for &tune in testbed.tune.iter().filter(|&&tune| tune != Tune::All) {
+    for tune in testbed.named_tunes() {
         let testers = testbed.tester_ports.iter().filter(|_| tune != Tune::Ntuple);
         if !testers.chain(&testbed.datapath_ports).any(|port| port.takes(tune)) {
             return Err(Error::unsupported(format!("none of the ports can be tuned with {tune}"))
@@ -103,7 +103,7 @@ impl Tuned {
                 Tune::Promiscuous => {
                     steps.push(IP.with(format!("link set dev {name} promisc on")).into())
                 }
-                Tune::Affinity | Tune::All => {}
+                Tune::Affinity | Tune::All | Tune::None => {}
             }
         }
         steps

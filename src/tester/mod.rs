@@ -2,6 +2,7 @@
 
 mod circling;
 mod inbox;
+mod learning;
 mod neighbours;
 mod ports;
 mod probe;
@@ -11,23 +12,26 @@ mod timesheet;
 mod trial;
 pub mod worker;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use hopbench_port::Mode::ZeroCopy;
 use hopbench_port::Transmit;
 use hopbench_traffic::{Pace, Schedule, Traffic};
+use learning::{Learning, Progress};
 use ports::Ports;
 pub use readings::RawCounters;
 
 use crate::datapath::DatapathId;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, first_fault};
 use crate::interrupt;
 use crate::lab::Lab;
 use crate::lab::cpus::Pinned;
 use crate::lab::placement::MOST_WORKERS;
+use crate::lab::room::Room;
 use crate::lab::veth;
 use crate::method::{Bench, TrialSpec};
-use crate::plan::{Case, Mode, Rules, Setup, Tunable};
-use crate::results::{Observed, Trial};
+use crate::plan::{Case, Mode, Rules, Setup, Tunable, XdpMode};
+use crate::results::{Observed, Trial, Warning, WarningKind};
 
 const PROBE_FRAMES: u32 = 8;
 /// A link that has just come up may take the kernel a second to notice.
@@ -41,8 +45,6 @@ const IDS: u16 = 2 * MOST_WORKERS as u16;
 /// RFC 2544, section 23: the pauses after the learning frames, and after a trial.
 const STANDARD_PAUSES: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(5)];
 const WARM_UP: Duration = Duration::from_millis(30);
-/// The most that a switch is given to learn the flows.
-const LEARN_FOR: Duration = Duration::from_secs(10);
 
 pub struct Tester<'lab> {
     pub lab: &'lab mut Lab,
@@ -50,7 +52,7 @@ pub struct Tester<'lab> {
     ports: Option<Ports>,
     traffic: Traffic,
     last_stream: u16,
-    /// Zero-copy was on offer, and no frames moved with it.
+    /// Zero-copy was on offer, and a socket did not get it, or moved no frames with it.
     has_left_zero_copy: bool,
     /// The readings behind each trial, until they are taken.
     pub raw: Vec<RawCounters>,
@@ -81,7 +83,13 @@ impl<'lab> Tester<'lab> {
         if setup.tcp {
             tcp::probe(tester.lab, patience)?;
         } else if let Some(ports) = &tester.ports {
-            let may_copy = setup.mode == Mode::Auto && ports.has_zero_copy();
+            let may_copy = setup.mode == Mode::Auto && ports.modes().any(|mode| mode == ZeroCopy);
+            let nics = tester.lab.blueprint.nics();
+            let is_offered =
+                nics.is_some_and(|nics| nics.tester.iter().all(|port| port.nic.offers_zero_copy));
+            tester.has_left_zero_copy = setup.mode == Mode::Auto
+                && is_offered
+                && ports.modes().any(|mode| mode != ZeroCopy);
             match tester.probe(patience) {
                 // A socket may bind in zero-copy mode, and still move nothing.
                 Err(error) if may_copy && error.kind == ErrorKind::Failed => {
@@ -104,6 +112,7 @@ impl<'lab> Tester<'lab> {
     }
 
     pub fn observe(&mut self) -> Result<Observed> {
+        [&self.lab.near, &self.lab.far].into_iter().try_for_each(Room::check_interrupts)?;
         let mut observed = self.lab.side.observe()?;
         observed.extend(self.ports.iter().flat_map(Ports::observe));
         let lab = &self.lab.blueprint;
@@ -114,10 +123,8 @@ impl<'lab> Tester<'lab> {
         observed.extend(self.has_left_zero_copy.then(|| ("zero_copy_failed".into(), true.into())));
         if let Some(devices) = self.lab.blueprint.devices.as_ref().filter(|_| self.ports.is_none())
         {
-            observed.insert(
-                "offloads".into(),
-                veth::offloads(&mut self.lab.near, &devices.near)?.into(),
-            );
+            observed
+                .insert("offloads".into(), veth::offloads(&self.lab.near, &devices.near)?.into());
         }
         Ok(observed)
     }
@@ -175,22 +182,38 @@ impl<'lab> Tester<'lab> {
         }
     }
 
-    /// Sends every flow, round after round, until two rounds in a row need no help from OVS's slow
-    /// path. Its limit on flows starts at 10,000, and takes seconds to grow.
+    /// Sends every flow, round after round, until the switch has learnt all that it will.
     fn teach(&mut self, traffic: &Traffic) -> Result<()> {
         let frames = 2 * traffic.flow_count() * (1 + u64::from(self.lab.blueprint.is_two_way));
-        let round = Schedule { pace: None, duration: Some(LEARN_FOR / 5), count: Some(frames) };
-        let (mut upcalls, mut quiet_rounds) = (0, 0);
-        let learnt = || {
+        let round = Schedule { pace: None, duration: Some(learning::ROUND), count: Some(frames) };
+        let (began, mut learning) = (Instant::now(), Learning::new(frames));
+        loop {
+            interrupt::check()?;
             self.rehearse(traffic, round)?;
-            let Some(now) = self.lab.counters()?.ovs.map(|ovs| ovs.upcalls) else {
-                return Ok(Some(()));
-            };
-            let is_quiet = now - std::mem::replace(&mut upcalls, now) <= frames / 100;
-            quiet_rounds = if is_quiet { quiet_rounds + 1 } else { 0 };
-            Ok((quiet_rounds == 2).then_some(()))
-        };
-        interrupt::retry(LEARN_FOR, learnt).map(drop)
+            let Some(counts) = self.lab.counters()?.ovs else { return Ok(()) };
+            if learning.after_round(&counts, began.elapsed())? != Progress::Learning {
+                return Ok(());
+            }
+        }
+    }
+
+    /// What about the trials since the last call their figures do not show.
+    pub fn warnings(&mut self, observed: &Observed) -> Vec<Warning> {
+        let datapath_copies = observed.get("datapath_zero_copy").is_some_and(|is| is == false)
+            && self.lab.blueprint.xdp_mode != Some(XdpMode::Generic)
+            && self.lab.blueprint.taps().next().is_none()
+            && self
+                .lab
+                .blueprint
+                .nics()
+                .is_some_and(|nics| nics.datapath.iter().all(|port| port.nic.offers_zero_copy));
+        let copiers = [(self.has_left_zero_copy, "tester"), (datapath_copies, "datapath")];
+        let lost = first_fault(copiers).map(|who| {
+            WarningKind::ZeroCopyLost.with(format!(
+                "the {who}'s ports offer zero-copy, but it did not work, so they copy"
+            ))
+        });
+        lost.into_iter().collect()
     }
 }
 

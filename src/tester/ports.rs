@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use hopbench_port::{
-    Device, Intake, Interface, Mode, PassAll, RingLayout, Sender, Share, Tap, VirtioSender, Wishes,
+    Device, Facts, Intake, Interface, Mode, PassAll, RingLayout, Sender, Share, Tap, VirtioSender,
+    Wishes,
 };
 use hopbench_traffic::{FAR_END, Field, Values};
 
@@ -30,6 +31,12 @@ pub struct Way {
     pub inbox: Option<Inbox>,
     /// Its MACs, where they are not the case's, or those turned round.
     pub macs: Vec<Values>,
+}
+
+impl Way {
+    fn receiving(&self) -> Option<Facts> {
+        self.inbox.as_ref()?.intake.facts()
+    }
 }
 
 pub struct Ports {
@@ -192,15 +199,17 @@ impl Ports {
         self.ways.iter_mut().flat_map(|way| &mut way.inbox)
     }
 
-    pub fn has_zero_copy(&self) -> bool {
-        let facts = self.ways.iter().flat_map(|way| {
-            [way.senders[0].facts(), way.inbox.as_ref().and_then(|inbox| inbox.intake.facts())]
-        });
-        facts.flatten().any(|facts| facts.mode == Mode::ZeroCopy)
+    /// That of each of its ports that is an interface.
+    pub fn modes(&self) -> impl Iterator<Item = Mode> {
+        let facts = self.ways.iter().flat_map(|way| [way.senders[0].facts(), way.receiving()]);
+        facts.flatten().map(|facts| facts.mode)
     }
 
     pub fn observe(&self) -> Observed {
-        observed::of_port(self.ways[0].senders[0].facts(), self.ring)
+        let way = &self.ways[0];
+        let mut observed = observed::of_port(way.senders[0].facts(), self.ring);
+        observed.extend(way.receiving().map(observed::receive_mode));
+        observed
     }
 
     pub fn set_discard(&mut self, discard: bool) -> Result<()> {

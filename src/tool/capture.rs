@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::fs::File;
+use std::io::Read;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::Duration;
@@ -16,6 +17,7 @@ use super::Load;
 use super::receiving::{Heard, Tally};
 use crate::error::{Context, Error, Result};
 use crate::interrupt;
+use crate::replace::{check_replaceable, replace};
 use crate::tester::worker::Sending;
 use crate::units::BYTES;
 
@@ -30,6 +32,9 @@ pub struct Packets {
     pub too_long: u64,
     pub cut_short: u64,
     pub not_ethernet: u64,
+    /// Of a capture that is replayed: whether any is not a test frame.
+    #[serde(skip)]
+    pub(super) has_unsigned: bool,
 }
 
 impl fmt::Display for Packets {
@@ -38,6 +43,29 @@ impl fmt::Display for Packets {
         write!(f, "of {packets} packets, {cut_short} cut short, {not_ethernet} not Ethernet")?;
         if *too_long > 0 { write!(f, ", {too_long} over {} bytes", FrameSize::MAX) } else { Ok(()) }
     }
+}
+
+pub(super) fn is_signed(packet: &Packet) -> bool {
+    packet.is_whole() && Sighting::of(packet.bytes, false).is_some()
+}
+
+/// Whether `send` wrote the file. A real capture of test frames has the time of day, and ours begins at the
+/// start of 1970. One that has other frames is marked.
+fn is_written_by_send(path: &Path) -> bool {
+    let mut header = [0; 24];
+    let is_read = File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok();
+    if !is_read || header != capture::header(false) {
+        return is_read && header == capture::header(true);
+    }
+    // Jitter may delay the first burst by a minute.
+    let (mut is_ours, mut is_first) = (true, true);
+    let read = each_packet(path, |packet| {
+        let is_early = packet.time.is_some_and(|time| time <= Duration::from_secs(128));
+        is_ours = is_signed(packet) && (is_early || !is_first);
+        is_first = false;
+        if is_ours { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    });
+    is_ours && read.is_ok() && !interrupt::raised()
 }
 
 /// Shows each packet to `visit`. Ctrl-C ends it early.
@@ -110,18 +138,32 @@ pub fn write_frames(path: &Path, load: &Load, schedule: Schedule) -> Result<Send
         ))
         .help("give --count, or a lower --rate or shorter --duration"));
     }
-    let action = format!("write {}", path.display());
-    let file = File::create(path).cannot(&action).map_err(Error::into_usage)?;
-    match load {
-        Load::Generated(traffic) => write(file, Stream::new(traffic, 1), schedule),
-        Load::Recorded(recording, _) => write(file, recording.replay(), schedule),
-    }
-    .cannot(action)
+    check_replaceable(path, is_written_by_send).map_err(|error| {
+        error.help("to replay it, give it to --pcap; to write it anew, remove it first")
+    })?;
+    let written = replace(path, |file| match load {
+        Load::Generated(traffic) => {
+            write(Writer::new(file, false)?, Stream::new(traffic, 1), schedule)
+        }
+        Load::Recorded(recording, packets) => {
+            write(Writer::new(file, packets.has_unsigned)?, recording.replay(), schedule)
+        }
+    });
+    let is_bad_path = written.as_ref().is_err_and(|error| {
+        use std::io::ErrorKind::{IsADirectory, NotADirectory, NotFound, PermissionDenied};
+        matches!(error.kind(), NotFound | PermissionDenied | IsADirectory | NotADirectory)
+    });
+    let written = written.cannot(format!("write {}", path.display()));
+    if is_bad_path { written.map_err(Error::into_usage) } else { written }
 }
 
-fn write(file: File, mut source: impl Source, schedule: Schedule) -> std::io::Result<Sending> {
+fn write(
+    mut writer: Writer<&File>,
+    mut source: impl Source,
+    schedule: Schedule,
+) -> std::io::Result<Sending> {
     let mut buffer = vec![0; HEAD.max(FrameSize::MAX.buffer_len())];
-    let (mut writer, mut pacer) = (Writer::new(file)?, Pacer::new(schedule));
+    let mut pacer = Pacer::new(schedule);
     let mut sending = Sending::default();
     while let Some(due) = pacer.frames_due(pacer.due_at()).filter(|_| !interrupt::raised()) {
         let now = pacer.due_at();

@@ -8,11 +8,11 @@ use hopbench_traffic::{BitRate, FrameSize};
 
 use super::interface::Checked;
 use super::{Load, Port};
-use crate::cli::tell;
 use crate::error::{Error, Result};
 use crate::lab::socket::{self, Listening};
 use crate::plan::{Mode, XdpMode};
 use crate::results::{Observed, observed};
+use crate::terminal::tell;
 
 /// How long a server waits for the other side.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -59,7 +59,7 @@ impl Opened {
 }
 
 impl Endpoint {
-    /// `force` lets an interface carry a default route.
+    /// `force` lets an interface carry the host's own traffic.
     pub fn new(port: &Port, force: bool) -> Result<Endpoint> {
         match port {
             Port::Interface(name) => Checked::new(name, force).map(Endpoint::Interface),

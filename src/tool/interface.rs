@@ -2,16 +2,17 @@
 
 use std::time::Duration;
 
-use hopbench_port::{Intake, Interface, OpenError, PassAll, Sender, Share};
+use hopbench_port::{Intake, Interface, OpenError, PassAll, Sender, Share, XdpFeatures};
 use hopbench_traffic::{BitRate, FrameSize};
 
 use super::{Needs, Opened};
-use crate::cli::tell;
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::lab::links::{self, Link};
 use crate::lab::namespace::{Namespace, require_root};
-use crate::plan::Mode;
+use crate::plan::{Mode, XdpMode};
+use crate::terminal::tell;
+use crate::testbed::guard;
 
 const LINK_RESET: Duration = Duration::from_secs(15);
 
@@ -21,12 +22,12 @@ pub struct Checked {
 }
 
 impl Checked {
-    /// `force` lets it carry a default route.
+    /// `force` lets it carry the host's own traffic.
     pub fn new(name: &str, force: bool) -> Result<Checked> {
         let links = links::all()?;
         let link = links::named(name, &links, "write pcap:FILE for a file. ")?;
         if !force {
-            links::check_not_live(link, &links, "a test would hit a live network")?;
+            guard::check_not_live(link, &links, "a test would hit a live network")?;
         }
         if !link.has_flag("LOWER_UP") {
             return Err(Error::usage(format!("the link of {name} is down"))
@@ -77,6 +78,14 @@ impl Checked {
             }
             outcome => outcome,
         }?;
+        let copies = opened.observed().get("mode").is_some_and(|mode| mode == "copy");
+        let chose = needs.mode == Mode::Auto && needs.xdp_mode != Some(XdpMode::Generic);
+        if copies && chose && XdpFeatures::offers_zero_copy(&self.name) {
+            tell(format!(
+                "note: {} offers zero-copy, and it could not be had. --mode zerocopy says why",
+                self.name
+            ));
+        }
         // Many drivers reset the link when they take a program or a socket.
         let is_up = |link: &Link| link.name == self.name && link.has_flag("LOWER_UP");
         interrupt::retry(LINK_RESET, || Ok(links::all()?.iter().any(is_up).then_some(())))?

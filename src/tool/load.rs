@@ -6,7 +6,7 @@ use std::path::Path;
 use hopbench_traffic::pktgen::{self, Script};
 use hopbench_traffic::{FrameSize, Recording, Traffic};
 
-use super::capture::{Packets, each_packet};
+use super::capture::{Packets, each_packet, is_signed};
 use crate::error::{Error, Result};
 use crate::files::{read_text, too_large};
 
@@ -37,10 +37,11 @@ impl Load {
         if path.metadata().is_ok_and(|file| file.len() > MOST_REPLAY_BYTES) {
             return Err(too_large());
         }
-        let (mut recording, mut bytes) = (Recording::default(), 0);
+        let (mut recording, mut bytes, mut has_unsigned) = (Recording::default(), 0, false);
         let packets = each_packet(path, |packet| {
             if packet.is_whole() && packet.len <= FrameSize::MAX.buffer_len() {
                 recording.push(packet.bytes);
+                has_unsigned = has_unsigned || !is_signed(packet);
             }
             // A pipe has no length to check beforehand.
             bytes += 16 + packet.bytes.len() as u64;
@@ -61,7 +62,7 @@ impl Load {
             ))
             .help("capture whole frames on an Ethernet interface: tcpdump -s 0 -i IFACE"));
         }
-        Ok(Load::Recorded(recording, packets))
+        Ok(Load::Recorded(recording, Packets { has_unsigned, ..packets }))
     }
 
     pub fn largest(&self) -> FrameSize {

@@ -176,7 +176,7 @@ impl Listening {
         // A virtio ring can fill in the time of a nap.
         let may_nap = !matches!(queues, [Receiver::Virtio(_), ..]);
         loop {
-            let is_stopping = shared.stop.load(Relaxed);
+            let is_stopping = shared.stop.load(Relaxed) || interrupt::raised();
             let found = queues.poll()?;
             let by = shared.start.elapsed().as_nanos() as u64;
             let window = PollWindow { after: before_last_look, by };

@@ -3,7 +3,7 @@
 use std::thread::ScopedJoinHandle;
 use std::time::{Duration, Instant};
 
-use crate::cli::tell;
+use crate::terminal::tell;
 
 /// Calls `look` every few milliseconds until `workers` have ended, and gives what they return.
 ///

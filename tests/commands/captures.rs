@@ -1,7 +1,5 @@
 //! Captures as users have them: read by `recv`, and replayed by `send --pcap`.
 
-use std::path::Path;
-
 use serde_json::json;
 
 use crate::support::Folder;
@@ -9,39 +7,6 @@ use crate::support::Folder;
 const HEADER: usize = 24;
 /// A record's header, and a frame of size 128.
 const RECORD: usize = 16 + 124;
-
-/// The published test files of pcapng, which are not ours to copy. `PCAPNG_TESTS` names their
-/// folder, with a table of what each holds.
-#[test]
-fn every_pcapng_test_file_reads_as_its_table_says() {
-    let beside = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/pcapng");
-    let files = std::env::var_os("PCAPNG_TESTS").map_or(beside, Into::into);
-    let Ok(table) = std::fs::read_to_string(files.join("expected.tsv")) else {
-        return eprintln!("skipped: there is no {}", files.display());
-    };
-    let folder = Folder::new();
-    for row in table.lines().skip(1) {
-        let [file, packets, whole] = row.split('\t').collect::<Vec<_>>()[..] else {
-            panic!("{row}")
-        };
-        folder.write("in", std::fs::read(files.join(file)).unwrap());
-        let read = folder.summary("recv pcap:in");
-        let counts = [
-            &read["capture"]["packets"],
-            &read["ledger"]["foreign"],
-            &read["capture"]["whole_ethernet_frames"],
-        ];
-        assert_eq!(counts.map(ToString::to_string), [packets, packets, whole], "{file}");
-        if whole == "0" {
-            assert!(folder.refusal("send pcap:out --pcap in").contains("has no frame to send"));
-        } else {
-            assert_eq!(
-                folder.summary("send pcap:out --pcap in")["ledger"]["sent"].to_string(),
-                whole
-            );
-        }
-    }
-}
 
 #[test]
 fn faults_put_into_a_capture_are_counted() {

@@ -2,9 +2,12 @@
 
 mod captures;
 mod diffs;
+mod files;
 mod frames;
+mod limits;
 mod plans;
 mod reports;
 mod scripts;
+mod sharing;
 mod support;
 mod usage;

@@ -31,6 +31,12 @@ impl Folder {
         self.run(env!("CARGO_BIN_EXE_hopbench"), arguments)
     }
 
+    /// A shell script, in which `$hopbench` is the binary.
+    pub fn shell(&self, script: &str) -> (i32, String, String) {
+        self.write("script.sh", format!("hopbench='{}'\n{script}", env!("CARGO_BIN_EXE_hopbench")));
+        self.run("sh", "-e script.sh")
+    }
+
     /// The summary of a command that must succeed.
     #[track_caller]
     pub fn summary(&self, arguments: &str) -> Value {

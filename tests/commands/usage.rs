@@ -120,3 +120,10 @@ fn completions_and_man_pages_have_the_flags_and_no_hidden_command() {
     assert!(String::from_utf8(folder.read("hopbench-send.1")).unwrap().contains("pktgen"));
     assert!(folder.has("hopbench.1") && !folder.has("hopbench-internal-init.1"));
 }
+
+#[test]
+fn tcp_on_a_dpdk_datapath_does_not_swap_the_xdp_mode() {
+    let errors =
+        Folder::new().refusal("run --datapath testpmd --test tcp-rr --xdp-mode generic --dry-run");
+    assert!(errors.contains("no way to ask for generic XDP"), "{errors}");
+}

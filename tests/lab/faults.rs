@@ -20,6 +20,8 @@ crate::tests![
     work_that_falls_on_the_sender_gives_no_figure,
     verify_finds_what_a_datapath_does_to_frames,
     a_poller_without_counters_is_charged_all_its_time,
+    a_counter_that_ovs_does_not_give_is_unknown,
+    a_switch_that_never_learns_its_flows_says_so,
 ];
 
 const BRIEF: &str = "--test verify --count 1000 --repeat 1";
@@ -157,4 +159,32 @@ fn a_poller_without_counters_is_charged_all_its_time() {
     let case = Hopbench::start_among(&programs, arguments).exits(0).cases().remove(0);
     assert!(has_warning(&case, "poller-not-counted"), "{case}");
     assert_eq!(case["metrics"]["cpu_ns_per_packet"]["bound"], "at-most");
+}
+
+fn a_counter_that_ovs_does_not_give_is_unknown() {
+    let renames = "s/processing cycles/busy ticks/; s/emc hits/exact hits/; s/miss with/slow path/; s/evicted/aged/";
+    let programs = Programs::replacing("ovs-appctl", &format!("$real \"$@\" | sed '{renames}'"));
+    let flags = "run --datapath ovs-afxdp --test cost --count 3200 --repeat 1";
+    let case = &Hopbench::start_among(&programs, flags).exits(0).cases()[0];
+    let ovs = &result_trial(case)["ovs"];
+    let unknown = [
+        &ovs["upcalls"],
+        &ovs["mac_evictions"],
+        &ovs["hits"]["emc"],
+        &ovs["busy_cycles_per_packet"],
+    ];
+    assert!(
+        unknown.iter().all(|count| count.is_null()) && ovs["hits"]["megaflow"].is_u64(),
+        "{ovs}"
+    );
+    assert!(has_warning(case, "poller-not-counted"), "{case}");
+
+    let run = Hopbench::start_among(&programs, &format!("{flags} --rules learning")).exits(1);
+    assert_reason(&run.cases()[0], &["no count of its upcalls"]);
+}
+
+fn a_switch_that_never_learns_its_flows_says_so() {
+    let flags = "--datapath ovs-afxdp --rules learning --other-config flow-limit=100 --test cost --rate 5kpps";
+    let cases = passing(2, &format!("{flags} --flows l2:10,l2:1000"));
+    assert_eq!([0, 1].map(|nth| has_warning(&cases[nth], "slow-path")), [false, true]);
 }

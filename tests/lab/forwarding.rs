@@ -5,14 +5,16 @@ use std::fs;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::pair::with_pair;
+use crate::hosts::{assert_unchanged, settings_of, shell};
+use crate::pair::{Container, with_pair};
 use crate::support::*;
 
 crate::tests![
     two_interfaces_are_joined_and_a_kill_detaches,
     a_table_is_reloaded_without_losing_a_frame,
     an_interface_that_is_made_again_is_taken_in_by_a_reload,
-    what_will_lose_frames_is_said_and_counted,
+    what_would_lose_frames_is_set_right_and_put_back,
+    a_peer_in_another_namespace_that_would_break_frames_is_refused,
     af_xdp_has_a_thread_for_each_queue_and_sleeps_when_idle,
 ];
 
@@ -156,27 +158,52 @@ fn an_interface_that_is_made_again_is_taken_in_by_a_reload() {
     });
 }
 
-fn what_will_lose_frames_is_said_and_counted() {
+fn a_peer_in_another_namespace_that_would_break_frames_is_refused() {
     with_pair("", || {
-        second_pair("");
-        let quiet = forward("xdp", "");
-        assert!(!quiet.errors().contains("warning"), "{}", quiet.errors());
-        stop(quiet);
+        let container = Container::start();
+        output_of(&format!(
+            "ip link add next up type veth peer name far netns {}",
+            container.pid()
+        ));
+        container.enter(|| output_of("ip link set far up"));
+        let refusal = || Hopbench::start("forward xdp in next --duration 1s").exits(3).errors();
+        let errors = refusal();
+        assert!(errors.contains("unfinished checksums"), "{errors}");
+        output_of(errors.split_once("help: sudo ").unwrap().1);
+        stop(forward("xdp", ""));
 
-        output_of("ethtool -K far gro off");
-        output_of("ethtool -K out txvlan on tx on");
+        // The namespace lives on with neither a name nor a process.
+        let _held = std::fs::File::open(format!("/proc/{}/ns/net", container.pid())).unwrap();
+        drop(container);
+        assert!(refusal().contains("cannot see the peer of next"));
+        output_of("ethtool -K out gro on");
+        stop(forward("xdp", "--keep-offloads"));
+    });
+}
+
+fn what_would_lose_frames_is_set_right_and_put_back() {
+    with_pair("", || {
+        // All four have a veth's defaults.
+        output_of("ip link add next up type veth peer name far");
+        output_of("ip link set far up");
+        let settings = || shell(&settings_of("out in next far"));
+        let before = settings();
         let forwarder = forward("xdp", "");
-        let errors = forwarder.errors();
-        assert!(
-            errors.contains("hides the tags on in") && errors.contains("ethtool -K out txvlan off"),
-            "{errors}"
-        );
-        assert!(
-            errors.contains("next cannot take redirects")
-                && errors.contains("ethtool -K far gro on"),
-            "{errors}"
-        );
-        assert!(errors.contains("ethtool -K out tx off"), "{errors}");
+        assert_eq!(carried("--vlan 7"), 1000);
+        assert!(output_of("ethtool -k out").contains("tx-checksumming: off"));
+        stop(forwarder);
+        assert_unchanged(&settings(), &before);
+
+        let forwarder = forward("xdp", "");
+        let started = forwarder.descendants();
+        signal(forwarder.pid(), Signal::KILL);
+        wait_until_gone(&started);
+        drop(forwarder);
+        assert_unchanged(&settings(), &before);
+
+        // What is changed behind its back is counted.
+        let forwarder = forward("xdp", "");
+        output_of("ethtool -K far gro off");
         Hopbench::start("send out --count 500 --rate 20kpps").exits(0);
         let [ingress, egress] = stop(forwarder);
         assert_eq!(

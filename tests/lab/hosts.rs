@@ -16,6 +16,7 @@ use tempfile::TempDir;
 use crate::support::*;
 
 const ADDRESS: &str = "198.18.200.2";
+const SESAME: &str = "$5$hopbench$XIjTscDtz3l7Ug7PbqHuvNdB0BpDiLlw60GKoQLBc39";
 /// The user who has run sudo on the tester's host.
 const NOBODY: u32 = 65534;
 
@@ -25,10 +26,10 @@ pub fn shell(script: &str) -> String {
     shell_under(&["unshare", "--mount"], &format!("mount -t sysfs sysfs /sys\n{script}"))
 }
 
-/// The same in the first namespace.
+/// The same in the first namespace, with mounts of its own.
 #[track_caller]
 pub fn shell_here(script: &str) -> String {
-    shell_under(&["env"], script)
+    shell_under(&["unshare", "--mount"], script)
 }
 
 #[track_caller]
@@ -85,7 +86,7 @@ pub struct Dut {
 
 impl Dut {
     /// It lays the cables from the calling thread's namespace. `root` and `admin` may run hopbench there,
-    /// and `guest` may only log in.
+    /// and `guest` with the password `sesame`.
     pub fn start() -> Dut {
         let folder = tempfile::tempdir().unwrap();
         let here = folder.path().display();
@@ -107,13 +108,13 @@ impl Dut {
             (
                 "passwd",
                 "root:*:0:0::/run:/bin/sh\nsshd:*:101:65534::/run:/bin/false\n\
-                 admin:*:64001:65534::/run:/bin/sh\nguest:*:64002:65534::/run:/bin/sh\n"
+                 admin:*:64001:65534::/run:/bin/sh\nguest:x:64002:65534::/run:/bin/sh\n"
                     .into(),
             ),
-            ("shadow", "root:*:::::::\nadmin:*:::::::\nguest:*:::::::\n".into()),
+            ("shadow", format!("root:*:::::::\nadmin:*:::::::\nguest:{SESAME}:::::::\n")),
             (
                 "sudoers",
-                "Defaults !fqdn\nadmin ALL=(root) NOPASSWD: /usr/local/bin/hopbench\n".into(),
+                "Defaults !fqdn\nadmin ALL=(root) NOPASSWD: /usr/local/bin/hopbench\nguest ALL=(root) ALL\n".into(),
             ),
             ("boot_id", "another\n".into()),
             (
@@ -182,10 +183,33 @@ impl Dut {
         all
     }
 
-    /// Starts hopbench on the tester's host, as under sudo.
+    /// Starts hopbench on the tester's host, as under sudo, and with no terminal.
     pub fn hopbench(&self, arguments: &str) -> Hopbench {
+        self.start_program("setsid", &format!("--wait {BINARY} {arguments}"), |_| ())
+    }
+
+    /// The same at a terminal, where `typed` is typed once it asks. All that it shows is its output.
+    pub fn hopbench_at_terminal(&self, arguments: &str, typed: &str) -> Hopbench {
+        let (keys, mut keyboard) = std::io::pipe().unwrap();
+        let run = self.start_program("script", "--quiet --return /dev/null --command", |command| {
+            command.arg(format!("{BINARY} {arguments}")).stdin(keys);
+        });
+        wait_for("the question", || run.output().contains("password on").then_some(()));
+        // It turns the echo off after it has asked.
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        std::io::Write::write_all(&mut keyboard, typed.as_bytes()).unwrap();
+        run
+    }
+
+    fn start_program(
+        &self,
+        program: &str,
+        arguments: &str,
+        change: impl FnOnce(&mut Command),
+    ) -> Hopbench {
         let path = format!("{}:{}", self.folder.path().display(), std::env::var("PATH").unwrap());
-        Hopbench::start_with(BINARY, arguments, |command| {
+        Hopbench::start_with(program, arguments, |command| {
+            change(command);
             command.env("PATH", path);
             command.envs(["SUDO_UID", "SUDO_GID"].map(|name| (name, NOBODY.to_string())));
         })

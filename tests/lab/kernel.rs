@@ -100,14 +100,35 @@ fn emulated_nics_are_tuned_counted_and_given_back() {
     let flags = format!("{ports} --test latency --rate 500pps --count 500");
     let tuned = &passing(1, &format!("{flags} --datapath xdp --tune all"))[0];
     let plain = &passing(1, &format!("{flags} --datapath bridge"))[0];
-    assert_eq!([tuned, plain].map(|case| has_warning(case, "pause-frames")), [false, true]);
+    let untuned = &passing(1, &format!("{flags} --datapath bridge --tune none"))[0];
+    assert_eq!(
+        [tuned, plain, untuned].map(|case| has_warning(case, "pause-frames")),
+        [false, false, true]
+    );
     for case in [tuned, plain] {
         assert_ledger_closes(&result_trial(case)["ledger"]);
+        let cores = items(&result_trial(case)["cpu"]["cores"]);
+        assert!(
+            matches!(cores, [core] if core["cpu"] == 1 && number(&core["interrupts"]) > 0.0),
+            "{case}"
+        );
     }
-    let cores = items(&result_trial(tuned)["cpu"]["cores"]);
+
+    // As irqbalance would.
+    let mut run = Hopbench::start(&format!(
+        "run {ports} --datapath bridge --test latency --rate 500pps --duration 6s --repeat 1"
+    ));
+    wait_for("the run to end", || {
+        shell_here(
+            "for file in /proc/irq/*/smp_affinity_list; do [ $(cat $file) != 1 ] || echo 0-1 >$file || true; done",
+        );
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        (!run.output().is_empty()).then_some(())
+    });
     assert!(
-        matches!(cores, [core] if core["cpu"] == 1 && number(&core["interrupts"]) > 0.0),
-        "{tuned}"
+        run.wait() == Some(1) && run.output().contains("was moved from CPU 1 to 0-1"),
+        "{}",
+        run.output()
     );
     assert_unchanged(&settings(), &before);
 }

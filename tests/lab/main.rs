@@ -7,7 +7,10 @@ mod cabled;
 mod cleanup;
 mod faults;
 mod forwarding;
+mod guarding;
 mod hosts;
+mod inheriting;
+mod installing;
 mod kernel;
 mod machines;
 mod measuring;
@@ -20,6 +23,7 @@ mod resuming;
 mod rules;
 mod sending;
 mod sockets;
+mod storing;
 mod support;
 mod switching;
 mod virtio;
@@ -37,7 +41,7 @@ macro_rules! tests {
 /// These run on the second kernel too, beside those that only it can run.
 const CORE: [&str; 6] = [
     "each_kind_of_frame_meets_its_fate",
-    "what_will_lose_frames_is_said_and_counted",
+    "what_would_lose_frames_is_set_right_and_put_back",
     "a_known_loss_is_counted_exactly",
     "what_ran_is_observed",
     "nothing_is_left_after_sigkill_of_both_sides",
@@ -74,6 +78,10 @@ fn main() {
         machines::TESTS,
         sockets::TESTS,
         cabled::TESTS,
+        guarding::TESTS,
+        inheriting::TESTS,
+        installing::TESTS,
+        storing::TESTS,
         remote::TESTS,
     ]
     .concat();

@@ -1,8 +1,11 @@
 //! A namespace that leads nowhere, and a veth pair in one.
 
+use std::os::fd::AsFd;
+use std::process::{Child, Command};
+
 use rustix::thread::UnshareFlags;
 
-use crate::support::output_of;
+use crate::support::{output_of, wait_for};
 
 /// Runs `test` on a thread with a new namespace, which its children inherit.
 pub fn in_namespace(test: impl FnOnce() + Send + 'static) {
@@ -24,4 +27,38 @@ pub fn with_pair(options: &'static str, test: fn()) {
         output_of("ip link set in up");
         test();
     });
+}
+
+/// Another such namespace, which a process holds, as a container's is.
+pub struct Container(Child);
+
+impl Container {
+    pub fn start() -> Container {
+        let container =
+            Container(Command::new("unshare").args(["--net", "sleep", "300"]).spawn().unwrap());
+        let name = || std::fs::read_to_string(format!("/proc/{}/comm", container.pid())).unwrap();
+        wait_for("the namespace", || (name() == "sleep\n").then_some(()));
+        container
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.0.id()
+    }
+
+    /// Does `work` on a thread that is in it.
+    pub fn enter<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        let network = std::fs::File::open(format!("/proc/{}/ns/net", self.pid())).unwrap();
+        let inside = || {
+            rustix::thread::move_into_link_name_space(network.as_fd(), None).unwrap();
+            work()
+        };
+        std::thread::scope(|scope| scope.spawn(inside).join().unwrap())
+    }
+}
+
+impl Drop for Container {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
 }

@@ -10,6 +10,7 @@ crate::tests![
     a_plan_runs_unchanged_across_two_hosts,
     a_cut_control_link_leaves_the_far_side_clean_and_the_run_resumable,
     a_host_that_cannot_be_used_gets_the_command_that_mends_it,
+    the_other_host_needs_no_lasting_root,
 ];
 
 fn a_plan_runs_unchanged_across_two_hosts() {
@@ -110,7 +111,7 @@ END
                 3,
                 ["has hopbench 0.0.1", "sudo install hopbench.new /run/old"],
             ),
-            ("guest", "", 3, ["without a password", "NOPASSWD: /usr/local/bin/hopbench"]),
+            ("guest", "", 3, ["run it at a terminal", "NOTAFTER="]),
             ("nobody", "", 1, ["cannot log in to nobody@dut", "Permission denied"]),
             ("root", "--datapath-ports d0,control", 2, ["control carries a connection", "--force"]),
             ("root", "--tester-ports t0,control", 2, ["control carries a connection", "--force"]),
@@ -119,6 +120,36 @@ END
             let errors =
                 run.exits(status).errors().split_whitespace().collect::<Vec<_>>().join(" ");
             assert!(words.iter().all(|word| errors.contains(word)), "{errors}");
+        }
+    });
+}
+
+fn the_other_host_needs_no_lasting_root() {
+    in_namespace(|| {
+        let dut = Dut::start();
+        let run = format!(
+            "run --datapath xdp --test verify --count 100 --repeat 2 {}",
+            dut.testbed("guest")
+        );
+        let asked = dut.hopbench_at_terminal(&run, "sesame\n").exits(0);
+        assert_eq!(asked.output().matches("password on").count(), 1);
+        assert_eq!(items(&asked.cases()[0]["limited_by_repeat"]).len(), 2);
+        let kept = format!("grep -r sesame {} || true", asked.results_folder().display());
+        assert!(!asked.output().contains("sesame") && shell(&kept).is_empty());
+        let wrong = dut.hopbench_at_terminal(&run, "barley\n").exits(3);
+        assert!(wrong.output().contains("Sorry, try again"), "{}", wrong.output());
+
+        // With no terminal, it gives a rule that works, until its time has passed.
+        let errors = dut.hopbench(&run).exits(3).errors();
+        let rule = errors
+            .split('"')
+            .find(|part| part.contains("NOTAFTER="))
+            .unwrap()
+            .trim_end_matches('\\');
+        let rule = rule.replace('\\', "").replace("$USER", "guest");
+        for (rule, status) in [(rule.clone(), 0), (rule.replace("NOTAFTER=20", "NOTAFTER=19"), 3)] {
+            dut.file("sudoers", &format!("Defaults !fqdn\n{rule}\n"));
+            dut.hopbench(&run).exits(status);
         }
     });
 }

@@ -120,7 +120,7 @@ fn each_kind_of_frame_meets_its_fate() {
             |text: &str, len, route| (Prefix { address: text.parse().unwrap(), len }, route);
         let via = |link, vlan| Some(Route { link, vlan, next_hop: hop });
         let entries = Entries {
-            stations: [((100, guest), 1), ((200, remote), 2), ((0, remote), 3)]
+            stations: [((100, guest), 1), ((200, remote), 2), ((0, remote), 3), ((0, mac(6)), 2)]
                 .into_iter()
                 .collect(),
             routes: [
@@ -144,6 +144,8 @@ fn each_kind_of_frame_meets_its_fate() {
             both.fate(1, &frame(host, guest, None, data)),
             Ok((0, frame(host, guest, Some(100), data)))
         );
+        let only_priority = frame(mac(6), host, Some(0xa000), data);
+        assert_eq!(both.fate(0, &only_priority), Ok((2, only_priority.clone())));
         for (source, member) in [(mac(4), 2), (mac(5), 3)] {
             let tagged = frame(remote, source, Some(0xa000 | 200), data);
             assert_eq!(both.fate(0, &tagged), Ok((member, tagged.clone())));

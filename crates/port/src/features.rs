@@ -45,6 +45,10 @@ pub struct XdpFeatures {
 }
 
 impl XdpFeatures {
+    pub fn offers_zero_copy(interface: &str) -> bool {
+        XdpFeatures::of(interface).is_some_and(|features| features.zero_copy)
+    }
+
     /// `None` if the kernel does not tell.
     pub fn of(interface: &str) -> Option<XdpFeatures> {
         // NETDEV_XDP_ACT_BASIC, _NDO_XMIT and _XSK_ZEROCOPY in linux/netdev.h.

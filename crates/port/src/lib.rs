@@ -4,6 +4,7 @@
 //! The kernel's ABI and all shared-memory `unsafe` live here, behind safe types. The crate is
 //! internal to hopbench: its items are not a stable interface.
 
+mod abi;
 pub mod capture;
 mod error;
 mod features;

@@ -29,6 +29,18 @@ impl Mapping {
         Mapping::anonymous(len, MapFlags::empty())
     }
 
+    /// At least `len` zeroed bytes, and then a page that faults. A system call that writes past them
+    /// fails with EFAULT.
+    pub fn fenced(len: usize) -> io::Result<Mapping> {
+        let page = rustix::param::page_size();
+        let len = len.next_multiple_of(page);
+        let mapping = Mapping::zeroed(len + page)?;
+        let fence = mapping.place::<u8>(len, page).as_ptr().cast();
+        // SAFETY: the page is in the new mapping, to which nothing refers yet.
+        unsafe { mm::mprotect(fence, page, mm::MprotectFlags::empty()) }?;
+        Ok(mapping)
+    }
+
     fn anonymous(len: usize, flags: MapFlags) -> io::Result<Mapping> {
         let flags = flags | MapFlags::PRIVATE | MapFlags::POPULATE;
         // SAFETY: the kernel chooses the address, so no memory in use is replaced.

@@ -1,30 +1,40 @@
 //! The socket options that rustix lacks.
 
+use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::{io, mem};
 
 use libc::{c_int, socklen_t};
 use rustix::net::{AddressFamily, SocketType, sockopt};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::OpenError;
 
-pub(crate) fn set<T>(socket: &OwnedFd, level: c_int, option: c_int, value: &T) -> io::Result<()> {
-    let (value, len) = (std::ptr::from_ref(value).cast(), size_of::<T>() as socklen_t);
-    // SAFETY: `value` points at `len` readable bytes.
-    match unsafe { libc::setsockopt(socket.as_raw_fd(), level, option, value, len) } {
+pub(crate) fn set<T: IntoBytes + Immutable>(
+    socket: &OwnedFd,
+    level: c_int,
+    option: c_int,
+    value: &T,
+) -> io::Result<()> {
+    let bytes = value.as_bytes();
+    let (start, len) = (bytes.as_ptr().cast(), bytes.len() as socklen_t);
+    // SAFETY: `start` points at `len` readable bytes.
+    match unsafe { libc::setsockopt(socket.as_raw_fd(), level, option, start, len) } {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
     }
 }
 
-/// `T` is an integer, or one of the kernel's structures of integers.
-pub(crate) fn get<T: Copy>(socket: &OwnedFd, level: c_int, option: c_int) -> io::Result<T> {
-    let (mut value, mut len) = (mem::MaybeUninit::<T>::zeroed(), size_of::<T>() as socklen_t);
-    let place = value.as_mut_ptr().cast();
-    // SAFETY: the kernel writes at most `len` bytes, which `value` has.
-    match unsafe { libc::getsockopt(socket.as_raw_fd(), level, option, place, &mut len) } {
-        // SAFETY: integers are valid with any bytes, and all of these were zeroed or written.
-        0 => Ok(unsafe { value.assume_init() }),
+pub(crate) fn get<T: FromBytes + IntoBytes>(
+    socket: &OwnedFd,
+    level: c_int,
+    option: c_int,
+) -> io::Result<T> {
+    let mut value = T::new_zeroed();
+    let bytes = value.as_mut_bytes();
+    let (start, mut len) = (bytes.as_mut_ptr().cast(), bytes.len() as socklen_t);
+    // SAFETY: the kernel writes at most `len` bytes, which `start` has.
+    match unsafe { libc::getsockopt(socket.as_raw_fd(), level, option, start, &mut len) } {
+        0 => Ok(value),
         _ => Err(io::Error::last_os_error()),
     }
 }

@@ -1,11 +1,13 @@
 //! What `ethtool -S` prints, for where there is no ethtool.
 
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 
 use rustix::net::{AddressFamily, SocketType};
+use zerocopy::{FromBytes, IntoBytes};
 
 use crate::interface::request_for;
+use crate::mapping::Mapping;
 
 // From linux/ethtool.h.
 const GET_STRINGS: u32 = 0x1b;
@@ -14,28 +16,56 @@ const GET_SET_INFO: u32 = 0x37;
 const STATISTICS_SET: u32 = 1;
 const NAME_LEN: usize = 32;
 
-/// The driver's own counters, with their names. Its queues must not change meanwhile.
-pub fn driver_statistics(interface: &str) -> io::Result<Vec<(String, u64)>> {
-    let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
-    // The kernel puts `reply_len` bytes after the header.
-    let ask = |header: &[u32], reply_len: usize| {
-        let mut buffer: Vec<u8> = header.iter().flat_map(|word| word.to_ne_bytes()).collect();
-        buffer.resize(buffer.len() + reply_len, 0);
-        let mut request = request_for(interface);
-        request.ifr_ifru.ifru_data = buffer.as_mut_ptr().cast();
-        // SAFETY: the buffer outlives the call, and has room for the count that the kernel gave.
-        match unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCETHTOOL, &mut request) } {
-            0 => Ok(buffer.split_off(4 * header.len())),
-            _ => Err(io::Error::last_os_error()),
-        }
+/// How often it asks again when the number of counters has changed, as it does with the queues.
+const ATTEMPTS: usize = 100;
+
+/// Sends `header`, and gives it back as the kernel left it, with the `reply_len` bytes after it.
+/// `None` if the kernel had more to write: most kernels take no notice of the room that there
+/// is.
+fn ask<H: FromBytes + IntoBytes + zerocopy::Immutable>(
+    socket: &OwnedFd,
+    interface: &str,
+    header: H,
+    reply_len: usize,
+) -> io::Result<Option<(H, Vec<u8>)>> {
+    let len = size_of::<H>() + reply_len;
+    let memory = Mapping::fenced(len)?;
+    // SAFETY: the mapping has that many zeroed bytes before its fence, and nothing else refers to them.
+    let buffer = || unsafe { std::slice::from_raw_parts_mut(memory.place(0, len).as_ptr(), len) };
+    header.write_to_prefix(buffer()).expect("there is room for the header");
+    let mut request = request_for(interface);
+    request.ifr_ifru.ifru_data = memory.place(0, len).as_ptr();
+    // SAFETY: the kernel writes from the mapping's start onwards, and stops at its fence.
+    if unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCETHTOOL, &mut request) } != 0 {
+        let error = io::Error::last_os_error();
+        return if error.raw_os_error() == Some(libc::EFAULT) { Ok(None) } else { Err(error) };
+    }
+    Ok(H::read_from_prefix(buffer()).ok().map(|(header, reply)| (header, reply.to_vec())))
+}
+
+/// `None` if the number of counters changed between the questions.
+fn read(socket: &OwnedFd, interface: &str) -> io::Result<Option<Vec<(String, u64)>>> {
+    let [low, high]: [u32; 2] = zerocopy::transmute!(1u64 << STATISTICS_SET);
+    let Some(([.., count], _)) = ask(socket, interface, [GET_SET_INFO, 0, low, high, 0], 0)? else {
+        return Ok(None);
     };
-    let sets = (1u64 << STATISTICS_SET).to_ne_bytes();
-    let [low, high] = [0, 1].map(|half| u32::from_ne_bytes(sets.as_chunks().0[half]));
-    let count = u32::from_ne_bytes(ask(&[GET_SET_INFO, 0, low, high], 4)?.as_chunks().0[0]);
-    let names = ask(&[GET_STRINGS, STATISTICS_SET, count], count as usize * NAME_LEN)?;
-    let values = ask(&[GET_STATISTICS, count], count as usize * 8)?;
+    let len = count as usize;
+    let names = ask(socket, interface, [GET_STRINGS, STATISTICS_SET, count], len * NAME_LEN)?;
+    let values = ask(socket, interface, [GET_STATISTICS, count], len * 8)?;
+    let (Some(([.., name_count], names)), Some(([_, value_count], values))) = (names, values)
+    else {
+        return Ok(None);
+    };
     let names = names
         .chunks(NAME_LEN)
         .map(|name| String::from_utf8_lossy(name).trim_end_matches('\0').into());
-    Ok(names.zip(values.as_chunks().0.iter().copied().map(u64::from_ne_bytes)).collect())
+    let values = values.as_chunks().0.iter().copied().map(u64::from_ne_bytes);
+    Ok((name_count == count && value_count == count).then(|| names.zip(values).collect()))
+}
+
+/// The driver's own counters, with their names.
+pub fn driver_statistics(interface: &str) -> io::Result<Vec<(String, u64)>> {
+    let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
+    let settled = (0..ATTEMPTS).find_map(|_| read(&socket, interface).transpose());
+    settled.unwrap_or_else(|| Err(io::Error::other("the driver's counters keep changing")))
 }

@@ -3,6 +3,7 @@
 mod dry_run;
 mod hold;
 mod machines;
+mod paths;
 mod plan_file;
 mod progress;
 mod request;
@@ -16,6 +17,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{ArgMatches, Args, ValueHint, value_parser};
+pub use paths::reading_paths_later;
 use progress::Bar;
 use request::{PROSE, Request};
 pub use schema::plan_schema;
@@ -24,14 +26,17 @@ use testbed::TestbedFlags;
 
 use super::{CpuFlags, EXIT_STATUS, show, tell};
 use crate::datapath::DatapathId;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Context, Error, ErrorKind, Result};
+use crate::interrupt;
 use crate::lab::namespace::require_root;
 use crate::lab::placement::Placement;
 use crate::lab::presence::Presence;
+use crate::lab::process::quoted;
 use crate::plan::{Case, studies};
+use crate::replace::check_replaceable;
 use crate::report::{self, Baseline};
 use crate::results::{CaseResult, Folder, PLAN, REPORT, Results, Status};
-use crate::runner::{self, Agenda, Records, Runner};
+use crate::runner::{self, Agenda, Inputs, Records, Runner};
 use crate::testbed::Testbed;
 
 /// Stands before the path of a file that only the datapath's host has.
@@ -48,7 +53,7 @@ pub struct Run {
     #[arg(value_name = "STUDY|PLAN", value_hint = ValueHint::FilePath)]
     plan: Option<PathBuf>,
 
-    /// Finish the interrupted run whose folder is given in place of a plan, or by --out
+    /// Finish the run, and try its failed cases again. Its folder is given in place of a plan, or by --out
     #[arg(long)]
     resume: bool,
 
@@ -87,31 +92,39 @@ pub struct Run {
     testbed: TestbedFlags,
 }
 
-impl Run {
-    /// `typed` is what these flags were read from.
-    pub fn execute(self, typed: &ArgMatches) -> Result<ExitCode> {
-        let mut request = Request::typed(typed)?;
-        let mut plan = self.plan;
-        if let Some(folder) = plan.take_if(|path| self.resume && path.is_dir()) {
-            if self.out.is_some() {
-                return Err(Error::usage(
-                    "a run is resumed in its own folder, so --out cannot be given too",
-                ));
-            }
-            request.set("out", &folder)?;
-            plan = Some(folder.join(PLAN));
-        } else if self.resume && plan.is_none() {
-            plan = self.out.map(|folder| folder.join(PLAN));
-        }
-        let request = testbed::combine(request, plan.as_deref())?;
-        request.run()?.carry_out(request)
-    }
+/// `typed` has the flags of `run` as the command line gave them.
+pub fn execute(typed: &ArgMatches) -> Result<ExitCode> {
+    let (request, run) = interrupt::exiting_at_once(|| {
+        let request = with_plan(typed)?;
+        request.run().map(|run| (request, run))
+    })?;
+    run.carry_out(request)
+}
 
+fn with_plan(typed: &ArgMatches) -> Result<Request> {
+    let mut request = Request::typed(typed)?;
+    let [mut plan, out] = ["plan", "out"].map(|name| typed.get_one::<PathBuf>(name).cloned());
+    let resume = typed.get_flag("resume");
+    if let Some(folder) = plan.take_if(|path| resume && path.is_dir()) {
+        if out.is_some() {
+            return Err(Error::usage(
+                "a run is resumed in its own folder, so --out cannot be given too",
+            ));
+        }
+        request.set("out", &folder)?;
+        plan = Some(folder.join(PLAN));
+    } else if resume && plan.is_none() {
+        plan = out.map(|folder| folder.join(PLAN));
+    }
+    testbed::combine(request, plan.as_deref())
+}
+
+impl Run {
     fn carry_out(self, mut request: Request) -> Result<ExitCode> {
         let surveyed =
             self.testbed.wishes()?.map(|wishes| wishes.survey(self.cpus.asked())).transpose()?;
-        let (cases, notes) =
-            request.cases(surveyed.as_ref().map(|surveyed| surveyed.testbed.clone().into()))?;
+        let testbed = surveyed.as_ref().map(|surveyed| surveyed.testbed.clone().into());
+        let (cases, notes) = interrupt::exiting_at_once(|| request.cases(testbed))?;
         let is_full_standard = cases.iter().all(|case| case.is_full_standard);
         let repeats = self.repeat.unwrap_or(if is_full_standard { 1 } else { 3 });
         if let Some(baseline) = self.baseline.as_ref().filter(|_| request.was_typed("baseline")) {
@@ -129,22 +142,28 @@ impl Run {
             }
             None => (Placement::choose(&self.cpus.asked())?, None),
         };
-        let mut records = Records::new(&agenda, self.label, repeats, &placement, dut);
 
+        // The request's paths are from here, and a resumed command's from where its run began.
+        let here = std::env::current_dir().unwrap_or_default();
         let out = self.out.as_deref();
-        let resumed = self.resume.then(|| resume(out, &mut records)).transpose()?;
+        let resumed = self.resume.then(|| reopen(out, &agenda)).transpose()?;
         out.filter(|_| !self.resume).map_or(Ok(()), Folder::check)?;
+        let inputs = interrupt::exiting_at_once(|| Inputs::of(&agenda.cases))?;
+        let mut records = Records::new(&agenda, self.label, repeats, &placement, dut, inputs);
+        let resumed = resumed
+            .map(|(folder, earlier)| records.resume(earlier).map(|()| folder))
+            .transpose()?;
         // A resumed run keeps the repeats that it has, and its plan must say so.
-        if records.results().repeats != repeats {
-            request.set("repeat", records.results().repeats.to_string())?;
+        if records.run.repeats != repeats {
+            request.set("repeat", records.run.repeats.to_string())?;
         }
         let [description, caveat] = PROSE.map(|(key, _)| request.prose.get(key).cloned());
-        records.describe(request.to_toml(), [description, caveat, self.baseline]);
+        records.describe(request.to_toml(&here), [description, caveat, self.baseline]);
         notes.iter().for_each(|note| tell(format!("note: {note}")));
 
         let (expected, repeats) =
-            (runner::expected_time(&agenda.cases, &records), records.results().repeats);
-        let datapath = match &records.results().testbed {
+            (runner::expected_time(&agenda.cases, &records), records.run.repeats);
+        let datapath = match &records.run.testbed {
             Some(testbed) if !testbed.has_datapath_ports() => String::new(),
             Some(Testbed { dut: Some(dut), .. }) => {
                 format!(", datapath on CPU {} of {}", placement.datapath, dut.destination)
@@ -161,44 +180,75 @@ impl Run {
         );
         if self.dry_run {
             show(format!("# {summary}"));
-            dry_run::show_steps(&agenda.cases, &placement);
-            return Ok(ExitCode::SUCCESS);
+            return interrupt::exiting_at_once(|| {
+                dry_run::show_steps(&agenda.cases, &placement);
+                Ok(ExitCode::SUCCESS)
+            });
         }
 
         require_root("create network namespaces, load XDP programs and pin kernel threads")?;
         let presence = Presence::announce(&placement)?;
-        let folder = resumed.map_or_else(|| Folder::create(out, records.results()), Ok)?;
-        // With its comment, the plan of a bare run is not an empty file.
-        folder.put(PLAN, &format!("# What this run was asked for.\n{}", records.results().plan))?;
+        let folder = match resumed {
+            Some(folder) => folder.save_plan(&records.run).map(|()| folder)?,
+            None => Folder::create(out, &records.results())?,
+        };
         let mut runner = Runner::new(&agenda, &placement, records, folder);
         tell(summary);
         let last_lab = runner.run(&mut Bar::new(expected, repeats), self.hold);
 
-        let results = runner.records.results();
-        show(report::text(results));
-        runner.folder.put(REPORT, &report::html(std::slice::from_ref(results), None))?;
-        show(format!("Report:  {}", runner.folder.path().join(REPORT).display()));
+        let (results, folder) = (runner.records.results(), runner.folder.path());
+        show(report::text(&results));
+        let page = folder.join(REPORT);
+        let reported = check_replaceable(&page, report::is_own_page).and_then(|()| {
+            runner.folder.put(REPORT, report::html(std::slice::from_ref(&results), None))
+        });
+        if reported.is_ok() {
+            show(format!("Report:  {}", page.display()));
+        }
         show(format!("Results: {}", runner.folder.results_path().display()));
-        let to_finish =
-            format!("to finish it: sudo hopbench run --resume {}", runner.folder.path().display());
-        match last_lab.map_err(|error| error.help(to_finish))? {
+        // A relative path must not be taken for a flag.
+        let folder = Path::new(if folder.to_string_lossy().starts_with('-') { "." } else { "" })
+            .join(folder);
+        let resume = format!("sudo hopbench run --resume {}", quoted(&folder.to_string_lossy()));
+        let last_lab = last_lab.map_err(|error| {
+            let first =
+                error.help.as_ref().map(|help| format!("{help}\n        ")).unwrap_or_default();
+            error.help(format!("{first}to finish it: {resume}"))
+        })?;
+        reported?;
+        if results.results.iter().any(CaseResult::may_be_tried_again) {
+            tell(format!("note: to try the failed cases again: {resume}"));
+        }
+        match last_lab {
             Some(lab) => hold::hold(&lab),
             None if self.hold => tell("note: no lab was left working, so there is none to hold"),
             None => {}
         }
         drop(presence);
         results.testbed.iter().try_for_each(Testbed::check_given_back)?;
-        Ok(exit_status(results, &request))
+        Ok(exit_status(&results, &request))
     }
 }
 
-fn resume(out: Option<&Path>, records: &mut Records) -> Result<Folder> {
+/// The folder of the run that is resumed, and its results. If it has commands, this process moves to the folder
+/// in which they ran.
+fn reopen(out: Option<&Path>, agenda: &Agenda) -> Result<(Folder, Results)> {
     let out = out.ok_or_else(|| {
         Error::usage("which run is to be resumed?")
             .help("name its folder: hopbench run --resume DIR")
     })?;
-    let folder = Folder::reopen(out)?;
-    records.resume(Results::open(out)?).map(|()| folder)
+    let has_command = agenda.cases.iter().any(|case| case.setup.tuning.command.is_some());
+    let out =
+        if has_command { std::path::absolute(out).cannot("find the results")? } else { out.into() };
+    let (folder, earlier) = (Folder::reopen(&out)?, Results::open(&out)?);
+    check_replaceable(&out.join(REPORT), report::is_own_page)
+        .map_err(|error| error.help("move it away"))?;
+    if let Some(began_in) = earlier.working_directory.as_ref().filter(|_| has_command) {
+        std::env::set_current_dir(began_in)
+            .cannot(format!("enter {began_in}, where the run's commands ran"))
+            .map_err(Error::into_usage)?;
+    }
+    Ok((folder, earlier))
 }
 
 /// A skipped case is an error only if a flag named its datapath, or gave a value with which nothing ran.

@@ -2,15 +2,16 @@
 
 use std::path::Path;
 
-use clap::{Arg, ValueHint};
+use clap::Arg;
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
+use super::paths::{from_folder, split};
 use super::request::{
-    PROSE, Request, Setting, Settings, flags, is_list, is_switch, makes_cases, parse,
+    PROSE, Request, Setting, Settings, flags, is_list, is_switch, makes_cases, most_values, parse,
 };
 use crate::error::Result;
-use crate::plan::{Rules, studies};
+use crate::plan::studies;
 use crate::source::{Source, items, key_name};
 
 const MOST_BYTES: u64 = 1_000_000;
@@ -19,21 +20,6 @@ const MOST_SWEEPS: usize = 1000;
 /// Whether its values have the form KEY=VALUE, and so may be written as a table.
 pub fn takes_pairs(flag: &Arg) -> bool {
     flag.get_value_names().is_some_and(|names| names[0].contains('='))
-}
-
-/// `word` as it is, unless it is a relative path: then as seen from `folder`.
-pub fn from_folder(folder: &Path, flag: &Arg, word: &str) -> String {
-    let is_path = match flag.get_value_hint() {
-        _ if word.starts_with(super::ON_DUT) => false,
-        ValueHint::DirPath => true,
-        ValueHint::FilePath => {
-            !word.eq_ignore_ascii_case("builtin") && word.parse::<Rules>().is_err()
-        }
-        // A bare name is looked for on the PATH.
-        ValueHint::ExecutablePath => word.contains('/'),
-        _ => false,
-    };
-    if is_path { folder.join(word).display().to_string() } else { word.into() }
 }
 
 struct Reader<'a> {
@@ -132,6 +118,10 @@ impl Reader<'_> {
                 if is_list(flag) { "a value; leave it out for its default" } else { "one value" };
             return Err(source.error(value.span(), format!("`{name}` takes {wanted}")));
         }
+        if words.len() > most_values(name) {
+            return Err(source
+                .error(key.span(), format!("`{name}` takes up to {} values", most_values(name))));
+        }
 
         let setting = |words: &[Spanned<String>]| Setting {
             flag,
@@ -181,14 +171,11 @@ impl Reader<'_> {
         for item in items(value) {
             let text = self.source.word(item)?;
             let text = if is_switch(flag) { text.to_lowercase() } else { text };
-            let parts = match flag.get_value_delimiter() {
-                Some(comma) => text.split(comma).map(str::trim).collect(),
-                None => vec![text.as_str()],
-            };
+            let parts = split(self.folder, flag, &text);
             words.extend(
                 parts
                     .into_iter()
-                    .map(|part| Spanned::new(item.span(), from_folder(self.folder, flag, part))),
+                    .map(|part| Spanned::new(item.span(), from_folder(self.folder, flag, &part))),
             );
         }
         Ok(words)

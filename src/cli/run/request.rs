@@ -4,20 +4,27 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 
-use super::Run;
 use super::sweep::SweepFlags;
+use super::{Run, paths};
 use crate::error::{Error, Result};
 use crate::plan::{self, Case, Expansion, Plan};
 use crate::source::Source;
 use crate::testbed::Testbed;
+use crate::units::BYTES;
 
 /// What these say is about one start of the command, and is not kept with the results.
 const NOT_KEPT: [&str; 5] = ["out", "resume", "dry-run", "hold", "testbed"];
+
+/// Each case has all of these lists. Of any other list it has one value.
+const NOT_SWEPT: [&str; 4] = ["loss-goal", "latency-at", "vary", "other-config"];
+/// Each case has its own copy of its settings, in memory and in the results.
+const MOST_BYTES_IN_CASES: usize = 50_000_000;
 
 /// The keys of a plan that are for its readers, each with what it says.
 pub const PROSE: [(&str, &str); 2] = [
@@ -27,6 +34,9 @@ pub const PROSE: [(&str, &str); 2] = [
 
 static RUN: LazyLock<Command> =
     LazyLock::new(|| Run::augment_args(Command::new("run").no_binary_name(true)));
+/// The same for values that have been split already.
+static PARSER: LazyLock<Command> =
+    LazyLock::new(|| RUN.clone().mut_args(|flag| flag.value_delimiter(None)));
 static SWEEP: LazyLock<Command> = LazyLock::new(|| SweepFlags::augment_args(Command::new("sweep")));
 
 /// Each flag of `run`, with its name.
@@ -37,6 +47,10 @@ pub fn flags() -> impl Iterator<Item = (&'static str, &'static Arg)> {
 /// Whether the flag makes cases. The others are about the whole run.
 pub fn makes_cases(name: &str) -> bool {
     SWEEP.get_arguments().any(|flag| flag.get_long() == Some(name))
+}
+
+pub fn most_values(name: &str) -> usize {
+    if makes_cases(name) && !NOT_SWEPT.contains(&name) { plan::MOST_CASES } else { 100 }
 }
 
 pub fn is_switch(flag: &Arg) -> bool {
@@ -69,7 +83,7 @@ pub fn parse<'a>(
             false => Some(format!("--{name}={word}")),
         }));
     }
-    Run::from_arg_matches(&RUN.clone().try_get_matches_from(arguments)?)
+    Run::from_arg_matches(&PARSER.clone().try_get_matches_from(arguments)?)
 }
 
 #[derive(Default)]
@@ -92,12 +106,16 @@ impl Request {
         for (name, flag) in flags() {
             let id = flag.get_id().as_str();
             if matches.value_source(id) == Some(ValueSource::CommandLine) {
-                let words = matches
-                    .get_raw(id)
-                    .into_iter()
-                    .flatten()
-                    .map(text_of)
-                    .collect::<Result<_>>()?;
+                let mut words = Vec::new();
+                for value in matches.get_raw(id).into_iter().flatten() {
+                    words.extend(paths::split(Path::new(""), flag, &text_of(value)?));
+                }
+                if words.len() > most_values(name) {
+                    return Err(Error::usage(format!(
+                        "--{name} takes up to {} values",
+                        most_values(name)
+                    )));
+                }
                 request.common.insert(name, Setting { flag, words, key: None });
             }
         }
@@ -125,9 +143,56 @@ impl Request {
         self.common.get(name).is_some_and(|setting| setting.key.is_none())
     }
 
+    fn settings<'a>(
+        &'a self,
+        sweep: &'a Settings,
+    ) -> impl Iterator<Item = (&'a &'static str, &'a Setting)> {
+        self.common.iter().filter(|(name, _)| !sweep.contains_key(*name)).chain(sweep)
+    }
+
     fn with(&self, sweep: &Settings) -> Result<Run> {
-        let common = self.common.iter().filter(|(name, _)| !sweep.contains_key(*name));
-        parse(common.chain(sweep)).map_err(|error| Error::usage(error.to_string()))
+        parse(self.settings(sweep)).map_err(|error| {
+            let said = error.to_string();
+            Error::usage(
+                said.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default(),
+            )
+        })
+    }
+
+    /// The most text that one case of `sweep` can have.
+    fn bytes_in_a_case(&self, sweep: &Settings) -> usize {
+        let of_setting = |(name, setting): (&&str, &Setting)| {
+            let each = setting.words.iter().map(String::len);
+            if NOT_SWEPT.contains(name) { each.sum() } else { each.max().unwrap_or(0) }
+        };
+        self.settings(sweep).filter(|(name, _)| makes_cases(name)).map(of_setting).sum()
+    }
+
+    /// Each sweep's lists. It stops at the first that takes the run past a limit, before any is multiplied out.
+    fn plans(&self, sweeps: &[Settings], testbed: Option<Arc<Testbed>>) -> Result<Vec<Plan>> {
+        let (mut cases, mut bytes) = (0_usize, 0_usize);
+        let plan = |sweep| {
+            let plan = Plan { testbed: testbed.clone(), ..self.with(sweep)?.sweep.plan()? };
+            cases = cases.saturating_add(plan.combinations());
+            bytes = bytes
+                .saturating_add(plan.combinations().saturating_mul(self.bytes_in_a_case(sweep)));
+            if cases > plan::MOST_CASES {
+                return Err(Error::usage(format!(
+                    "the lists multiply to over {} cases",
+                    plan::MOST_CASES
+                ))
+                .help("shorten the lists, or split the sweep into several runs"));
+            }
+            if bytes > MOST_BYTES_IN_CASES {
+                let most = BYTES.show(MOST_BYTES_IN_CASES as f64);
+                return Err(Error::usage(format!(
+                    "the settings of all the cases come to over {most} of text"
+                ))
+                .help("put a long command in a script"));
+            }
+            Ok(plan)
+        };
+        sweeps.iter().map(plan).collect()
     }
 
     /// The flags that are about the whole run.
@@ -141,9 +206,7 @@ impl Request {
         let is_narrowed = self.common.keys().any(|name| makes_cases(name) && self.was_typed(name));
         let mut sweeps = std::mem::take(&mut self.sweeps);
         sweeps.resize_with(sweeps.len().max(1), Settings::new);
-        let plan = |sweep| Ok(Plan { testbed: testbed.clone(), ..self.with(sweep)?.sweep.plan()? });
-        let plans: Vec<_> = sweeps.iter().map(plan).collect::<Result<_>>()?;
-        plan::check_size(&plans)?;
+        let plans = self.plans(&sweeps, testbed)?;
 
         let (mut all, mut impossible, mut first_reason) = (Vec::new(), 0, None);
         for (mut sweep, plan) in sweeps.into_iter().zip(plans) {
@@ -197,16 +260,13 @@ impl Request {
         Ok(())
     }
 
-    /// A plan that asks for the same, from any folder.
-    pub fn to_toml(&self) -> String {
+    /// A plan that asks for the same, from any folder. Its relative paths are from `here`.
+    pub fn to_toml(&self, here: &Path) -> String {
         let table = |settings: &Settings| -> toml::Table {
             let kept = settings.iter().filter(|(name, _)| !NOT_KEPT.contains(name));
             let entry = |(name, Setting { flag, words, .. }): (&&str, &Setting)| {
-                let here = std::env::current_dir().unwrap_or_default();
-                let words: Vec<String> = words
-                    .iter()
-                    .map(|word| super::plan_file::from_folder(&here, flag, word))
-                    .collect();
+                let words: Vec<String> =
+                    words.iter().map(|word| paths::from_folder(here, flag, word)).collect();
                 let value = match &words[..] {
                     [word] if is_switch(flag) => (word == "true").into(),
                     [word] => word.as_str().into(),
@@ -226,3 +286,7 @@ impl Request {
         plan.to_string()
     }
 }
+
+#[cfg(test)]
+#[path = "request_tests.rs"]
+mod tests;

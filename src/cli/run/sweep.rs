@@ -1,5 +1,8 @@
 //! The flags of `run` that make its cases.
 
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
 use clap::{Args, ValueHint, value_parser};
 use hopbench_traffic::{BitRate, Count, Flows, Rate, Shape, Sizes, Span};
 
@@ -62,7 +65,7 @@ pub struct SweepFlags {
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
     xdp_mode: Vec<XdpMode>,
 
-    /// Whether the bridge passes frames through netfilter: on, off [default: as on this host]
+    /// Whether the bridge passes frames through netfilter: on, off [default: off]
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
     bridge_netfilter: Vec<Switch>,
 
@@ -87,7 +90,7 @@ pub struct SweepFlags {
     /// How the datapath forwards: port (in on one, out on another), learning (by MAC), l3 (by address),
     /// or a file of flows for Open vSwitch [default: port; l3 for route]
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Cases")]
-    #[arg(value_parser = rules, value_hint = ValueHint::FilePath)]
+    #[arg(value_parser = once_each(rules), value_hint = ValueHint::FilePath)]
     rules: Vec<(Rules, Option<RulesFile>)>,
 
     /// The length of a trial, or of a search's final trials [default: 500ms; 1s for latency; 2s for
@@ -115,7 +118,7 @@ pub struct SweepFlags {
 
     /// Your own XDP program for the datapath xdp, as FILE or FILE:PROGRAM; builtin is hopbench's
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Your own datapath")]
-    #[arg(value_parser = xdp_object, value_hint = ValueHint::FilePath)]
+    #[arg(value_parser = once_each(xdp_object), value_hint = ValueHint::FilePath)]
     xdp_object: Vec<OwnOrUsers>,
 
     #[command(flatten)]
@@ -133,6 +136,17 @@ pub struct SweepFlags {
 
 #[derive(Clone)]
 struct OwnOrUsers(Option<XdpObject>);
+
+/// A parser that reads each file once, however many sweeps name it. So all its cases have one version of it.
+fn once_each<T: Clone>(
+    read: fn(&str) -> Result<T, String>,
+) -> impl Fn(&str) -> Result<T, String> + Clone {
+    let known = Arc::new(Mutex::new(HashMap::new()));
+    move |text| {
+        let mut known = known.lock().expect("no reader has panicked");
+        known.entry(text.to_owned()).or_insert_with(|| read(text)).clone()
+    }
+}
 
 fn rules(text: &str) -> Result<(Rules, Option<RulesFile>), String> {
     let path = std::path::absolute(text).unwrap_or_default();

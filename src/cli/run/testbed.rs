@@ -56,7 +56,8 @@ pub struct TestbedFlags {
     gateway: Vec<IpAddr>,
 
     /// Changed for each lab, and then put back: channels, affinity, rps-off, ntuple, noqueue,
-    /// vlan-offload-off, pause-off, promiscuous; or `all`, for whichever of them each port has
+    /// vlan-offload-off, pause-off, promiscuous; or `all`, for whichever of them each port has.
+    /// affinity and pause-off are always applied, unless the list has `none`
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     tune: Vec<Tune>,
 
@@ -121,6 +122,10 @@ impl TestbedFlags {
             (
                 dut.is_some() && datapath_ports.is_empty(),
                 "--dut needs that host's ports: give --datapath-ports",
+            ),
+            (
+                tune.contains(&Tune::All) && tune.contains(&Tune::None),
+                "--tune has both all and none",
             ),
             (dut.is_none() && dut_binary.is_some(), "--dut-binary needs --dut"),
             (

@@ -16,7 +16,7 @@ use super::reception::Reception;
 use super::{facts, tell};
 use crate::error::{Error, Result};
 use crate::interrupt;
-use crate::results::Observed;
+use crate::results::{Observed, observed};
 use crate::tool::{self, Endpoint, Load, Needs, Port};
 
 /// A file's frames are timed as if it were a link of this speed.
@@ -80,7 +80,7 @@ impl Send {
         let mut far = far.map(|far| far.open(Needs { receives: true, ..needs })).transpose()?;
         let receives = self.recv.is_some() && far.is_none();
         let mut near = near.open(Needs { sends: true, receives, ..needs })?;
-        let observed = near.observed();
+        let mut observed = near.observed();
         describe(&load);
         tell(format!("sending on {} ({})", self.port, facts(&observed)));
 
@@ -88,6 +88,8 @@ impl Send {
             tell(format!("receiving on the other port ({})", facts(&far.observed())))
         });
         let intake = far.as_mut().and_then(|far| far.intake.as_mut()).or(near.intake.as_mut());
+        observed
+            .extend(intake.as_ref().and_then(|intake| intake.facts()).map(observed::receive_mode));
         let (sending, reception) = match (intake, &load) {
             (Some(intake), Load::Generated(traffic)) => {
                 let (sending, heard) =

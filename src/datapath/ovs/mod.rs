@@ -111,9 +111,9 @@ impl Datapath for Ovs {
             }
             counters.add_drops(place, drops);
             let passed = [(&lab.ports[0].name, "RX"), (name, "TX")];
-            counters.passed = Some(passed.map(|(port, way)| {
-                statistics::of_port(&shown, port, way, "packets:").unwrap_or(0)
-            }));
+            let [came, left] =
+                passed.map(|(port, way)| statistics::of_port(&shown, port, way, "packets:"));
+            counters.passed = Some([came?, left?]);
         }
 
         for (nth, port) in lab.ports.iter().enumerate().filter(|(_, port)| port.address.is_some()) {
@@ -121,7 +121,7 @@ impl Datapath for Ovs {
             counters.add_drops(&format!("port{nth}.nic_ring"), missed);
         }
 
-        // An OVS that lacks one of these is still measured, and a cost then has a warning.
+        // An OVS that lacks one of these is still measured. Those counts are then unknown, and its cost a bound.
         let mut ask =
             |program, command| room.run(&self.program(program, command)).unwrap_or_default();
         let threads = ask("ovs-appctl", "dpif-netdev/pmd-stats-show");

@@ -22,13 +22,20 @@ fn by_pmd(text: &str) -> impl Iterator<Item = (usize, &str)> {
     threads.filter_map(|part| Some((number_after(part, "core_id").ok()? as usize, part)))
 }
 
-/// Each PMD thread's cycles, from `dpif-netdev/pmd-stats-show`.
+/// A PMD's busy and idle cycles. It prints none until it has had a queue to poll.
+fn cycles(pmd: &str) -> Option<[u64; 2]> {
+    let [busy, idle] =
+        ["processing cycles:", "idle cycles:"].map(|label| number_after(pmd, label).ok());
+    let is_unused = !pmd.contains("cycles")
+        && number_after(pmd, "packets received:").is_ok_and(|packets| packets == 0);
+    if is_unused { Some([0, 0]) } else { Some([busy?, idle?]) }
+}
+
+/// The cycles of each PMD thread that tells them, from `dpif-netdev/pmd-stats-show`.
 pub fn pollers(threads: &str) -> BTreeMap<usize, PollerCycles> {
-    // It prints none for a thread that has no queue.
-    let cycles = |part, label| number_after(part, label).unwrap_or(0);
     let poller =
-        |part| PollerCycles::now(cycles(part, "processing cycles:"), cycles(part, "idle cycles:"));
-    by_pmd(threads).map(|(cpu, part)| (cpu, poller(part))).collect()
+        |(cpu, part)| cycles(part).map(|[busy, idle]| (cpu, PollerCycles::now(busy, idle)));
+    by_pmd(threads).filter_map(poller).collect()
 }
 
 /// A count in a port's `RX` or `TX` line of `dpctl/show --statistics`. Only its rise means
@@ -75,12 +82,15 @@ fn queues(shown: &Shown, ports: &[Port]) -> Vec<QueueCounts> {
 }
 
 pub fn read(shown: Shown, ports: &[Port]) -> OvsCounts {
-    let count = |text, label| number_after(text, label).unwrap_or(0);
-    let total = |label| by_pmd(shown.threads).map(|(_, part)| count(part, label)).sum::<u64>();
+    let count = |text, label| number_after(text, label).ok();
+    let total = |label| {
+        let each = by_pmd(shown.threads).map(|(_, part)| count(part, label));
+        each.reduce(|sum, count| Some(sum? + count?)).flatten()
+    };
     let pmd = |(cpu, part)| PmdCounts {
         cpu,
         packets: count(part, "packets received:"),
-        busy_cycles: count(part, "processing cycles:"),
+        busy_cycles: cycles(part).map(|[busy, _]| busy),
     };
     let table =
         shown.macs.lines().find(|line| line.contains("Current/maximum")).unwrap_or_default();
@@ -91,9 +101,11 @@ pub fn read(shown: Shown, ports: &[Port]) -> OvsCounts {
         queues: queues(&shown, ports),
         hits: TIERS
             .iter()
-            .map(|(tier, label)| (tier.to_string(), total(label)))
+            .filter_map(|(tier, label)| Some((tier.to_string(), total(label)?)))
             .collect::<Counters>(),
-        upcalls: total("miss with success upcall:") + total("miss with failed upcall:"),
+        upcalls: [total("miss with success upcall:"), total("miss with failed upcall:")]
+            .into_iter()
+            .sum(),
         mac_evictions: count(evicted, ":"),
         datapath_flows: count(shown.datapath, "flows:"),
         mac_entries: count(table, ":"),
@@ -102,7 +114,10 @@ pub fn read(shown: Shown, ports: &[Port]) -> OvsCounts {
     if !shown.datapath.starts_with("system@") {
         return counts;
     }
-    let hits = [("megaflow".into(), count(shown.datapath, "lookups: hit:"))].into();
+    let hits = count(shown.datapath, "lookups: hit:")
+        .map(|hits| ("megaflow".into(), hits))
+        .into_iter()
+        .collect();
     OvsCounts { hits, upcalls: count(shown.datapath, "missed:"), ..counts }
 }
 
@@ -131,6 +146,10 @@ pmd thread numa_id 0 core_id 1:
   processing cycles: 100 (10.00%)
   avg processing cycles per packet: 50.00 (100/2)
 pmd thread numa_id 0 core_id 12:
+  packets received: 0
+pmd thread numa_id 0 core_id 13:
+  packets received: 5
+  busy ticks: 7
 main thread:
   processing cycles: 7 (100.00%)";
         let cycles = pollers(text).into_iter().map(|(cpu, cycles)| (cpu, cycles.busy, cycles.idle));

@@ -122,11 +122,11 @@ impl Machine {
     fn probe(&self) -> Result<bool> {
         let mut qemu = self.booting("-m 256", "").spawn(None)?;
         let has_stopped = || {
-            Ok((qemu.child.ended()?.is_some() || qemu.log()?.contains("KVM internal error"))
+            Ok((qemu.child.ended()?.is_some() || qemu.log().contains("KVM internal error"))
                 .then_some(()))
         };
         interrupt::retry(PROBE_FOR, has_stopped)?;
-        let works = qemu.log()?.contains("Unable to mount root");
+        let works = qemu.log().contains("Unable to mount root");
         let (path, key) = memory(&self.kernel);
         // Where it cannot be kept, it is found again.
         let _ = fs::create_dir_all(CACHE).and_then(|()| fs::write(path, format!("{key}{works}\n")));

@@ -11,7 +11,7 @@ use crate::guest::qemu::Machine;
 use crate::lab::blueprint::Blueprint;
 use crate::lab::step::{Step, Steps};
 use crate::meter::{CpuTimes, DatapathCounters, Spin, Spinning};
-use crate::results::Observed;
+use crate::results::{Input, Observed};
 
 pub struct Side {
     pub connection: Connection,
@@ -54,6 +54,13 @@ impl Side {
 
     pub fn observe(&mut self) -> Result<Observed> {
         self.ask(&Request::Observe)
+    }
+
+    /// Those that the datapath and its guests are running. Another host adds the files that its command names.
+    pub fn programs(&mut self) -> Result<Vec<Input>> {
+        let on_dut = self.connection.dut().is_some();
+        let all: Vec<Input> = self.ask(&Request::Programs { with_files: on_dut })?;
+        Ok(all.into_iter().map(|program| Input { on_dut, ..program }).collect())
     }
 
     pub fn logs(&mut self) -> Result<Vec<(String, String)>> {

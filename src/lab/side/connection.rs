@@ -6,10 +6,10 @@ use rustix::process::{Signal, kill_process};
 use serde::de::DeserializeOwned;
 
 use super::{Request, SERVE_COMMAND, remote};
-use crate::cli::tell;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lab::channel::Channel;
-use crate::lab::child::Output;
+use crate::lab::output::Output;
+use crate::terminal::tell;
 use crate::testbed::keeper::GIVING_BACK;
 use crate::testbed::{Dut, Enquiry, Survey};
 
@@ -57,7 +57,7 @@ impl Connection {
         let Some((dut, said)) = self.remote.as_ref().filter(|_| self.channel.is_broken) else {
             return Ok(());
         };
-        let said = said.text_from(0)?;
+        let said = said.text()?;
         let cause = said.lines().last().map(|line| format!(": {line}")).unwrap_or_default();
         Err(Error::failed(format!("the connection to {} was lost{cause}", dut.destination)))
     }
@@ -71,7 +71,7 @@ impl Drop for Connection {
         self.channel.close(if self.has_nics { GIVING_BACK } else { Duration::from_secs(2) });
         // Its keeper could not give a NIC back.
         if let Some((dut, said)) = &self.remote
-            && let Some((_, error)) = said.text_from(0).unwrap_or_default().split_once("error: ")
+            && let Some((_, error)) = said.text().unwrap_or_default().split_once("error: ")
         {
             tell(format!("error: on {}: {}", dut.destination, error.trim_end()));
         }

@@ -41,6 +41,9 @@ enum Request {
     Counters,
     Observe,
     Logs,
+    Programs {
+        with_files: bool,
+    },
     StartSpinner(Spinning),
     StopSpinner,
 }

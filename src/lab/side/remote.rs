@@ -6,7 +6,8 @@
 
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
-use std::process::Stdio;
+use std::process::{ChildStdin, Stdio};
+use std::sync::{Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -16,7 +17,8 @@ use serde::{Deserialize, Serialize};
 use super::SERVE_COMMAND;
 use crate::error::{Context, Error, Result};
 use crate::lab::channel::Channel;
-use crate::lab::child::{Output, Owned};
+use crate::lab::child::Owned;
+use crate::lab::output::Output;
 use crate::lab::process::{Program, quoted};
 use crate::testbed::Dut;
 use crate::testbed::keeper::GIVING_BACK;
@@ -25,7 +27,7 @@ use crate::{interrupt, user};
 /// The hidden command that runs [`stand_in`]. Its name and its greeting must never change.
 pub const COMMAND: &str = "internal-remote-side";
 /// It rises with any change to a request or a reply.
-const PROTOCOL: u32 = 1;
+const PROTOCOL: u32 = 2;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -37,6 +39,11 @@ const MOST_CHATTER: usize = 1000;
 
 const SSH: Program = Program { name: "ssh", package: "openssh-client" };
 const SUDO: Program = Program { name: "sudo", package: "sudo" };
+
+/// What sudo on the other host is told to say when it wants the password.
+const PROMPT: &str = "hopbench-wants-the-password";
+/// It is asked for once, and given to sudo for each lab. So the other host needs no rule that outlasts the run.
+static PASSWORD: OnceLock<String> = OnceLock::new();
 
 #[derive(Serialize, Deserialize)]
 struct Greeting {
@@ -54,7 +61,7 @@ fn install(Dut { destination, .. }: &Dut, path: &str) -> String {
 }
 
 /// Why the command on the other host ended before it was ready.
-fn fault(dut: &Dut, status: Option<i32>, greeting: Option<Greeting>, said: &str) -> Error {
+fn fault(dut: &Dut, status: Option<i32>, greeting: Option<&Greeting>, said: &str) -> Error {
     let Dut { destination, binary } = dut;
     let host = quoted(destination);
     let path = if binary.contains('/') { binary } else { "/usr/local/bin/hopbench" };
@@ -64,9 +71,14 @@ fn fault(dut: &Dut, status: Option<i32>, greeting: Option<Greeting>, said: &str)
              `sudo --preserve-env=SSH_AUTH_SOCK`"
         )),
         (Some(Greeting { path, .. }), _) => {
-            let rule = quoted(&format!("echo \"$USER ALL=(root) NOPASSWD: {path}\" | sudo tee /etc/sudoers.d/hopbench"));
+            let soon = jiff::Timestamp::now() + Duration::from_secs(2 * 24 * 3600);
+            let rule = format!("$USER ALL=(root) NOTAFTER={} NOPASSWD: {path}", soon.strftime("%Y%m%d%H%M%SZ"));
+            let rule = quoted(&format!("echo \"{rule}\" | sudo tee /etc/sudoers.d/hopbench"));
             Error::unsupported(format!("on {destination}, sudo does not run hopbench without a password: {said}"))
-                .help(format!("log in as root, or give that user root through hopbench: ssh -t {host} {rule}"))
+                .help(format!(
+                    "run it at a terminal, where it asks for the password. Or give that user root through \
+                     hopbench for two days: ssh -t {host} {rule}"
+                ))
         }
         (None, Some(127)) => Error::unsupported(format!("{destination} has no {binary}"))
             .help(format!("{}; or give its path with --dut-binary", install(dut, path))),
@@ -80,13 +92,41 @@ fn fault(dut: &Dut, status: Option<i32>, greeting: Option<Greeting>, said: &str)
 
 /// Logs in, and gives a channel to a side that is root, with what `ssh` and that side complain of.
 pub(super) fn connect(dut: &Dut) -> Result<(Channel, Output)> {
+    let Dut { destination, binary } = dut;
+    // The first login finds where hopbench is there, and whether sudo runs it without a password.
+    let (greeting, refusal) = match log_in(dut, &[binary, COMMAND], None)? {
+        Login::Root(channel, complaints) => return Ok((channel, complaints)),
+        Login::Ended(Some(greeting), refusal) => (greeting, refusal),
+        Login::Ended(None, error) => return Err(error),
+    };
+    if PASSWORD.get().is_none() {
+        let typed = rpassword::prompt_password(format!("[sudo] password on {destination}: "));
+        interrupt::check()?;
+        let _ = PASSWORD.set(typed.map_err(|_no_terminal| refusal)?);
+    }
+    // With -k it always reads the password, which so never reaches the side.
+    let sudo = ["sudo", "-k", "-S", "-p", PROMPT, "--", &greeting.path, COMMAND];
+    match log_in(dut, &sudo, PASSWORD.get())? {
+        Login::Root(channel, complaints) => Ok((channel, complaints)),
+        Login::Ended(_, error) => Err(error),
+    }
+}
+
+enum Login {
+    Root(Channel, Output),
+    /// With the greeting of a hopbench that could not become root.
+    Ended(Option<Greeting>, Error),
+}
+
+fn log_in(dut: &Dut, command: &[&str], password: Option<&String>) -> Result<Login> {
     // In a process group of its own, ssh could not ask at the terminal.
     let (interval, count) = (HEARTBEAT.as_secs(), SILENCE.as_secs() / HEARTBEAT.as_secs());
     let ssh = SSH.with(format!(
         "-T -o BatchMode=yes -o ConnectTimeout=15 -o ServerAliveInterval={interval} -o ServerAliveCountMax={count} --"
     ));
     let complaints = Output::new()?;
-    let mut ssh = ssh.words([&dut.destination, &quoted(&dut.binary), COMMAND]).command()?;
+    let mut ssh =
+        ssh.words([&dut.destination]).words(command.iter().map(|word| quoted(word))).command()?;
     ssh.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(complaints.for_child()?);
     if let Some(user) = user::behind_sudo() {
         ssh.uid(user.uid).gid(user.gid);
@@ -94,9 +134,21 @@ pub(super) fn connect(dut: &Dut) -> Result<(Channel, Output)> {
     let mut channel =
         Channel::to(Owned::spawn(&format!("hopbench on {}", dut.destination), &mut ssh)?);
 
+    let mut unsent = password;
+    let mut next_line = |channel: &mut Channel| {
+        let input = channel.input();
+        channel.line_while(LOGGING_IN, || {
+            let said = complaints.text()?;
+            let prompts = said.matches(PROMPT).count();
+            if let Some(password) = unsent.take_if(|_| prompts == 1) {
+                send(&input, &format!("{password}\n"));
+            }
+            if prompts > 1 { Err(not_root(dut, &said)) } else { Ok(()) }
+        })
+    };
     let mut last = None;
     for _ in 0..MOST_CHATTER {
-        let Some(line) = channel.line(LOGGING_IN)? else { break };
+        let Some(line) = next_line(&mut channel)? else { break };
         let Ok(greeting) = serde_json::from_str::<Greeting>(&line) else { continue };
         let Greeting { hopbench, protocol, path, is_root } = &greeting;
         if (hopbench.as_str(), *protocol) != (VERSION, PROTOCOL) {
@@ -108,21 +160,39 @@ pub(super) fn connect(dut: &Dut) -> Result<(Channel, Output)> {
         }
         if *is_root {
             beat(&channel);
-            return Ok((channel, complaints));
+            return Ok(Login::Root(channel, complaints));
         }
         last = Some(greeting);
     }
     channel.close(Duration::from_secs(2));
     let status = channel.child.ended()?.and_then(|status| status.code());
-    Err(fault(dut, status, last, complaints.text_from(0)?.trim()))
+    let said = complaints.text()?;
+    let error = match password {
+        Some(_) if status != Some(255) => not_root(dut, &said),
+        _ => fault(dut, status, last.as_ref(), said.trim()),
+    };
+    Ok(Login::Ended(last, error))
+}
+
+fn not_root(dut: &Dut, said: &str) -> Error {
+    Error::unsupported(format!(
+        "on {}, sudo says: {}",
+        dut.destination,
+        said.replace(PROMPT, "").trim()
+    ))
+    .help("it wants the password of a user who may run hopbench as root")
+}
+
+/// `None` once the channel has been closed.
+fn send(input: &Weak<Mutex<ChildStdin>>, text: &str) -> Option<()> {
+    input.upgrade()?.lock().ok()?.write_all(text.as_bytes()).ok()
 }
 
 /// Sends empty lines, until the channel is closed.
 fn beat(channel: &Channel) {
     let input = channel.input();
-    let beat = move || input.upgrade()?.lock().ok()?.write_all(b"\n").ok();
     std::thread::spawn(move || {
-        while beat().is_some() {
+        while send(&input, "\n").is_some() {
             std::thread::sleep(HEARTBEAT);
         }
     });

@@ -1,6 +1,7 @@
 //! The datapath's side, from within.
 
 use std::rc::Rc;
+use std::time::SystemTime;
 
 use rustix::process::{Signal, set_parent_process_death_signal};
 
@@ -9,19 +10,20 @@ use super::{Request, Started};
 use crate::datapath::DatapathId;
 use crate::error::{Context, Error, Result};
 use crate::lab::blueprint::Blueprint;
-use crate::lab::channel::{self, reply};
+use crate::lab::channel::{Requests, reply};
 use crate::lab::namespace::Namespace;
 use crate::lab::room::Room;
 use crate::lab::step::Place;
 use crate::lab::{links, tap};
 use crate::meter::{self, CpuTimes, DatapathCounters, Spinners};
 use crate::plan::XdpMode;
-use crate::results::Observed;
+use crate::results::{Input, Observed};
 use crate::testbed::keeper::Keeper;
 use crate::{guest, interrupt};
 
 struct Server {
     blueprint: Blueprint,
+    began: SystemTime,
     spinners: Option<Spinners>,
     // Before the sandbox: its init cannot be reaped until the room has reaped the daemons.
     room: Room,
@@ -38,13 +40,13 @@ pub fn serve() -> Result<()> {
     interrupt::catch_signals()?;
     set_parent_process_death_signal(Some(Signal::TERM)).cannot("watch the parent process")?;
 
-    let mut requests = channel::requests();
+    let mut requests = Requests::open()?;
     let started = match requests.next() {
-        Some(Ok(Request::Start(blueprint, ends))) => Server::start(*blueprint, ends),
-        Some(Ok(Request::Survey(enquiry))) => {
+        Ok(Some(Request::Start(blueprint, ends))) => Server::start(*blueprint, ends),
+        Ok(Some(Request::Survey(enquiry))) => {
             reply(enquiry.answer());
             // The connection stays for as long as the tester wants it.
-            requests.next();
+            let _ = requests.next::<Request>();
             return Ok(());
         }
         _ => return Err(Error::usage("this command is for hopbench's own use")),
@@ -59,8 +61,8 @@ pub fn serve() -> Result<()> {
             return Ok(());
         }
     };
-    for request in requests {
-        match request? {
+    while let Some(request) = requests.next_after(|input| server.room.read_logs_until(input))? {
+        match request {
             Request::Start(..) | Request::Survey(_) => {
                 reply::<()>(Err(Error::failed("the lab has already started")))
             }
@@ -68,6 +70,7 @@ pub fn serve() -> Result<()> {
             Request::CpuTimes => reply(server.cpu_times()),
             Request::Counters => reply(server.counters()),
             Request::Observe => reply(server.observe()),
+            Request::Programs { with_files } => reply(server.programs(with_files)),
             Request::Logs => reply(server.room.logs()),
             Request::StartSpinner(how) => reply(
                 Spinners::start(&how, server.blueprint.placement.datapath.first())
@@ -98,7 +101,15 @@ impl Server {
         let started = Started { init_pid: sandbox.init_pid(), plan };
         let room = Room::new(Namespace::current()?, keeper.clone());
         Ok((
-            Server { blueprint, spinners: None, room, sandbox, keeper, command_xdp_mode: None },
+            Server {
+                blueprint,
+                began: SystemTime::now(),
+                spinners: None,
+                room,
+                sandbox,
+                keeper,
+                command_xdp_mode: None,
+            },
             started,
         ))
     }
@@ -149,7 +160,15 @@ impl Server {
         Ok(counters)
     }
 
+    fn programs(&mut self, with_files: bool) -> Result<Vec<Input>> {
+        let (datapath, guests) = self.processes()?;
+        let command = self.blueprint.tuning.command.iter().filter(|_| with_files);
+        let files = command.flat_map(|command| meter::files_of(command, self.began));
+        Ok(meter::programs_of(&[datapath, guests].concat()).into_iter().chain(files).collect())
+    }
+
     fn observe(&mut self) -> Result<Observed> {
+        self.room.check_interrupts()?;
         let mut observed = self.blueprint.datapath.observe(&self.blueprint, &mut self.room)?;
         observed.extend(guest::observe(&self.blueprint, &mut self.room)?);
         if self.blueprint.datapath.poller_name().is_some() {
@@ -177,6 +196,11 @@ impl Server {
             self.command_xdp_mode = self.room.namespace.enter(|| links::xdp_mode(port))?;
             observed.extend(
                 self.command_xdp_mode.map(|mode| ("xdp_mode".into(), mode.to_string().into())),
+            );
+            // A loader may have ended, and need not name its object.
+            let tags = self.room.namespace.enter(links::xdp_tags)?;
+            observed.extend(
+                (!tags.is_empty()).then(|| ("xdp_tags".into(), tags.into_iter().collect())),
             );
         }
         Ok(observed)

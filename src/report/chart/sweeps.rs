@@ -134,7 +134,7 @@ pub fn of_test<'a>(
         if test == "max" { cliffs::sentences(&of_flows, names) } else { Vec::new() },
     ));
     let in_ovs = |result: &CaseResult| {
-        cliffs::counted(result, |used| used.counts.datapath_flows as f64).map(Value::plain)
+        cliffs::counted(result, |used| Some(used.counts.datapath_flows? as f64)).map(Value::plain)
     };
     let (tables, _) =
         against("flows", results, names, kind, |result| count(result).zip(in_ovs(result)));

@@ -2,13 +2,16 @@
 
 mod topology;
 
+use std::path::Path;
+
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::chart::{self, Body, Chart};
 use super::digest::{Digest, UNFINISHED, sentence};
 use super::trend::Trend;
 use super::{Table, counted};
-use crate::results::Results;
+use crate::files::read_text;
+use crate::results::{PLAN, Results};
 
 /// The findings after these are folded away.
 const FINDINGS_SHOWN: usize = 12;
@@ -60,9 +63,17 @@ fn findings(digest: &Digest) -> Markup {
     }
 }
 
-/// There must be a run. The last is given in full.
-pub fn html(runs: &[Results], baseline: Option<&str>) -> String {
-    let digest = Digest::of(&runs[runs.len() - 1], baseline);
+/// Whether the file is a report of hopbench's, of this release or an earlier one.
+pub fn is_own_page(path: &Path) -> bool {
+    read_text(path, 1_000_000_000).is_ok_and(|page| {
+        page.starts_with("<!DOCTYPE html><html lang=\"en\"><head><meta charset=\"utf-8\">")
+            && page.contains("<dt>hopbench</dt>")
+            && page.ends_with("</body></html>")
+    })
+}
+
+pub fn html(runs: &[Results]) -> String {
+    let digest = Digest::of(&runs[runs.len() - 1]);
     let (results, charts) = (digest.results, chart::all(&digest));
     let page = html! {
         (DOCTYPE)
@@ -105,8 +116,9 @@ pub fn html(runs: &[Results], baseline: Option<&str>) -> String {
                 h2 { "Host and versions" }
                 dl { @for (name, value) in digest.facts() { dt { (name) } dd { (value) } } }
                 h2 { "To repeat it" }
-                pre { (digest.command()) }
-                @if !results.plan.is_empty() { details { summary { "The same as a plan" } pre { (results.plan) } } }
+                p { "In the folder where it began, with the folder of its results for RESULTS:" }
+                pre { "sudo hopbench run RESULTS/" (PLAN) }
+                @if !results.plan.is_empty() { details { summary { "That plan, less its folders and hosts" } pre { (results.plan) } } }
             }
         }
     };

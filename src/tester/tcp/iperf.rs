@@ -35,8 +35,8 @@ struct End {
 struct Sum {
     seconds: f64,
     bytes: u64,
-    #[serde(default)]
-    retransmits: u64,
+    /// Only the sender has them.
+    retransmits: Option<u64>,
 }
 
 pub(super) fn measure(lab: &mut Lab, case: &Case) -> Result<(Trial, RawCounters)> {
@@ -54,11 +54,11 @@ pub(super) fn measure(lab: &mut Lab, case: &Case) -> Result<(Trial, RawCounters)
     ));
     lab.transcript += &format!("     far$ {server} &\n    near$ {client}\n");
 
-    let server = lab.far.namespace.enter(|| server.spawn(Some(&Cpus::of(&[cpus.last()]))))?;
-    if interrupt::retry(TIME_OUT, || Ok(server.log()?.contains("listening").then_some(())))?
+    let mut server = lab.far.namespace.enter(|| server.spawn(Some(&Cpus::of(&[cpus.last()]))))?;
+    if interrupt::retry(TIME_OUT, || Ok(server.log().contains("listening").then_some(())))?
         .is_none()
     {
-        return Err(Error::failed(format!("iperf3's server did not start: {}", server.log()?)));
+        return Err(Error::failed(format!("iperf3's server did not start: {}", server.log())));
     }
     let (output, raw) = RawCounters::round(lab, |lab| {
         let mut client =
@@ -68,7 +68,7 @@ pub(super) fn measure(lab: &mut Lab, case: &Case) -> Result<(Trial, RawCounters)
         interrupt::retry(TIME_OUT, || client.child.ended())?.ok_or_else(|| {
             Error::failed(format!("iperf3 had not finished {TIME_OUT:?} after its time"))
         })?;
-        client.output()
+        Ok(client.output())
     })?;
 
     let Report { error, end } = serde_json::from_str(&output).cannot("read iperf3's report")?;
@@ -91,7 +91,9 @@ pub(super) fn measure(lab: &mut Lab, case: &Case) -> Result<(Trial, RawCounters)
         gbps: goodput / 1e9,
         tcp: Some(TcpUse::Stream {
             bytes: received.bytes,
-            retransmits: sent.retransmits,
+            retransmits: sent
+                .retransmits
+                .ok_or_else(|| Error::failed("iperf3 gave no count of retransmits"))?,
             tester_busy_percent,
         }),
         ..raw.trial(lab, duration_ns)

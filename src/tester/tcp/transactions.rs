@@ -131,10 +131,10 @@ pub(super) fn measure(lab: &mut Lab, case: &Case) -> Result<(Trial, RawCounters)
         scope.spawn(|| pin(None, cpu).map(|()| serve(&listener, closes)));
         let duration = case.duration.map_or(Span::LONGEST, |span| span.0);
         let count = case.count.map_or(u64::MAX, |count| count.0);
-        let measured = ask(lab, WARM_UP, u64::MAX)
-            .and_then(|_| RawCounters::round(lab, |lab| ask(lab, duration, count)));
-        let _ = rustix::net::shutdown(&listener, rustix::net::Shutdown::Both);
-        measured
+        // That ends the server, even after a panic.
+        scopeguard::defer! { let _ = rustix::net::shutdown(&listener, rustix::net::Shutdown::Both); }
+        ask(lab, WARM_UP, u64::MAX)?;
+        RawCounters::round(lab, |lab| ask(lab, duration, count))
     })?;
 
     let at = |quantile| (times.value_at_quantile(quantile), times.value_at_quantile(quantile));

@@ -42,11 +42,13 @@ impl<'p, T: Transmit + Send, R: Receive + Send> Crew<'p, T, R> {
         let (parts, still_sending) =
             (schedule.shared(self.workers.len()), AtomicUsize::new(self.workers.len()));
         let work = |nth: usize, worker: &mut Worker<T, R>, streams: &mut Vec<Stream>| {
+            // The others must not wait for a worker that has panicked.
+            let sending = scopeguard::guard((), |()| _ = still_sending.fetch_sub(1, Relaxed));
             let pinned = pin(None, cpus[nth]).map_err(|error| io::Error::other(error.message));
             let sent = pinned.and_then(|()| {
                 parts.get(nth).map(|&own| worker.send_all(streams, own, manner)).transpose()
             });
-            still_sending.fetch_sub(1, Relaxed);
+            drop(sending);
             // Each of the others ends by its schedule, or gives up.
             while still_sending.load(Relaxed) > 0 {
                 worker.look()?;

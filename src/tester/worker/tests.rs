@@ -103,3 +103,45 @@ fn a_gentle_sender_fills_no_ring() {
     let (sending, received) = offer(true, None, true);
     assert_eq!((sending.refused, received), (0, 5000));
 }
+
+/// Takes every frame, unless it panics.
+struct Sink {
+    panics: bool,
+}
+
+impl Transmit for Sink {
+    fn clear(&mut self) {}
+
+    fn send(&mut self, frames: u32, _: impl FnMut(&mut [u8]) -> usize) -> io::Result<u32> {
+        assert!(!self.panics, "as the test wants");
+        Ok(frames)
+    }
+
+    fn flush(&mut self) -> io::Result<u32> {
+        Ok(0)
+    }
+
+    fn take_refused(&mut self) -> u64 {
+        0
+    }
+}
+
+#[test]
+fn a_worker_that_panics_does_not_hang_the_others() {
+    let (alive, ended) = std::sync::mpsc::channel::<()>();
+    let trial = std::thread::spawn(move || {
+        let _alive = alive;
+        let mut ports = [false, true].map(|panics| Sink { panics });
+        let lanes = ports.iter_mut().map(|port| vec![Lane { port, listener: None }]);
+        let mut crew = Crew::<_, hopbench_port::Receiver>::new(lanes.collect());
+        let mut streams = [1, 2].map(|id| vec![Stream::new(&Setup::default().traffic(), id)]);
+        let cpus = [crate::lab::cpus::allowed().unwrap()[0]; 2];
+        let schedule = Schedule { pace: None, duration: None, count: Some(1000) };
+        crew.send(&mut streams, schedule, Manner::Plain, &cpus, Duration::ZERO).map(drop)
+    });
+    assert_eq!(
+        ended.recv_timeout(Duration::from_secs(30)),
+        Err(std::sync::mpsc::RecvTimeoutError::Disconnected)
+    );
+    assert!(trial.join().is_err());
+}

@@ -4,4 +4,4 @@ mod reader;
 mod writer;
 
 pub use reader::{CaptureError, Packet, read};
-pub use writer::Writer;
+pub use writer::{Writer, header};

@@ -99,7 +99,11 @@ impl Switch {
             frame[..6].copy_from_slice(&route.next_hop);
             frame[6..12].copy_from_slice(&egress.mac);
         }
-        let tag = if egress.vlan == 0 && self.table.entries.is_some() { vlan } else { 0 };
+        // Between two trunks a switched frame stays as it is, even if its tag has only a priority.
+        if self.table.entries.is_none() || (route.is_none() && ingress.vlan | egress.vlan == 0) {
+            return Ok((out.into(), ROOM));
+        }
+        let tag = if egress.vlan == 0 { vlan } else { 0 };
         Ok((out.into(), retag(buffer, payload > HEADER, tag)))
     }
 

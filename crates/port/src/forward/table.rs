@@ -77,6 +77,19 @@ impl Table {
             .flat_map(|(nth, link)| link.members.iter().map(move |member| (nth, member)))
     }
 
+    /// For each link, whether any frame can leave by it.
+    pub fn egresses(&self) -> Vec<bool> {
+        let entries = self.entries.iter().flat_map(|entries| {
+            let routes = entries.routes.values().flatten().map(|route| route.link);
+            entries.stations.values().copied().chain(routes)
+        });
+        let mut is_egress = vec![false; self.links.len()];
+        for link in entries.chain(self.links.iter().flat_map(|link| link.fallback)) {
+            is_egress[usize::from(link)] = true;
+        }
+        is_egress
+    }
+
     /// The slots that a link sends from.
     pub(super) fn senders(&self, link: u16) -> Vec<u16> {
         let slots = (0..).zip(self.members());

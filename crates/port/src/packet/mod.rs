@@ -11,6 +11,7 @@ pub use receiver::PacketReceiver;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 pub use sender::PacketSender;
 
+use crate::abi::Membership;
 use crate::{Interface, OpenError, option};
 
 /// A socket that receives nothing until it is bound.
@@ -36,11 +37,10 @@ fn bind(socket: &OwnedFd, interface: Interface, protocol: u16) -> Result<(), Ope
 /// Has the device take frames for any MAC, until the socket is closed, however that comes about.
 pub(crate) fn promiscuous(interface: Interface) -> Result<OwnedFd, OpenError> {
     let socket = socket()?;
-    let request = libc::packet_mreq {
-        mr_ifindex: interface.index()? as i32,
-        mr_type: libc::PACKET_MR_PROMISC as u16,
-        mr_alen: 0,
-        mr_address: [0; 8],
+    let request = Membership {
+        interface: interface.index()?,
+        kind: libc::PACKET_MR_PROMISC as u16,
+        ..Membership::default()
     };
     option::set(&socket, libc::SOL_PACKET, libc::PACKET_ADD_MEMBERSHIP, &request)
         .map_err(OpenError::system("receive frames for other MACs"))?;

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use libc::{SOL_PACKET, TP_STATUS_KERNEL, TP_STATUS_USER, TP_STATUS_VLAN_VALID, tpacket2_hdr};
 
+use crate::abi::{PacketCounts, PacketRing};
 use crate::mapping::Mapping;
 use crate::{Interface, OpenError, Receive, option};
 
@@ -35,11 +36,11 @@ impl PacketReceiver {
         let slot_len = (HEADROOM + interface.longest).next_power_of_two().max(2048);
         let slots = slots.min((MOST_BYTES / slot_len) as u32);
         let (len, block) = (slot_len * slots as usize, slot_len.max(1 << 16));
-        let request = libc::tpacket_req {
-            tp_block_size: block as u32,
-            tp_block_nr: (len / block) as u32,
-            tp_frame_size: slot_len as u32,
-            tp_frame_nr: slots,
+        let request = PacketRing {
+            block_size: block as u32,
+            blocks: (len / block) as u32,
+            frame_size: slot_len as u32,
+            frames: slots,
         };
         let version = libc::tpacket_versions::TPACKET_V2 as i32;
         let ring = option::set(&socket, SOL_PACKET, libc::PACKET_VERSION, &version)
@@ -99,9 +100,8 @@ impl Receive for PacketReceiver {
 
     fn dropped(&mut self) -> io::Result<u64> {
         // Reading the counts resets them.
-        let counts: libc::tpacket_stats =
-            option::get(&self.socket, SOL_PACKET, libc::PACKET_STATISTICS)?;
-        self.dropped += u64::from(counts.tp_drops);
+        let counts: PacketCounts = option::get(&self.socket, SOL_PACKET, libc::PACKET_STATISTICS)?;
+        self.dropped += u64::from(counts.drops);
         Ok(self.dropped)
     }
 }

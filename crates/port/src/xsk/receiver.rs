@@ -4,16 +4,17 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
-use libc::{SOL_SOCKET, c_int, xdp_desc};
+use libc::{SOL_SOCKET, c_int};
 use rustix::net::sockopt;
 
 use super::ring::{Consumer, Producer};
 use super::socket::Socket;
+use crate::abi::Descriptor;
 use crate::{Interface, OpenError, Receive, option};
 
 pub struct XskReceiver {
     fill: Producer<u64>,
-    receive: Consumer<xdp_desc>,
+    receive: Consumer<Descriptor>,
     socket: Arc<Socket>,
     /// The chunks of one batch, on their way back to the fill ring.
     spent: Vec<u64>,

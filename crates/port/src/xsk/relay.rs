@@ -4,13 +4,13 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
-use libc::xdp_desc;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 use super::ring::{Consumer, Producer};
 use super::socket::Socket;
 use super::umem::CHUNK;
+use crate::abi::Descriptor;
 use crate::forward::{Count, Counts, ROOM, Switch};
 use crate::{Interface, Mode, OpenError};
 
@@ -21,8 +21,8 @@ const FILLED_EACH: (u32, u32) = (256, 2048);
 
 struct End {
     fill: Producer<u64>,
-    receive: Consumer<xdp_desc>,
-    transmit: Producer<xdp_desc>,
+    receive: Consumer<Descriptor>,
+    transmit: Producer<Descriptor>,
     completion: Consumer<u64>,
     socket: Socket,
     slot: usize,
@@ -30,7 +30,7 @@ struct End {
     /// The buffers that it lacks for receiving, and that it has for sending.
     unfilled: u32,
     in_flight: u32,
-    outgoing: Vec<xdp_desc>,
+    outgoing: Vec<Descriptor>,
     has_changed: bool,
     /// While its interface is down: the frames that wait in its ring, which count as refused.
     stuck: Option<u64>,
@@ -41,7 +41,7 @@ pub(crate) struct Relay {
     /// For each slot, the end that sends.
     exits: Vec<usize>,
     free: Vec<u64>,
-    batch: Vec<xdp_desc>,
+    batch: Vec<Descriptor>,
     /// With this bound, a device that stalls cannot take the buffers of the others.
     most_in_flight: u32,
     pub zero_copy: bool,
@@ -138,7 +138,7 @@ impl Relay {
                         counts[to][Count::Directed] += 1;
                         if exit.in_flight < self.most_in_flight {
                             exit.in_flight += 1;
-                            exit.outgoing.push(xdp_desc {
+                            exit.outgoing.push(Descriptor {
                                 addr: start + moved as u64,
                                 len: len - moved as u32,
                                 options: 0,

@@ -6,11 +6,17 @@
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use libc::xdp_ring_offset;
+use zerocopy::{FromBytes, IntoBytes};
 
+use crate::abi::RingOffsets;
 use crate::mapping::Mapping;
 
-/// The memory of a ring. `T` must be valid for any bytes.
+/// What a ring can hold: the other side may write any bytes, and reads all that we write.
+pub(super) trait Entry: FromBytes + IntoBytes + Copy {}
+
+impl<T: FromBytes + IntoBytes + Copy> Entry for T {}
+
+/// The memory of a ring.
 pub(super) struct Ring<T> {
     producer: NonNull<AtomicU32>,
     consumer: NonNull<AtomicU32>,
@@ -23,8 +29,8 @@ pub(super) struct Ring<T> {
 // SAFETY: the pointers lead into the mapping, which moves with them.
 unsafe impl<T: Send> Send for Ring<T> {}
 
-impl<T> Ring<T> {
-    pub fn new(mapping: Mapping, offsets: &xdp_ring_offset, size: u32) -> Ring<T> {
+impl<T: Entry> Ring<T> {
+    pub fn new(mapping: Mapping, offsets: &RingOffsets, size: u32) -> Ring<T> {
         assert!(size.is_power_of_two());
         Ring {
             producer: mapping.place(offsets.producer as usize, 1),
@@ -55,7 +61,7 @@ pub(super) struct Producer<T> {
     next: u32,
 }
 
-impl<T> Producer<T> {
+impl<T: Entry> Producer<T> {
     pub fn new(ring: Ring<T>) -> Producer<T> {
         Producer { next: ring.word(ring.producer).load(Ordering::Relaxed), ring }
     }
@@ -98,7 +104,7 @@ pub(super) struct Consumer<T> {
     found: u32,
 }
 
-impl<T> Consumer<T> {
+impl<T: Entry> Consumer<T> {
     pub fn new(ring: Ring<T>) -> Consumer<T> {
         Consumer { next: ring.word(ring.consumer).load(Ordering::Relaxed), found: 0, ring }
     }
@@ -147,7 +153,7 @@ mod tests {
     fn pair(start: u32) -> (Producer<u64>, Consumer<u64>) {
         let memory = memfd_create("ring", MemfdFlags::CLOEXEC).unwrap();
         ftruncate(&memory, 4096).unwrap();
-        let offsets = xdp_ring_offset { producer: 0, consumer: 64, flags: 128, desc: 192 };
+        let offsets = RingOffsets { producer: 0, consumer: 64, flags: 128, desc: 192 };
         let end = || Ring::new(Mapping::of(memory.as_fd(), 0, 4096).unwrap(), &offsets, SIZE);
         let ring = end();
         ring.word(ring.producer).store(start, Ordering::Relaxed);

@@ -3,18 +3,17 @@
 use std::io;
 use std::sync::Arc;
 
-use libc::xdp_desc;
-
 use super::ring::{Consumer, Producer};
 use super::socket::Socket;
 use super::umem::CHUNK;
+use crate::abi::Descriptor;
 use crate::{Interface, OpenError, Transmit};
 
 /// The frames that can be on their way at once. Half as many, if they are jumbo frames.
 const BUFFERS: u32 = 2048;
 
 pub struct XskSender {
-    transmit: Producer<xdp_desc>,
+    transmit: Producer<Descriptor>,
     completion: Consumer<u64>,
     socket: Arc<Socket>,
     /// A buffer is this many chunks in a row, so that a frame can be written in one piece.
@@ -89,8 +88,8 @@ impl XskSender {
 }
 
 /// A descriptor for each chunk of a frame.
-fn parts(start: u64, len: u64) -> impl Iterator<Item = xdp_desc> {
-    (0..len).step_by(CHUNK as usize).map(move |offset| xdp_desc {
+fn parts(start: u64, len: u64) -> impl Iterator<Item = Descriptor> {
+    (0..len).step_by(CHUNK as usize).map(move |offset| Descriptor {
         addr: start + offset,
         len: (len - offset).min(CHUNK) as u32,
         options: if offset + CHUNK < len { libc::XDP_PKT_CONTD } else { 0 },
@@ -115,7 +114,7 @@ impl Transmit for XskSender {
         let written =
             self.free.drain(kept..).map(|at| (at, write(unsafe { umem.frame(at, room) })));
         if self.chunks == 1 {
-            self.transmit.produce(written.map(|(addr, len)| xdp_desc {
+            self.transmit.produce(written.map(|(addr, len)| Descriptor {
                 addr,
                 len: len as u32,
                 options: 0,

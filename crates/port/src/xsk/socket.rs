@@ -3,15 +3,17 @@
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{io, mem, thread};
+use std::{io, thread};
 
-use libc::{SOL_XDP, c_int, xdp_desc};
+use libc::{SOL_XDP, c_int};
 use rustix::io::Errno;
 use rustix::net::xdp::{SocketAddrXdp, SocketAddrXdpFlags, SocketAddrXdpWithSharedUmem};
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::ring::{Consumer, Producer, Ring};
+use super::ring::{Consumer, Entry, Producer, Ring};
 use super::umem::{CHUNK, Umem};
+use crate::abi::{Descriptor, RingOffsets, SocketOffsets, UmemRegistration};
 use crate::mapping::Mapping;
 use crate::{Interface, Mode, OpenError, option};
 
@@ -68,11 +70,12 @@ impl Socket {
         // chunk could look full when a chunk came back.
         let socket = Socket::open(Arc::new(umem), (2 * in_a_ring).next_power_of_two())?;
 
-        // SAFETY: the structure holds only integers.
-        let mut registration: libc::xdp_umem_reg = unsafe { mem::zeroed() };
-        registration.addr = socket.umem.start();
-        registration.len = socket.umem.bytes();
-        registration.chunk_size = CHUNK as u32;
+        let registration = UmemRegistration {
+            addr: socket.umem.start(),
+            len: socket.umem.bytes(),
+            chunk_size: CHUNK as u32,
+            ..UmemRegistration::default()
+        };
         socket.set(libc::XDP_UMEM_REG, &registration).map_err(|error| {
             match error.raw_os_error() {
                 Some(libc::ENOBUFS) => OpenError::LockedMemory(registration.len),
@@ -82,21 +85,21 @@ impl Socket {
         Ok(socket)
     }
 
-    pub fn transmit_rings(&self) -> io::Result<(Producer<xdp_desc>, Consumer<u64>)> {
+    pub fn transmit_rings(&self) -> io::Result<(Producer<Descriptor>, Consumer<u64>)> {
         self.set(libc::XDP_TX_RING, &self.ring_size)?;
-        let offsets: libc::xdp_mmap_offsets = self.get(libc::XDP_MMAP_OFFSETS)?;
+        let offsets: SocketOffsets = self.get(libc::XDP_MMAP_OFFSETS)?;
         Ok((
-            Producer::new(self.map(libc::XDP_PGOFF_TX_RING as u64, &offsets.tx)?),
-            Consumer::new(self.map(libc::XDP_UMEM_PGOFF_COMPLETION_RING, &offsets.cr)?),
+            Producer::new(self.map(libc::XDP_PGOFF_TX_RING as u64, &offsets.transmit)?),
+            Consumer::new(self.map(libc::XDP_UMEM_PGOFF_COMPLETION_RING, &offsets.completion)?),
         ))
     }
 
-    pub fn receive_rings(&self) -> io::Result<(Producer<u64>, Consumer<xdp_desc>)> {
+    pub fn receive_rings(&self) -> io::Result<(Producer<u64>, Consumer<Descriptor>)> {
         self.set(libc::XDP_RX_RING, &self.ring_size)?;
-        let offsets: libc::xdp_mmap_offsets = self.get(libc::XDP_MMAP_OFFSETS)?;
+        let offsets: SocketOffsets = self.get(libc::XDP_MMAP_OFFSETS)?;
         Ok((
-            Producer::new(self.map(libc::XDP_UMEM_PGOFF_FILL_RING, &offsets.fr)?),
-            Consumer::new(self.map(libc::XDP_PGOFF_RX_RING as u64, &offsets.rx)?),
+            Producer::new(self.map(libc::XDP_UMEM_PGOFF_FILL_RING, &offsets.fill)?),
+            Consumer::new(self.map(libc::XDP_PGOFF_RX_RING as u64, &offsets.receive)?),
         ))
     }
 
@@ -144,9 +147,9 @@ impl Socket {
                 other => OpenError::system("bind the AF_XDP socket")(other),
             });
         }
-        let options: libc::xdp_options =
+        let options: u32 =
             self.get(libc::XDP_OPTIONS).map_err(OpenError::system("read the socket's mode"))?;
-        Ok(options.flags & libc::XDP_OPTIONS_ZEROCOPY != 0)
+        Ok(options & libc::XDP_OPTIONS_ZEROCOPY != 0)
     }
 
     /// The socket has been bound.
@@ -160,7 +163,7 @@ impl Socket {
     /// Only the errors tell how far that was: until recently the kernel moved the ring's consumer
     /// index only when it had emptied the ring.
     #[inline]
-    pub fn kick(&self, transmit: &Producer<xdp_desc>, zero_copy: bool) -> io::Result<u64> {
+    pub fn kick(&self, transmit: &Producer<Descriptor>, zero_copy: bool) -> io::Result<u64> {
         let pending = transmit.pending();
         if pending == 0 || (zero_copy && !transmit.needs_wakeup()) {
             return Ok(0);
@@ -193,15 +196,15 @@ impl Socket {
         }
     }
 
-    pub fn set<T>(&self, option: c_int, value: &T) -> io::Result<()> {
+    pub fn set<T: IntoBytes + Immutable>(&self, option: c_int, value: &T) -> io::Result<()> {
         option::set(&self.fd, SOL_XDP, option, value)
     }
 
-    fn get<T: Copy>(&self, option: c_int) -> io::Result<T> {
+    fn get<T: FromBytes + IntoBytes>(&self, option: c_int) -> io::Result<T> {
         option::get(&self.fd, SOL_XDP, option)
     }
 
-    fn map<T>(&self, page_offset: u64, offsets: &libc::xdp_ring_offset) -> io::Result<Ring<T>> {
+    fn map<T: Entry>(&self, page_offset: u64, offsets: &RingOffsets) -> io::Result<Ring<T>> {
         let len = offsets.desc as usize + self.ring_size as usize * size_of::<T>();
         Ok(Ring::new(Mapping::of(self.fd.as_fd(), page_offset, len)?, offsets, self.ring_size))
     }

@@ -8,9 +8,11 @@ mod split;
 
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
 
 pub(super) use packed::Packed;
 pub(super) use split::Split;
+use zerocopy::FromBytes;
 
 use crate::mapping::Mapping;
 
@@ -56,6 +58,13 @@ pub(super) trait Ring {
     fn used(&self, position: u16) -> Option<Used>;
 }
 
+/// A type that is valid with any bytes, and that another process may write while we refer to it.
+pub(super) trait AtomicWord: FromBytes + Sync {}
+
+impl AtomicWord for AtomicU16 {}
+impl AtomicWord for AtomicU32 {}
+impl AtomicWord for AtomicU64 {}
+
 /// A power-of-two number of atomic words in shared memory. An index wraps round them.
 pub(super) struct Words<T> {
     first: NonNull<T>,
@@ -64,10 +73,9 @@ pub(super) struct Words<T> {
 }
 
 // SAFETY: the pointer leads into the mapping, which goes with it, and the words are atomic.
-unsafe impl<T: Sync> Send for Words<T> {}
+unsafe impl<T: AtomicWord> Send for Words<T> {}
 
-impl<T> Words<T> {
-    /// `T` is an atomic integer.
+impl<T: AtomicWord> Words<T> {
     pub fn new(memory: &Arc<Mapping>, offset: usize, count: usize) -> Words<T> {
         assert!(count.is_power_of_two());
         Words { first: memory.place(offset, count), mask: count - 1, _memory: memory.clone() }
