@@ -4,29 +4,8 @@
 //! the map.
 
 mod cli;
-mod datapath;
-mod error;
-mod files;
-mod forward;
-mod guest;
-mod interrupt;
-mod lab;
-mod meter;
-mod method;
-mod plan;
-mod replace;
-mod report;
-mod results;
-mod runner;
-mod source;
-mod terminal;
-mod testbed;
-mod tester;
-mod text;
-mod tool;
-mod units;
-mod user;
 
+use hopbench_host::{interrupt, terminal};
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
@@ -34,6 +13,6 @@ fn main() -> ExitCode {
     let outcome = cli::run().and_then(|status| terminal::check_output().map(|()| status));
     outcome.unwrap_or_else(|error| {
         terminal::tell(format!("error: {error}"));
-        error.kind.into()
+        error.kind.exit_status().into()
     })
 }

@@ -2,11 +2,12 @@
 
 use std::process::ExitCode;
 
+use hopbench_host::interrupt;
+use hopbench_host::namespace::require_root;
+use hopbench_host::nics::journal;
+use hopbench_model::error::Result;
+
 use super::{show, tell};
-use crate::error::Result;
-use crate::interrupt;
-use crate::lab::namespace::require_root;
-use crate::testbed::journal;
 
 pub fn execute() -> Result<ExitCode> {
     require_root("change interfaces")?;

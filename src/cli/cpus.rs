@@ -1,9 +1,8 @@
 //! The flags that name each side's CPUs.
 
 use clap::Args;
-
-use crate::lab::cpus::Cpus;
-use crate::lab::placement::Asked;
+use hopbench_host::placement::Asked;
+use hopbench_model::cpus::Cpus;
 
 #[derive(Args)]
 #[command(next_help_heading = "CPUs")]

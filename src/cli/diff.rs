@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
+use hopbench_model::error::{ErrorKind, Result};
+use hopbench_model::results::Results;
+use hopbench_report::Difference;
 use hopbench_traffic::Share;
 
 use super::show;
-use crate::error::{ErrorKind, Result};
-use crate::report::Difference;
-use crate::results::Results;
 
 /// Compare two runs case by case, and exit with 1 on a regression, or 4 on what cannot be judged
 ///
@@ -45,8 +45,8 @@ impl Diff {
             show(difference.text())
         }
         Ok(match (difference.regressions, difference.unjudged) {
-            (1.., _) => ErrorKind::Failed.into(),
-            (0, 1..) => ErrorKind::Unjudged.into(),
+            (1.., _) => ErrorKind::Failed.exit_status().into(),
+            (0, 1..) => ErrorKind::Unjudged.exit_status().into(),
             (0, 0) => ExitCode::SUCCESS,
         })
     }

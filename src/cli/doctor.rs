@@ -3,20 +3,23 @@
 use std::process::ExitCode;
 
 use clap::Args;
+use hopbench_host::interrupt;
+use hopbench_host::namespace::require_root;
+use hopbench_host::nics::advice;
+use hopbench_host::placement::Asked;
+use hopbench_lab::Lab;
+use hopbench_lab::blueprint::Blueprint;
+use hopbench_measure::tester::Tester;
+use hopbench_model::error::{Error, Result};
+use hopbench_model::modes::Mode;
+use hopbench_model::placement::Placement;
+use hopbench_model::plan::{DatapathId, Setup, Topology};
+use hopbench_model::results::{Observed, WarningKind};
+use hopbench_model::testbed::{Nic, PortName};
+use hopbench_report::indented;
 use serde::Serialize;
 
 use super::{facts, show};
-use crate::datapath::DatapathId;
-use crate::error::{Error, Result};
-use crate::interrupt;
-use crate::lab::namespace::require_root;
-use crate::lab::placement::{Asked, Placement};
-use crate::lab::{Blueprint, Lab};
-use crate::plan::{Mode, Setup, Topology};
-use crate::report::indented;
-use crate::results::{Host, Observed, WarningKind};
-use crate::testbed::{Nic, PortName, advice};
-use crate::tester::Tester;
 
 /// Say what this host can run, and how to mend the rest
 ///
@@ -68,7 +71,7 @@ impl Finding {
 impl Doctor {
     fn examine_nics(&self) -> Result<ExitCode> {
         let examine = |name| {
-            let nic = Nic::find(name)?;
+            let nic = hopbench_host::nics::probe::find(name)?;
             let finding = |(name, found): (_, Result<String>)| {
                 Finding::new(name, found.map(|found| [("found".into(), found.into())].into()))
             };
@@ -95,7 +98,7 @@ impl Doctor {
         if !self.nics.is_empty() {
             return self.examine_nics();
         }
-        let placement = Placement::choose(&Asked::default())?;
+        let placement = hopbench_host::placement::choose(&Asked::default())?;
         let root = require_root("build a lab, so nothing was probed");
         let probe = |setup| root.clone().and_then(|()| probe(setup, &placement));
 
@@ -118,7 +121,7 @@ impl Doctor {
         interrupt::check()?;
 
         if self.json {
-            let host = Host::describe(&placement);
+            let host = hopbench_host::describe::this_host(&placement);
             show(format!(
                 "{:#}",
                 serde_json::json!({ "checks": checks, "datapaths": datapaths, "host": host })

@@ -4,13 +4,16 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
+use hopbench_forward::Job;
+use hopbench_forward::summary::Summary;
+use hopbench_model::cpus::Cpus;
+use hopbench_model::error::{Error, Result, first_fault};
+use hopbench_model::modes::{Mode, XdpMode};
+use hopbench_model::plan::Engine;
+use hopbench_report::Table;
 use hopbench_traffic::Span;
 
 use super::show;
-use crate::error::{Error, Result, first_fault};
-use crate::forward::Job;
-use crate::lab::cpus::Cpus;
-use crate::plan::{Engine, Mode, XdpMode};
 
 /// Switch and route frames between interfaces, in XDP or through AF_XDP
 ///
@@ -111,9 +114,15 @@ impl Forward {
             force,
             keep_offloads,
         }
-        .run(
-            |summary| if json { show(serde_json::json!(summary)) } else { show(summary.text()) },
-        )?;
+        .run(|summary| {
+            if json { show(serde_json::json!(summary)) } else { show(table_of(summary)) }
+        })?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn table_of(summary: &Summary) -> String {
+    let header = ["port", "received", "forwarded", "to the stack", "dropped", "sent", "not sent"];
+    let rows = summary.ports.iter().map(|port| port.row()).collect();
+    Table { title: summary.heading(), header: header.map(String::from).into(), rows }.text()
 }

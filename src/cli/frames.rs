@@ -1,10 +1,9 @@
 //! The flags that say what frames look like, for `send` and `run` alike.
 
 use clap::Args;
+use hopbench_model::error::{Error, Result};
+use hopbench_model::plan::Order;
 use hopbench_traffic::{Field, Shape, Values};
-
-use crate::error::{Error, Result};
-use crate::plan::Order;
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Frames")]

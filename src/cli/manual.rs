@@ -5,9 +5,9 @@ use std::process::ExitCode;
 
 use clap::CommandFactory;
 use clap_complete::Shell;
+use hopbench_model::error::{Context, Result};
 
 use super::{Cli, EXIT_STATUS, show};
-use crate::error::{Context, Result};
 
 /// The command line without its hidden commands, which completions would offer.
 fn for_users() -> clap::Command {

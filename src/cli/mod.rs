@@ -20,14 +20,13 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
 use cpus::CpuFlags;
-
-use crate::error::{ErrorKind, Result};
-use crate::interrupt;
-use crate::lab::side;
-use crate::plan::studies;
-use crate::results::{Observed, Results};
-use crate::terminal::{self, show, tell};
-use crate::testbed::keeper;
+use hopbench_host::nics::restorer;
+use hopbench_host::terminal::{show, tell};
+use hopbench_host::{interrupt, terminal};
+use hopbench_lab::side;
+use hopbench_model::error::{ErrorKind, Result};
+use hopbench_model::plan::studies;
+use hopbench_model::results::{Observed, Results};
 
 const EXIT_STATUS: &str = "Exit status: 0 done; 1 a case failed, --verify found a fault, or diff a regression; \
     2 bad usage or input; 3 this host cannot do what was asked; 4 diff could not judge it all; 130 interrupted.";
@@ -77,13 +76,13 @@ enum Command {
     Side,
     #[command(name = side::remote::COMMAND, hide = true)]
     Remote,
-    #[command(name = keeper::COMMAND, hide = true)]
-    Keeper,
-    #[command(name = crate::meter::SPINNER_COMMAND, hide = true)]
+    #[command(name = restorer::COMMAND, hide = true)]
+    Restorer,
+    #[command(name = hopbench_lab::meter::SPINNER_COMMAND, hide = true)]
     Spinner,
     #[command(name = side::INIT_COMMAND, hide = true)]
     Init,
-    #[command(name = crate::guest::qemu::INSIDE_COMMAND, hide = true)]
+    #[command(name = hopbench_lab::vm::inside::INSIDE_COMMAND, hide = true)]
     Guest,
 }
 
@@ -101,7 +100,7 @@ pub fn run() -> Result<ExitCode> {
             Ok(typed) => typed,
             Err(error) if error.use_stderr() => {
                 let _ = error.print();
-                return Ok(ErrorKind::Usage.into());
+                return Ok(ErrorKind::Usage.exit_status().into());
             }
             Err(help) => {
                 terminal::note_output(help.print());
@@ -137,12 +136,12 @@ pub fn run() -> Result<ExitCode> {
         Command::Recv(recv) => interrupt::catch_signals_briefly().and_then(|()| recv.execute()),
         Command::Forward(forward) => forward.execute(),
         Command::Doctor(doctor) => interrupt::catch_signals().and_then(|()| doctor.execute()),
-        Command::Guest => crate::guest::qemu::run_inside().map(|()| ExitCode::SUCCESS),
+        Command::Guest => hopbench_lab::vm::inside::run_inside().map(|()| ExitCode::SUCCESS),
         Command::Side => side::serve().map(|()| ExitCode::SUCCESS),
         Command::Clean => clean::execute(),
         Command::Remote => side::remote::stand_in().map(|()| ExitCode::SUCCESS),
-        Command::Keeper => keeper::keep().map(|()| ExitCode::SUCCESS),
-        Command::Spinner => crate::meter::spin().map(|()| ExitCode::SUCCESS),
+        Command::Restorer => restorer::keep().map(|()| ExitCode::SUCCESS),
+        Command::Spinner => hopbench_lab::meter::spin().map(|()| ExitCode::SUCCESS),
         Command::Init => side::hold_pid_namespace().map(|()| ExitCode::SUCCESS),
     }
 }

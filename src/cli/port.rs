@@ -1,11 +1,11 @@
 //! The flags that say how `send` and `recv` use their ports.
 
 use clap::{Args, value_parser};
+use hopbench_measure::tool::{Needs, PortAddress};
+use hopbench_model::error::{Error, Result};
+use hopbench_model::modes::Mode;
+use hopbench_model::plan::Ring;
 use hopbench_traffic::FrameSize;
-
-use crate::error::{Error, Result};
-use crate::plan::{Mode, Ring};
-use crate::tool::{Needs, Port};
 
 #[derive(Args)]
 #[command(next_help_heading = "Ports")]
@@ -46,9 +46,9 @@ pub fn check_applies<const N: usize>(
 }
 
 impl PortFlags {
-    pub fn check(&self, ports: &[&Port]) -> Result<()> {
-        let has_interface = ports.iter().any(|port| matches!(port, Port::Interface(_)));
-        let has_virtio = ports.iter().any(|port| matches!(port, Port::Virtio(_)));
+    pub fn check(&self, ports: &[&PortAddress]) -> Result<()> {
+        let has_interface = ports.iter().any(|port| matches!(port, PortAddress::Interface(_)));
+        let has_virtio = ports.iter().any(|port| matches!(port, PortAddress::Virtio(_)));
         check_applies([("mode", self.mode != Mode::Auto)], has_interface, "an interface")?;
         check_applies(
             [("ring", self.ring.0.is_some()), ("server", self.server)],

@@ -1,12 +1,13 @@
 //! The summary of what a port received, for `recv` and `send --recv`.
 
+use hopbench_measure::tool::Heard;
+use hopbench_model::error::Result;
+use hopbench_model::results::{DelayVariation, Delays, Figure, Ledger, Percentile, Reordering};
+use hopbench_model::units;
+use hopbench_model::units::{GBPS, TIME};
 use serde::Serialize;
 
 use super::tell;
-use crate::error::Result;
-use crate::results::{DelayVariation, Delays, Figure, Ledger, Percentile, Reordering};
-use crate::tool::Heard;
-use crate::units::{self, GBPS, TIME};
 
 #[derive(Serialize)]
 pub struct Reception {

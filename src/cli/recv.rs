@@ -3,17 +3,18 @@
 use std::process::ExitCode;
 
 use clap::{Args, value_parser};
+use hopbench_host::interrupt;
+use hopbench_measure::tool;
+use hopbench_measure::tool::{Endpoint, Heard, Listening, Needs, Opened, PortAddress};
+use hopbench_model::error::{Error, Result};
+use hopbench_model::modes::{Mode, XdpMode};
+use hopbench_model::results::Observed;
 use hopbench_traffic::{Analyser, Count, Span};
 use serde_json::json;
 
 use super::port::{PortFlags, check_applies};
 use super::reception::Reception;
 use super::{EXIT_STATUS, facts, show, tell};
-use crate::error::{Error, Result};
-use crate::interrupt;
-use crate::plan::{Mode, XdpMode};
-use crate::results::Observed;
-use crate::tool::{self, Endpoint, Heard, Listening, Needs, Opened, Port};
 
 /// Count and analyse the test frames that arrive on a port
 ///
@@ -24,7 +25,7 @@ use crate::tool::{self, Endpoint, Heard, Listening, Needs, Opened, Port};
 #[command(after_help = EXIT_STATUS)]
 pub struct Recv {
     /// An interface, virtio:SOCKET for a vhost-user socket, or pcap:FILE to read a pcap or pcapng file to its end
-    port: Port,
+    port: PortAddress,
 
     /// How many frames are sent, so that a lost tail is seen. It ends when they are in or, without
     /// --duration, 2 s after the last that came
@@ -58,7 +59,7 @@ pub struct Recv {
 impl Recv {
     pub fn execute(self) -> Result<ExitCode> {
         self.ports.check(&[&self.port])?;
-        let is_interface = matches!(self.port, Port::Interface(_));
+        let is_interface = matches!(self.port, PortAddress::Interface(_));
         check_applies([("xdp-mode", self.xdp_mode.is_some())], is_interface, "an interface")?;
         check_applies(
             [("queues", self.ports.queues > 1)],
@@ -66,7 +67,7 @@ impl Recv {
             "a virtio: port, as all of an interface's are used",
         )?;
         let (heard, observed, packets) = match &self.port {
-            Port::Capture(path) => {
+            PortAddress::Capture(path) => {
                 check_applies(
                     [("threads", self.threads > 1)],
                     false,

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
+use hopbench_model::error::{Error, Result};
+use hopbench_model::replace::check_replaceable;
+use hopbench_model::results::{Folder, REPORT, Results};
+use hopbench_report as report;
+use hopbench_report::Baseline;
 
 use super::show;
-use crate::error::{Error, Result};
-use crate::replace::check_replaceable;
-use crate::report::{self, Baseline};
-use crate::results::{Folder, REPORT, Results};
 
 /// Write a report of stored results, as HTML, Markdown or CSV
 ///

@@ -1,7 +1,8 @@
 //! Why a port could not be opened.
 
-use std::error::Error;
 use std::io;
+
+use hopbench_model::error::{Error, with_causes};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -32,7 +33,7 @@ pub enum OpenError {
     #[error("cannot {action}")]
     System { action: &'static str, source: io::Error },
     #[error("cannot {action}")]
-    Bpf { action: &'static str, source: Box<dyn Error + Send + Sync> },
+    Bpf { action: &'static str, source: Box<dyn std::error::Error + Send + Sync> },
 }
 
 impl OpenError {
@@ -40,9 +41,38 @@ impl OpenError {
         move |source| OpenError::System { action, source: source.into() }
     }
 
-    pub(crate) fn bpf<E: Error + Send + Sync + 'static>(
+    pub(crate) fn bpf<E: std::error::Error + Send + Sync + 'static>(
         action: &'static str,
     ) -> impl Fn(E) -> OpenError {
         move |source| OpenError::Bpf { action, source: Box::new(source) }
+    }
+}
+
+impl From<OpenError> for Error {
+    fn from(error: OpenError) -> Error {
+        let message = with_causes(&error);
+        match error {
+            OpenError::NoZeroCopy(_) => Error::unsupported(message)
+                .help("use --mode copy, or --mode auto to take the fastest mode that works"),
+            OpenError::NoAfXdp => {
+                Error::unsupported(message).help("boot a kernel built with CONFIG_XDP_SOCKETS")
+            }
+            OpenError::QueueInUse(..) => Error::failed(message)
+                .help("stop the program that holds it, which `ss --xdp -p` names, or give --mode packet"),
+            OpenError::ProgramInUse(_) => Error::failed(message)
+                .help("stop its owner, or give --mode packet to see the frames that it passes on"),
+            OpenError::NoNativeXdp(..) => Error::unsupported(message).help(
+                "generic XDP works anywhere. A veth needs as many queues to receive on as its peer \
+                 has to send on",
+            ),
+            OpenError::NotOffered(_) => Error::unsupported(message)
+                .help("ask for less, with --ring or --queues; --ring auto takes the best on offer"),
+            OpenError::NoAnswer | OpenError::Handshake(_) => Error::failed(message)
+                .help("the other side must be a vhost-user back end, such as net_vhost, that is not in use"),
+            OpenError::NoMultiBuffer => Error::unsupported(message).help("boot Linux 6.6 or later"),
+            OpenError::LockedMemory(_) => Error::unsupported(message)
+                .help("raise it with `ulimit -l`, or give the process CAP_IPC_LOCK"),
+            _ => Error::failed(message),
+        }
     }
 }

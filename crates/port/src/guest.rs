@@ -3,8 +3,9 @@
 use aya::maps::PerCpuArray;
 use aya::programs::links::FdLink;
 use aya::{Ebpf, EbpfLoader, include_bytes_aligned};
+use hopbench_model::modes::XdpMode;
 
-use crate::{OpenError, XdpMode, xdp};
+use crate::{OpenError, xdp};
 
 pub struct GuestProgram {
     _links: Vec<FdLink>,

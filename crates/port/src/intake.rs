@@ -3,10 +3,12 @@
 use std::io;
 use std::os::fd::OwnedFd;
 
-use crate::packet::{self, PacketReceiver};
+use hopbench_model::modes::{Mode, XdpMode};
+
+use crate::packet::PacketReceiver;
 use crate::xdp::{Steering, Takes};
-use crate::xsk::{self, XskReceiver};
-use crate::{Facts, Interface, Mode, OpenError, Receive, Sender, Tap, VirtioReceiver, XdpMode};
+use crate::xsk::XskReceiver;
+use crate::{Facts, Interface, OpenError, Receive, Sender, Tap, VirtioReceiver, packet, xsk};
 
 /// One queue. AF_PACKET has one for the whole interface.
 pub enum Receiver {

@@ -1,17 +1,8 @@
 //! What is asked of a port on a network interface, and what it turned out to be.
 
-use crate::{ONE_BUFFER, OpenError, XdpMode};
+use hopbench_model::modes::{Mode, ONE_BUFFER, XdpMode};
 
-/// How frames get between the tester and the device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    /// AF_XDP, with zero-copy where the driver has it.
-    Auto,
-    ZeroCopy,
-    Copy,
-    /// AF_PACKET.
-    Packet,
-}
+use crate::OpenError;
 
 /// An interface in the calling thread's network namespace.
 #[derive(Clone, Copy, Debug)]

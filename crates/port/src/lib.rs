@@ -28,14 +28,13 @@ pub use error::OpenError;
 pub use features::XdpFeatures;
 pub use guest::GuestProgram;
 pub use intake::{Intake, Receiver, Share};
-pub use interface::{Facts, Interface, Mode};
+pub use interface::{Facts, Interface};
 pub use option::namespace_cookie;
 pub use sender::Sender;
 pub use statistics::driver_statistics;
 pub use tap::Tap;
-pub use virtio::{Device, GONE, RingLayout, VirtioReceiver, VirtioSender, Wishes};
-pub use xdp::{PassAll, UsersProgram, XdpMode, xdp_programs};
-pub use xsk::ONE_BUFFER;
+pub use virtio::{Device, GONE, VirtioReceiver, VirtioSender, Wishes};
+pub use xdp::{PassAll, UsersProgram, xdp_programs};
 
 /// The sending half of a port.
 pub trait Transmit {

@@ -2,9 +2,11 @@
 
 use std::io;
 
+use hopbench_model::modes::Mode;
+
 use crate::packet::PacketSender;
-use crate::xsk::{self, XskSender};
-use crate::{Facts, Interface, Mode, OpenError, Transmit, VirtioSender};
+use crate::xsk::XskSender;
+use crate::{Facts, Interface, OpenError, Transmit, VirtioSender, xsk};
 
 pub enum Sender {
     Xsk(XskSender),

@@ -2,6 +2,7 @@
 //!
 //! Each is held by a BPF link, which the kernel detaches when the process ends, however it ends.
 
+use hopbench_model::modes::XdpMode;
 use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
@@ -13,15 +14,6 @@ use aya::sys::SyscallError;
 use aya::{Ebpf, EbpfLoader, include_bytes_aligned};
 
 use crate::{Interface, OpenError};
-
-/// Where an XDP program runs. The kernel gives the mode that is asked for, or an error.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum XdpMode {
-    /// In the driver.
-    Native,
-    /// In the stack, on socket buffers.
-    Generic,
-}
 
 /// The index of an interface in the calling thread's network namespace.
 pub(crate) fn interface_index(name: &str) -> Result<u32, OpenError> {

@@ -6,7 +6,7 @@
 use multiversion::multiversion;
 
 use crate::checksum;
-use crate::sighting::ODD;
+use crate::parsed::ODD;
 
 /// Shows `each` word of a filler in turn, and gives the next one and the sum of their 32-bit halves.
 #[inline(always)]

@@ -116,7 +116,7 @@ proptest! {
         let mut knowing = Analyser::of_stream(&traffic, 1, true);
         for frame in &frames {
             short.observe(frame, WINDOW);
-            long.count(Sighting::of(frame, verify), WINDOW);
+            long.count(ParsedFrame::of(frame, verify), WINDOW);
             knowing.observe(frame, WINDOW);
         }
         let Arrivals { duplicated, late, foreign, .. } = long.arrivals();

@@ -1,10 +1,12 @@
 //! `--dry-run`: the cases, and the steps that would build their labs.
 
+use hopbench_lab::blueprint::Blueprint;
+use hopbench_lab::devices::FarEnd;
+use hopbench_model::placement::Placement;
+use hopbench_model::plan;
+use hopbench_model::plan::Case;
+
 use crate::cli::show;
-use crate::lab::Blueprint;
-use crate::lab::devices::FarEnd;
-use crate::lab::placement::Placement;
-use crate::plan::{self, Case};
 
 pub fn show_steps(cases: &[Case], placement: &Placement) {
     show(

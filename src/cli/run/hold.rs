@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use hopbench_host::interrupt;
+use hopbench_lab::Lab;
+use hopbench_lab::devices::Devices;
+use hopbench_lab::step::Place;
 use hopbench_traffic::{FAR_END, NEAR_END};
 
 use crate::cli::show;
-use crate::interrupt;
-use crate::lab::Lab;
-use crate::lab::devices::Devices;
-use crate::lab::step::Place;
 
 pub fn hold(lab: &Lab) {
     let ports: Vec<&str> = lab.blueprint.ports.iter().map(|port| port.name.as_str()).collect();

@@ -2,10 +2,9 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueHint, value_parser};
-use hopbench_port::RingLayout;
-
-use crate::guest::qemu::Kernel;
-use crate::plan::{Accel, GuestApp, Plan};
+use hopbench_host::machine::Kernel;
+use hopbench_model::plan::{Accel, GuestApp, Plan};
+use hopbench_model::ring::RingLayout;
 
 #[derive(Args)]
 #[command(next_help_heading = "Virtual machines (--guest qemu)")]

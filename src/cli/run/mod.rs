@@ -13,10 +13,24 @@ mod sweep;
 mod testbed;
 mod virtio;
 
+use hopbench_model::text::counted;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{ArgMatches, Args, ValueHint, value_parser};
+use hopbench_host::interrupt;
+use hopbench_host::namespace::require_root;
+use hopbench_host::other_runs::RunMarker;
+use hopbench_host::process::quoted;
+use hopbench_measure::runner;
+use hopbench_measure::runner::{Agenda, Inputs, Records, Runner};
+use hopbench_model::error::{Context, Error, ErrorKind, Result};
+use hopbench_model::plan::{Case, DatapathId, studies};
+use hopbench_model::replace::check_replaceable;
+use hopbench_model::results::{CaseResult, Folder, PLAN, REPORT, Results, Status};
+use hopbench_model::testbed::Testbed;
+use hopbench_report as report;
+use hopbench_report::Baseline;
 pub use paths::reading_paths_later;
 use progress::Bar;
 use request::{PROSE, Request};
@@ -25,19 +39,6 @@ use sweep::SweepFlags;
 use testbed::TestbedFlags;
 
 use super::{CpuFlags, EXIT_STATUS, show, tell};
-use crate::datapath::DatapathId;
-use crate::error::{Context, Error, ErrorKind, Result};
-use crate::interrupt;
-use crate::lab::namespace::require_root;
-use crate::lab::placement::Placement;
-use crate::lab::presence::Presence;
-use crate::lab::process::quoted;
-use crate::plan::{Case, studies};
-use crate::replace::check_replaceable;
-use crate::report::{self, Baseline};
-use crate::results::{CaseResult, Folder, PLAN, REPORT, Results, Status};
-use crate::runner::{self, Agenda, Inputs, Records, Runner};
-use crate::testbed::Testbed;
 
 /// Stands before the path of a file that only the datapath's host has.
 const ON_DUT: &str = "dut:";
@@ -136,11 +137,11 @@ impl Run {
         let (placement, dut) = match surveyed {
             Some(surveyed) => {
                 let borrows =
-                    agenda.cases.iter().any(|case| case.setup.datapath != DatapathId::EXTERNAL);
+                    agenda.cases.iter().any(|case| case.setup.datapath != DatapathId::External);
                 surveyed.check_datapath_ports(borrows)?;
                 (surveyed.placement, surveyed.dut)
             }
-            None => (Placement::choose(&self.cpus.asked())?, None),
+            None => (hopbench_host::placement::choose(&self.cpus.asked())?, None),
         };
 
         // The request's paths are from here, and a resumed command's from where its run began.
@@ -172,8 +173,8 @@ impl Run {
         };
         let summary = format!(
             "{} × {}, about {}{}; tester on CPU {}{datapath}",
-            report::counted(agenda.asked().len(), "case"),
-            report::counted(repeats as usize, "repeat"),
+            counted(agenda.asked().len(), "case"),
+            counted(repeats as usize, "repeat"),
             indicatif::HumanDuration(expected),
             if self.resume { " left" } else { "" },
             placement.tester,
@@ -187,7 +188,7 @@ impl Run {
         }
 
         require_root("create network namespaces, load XDP programs and pin kernel threads")?;
-        let presence = Presence::announce(&placement)?;
+        let presence = RunMarker::announce(&placement)?;
         let folder = match resumed {
             Some(folder) => folder.save_plan(&records.run).map(|()| folder)?,
             None => Folder::create(out, &records.results())?,
@@ -225,7 +226,7 @@ impl Run {
             None => {}
         }
         drop(presence);
-        results.testbed.iter().try_for_each(Testbed::check_given_back)?;
+        results.testbed.iter().try_for_each(hopbench_lab::survey::check_given_back)?;
         Ok(exit_status(&results, &request))
     }
 }
@@ -264,9 +265,9 @@ fn exit_status(results: &Results, request: &Request) -> ExitCode {
         request.was_typed("datapath") || case.case.keys().any(|name| is_lacking(case, name))
     };
     if with(Status::Failed).next().is_some() {
-        ErrorKind::Failed.into()
+        ErrorKind::Failed.exit_status().into()
     } else if with(Status::Skipped).any(is_named) || with(Status::Ok).next().is_none() {
-        ErrorKind::Unsupported.into()
+        ErrorKind::Unsupported.exit_status().into()
     } else {
         ExitCode::SUCCESS
     }

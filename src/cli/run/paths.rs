@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use clap::{Arg, Command, ValueHint, value_parser};
-
-use crate::plan::Rules;
+use hopbench_model::plan::Rules;
 
 /// A path may have this many commas.
 const MOST_COMMAS: usize = 20;

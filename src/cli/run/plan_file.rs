@@ -3,6 +3,9 @@
 use std::path::Path;
 
 use clap::Arg;
+use hopbench_model::error::Result;
+use hopbench_model::plan::studies;
+use hopbench_model::source::{Source, items, key_name};
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
@@ -10,9 +13,6 @@ use super::paths::{from_folder, split};
 use super::request::{
     PROSE, Request, Setting, Settings, flags, is_list, is_switch, makes_cases, most_values, parse,
 };
-use crate::error::Result;
-use crate::plan::studies;
-use crate::source::{Source, items, key_name};
 
 const MOST_BYTES: u64 = 1_000_000;
 const MOST_SWEEPS: usize = 1000;

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use hopbench_measure::runner::Progress;
+use hopbench_model::plan::Case;
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 
 use crate::cli::tell;
-use crate::plan::Case;
-use crate::runner::Progress;
 
 /// Drawing takes CPU time from the lab, so the bar stands still in trials shorter than this.
 const TICK: Duration = Duration::from_secs(2);

@@ -9,14 +9,15 @@ use std::sync::{Arc, LazyLock};
 
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
+use hopbench_model::error::{Error, Result};
+use hopbench_model::plan;
+use hopbench_model::plan::{Case, Expansion, Plan};
+use hopbench_model::source::Source;
+use hopbench_model::testbed::Testbed;
+use hopbench_model::units::BYTES;
 
 use super::sweep::SweepFlags;
 use super::{Run, paths};
-use crate::error::{Error, Result};
-use crate::plan::{self, Case, Expansion, Plan};
-use crate::source::Source;
-use crate::testbed::Testbed;
-use crate::units::BYTES;
 
 /// What these say is about one start of the command, and is not kept with the results.
 const NOT_KEPT: [&str; 5] = ["out", "resume", "dry-run", "hold", "testbed"];

@@ -61,8 +61,10 @@ fn every_setting_that_is_asked_for_is_got_or_refused() {
                 let flags =
                     [&[("datapath", datapath), ("test", test)], lab, &[(flag, value)]].concat();
                 for case in cases(&flags).unwrap_or_default() {
-                    let stored =
-                        crate::results::CaseResult { case: case.settings(), ..Default::default() };
+                    let stored = hopbench_model::results::CaseResult {
+                        case: case.settings(),
+                        ..Default::default()
+                    };
                     assert_eq!(stored.setting(setting), spelt, "{flags:?}");
                     got += 1;
                 }

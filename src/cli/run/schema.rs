@@ -1,12 +1,14 @@
 //! The JSON Schema of plans, for editors. It is made from the flags, so it cannot lag behind them.
 
 use clap::Arg;
+use hopbench_model::modes::{Mode, XdpMode};
+use hopbench_model::plan::{DatapathId, *};
+use hopbench_model::testbed::Tune;
 use serde_json::{Map, Value, json};
+use strum::VariantArray;
 
 use super::plan_file::takes_pairs;
 use super::request::{PROSE, flags, is_list, is_switch, makes_cases};
-use crate::datapath::DatapathId;
-use crate::plan::*;
 
 fn names<T: ToString>(all: &[T]) -> Vec<String> {
     all.iter().map(T::to_string).collect()
@@ -14,25 +16,25 @@ fn names<T: ToString>(all: &[T]) -> Vec<String> {
 
 fn choices(flag: &str) -> Option<Vec<String>> {
     Some(match flag {
-        "datapath" => names(DatapathId::ALL),
-        "test" => names(Test::ALL),
-        "wire" => names(Wire::ALL),
-        "topology" => names(Topology::ALL),
-        "direction" => names(Direction::ALL),
-        "proto" => names(Proto::ALL),
-        "pacing" => names(Pacing::ALL),
-        "mode" => names(Mode::ALL),
-        "xdp-mode" => names(XdpMode::ALL),
-        "bridge-netfilter" => names(Switch::ALL),
-        "standard" => names(Standard::ALL),
-        "order" => names(Order::ALL),
-        "guest" => names(Guest::ALL),
-        "guest-app" => names(GuestApp::ALL),
-        "accel" => names(Accel::ALL),
-        "uplink" => names(Uplink::ALL),
-        "virtio-path" => names(VirtioPath::ALL),
-        "tune" => names(Tune::ALL),
-        "forwarding" => names(Forwarding::ALL),
+        "datapath" => names(DatapathId::VARIANTS),
+        "test" => names(Test::VARIANTS),
+        "wire" => names(Wire::VARIANTS),
+        "topology" => names(Topology::VARIANTS),
+        "direction" => names(Direction::VARIANTS),
+        "proto" => names(Proto::VARIANTS),
+        "pacing" => names(Pacing::VARIANTS),
+        "mode" => names(Mode::VARIANTS),
+        "xdp-mode" => names(XdpMode::VARIANTS),
+        "bridge-netfilter" => names(Switch::VARIANTS),
+        "standard" => names(Standard::VARIANTS),
+        "order" => names(Order::VARIANTS),
+        "guest" => names(Guest::VARIANTS),
+        "guest-app" => names(GuestApp::VARIANTS),
+        "accel" => names(Accel::VARIANTS),
+        "uplink" => names(Uplink::VARIANTS),
+        "virtio-path" => names(VirtioPath::VARIANTS),
+        "tune" => names(Tune::VARIANTS),
+        "forwarding" => names(Forwarding::VARIANTS),
         _ => return None,
     })
 }

@@ -1,9 +1,8 @@
 //! The flags of `run` for `ndr`, `loss` and `back-to-back`.
 
 use clap::Args;
+use hopbench_model::plan::{Plan, Standard};
 use hopbench_traffic::{Share, Span};
-
-use crate::plan::{Plan, Standard};
 
 #[derive(Args)]
 #[command(next_help_heading = "Searches (RFC 2544 and RFC 9971)")]

@@ -4,18 +4,18 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use clap::{Args, ValueHint, value_parser};
+use hopbench_model::error::{Error, Result};
+use hopbench_model::modes::{Mode, XdpMode};
+use hopbench_model::plan::{
+    DatapathId, Direction, Pacing, Plan, Proto, Rules, RulesFile, Switch, Test, Topology, Uplink,
+    Wire, XdpObject,
+};
 use hopbench_traffic::{BitRate, Count, Flows, Rate, Shape, Sizes, Span};
 
 use super::machines::MachineFlags;
 use super::search::SearchFlags;
 use super::virtio::VirtioFlags;
 use crate::cli::frames::FrameFlags;
-use crate::datapath::DatapathId;
-use crate::error::{Error, Result};
-use crate::plan::{
-    Direction, Mode, Pacing, Plan, Proto, Rules, RulesFile, Switch, Test, Topology, Uplink, Wire,
-    XdpMode, XdpObject,
-};
 
 #[derive(Args)]
 pub struct SweepFlags {
@@ -154,10 +154,11 @@ fn rules(text: &str) -> Result<(Rules, Option<RulesFile>), String> {
         Ok(Rules::File) => Err("give the path of the file".into()),
         Ok(rules) => Ok((rules, None)),
         Err(_) if path.exists() => {
-            let text = crate::files::read_text(&path, 10_000_000).map_err(|error| error.message)?;
+            let text = hopbench_model::files::read_text(&path, 10_000_000)
+                .map_err(|error| error.message)?;
             let file =
                 RulesFile { path: path.display().to_string(), text: text.replace('\r', "").into() };
-            crate::datapath::check_flows(&file).map_err(|error| error.message)?;
+            hopbench_lab::datapath::check_flows(&file).map_err(|error| error.message)?;
             Ok((Rules::File, Some(file)))
         }
         Err(_) if text.contains('.') => Err("there is no such file".into()),
@@ -177,7 +178,8 @@ fn xdp_object(text: &str) -> Result<OwnOrUsers, String> {
     let split = text.rsplit_once(':').filter(|_| !std::path::Path::new(text).exists());
     let (path, asked) = split.map_or((text, None), |(path, program)| (path, Some(program)));
     let path = std::path::absolute(path).map_err(|error| error.to_string())?;
-    let bytes = crate::files::read_bytes(&path, 100_000_000).map_err(|error| error.message)?;
+    let bytes =
+        hopbench_model::files::read_bytes(&path, 100_000_000).map_err(|error| error.message)?;
     let programs = hopbench_port::xdp_programs(&bytes).map_err(|error| {
         format!("{}. Compile it with clang -O2 -g -target bpf -c", Error::from(error).message)
     })?;

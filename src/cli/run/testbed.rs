@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, ValueHint};
+use hopbench_lab::survey::Wishes;
+use hopbench_model::error::{Error, Result, first_fault};
+use hopbench_model::plan::studies;
+use hopbench_model::testbed::{Dut, PortName, Tune};
+use strum::VariantArray;
 
 use super::plan_file;
 use super::request::Request;
-use crate::error::{Error, Result, first_fault};
-use crate::plan::{Named, Tune, studies};
-use crate::testbed::{Dut, PortName, Wishes};
 
 /// What a testbed's file may have.
 const KEYS: [&str; 11] = [
@@ -142,7 +144,7 @@ impl TestbedFlags {
             datapath_ports: datapath_ports.clone(),
             dut: dut.clone().map(|destination| Dut { destination, binary }),
             gateways: gateway.clone(),
-            tune: Tune::ALL.iter().copied().filter(|one| tune.contains(one)).collect(),
+            tune: Tune::VARIANTS.iter().copied().filter(|one| tune.contains(one)).collect(),
             force: *force,
         }))
     }

@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use clap::{Args, value_parser};
-
-use crate::plan::{Affinity, ConfigSweep, Forwarding, Guest, Plan, Ring, VirtioPath};
+use hopbench_model::plan::{Affinity, ConfigSweep, Forwarding, Guest, Plan, Ring, VirtioPath};
 
 #[derive(Args)]
 #[command(next_help_heading = "Virtio, guests and pollers")]

@@ -4,15 +4,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, value_parser};
+use hopbench_measure::tool::{Load, PortAddress, read_script};
+use hopbench_model::error::{Error, Result};
+use hopbench_model::plan::{Pacing, Proto, check_schedule};
 use hopbench_traffic::pktgen::Script;
 use hopbench_traffic::{BitRate, Count, Flows, Pace, Rate, Schedule, Shape, Sizes, Span};
 
 use crate::cli::frames::FrameFlags;
 use crate::cli::port::PortFlags;
 use crate::cli::{EXIT_STATUS, tell};
-use crate::error::{Error, Result};
-use crate::plan::{Pacing, Proto, check_schedule};
-use crate::tool::{Load, Port, read_script};
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
 
@@ -24,7 +24,7 @@ const DEFAULT_DURATION: Duration = Duration::from_secs(10);
 #[command(after_help = EXIT_STATUS)]
 pub struct Send {
     /// An interface, virtio:SOCKET for a vhost-user socket, or pcap:FILE to write the frames to a file
-    pub(super) port: Port,
+    pub(super) port: PortAddress,
 
     /// As in 100kpps, 1Gbps or 50% of the link [default: as fast as it can]
     #[arg(long)]
@@ -48,7 +48,7 @@ pub struct Send {
 
     /// Receive the frames on this port too, for the whole ledger and their latency
     #[arg(long, value_name = "PORT", conflicts_with = "queues")]
-    pub(super) recv: Option<Port>,
+    pub(super) recv: Option<PortAddress>,
 
     /// Print the summary as one JSON object
     #[arg(long)]

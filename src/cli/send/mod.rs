@@ -8,16 +8,17 @@ use std::path::Path;
 use std::process::ExitCode;
 
 pub use flags::Send;
+use hopbench_host::interrupt;
+use hopbench_measure::tool::{Endpoint, Load, Needs, PortAddress};
+use hopbench_measure::{observed, tool};
+use hopbench_model::error::{Error, Result};
+use hopbench_model::results::Observed;
 use hopbench_traffic::{BitRate, Pace, Schedule};
 use summary::Summary;
 
 use super::port::check_applies;
 use super::reception::Reception;
 use super::{facts, tell};
-use crate::error::{Error, Result};
-use crate::interrupt;
-use crate::results::{Observed, observed};
-use crate::tool::{self, Endpoint, Load, Needs, Port};
 
 /// A file's frames are timed as if it were a link of this speed.
 const FILE_SPEED: BitRate = BitRate(10_000_000_000);
@@ -26,7 +27,7 @@ impl Send {
     pub fn execute(self) -> Result<ExitCode> {
         self.ports.check(&[&self.port].into_iter().chain(&self.recv).collect::<Vec<_>>())?;
         let summary = match &self.port {
-            Port::Capture(path) => self.to_file(path)?,
+            PortAddress::Capture(path) => self.to_file(path)?,
             port => self.to_endpoint(&Endpoint::new(port, self.ports.force)?)?,
         };
         summary.show(&self.port, self.json);

@@ -1,14 +1,14 @@
 //! What `send` says at its end.
 
+use hopbench_measure::tester::worker::Sending;
+use hopbench_measure::tool::{Load, PortAddress};
+use hopbench_model::results::Observed;
+use hopbench_model::units;
 use hopbench_traffic::Schedule;
 use serde_json::json;
 
 use crate::cli::reception::Reception;
 use crate::cli::{show, tell};
-use crate::results::Observed;
-use crate::tester::worker::Sending;
-use crate::tool::{Load, Port};
-use crate::units;
 
 pub(super) struct Summary {
     pub load: Load,
@@ -19,14 +19,14 @@ pub(super) struct Summary {
 }
 
 impl Summary {
-    pub fn show(&self, port: &Port, as_json: bool) {
+    pub fn show(&self, port: &PortAddress, as_json: bool) {
         let Sending { offered, refused, duration_ns, .. } = self.sending;
         let sent = self.sending.sent();
         let per_second = |frames: u64| frames as f64 * 1e9 / duration_ns as f64;
         let (pps, offered_pps) = (per_second(sent), per_second(offered));
         let gbps = pps * self.sending.wire_bits_each() / 1e9;
         let asked_pps = self.schedule.pace.map(|pace| pace.pps);
-        if !crate::method::met_rate(asked_pps, offered_pps) {
+        if !hopbench_measure::method::met_rate(asked_pps, offered_pps) {
             let offered = units::pps(offered_pps);
             tell(format!("warning: the tester offered only {offered}, less than was asked"));
         }

@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use aya::programs::links::FdLink;
 pub use counts::{Count, Counts};
-
+use hopbench_model::modes::{Mode, XdpMode};
 pub use program::Program;
 use redirects::Redirects;
 pub use relays::{RelayWishes, Relays};
@@ -28,7 +28,7 @@ pub use table::{
     Entries, Link, MOST_INTERFACES, MOST_MEMBERS, Mac, Member, Prefix, Role, Route, Table,
 };
 
-use crate::{Interface, Mode, OpenError, XdpMode, packet, xdp};
+use crate::{Interface, OpenError, packet, xdp};
 
 /// Forwards until it is dropped, or the process ends.
 pub struct Forwarder {

@@ -9,12 +9,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
+use hopbench_model::modes::Mode;
 use rustix::net::sockopt;
 
 use super::counts::ALL;
 use super::{Count, Counts, Switch};
+use crate::OpenError;
 use crate::xsk::Relay;
-use crate::{Mode, OpenError};
 
 pub struct RelayWishes {
     pub mode: Mode,

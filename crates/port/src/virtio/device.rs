@@ -7,7 +7,9 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use rustix::fs::{self, MemfdFlags, SealFlags};
+use hopbench_model::ring::RingLayout;
+use rustix::fs;
+use rustix::fs::{MemfdFlags, SealFlags};
 use vhost::vhost_user::message::{VhostUserProtocolFeatures, VhostUserVirtioFeatures};
 use vhost::vhost_user::{Frontend, VhostUserFrontend};
 use vhost::{VhostBackend, VhostUserMemoryRegionInfo, VringConfigData};
@@ -16,7 +18,7 @@ use virtio_bindings::virtio_net::VIRTIO_NET_F_MQ;
 use vmm_sys_util::eventfd::EventFd;
 
 use super::queue::{Plot, Queue};
-use super::{RingLayout, VirtioReceiver, VirtioSender};
+use super::{VirtioReceiver, VirtioSender};
 use crate::OpenError;
 use crate::mapping::Mapping;
 

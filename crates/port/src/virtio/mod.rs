@@ -5,7 +5,6 @@
 //! error. It can also rewrite a frame while we read it, which can only spoil that frame.
 
 mod device;
-mod layout;
 mod queue;
 mod receiver;
 mod ring;
@@ -14,7 +13,6 @@ mod sender;
 mod tests;
 
 pub use device::{Device, Wishes};
-pub use layout::RingLayout;
 pub use receiver::VirtioReceiver;
 pub use sender::VirtioSender;
 

@@ -5,12 +5,13 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
+use hopbench_model::ring::RingLayout;
 use rustix::io::Errno;
 use rustix::net::RecvFlags;
 use vmm_sys_util::eventfd::EventFd;
 
 use super::ring::{Areas, Offer, Packed, Ring, Split};
-use super::{GONE, HEADER, RingLayout, broken};
+use super::{GONE, HEADER, broken};
 use crate::mapping::Mapping;
 
 const LINE: usize = 64;

@@ -1,6 +1,7 @@
 //! The driver against a device in plain memory, written from the specification. It takes every
 //! liberty that its layout allows, and in the last tests some that it does not.
 
+use hopbench_model::ring::RingLayout;
 use std::collections::VecDeque;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;

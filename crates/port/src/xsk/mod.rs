@@ -10,6 +10,7 @@ mod sender;
 mod socket;
 mod umem;
 
+use hopbench_model::modes::ONE_BUFFER;
 use std::sync::Arc;
 
 pub use receiver::XskReceiver;
@@ -19,8 +20,7 @@ use socket::Socket;
 
 use crate::{Interface, OpenError};
 
-/// The longest frame that a chunk receives, after XDP's headroom.
-pub const ONE_BUFFER: usize = umem::CHUNK as usize - 256;
+const _: () = assert!(ONE_BUFFER == umem::CHUNK as usize - 256);
 
 pub(crate) fn sender(interface: Interface, queue: u32) -> Result<XskSender, OpenError> {
     let socket = Arc::new(Socket::new(XskSender::chunks_for(interface))?);

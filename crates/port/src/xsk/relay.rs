@@ -4,6 +4,7 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
+use hopbench_model::modes::Mode;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
@@ -12,7 +13,7 @@ use super::socket::Socket;
 use super::umem::CHUNK;
 use crate::abi::Descriptor;
 use crate::forward::{Count, Counts, ROOM, Switch};
-use crate::{Interface, Mode, OpenError};
+use crate::{Interface, OpenError};
 
 const BATCH: u32 = 64;
 /// The buffers that the sockets have for receiving, together; and the least and most for each.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use hopbench_model::modes::Mode;
 use libc::{SOL_XDP, c_int};
 use rustix::io::Errno;
 use rustix::net::xdp::{SocketAddrXdp, SocketAddrXdpFlags, SocketAddrXdpWithSharedUmem};
@@ -15,7 +16,7 @@ use super::ring::{Consumer, Entry, Producer, Ring};
 use super::umem::{CHUNK, Umem};
 use crate::abi::{Descriptor, RingOffsets, SocketOffsets, UmemRegistration};
 use crate::mapping::Mapping;
-use crate::{Interface, Mode, OpenError, option};
+use crate::{Interface, OpenError, option};
 
 /// The kernel frees a closed socket's queue from a work queue, so it stays busy for a moment.
 const QUEUE_RELEASE: Duration = Duration::from_secs(2);

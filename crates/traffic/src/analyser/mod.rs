@@ -10,7 +10,7 @@ use crate::reorder::{HISTORY, History, Verdict};
 use crate::sequence::{Order, SequenceTracker};
 use crate::signature::{Raw, Signature};
 use crate::timing::{Clock, Delay, Delays, PollWindow, Timing};
-use crate::{HEAD, Sighting, Source, Stream, Traffic, sighting, spread};
+use crate::{HEAD, ParsedFrame, Source, Stream, Traffic, parsed, spread};
 
 /// What became of the frames that arrived.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -138,7 +138,7 @@ impl Analyser {
             return false;
         }
         if VERIFY {
-            let (is_sound, is_filled) = sighting::inspect(frame, layout, number as u32);
+            let (is_sound, is_filled) = parsed::inspect(frame, layout, number as u32);
             if !is_sound
                 || self
                     .sent
@@ -153,7 +153,7 @@ impl Analyser {
             let flow = self
                 .sent
                 .as_ref()
-                .map_or_else(|| sighting::flow(frame, layout), |sent| flow_of(sent, number));
+                .map_or_else(|| parsed::flow(frame, layout), |sent| flow_of(sent, number));
             self.history.observe(*id, flow, number, false);
         }
         self.arrivals.received += 1;
@@ -177,17 +177,17 @@ impl Analyser {
                 )
             });
         if !is_taken {
-            self.judge(Sighting::of(frame, self.verify), Some(frame), window);
+            self.judge(ParsedFrame::of(frame, self.verify), Some(frame), window);
         }
     }
 
     /// The same as `observe`, for a frame that another thread has looked at.
-    pub fn count(&mut self, sighting: Option<Sighting>, window: PollWindow) {
-        self.judge(sighting, None, window);
+    pub fn count(&mut self, parsed: Option<ParsedFrame>, window: PollWindow) {
+        self.judge(parsed, None, window);
     }
 
-    fn judge(&mut self, sighting: Option<Sighting>, frame: Option<&[u8]>, window: PollWindow) {
-        let Some(Sighting { signature, flow, len, intact, is_filled }) = sighting else {
+    fn judge(&mut self, parsed: Option<ParsedFrame>, frame: Option<&[u8]>, window: PollWindow) {
+        let Some(ParsedFrame { signature, flow, len, intact, is_filled }) = parsed else {
             self.arrivals.foreign += 1;
             return;
         };
@@ -302,7 +302,7 @@ impl Analyser {
 /// A hash of the flow that a frame was sent in, whatever a datapath has made of its headers.
 #[inline]
 fn flow_of(sent: &Stream, number: u64) -> u64 {
-    (number % sent.traffic().flow_count()).wrapping_mul(sighting::ODD)
+    (number % sent.traffic().flow_count()).wrapping_mul(parsed::ODD)
 }
 
 /// What checksums cannot show: that a sound frame has its own addresses, ports and length.

@@ -5,7 +5,7 @@ mod template;
 #[cfg(test)]
 mod tests;
 
-use port::{Effect, Port};
+use port::{Effect, ScriptedPort};
 
 use crate::quantity::{ParseError, refuse};
 use crate::{Rate, Shape};
@@ -53,10 +53,10 @@ fn is_listed(port: u8, list: &str) -> Result<bool, ParseError> {
 
 struct Reader {
     number: u8,
-    port: Port,
+    port: ScriptedPort,
     is_sending: bool,
     /// The port as it was while time passed with traffic flowing.
-    sent: Option<Port>,
+    sent: Option<ScriptedPort>,
     /// Whether any line was for this port, and the first that was for others only.
     addressed: bool,
     first_for_others: Option<usize>,
@@ -123,7 +123,7 @@ impl Reader {
 pub fn read(text: &str, number: u8) -> Result<Script, ScriptError> {
     let mut reader = Reader {
         number,
-        port: Port::new(number),
+        port: ScriptedPort::new(number),
         is_sending: false,
         sent: None,
         addressed: false,

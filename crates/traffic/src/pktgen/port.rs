@@ -18,7 +18,7 @@ const UNCHANGED: [&str; 9] =
     ["0", "0x0", "off", "74616", "74640", "305419896", "305419920", "4294967295", "-1"];
 
 #[derive(Clone, PartialEq)]
-pub(super) struct Port {
+pub(super) struct ScriptedPort {
     number: u8,
     /// `set` fills one template and `range` the other. Neither has a say in the other's mode.
     single: Template,
@@ -30,9 +30,9 @@ pub(super) struct Port {
     burst: Option<u32>,
 }
 
-impl Port {
-    pub fn new(number: u8) -> Port {
-        Port {
+impl ScriptedPort {
+    pub fn new(number: u8) -> ScriptedPort {
+        ScriptedPort {
             number,
             single: Template::single(number),
             range: Template::range(number),
@@ -48,7 +48,9 @@ impl Port {
     pub fn apply(&mut self, verb: &str, words: &[&str], line: usize) -> Result<Effect, ParseError> {
         let is_on = verb == "enable";
         match (verb, words) {
-            ("reset", []) => *self = Port { tagged: self.tagged, ..Port::new(self.number) },
+            ("reset", []) => {
+                *self = ScriptedPort { tagged: self.tagged, ..ScriptedPort::new(self.number) }
+            }
             ("enable" | "disable", ["range"]) => self.in_range_mode = is_on,
             ("enable" | "disable", ["vlan"]) => self.tagged = is_on,
             ("disable", [_]) => return Ok(Effect::None),
@@ -97,7 +99,7 @@ impl Port {
                 "the rate is that of the range's sizes, where Pktgen takes `set size`".into(),
             );
         }
-        let Port { rate, count, burst, .. } = self;
+        let ScriptedPort { rate, count, burst, .. } = self;
         Ok(Script { shape, rate, count, burst, passed_over: Vec::new(), notes })
     }
 }

@@ -1,0 +1,195 @@
+//! `hopbench forward`: runs one of our forwarders on a user's interfaces, until it is told to stop.
+
+mod offloads;
+mod ports;
+pub mod summary;
+mod table_file;
+
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use hopbench_host::cpus::pin;
+use hopbench_host::interrupt;
+use hopbench_host::namespace::{Namespace, require_root};
+use hopbench_host::terminal::tell;
+use hopbench_model::cpus::Cpus;
+use hopbench_model::error::{Context, Error, Result, with_causes};
+use hopbench_model::modes::{FRAMING, Mode, ONE_BUFFER, XdpMode};
+use hopbench_model::plan::Engine;
+use hopbench_port::forward::{Forwarder, RelayWishes, Table};
+use hopbench_port::{OpenError, XdpFeatures};
+use offloads::OffloadSetter;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1};
+use signal_hook::iterator::Signals;
+use summary::Summary;
+
+/// How the line begins that says that frames are being forwarded.
+pub const READY: &str = "forwarding";
+/// How often it looks at its threads, and at which members of a bond are active.
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+
+pub struct Job {
+    pub engine: Engine,
+    pub interfaces: Vec<String>,
+    pub table: Option<PathBuf>,
+    pub xdp_mode: XdpMode,
+    pub mode: Mode,
+    pub spin: bool,
+    pub cpus: Option<Cpus>,
+    pub duration: Option<Duration>,
+    pub force: bool,
+    pub keep_offloads: bool,
+}
+
+fn explain(error: OpenError) -> Error {
+    let help = match error {
+        OpenError::ProgramInUse(_) => {
+            "hopbench never replaces one: stop its owner. `ip link show` gives its id"
+        }
+        OpenError::QueueInUse(..) => "stop the program that holds it, which `ss --xdp -p` names",
+        _ => return error.into(),
+    };
+    Error::from(error).help(help)
+}
+
+/// Reading a large table takes many times the memory that it then needs.
+fn give_memory_back() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only returns free memory to the kernel.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
+impl Job {
+    /// `bare` has the ports, and is what there is without a file.
+    fn read_table(&self, bare: &Table) -> Result<Table> {
+        let table = match &self.table {
+            Some(path) => table_file::read(path, bare)?,
+            None => bare.clone(),
+        };
+        if !self.force {
+            ports::check_not_live(&table)?;
+        }
+        Ok(table)
+    }
+
+    fn relay_wishes(&self, mtu: usize) -> Result<RelayWishes> {
+        if mtu + FRAMING > ONE_BUFFER {
+            return Err(Error::usage(format!(
+                "af-xdp takes an MTU of up to {}, not {mtu}",
+                ONE_BUFFER - FRAMING
+            ))
+            .help("lower it with `ip link set IFACE mtu 1500`, or use `forward xdp`"));
+        }
+        let (here, cpus) = (Namespace::current()?, self.cpus.clone());
+        if let Some(cpus) = &cpus {
+            hopbench_host::cpus::check_usable(cpus)?;
+        }
+        Ok(RelayWishes {
+            // Generic XDP never sees the frames of a queue that is in zero-copy mode.
+            mode: if self.xdp_mode == XdpMode::Generic { Mode::Copy } else { self.mode },
+            spin: self.spin,
+            queues_of: Box::new(move |name| here.queues(name, "rx")),
+            prepare: Arc::new(move |nth| {
+                let cpu = cpus.as_ref().map(|cpus| cpus.all()[nth % cpus.all().len()]);
+                let _ = cpu.map(|cpu| pin(None, cpu));
+            }),
+        })
+    }
+
+    /// `show` is given the counts on SIGUSR1, and at the end.
+    pub fn run(&self, show: impl Fn(&Summary)) -> Result<()> {
+        let mut signals =
+            Signals::new([SIGHUP, SIGUSR1, SIGINT, SIGTERM]).cannot("catch signals")?;
+        let (raise, raised) = mpsc::channel();
+        std::thread::spawn(move || signals.forever().try_for_each(|signal| raise.send(signal)));
+
+        let (bare, mtu) = ports::find(&self.interfaces, self.table.is_none())?;
+        let mut table = interrupt::exiting_at_once(|| self.read_table(&bare))?;
+        require_root("attach an XDP program")?;
+        let relays = (self.engine == Engine::AfXdp).then(|| self.relay_wishes(mtu)).transpose()?;
+        let jumbo = mtu + FRAMING > ONE_BUFFER;
+        let redirects = self.engine == Engine::Xdp && self.xdp_mode == XdpMode::Native;
+        // Before the forwarder, so that the offloads are put back once its program has gone.
+        let mut offloads = OffloadSetter::new(redirects, self.force, self.keep_offloads);
+        ports::check_no_program(&table).map_err(explain)?;
+        offloads.prepare(&table)?;
+        let mut forwarder =
+            Forwarder::start(&table, self.xdp_mode, jumbo, relays).map_err(explain)?;
+        give_memory_back();
+        offloads.check_redirects(&table)?;
+        self.say_what_is_lacking(&forwarder, &table);
+        tell(format!("{READY}: {}", Summary::of(&forwarder, &table)?.heading()));
+
+        let end = self.duration.map(|duration| Instant::now() + duration);
+        let left =
+            || end.map_or(Some(LOOK_EVERY), |end| end.checked_duration_since(Instant::now()));
+        while let Some(left) = left() {
+            match raised.recv_timeout(left.min(LOOK_EVERY)) {
+                Ok(SIGUSR1) => show(&Summary::of(&forwarder, &table)?),
+                Ok(SIGHUP) => self.reload(&mut forwarder, &mut offloads, &mut table, &bare),
+                Ok(_) => break,
+                Err(_) => {}
+            }
+            forwarder.relays.iter_mut().try_for_each(|relays| relays.check()).cannot("forward")?;
+            let mut latest = table.clone();
+            let followed = ports::follow_bonds(&mut latest).and_then(|has_changed| {
+                Ok(has_changed.then(|| forwarder.replace(&latest)).transpose()?)
+            });
+            match followed {
+                Ok(_) => table = latest,
+                Err(error) => {
+                    tell(format!("warning: a change in a bond will be followed later: {error}"))
+                }
+            }
+        }
+        show(&Summary::of(&forwarder, &table)?);
+        Ok(())
+    }
+
+    fn say_what_is_lacking(&self, forwarder: &Forwarder, table: &Table) {
+        if let Some(cause) = forwarder.blind_spot() {
+            tell(format!("note: what is sent cannot be counted: {}", with_causes(cause)));
+        }
+        let copies = forwarder.relays.as_ref().is_some_and(|relays| !relays.zero_copy);
+        let chose = self.mode == Mode::Auto && self.xdp_mode == XdpMode::Native;
+        if copies
+            && chose
+            && table.members().all(|(_, port)| XdpFeatures::offers_zero_copy(&port.name))
+        {
+            tell(
+                "note: the ports offer zero-copy, and it could not be had. --mode zerocopy says why",
+            );
+        }
+    }
+
+    fn reload(
+        &self,
+        forwarder: &mut Forwarder,
+        offloads: &mut OffloadSetter,
+        table: &mut Table,
+        bare: &Table,
+    ) {
+        let outcome = self.read_table(bare).and_then(|mut new| {
+            ports::follow_bonds(&mut new)?;
+            offloads.prepare(&new)?;
+            forwarder.replace(&new)?;
+            if let Err(error) = offloads.check_redirects(&new) {
+                forwarder.replace(table)?;
+                return Err(error);
+            }
+            *table = new;
+            Ok(())
+        });
+        give_memory_back();
+        match outcome {
+            Ok(()) => tell(format!(
+                "reloaded: {}",
+                summary::in_words(table.entries.as_ref().map(|all| all.written))
+            )),
+            Err(error) => tell(format!("error: {error}\nthe old table stays")),
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! The interfaces that a forwarder is given.
+
+use hopbench_host::links;
+use hopbench_host::nics::guard;
+use hopbench_model::error::{Error, Result};
+use hopbench_port::OpenError;
+use hopbench_port::forward::{Link, MOST_INTERFACES, MOST_MEMBERS, Member, Role, Table};
+use macaddr::MacAddr6;
+
+fn role_in_bond(member: &links::Link) -> Role {
+    if member.is_active_member() { Role::Member } else { Role::Standby }
+}
+
+/// A table with no entries, in which a cross-connect's ports lead to each other, or its one to itself; and the largest MTU.
+pub fn find(names: &[String], is_cross_connect: bool) -> Result<(Table, usize)> {
+    let (all, mut table, mut mtu) = (links::all()?, Table { links: Vec::new(), entries: None }, 0);
+    for (nth, name) in (0..).zip(names) {
+        let link = links::named(name, &all, "")?;
+        let member = |link: &links::Link, role| Member { name: link.name.clone(), role };
+        let members: Vec<Member> = match link.is_a("bond") {
+            true => link.members(&all).map(|link| member(link, role_in_bond(link))).collect(),
+            false => vec![member(link, Role::Alone)],
+        };
+        if !(1..=MOST_MEMBERS).contains(&members.len()) {
+            return Err(Error::usage(format!("{name} must have from 1 to {MOST_MEMBERS} members")));
+        }
+        if let Some((_, twice)) =
+            table.members().find(|(_, old)| members.iter().any(|new| new.name == old.name))
+        {
+            return Err(Error::usage(format!("{} is given twice", twice.name)));
+        }
+        mtu = mtu.max(link.mtu);
+        let mac = link.address.parse().map(MacAddr6::into_array).unwrap_or_default();
+        let fallback = is_cross_connect.then(|| (nth + 1) % names.len() as u16);
+        table.links.push(Link { name: name.clone(), mac, vlan: 0, fallback, members });
+        if table.members().count() > MOST_INTERFACES {
+            return Err(Error::usage(format!("it takes up to {MOST_INTERFACES} interfaces")));
+        }
+    }
+    Ok((table, mtu))
+}
+
+/// Notes which members their bonds now send on, and returns whether that has changed.
+pub fn follow_bonds(table: &mut Table) -> Result<bool> {
+    let members = table.links.iter_mut().flat_map(|link| &mut link.members);
+    let members: Vec<&mut Member> = members.filter(|member| member.role != Role::Alone).collect();
+    let (all, mut has_changed) =
+        (if members.is_empty() { Vec::new() } else { links::all()? }, false);
+    for member in members {
+        let role =
+            all.iter().find(|link| link.name == member.name).map_or(Role::Standby, role_in_bond);
+        has_changed |= std::mem::replace(&mut member.role, role) != role;
+    }
+    Ok(has_changed)
+}
+
+/// Fails if a port has an XDP program, before anything is changed for ours.
+pub fn check_no_program(table: &Table) -> Result<(), OpenError> {
+    let all = links::all().unwrap_or_default();
+    let is_taken = |link: &&links::Link| {
+        link.has_xdp_program() && table.members().any(|(_, member)| member.name == link.name)
+    };
+    all.iter().find(is_taken).map_or(Ok(()), |link| Err(OpenError::ProgramInUse(link.name.clone())))
+}
+
+/// Fails if the table would take the host's own traffic from it.
+pub fn check_not_live(table: &Table) -> Result<()> {
+    let all = links::all()?;
+    for port in table.links.iter().filter(|port| port.fallback.is_some()) {
+        let link = links::named(&port.name, &all, "")?;
+        if table.entries.is_none() {
+            guard::check_not_live(
+                link,
+                &all,
+                "a cross-connect would take all its frames from this host",
+            )?;
+        }
+        // Frames to the port's own MAC reach the stack, and those to another's go to its default.
+        for upper in
+            link.with_those_above(&all).into_iter().filter(|upper| upper.address != link.address)
+        {
+            guard::check_not_live(
+                upper,
+                &all,
+                &format!("the default of {} would take its frames", port.name),
+            )?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,211 @@
+//! Starts other programs: with argument lists, never through a shell, and never without a time-out.
+
+use std::fmt;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use hopbench_model::cpus::Cpus;
+use hopbench_model::error::{Context, Error, Result};
+use rustix::process::{Signal, set_parent_process_death_signal};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::child::{Owned, Process};
+use crate::interrupt;
+use crate::output::Output;
+
+/// How long a command, or a daemon that is starting, may take.
+pub const TIME_OUT: Duration = Duration::from_secs(10);
+
+/// A program, with the Debian package that has it.
+#[derive(Clone, Copy)]
+pub struct Program {
+    pub name: &'static str,
+    pub package: &'static str,
+}
+
+pub const IP: Program = Program { name: "ip", package: "iproute2" };
+pub const BRIDGE: Program = Program { name: "bridge", package: "iproute2" };
+pub const ETHTOOL: Program = Program { name: "ethtool", package: "ethtool" };
+pub const TC: Program = Program { name: "tc", package: "iproute2" };
+pub const HOPBENCH: Program = Program { name: "hopbench", package: "hopbench" };
+const STDBUF: Program = Program { name: "stdbuf", package: "coreutils" };
+
+impl Program {
+    /// `arguments` is our own text, and is split at spaces.
+    pub fn with(self, arguments: impl AsRef<str>) -> Invocation {
+        Invocation {
+            program: self.name.into(),
+            package: self.package.into(),
+            arguments: arguments.as_ref().split_whitespace().map(String::from).collect(),
+            environment: Vec::new(),
+            path: None,
+            prompt: None,
+            may_finish: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Invocation {
+    pub program: String,
+    package: String,
+    arguments: Vec<String>,
+    environment: Vec<(String, String)>,
+    /// Without one, it is looked for on the PATH.
+    path: Option<String>,
+    /// What it prints when it waits for a command, if it has a console.
+    prompt: Option<String>,
+    /// As a daemon, it has not died if it ends with status 0.
+    may_finish: bool,
+}
+
+impl Invocation {
+    pub fn env(mut self, name: &str, value: &str) -> Invocation {
+        self.environment.push((name.into(), value.into()));
+        self
+    }
+
+    /// Adds arguments, each as it is.
+    pub fn words(mut self, words: impl IntoIterator<Item = impl Into<String>>) -> Invocation {
+        self.arguments.extend(words.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn at(self, path: Option<String>) -> Invocation {
+        Invocation { path, ..self }
+    }
+
+    pub fn with_console(self, prompt: &str) -> Invocation {
+        Invocation { prompt: Some(prompt.into()), ..self }
+    }
+
+    pub fn may_finish(self) -> Invocation {
+        Invocation { may_finish: true, ..self }
+    }
+
+    fn find(&self) -> Result<PathBuf> {
+        let name = self.path.as_ref().unwrap_or(&self.program);
+        which::which(name).map_err(|_| {
+            Error::unsupported(format!("{name} is not installed, or not on the PATH"))
+                .help(format!("sudo apt-get install {}", self.package))
+        })
+    }
+
+    /// The same, for a place that has this one's files and another PATH.
+    pub fn found(self) -> Result<Invocation> {
+        Ok(Invocation { path: Some(self.find()?.display().to_string()), ..self })
+    }
+
+    pub fn command(&self) -> Result<Command> {
+        let path = self.find()?;
+        let mut command = Command::new(&path);
+        command.arg0(&self.program);
+        if self.prompt.is_some() {
+            // Otherwise a prompt would overtake the answer before it, which waits in C's buffer.
+            command = Command::new(STDBUF.with("").find()?);
+            command.arg("--output=L").arg(&path);
+        }
+        command.args(&self.arguments).envs(self.environment.iter().cloned());
+        Ok(command)
+    }
+
+    /// The command for a child that ends with this process.
+    fn child_command(&self, cpus: Option<&Cpus>) -> Result<Command> {
+        let mut command = self.command()?;
+        command.stdin(if self.prompt.is_some() { Stdio::piped() } else { Stdio::null() });
+        let set = cpus.map(crate::cpus::mask);
+        let prepare = move || {
+            // The tester's side has no PID namespace to end its programs with it.
+            set_parent_process_death_signal(Some(Signal::KILL))?;
+            Ok(set.iter().try_for_each(|set| rustix::thread::sched_setaffinity(None, set))?)
+        };
+        // SAFETY: the closure makes two system calls and allocates nothing.
+        unsafe { command.pre_exec(prepare) };
+        Ok(command)
+    }
+
+    /// Starts the program in the calling thread's namespaces.
+    pub fn spawn(&self, cpus: Option<&Cpus>) -> Result<Process> {
+        let command = self.child_command(cpus)?;
+        let mut process = Process::spawn(&self.program, command, self.prompt.clone())?;
+        process.may_finish = self.may_finish;
+        Ok(process)
+    }
+
+    /// Runs the program to its end, and gives its standard output.
+    pub fn run(&self) -> Result<String> {
+        self.run_while(|| Ok(()))
+    }
+
+    /// The same, giving up as soon as `healthy` fails.
+    pub fn run_while(&self, mut healthy: impl FnMut() -> Result<()>) -> Result<String> {
+        let ([output, errors], mut command) =
+            ([Output::new()?, Output::new()?], self.child_command(None)?);
+        command.stdout(output.for_child()?).stderr(errors.for_child()?);
+        let mut child = Owned::spawn(&self.program, &mut command)?;
+        let status = interrupt::retry(TIME_OUT, || healthy().and_then(|()| child.ended()))?;
+        match status {
+            Some(status) if status.success() => output.text(),
+            Some(status) => Err(Error::failed(format!(
+                "`{}` failed ({status}): {}",
+                self.command_line(),
+                errors.text()?.trim()
+            ))),
+            None => Err(Error::failed(format!(
+                "`{}` gave no answer in {TIME_OUT:?}",
+                self.command_line()
+            ))),
+        }
+    }
+
+    pub fn run_json<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_str(&self.run()?).cannot(format!("read the output of `{self}`"))
+    }
+
+    fn command_line(&self) -> String {
+        [self.path.as_ref().unwrap_or(&self.program)]
+            .into_iter()
+            .chain(&self.arguments)
+            .map(|word| quoted(word))
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+}
+
+/// The word as a shell must be given it.
+pub fn quoted(word: &str) -> String {
+    // `=` and `,` need no quotes in an argument, but shlex would give them some.
+    let is_plain =
+        !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:=,@".contains(c));
+    shlex::try_quote(word).ok().filter(|_| !is_plain).map_or(word.into(), Into::into)
+}
+
+impl fmt::Display for Invocation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.environment.iter().try_for_each(|(name, value)| write!(f, "{name}={value} "))?;
+        f.write_str(&self.command_line())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use hopbench_model::error::ErrorKind;
+
+    #[test]
+    fn a_missing_program_gets_its_install_command() {
+        let error = Program { name: "no-such-program", package: "its-package" }.with("").run();
+        let error = error.unwrap_err();
+        assert_eq!(error.kind, ErrorKind::Unsupported);
+        assert_eq!(error.help.unwrap(), "sudo apt-get install its-package");
+    }
+
+    #[test]
+    fn a_failure_has_the_command_and_its_complaint() {
+        let error = Program { name: "ls", package: "" }.with("/no/such;file").run().unwrap_err();
+        assert!(error.message.starts_with("`ls '/no/such;file'` failed (exit status: 2): ls: "));
+    }
+}

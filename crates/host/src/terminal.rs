@@ -1,0 +1,36 @@
+//! The standard streams. Results go to standard output, and all else to standard error.
+
+use std::fmt::Display;
+use std::io;
+use std::io::Write;
+use std::sync::OnceLock;
+
+use hopbench_model::error::{Error, Result};
+use hopbench_model::text::without_controls;
+
+/// The first failure to write a result.
+static FAILURE: OnceLock<io::Error> = OnceLock::new();
+
+/// Prints a result. A failure waits for [`check_output`], so that the work and its files are still finished.
+pub fn show(text: impl Display) {
+    note_output(writeln!(io::stdout(), "{}", without_controls(&text.to_string())));
+}
+
+/// A reader that has gone, as `head` does, has all that it wanted.
+pub fn note_output(outcome: io::Result<()>) {
+    if let Some(error) = outcome.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+        let _ = FAILURE.set(error);
+    }
+}
+
+pub fn check_output() -> Result<()> {
+    match FAILURE.get() {
+        Some(error) => Err(Error::failed(format!("cannot write to standard output: {error}"))),
+        None => Ok(()),
+    }
+}
+
+/// Prints progress, a note or an error.
+pub fn tell(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", without_controls(&text.to_string()));
+}

@@ -1,0 +1,322 @@
+//! All that a lab will be, computed before anything is touched.
+
+use hopbench_host::machine::Machine;
+use hopbench_host::process::IP;
+use hopbench_model::cpus::{CpuId, Cpus};
+use hopbench_model::error::{Error, Result};
+use hopbench_model::modes::XdpMode;
+use hopbench_model::placement::Placement;
+use hopbench_model::plan::{
+    DatapathId, Guest, Guests, Rules, RulesFile, Setup, Switch, Topology, Tuning, Vm, Wire,
+    router_mac,
+};
+use hopbench_traffic::{FAR_END, Field, NEAR_END, Values};
+use serde::{Deserialize, Serialize};
+
+use crate::devices::{Devices, FarEnd};
+use crate::guest;
+use crate::nics::Nics;
+use crate::step::{Place, Step, Steps};
+
+/// Where the vhost-user sockets are, as the datapath's side sees it.
+const SOCKETS: &str = "/run/hopbench";
+
+/// One of the datapath's ports.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DatapathPort {
+    /// A veth's or a tap's name, or the same with no device behind it.
+    pub name: String,
+    /// `None` for a device.
+    pub socket: Option<String>,
+    /// The PCI address of one that DPDK's own driver takes.
+    pub address: Option<String>,
+    /// Those that it receives on.
+    pub queues: u32,
+    pub faces_guest: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Blueprint {
+    pub datapath: DatapathId,
+    pub topology: Topology,
+    pub rules: Rules,
+    pub rules_file: Option<RulesFile>,
+    /// Under `l3` rules: each address that frames are sent to, with the index of its port.
+    pub routes: Vec<(String, usize)>,
+    /// Whether frames come in on both ports of `p2p`.
+    pub is_two_way: bool,
+    pub xdp_mode: Option<XdpMode>,
+    pub bridge_netfilter: Option<Switch>,
+    pub queues: u32,
+    pub guests: Option<Guests>,
+    pub tuning: Tuning,
+    /// Those that face the tester, and then those that face guests.
+    pub ports: Vec<DatapathPort>,
+    /// `None` on the virtio wire.
+    pub devices: Option<Devices>,
+    pub mtu: usize,
+    /// Without its FCS.
+    pub longest_frame: usize,
+    /// The MAC of the far end, or that of each of several guests; and the frames' first VLAN.
+    pub destinations: Vec<String>,
+    pub vlan: Option<String>,
+    strips_tags: bool,
+    pub placement: Placement,
+    /// Whether its DPDK programs take them.
+    pub hugepages: bool,
+    /// For virtual machines. It is only as expected until the lab is built.
+    pub machine: Machine,
+}
+
+impl Blueprint {
+    pub fn new(setup: &Setup, placement: &Placement) -> Blueprint {
+        let tag = format!("{:06x}", fastrand::u32(..1 << 24));
+        let placement = placement.for_lab(setup);
+        let devices = (setup.wire != Wire::Virtio).then(|| Devices::new(setup, &tag, &placement));
+        let port = |name, faces_guest| DatapathPort {
+            name,
+            socket: None,
+            address: None,
+            queues: setup.queues,
+            faces_guest,
+        };
+        let vhost = |name: String, faces_guest| DatapathPort {
+            socket: Some(format!("{SOCKETS}/{name}")),
+            ..port(name, faces_guest)
+        };
+        let uplink = |devices: &Devices, name: &String| {
+            let tuned = devices.nics.as_ref().and_then(|nics| nics.named(name));
+            let own = tuned.map(|tuned| &tuned.nic).filter(|nic| {
+                nic.is_by_address && (setup.datapath.takes_pci_address || nic.interface.is_none())
+            });
+            let address = own.and_then(|nic| nic.pci_address.clone());
+            DatapathPort {
+                address,
+                queues: tuned.map_or(1, |tuned| tuned.queues_in_use()),
+                ..port(name.clone(), false)
+            }
+        };
+        let mut ports: Vec<DatapathPort> = match &devices {
+            Some(devices) => devices.ports.iter().map(|name| uplink(devices, name)).collect(),
+            None => (0..setup.uplinks()).map(|nth| vhost(format!("port{nth}"), false)).collect(),
+        };
+        let guest_ports = setup.guests.map_or(0, |guests| guests.count * guests.ports);
+        ports.extend((0..guest_ports).map(|nth| match setup.has_taps() {
+            true => port(format!("g{nth}-{tag}"), true),
+            false => vhost(format!("guest{nth}"), true),
+        }));
+
+        let traffic = setup.traffic();
+        let values = |field| {
+            traffic
+                .fields()
+                .filter(move |values| values.field == field)
+                .flat_map(|values| values.each())
+        };
+        let guest_count = setup.guests.map_or(1, |guests| guests.count);
+        let exits = if ports.len() == 1 { 0..=0 } else { 1..=guest_count as usize };
+        let there = values(Field::DstIp).zip(exits.cycle());
+        let back = values(Field::SrcIp).filter(|_| setup.is_two_way()).map(|address| (address, 0));
+        let own_macs =
+            Field::DstMac.fixed(FAR_END.mac).and_then(|first| first.counting(guest_count.into()));
+        let (routes, destinations) = match setup.rules {
+            Rules::L3 if setup.datapath != DatapathId::External => {
+                (there.chain(back).collect(), own_macs.into_iter().flat_map(Values::each).collect())
+            }
+            _ => (Vec::new(), values(Field::DstMac).take(guest_count as usize).collect()),
+        };
+        let is_one_vlan = setup.shape.unusual(Field::Vlan).is_some();
+        let lab = Blueprint {
+            routes,
+            destinations,
+            rules_file: setup.rules_file.clone(),
+            strips_tags: is_one_vlan && setup.guests.is_some() && setup.datapath.knows_vlans,
+            datapath: setup.datapath,
+            topology: setup.topology,
+            rules: setup.rules,
+            is_two_way: setup.is_two_way(),
+            xdp_mode: setup.xdp_mode,
+            bridge_netfilter: setup.bridge_netfilter,
+            queues: setup.queues,
+            guests: setup.guests,
+            tuning: setup.tuning.clone(),
+            ports,
+            devices,
+            mtu: traffic.mtu().max(1500),
+            longest_frame: traffic.sizes.largest().buffer_len(),
+
+            vlan: values(Field::Vlan).next(),
+            placement,
+            hugepages: false,
+            machine: setup
+                .vm()
+                .map(|vm| Machine::expected(setup.tuning.guest_kernel.as_ref(), vm.accel))
+                .unwrap_or_default(),
+        };
+        Blueprint { hugepages: lab.finds_hugepages(), ..lab }
+    }
+
+    /// Takes in what the calling process's host has, or says what it lacks. That is the datapath's host.
+    pub fn fit_to_host(&mut self) -> Result<()> {
+        let (pollers, cpus) = (self.tuning.pmd_cores, &self.placement.datapath);
+        if cpus.all().len() < pollers as usize {
+            return Err(Error::unsupported(format!(
+                "{pollers} PMD cores do not fit on CPU {cpus}"
+            ))
+            .help("give the datapath more with --datapath-cpus"));
+        }
+        self.nics().map_or(Ok(()), |nics| nics.check_as_asked(self.queues))?;
+        self.hugepages = self.finds_hugepages();
+        if let Some(vm) = self.vm() {
+            self.machine = Machine::find(self.tuning.guest_kernel.as_ref(), vm.accel)?;
+        }
+        for (port, tuned) in
+            self.ports.iter().zip(self.nics().iter().flat_map(|nics| &nics.datapath))
+        {
+            if self.datapath.takes_pci_address && port.address.is_some() {
+                tuned.nic.check_bound_for_dpdk()?;
+                if tuned.nic.is_on_uio() && !self.hugepages {
+                    return Err(Error::unsupported(format!(
+                        "{} is bound to a uio driver, which needs hugepages",
+                        tuned.nic
+                    ))
+                    .help("on its host: sudo dpdk-hugepages.py --setup 2G"));
+                }
+            } else if self.datapath.is_own {
+                tuned.nic.check_bound_for_kernel()?;
+            }
+        }
+        if self.datapath.needs_equal_queues
+            && self.ports.iter().any(|port| port.queues != self.ports[0].queues)
+        {
+            return Err(Error::unsupported(
+                "testpmd needs the same number of queues on all of its ports",
+            )
+            .help("give --tune channels"));
+        }
+        Ok(())
+    }
+
+    pub fn nics(&self) -> Option<&Nics> {
+        self.devices.as_ref()?.nics.as_ref()
+    }
+
+    /// Whether the datapath's ports are NICs, and not veths that stand in for them.
+    pub fn has_hardware_ports(&self) -> bool {
+        self.nics().is_some_and(|nics| nics.datapath.iter().any(|port| !port.nic.is_veth()))
+    }
+
+    /// The VLAN that is tagged on the uplink, and not at the guests.
+    pub fn access_vlan(&self) -> Option<&str> {
+        self.vlan.as_deref().filter(|_| self.strips_tags)
+    }
+
+    /// Each of `destinations`, with the port that leads to it.
+    pub fn stations(&self) -> impl Iterator<Item = (&str, &DatapathPort)> {
+        self.destinations.iter().map(String::as_str).zip(&self.ports[1.min(self.ports.len() - 1)..])
+    }
+
+    /// The MAC of what is behind a port.
+    pub fn next_hop(&self, port: usize) -> &str {
+        port.checked_sub(1).map_or(NEAR_END.mac, |nth| &self.destinations[nth])
+    }
+
+    pub fn vm(&self) -> Option<Vm> {
+        self.guests?.vm
+    }
+
+    pub fn taps(&self) -> impl Iterator<Item = &str> {
+        let taps = self.ports.iter().filter(|port| port.faces_guest && port.socket.is_none());
+        taps.map(|port| port.name.as_str())
+    }
+
+    /// The place where frames are lost that a guest has no room for.
+    pub fn guest_ring(&self) -> &'static str {
+        let is_builtin = self.guests.is_some_and(|guests| guests.kind == Guest::Builtin);
+        if is_builtin { "tester.guest_ring" } else { hopbench_model::results::GUEST_RING }
+    }
+
+    /// The hops of a test frame through the datapath, each from one port to another, by index.
+    pub fn hops(&self) -> Vec<(usize, usize)> {
+        let last = self.ports.len() - 1;
+        match self.topology {
+            Topology::P2p if last == 0 => vec![(0, 0)],
+            Topology::P2p if self.is_two_way => vec![(0, 1), (1, 0)],
+            Topology::P2p | Topology::Pv => (1..=last).map(|out| (0, out)).collect(),
+            Topology::Pvp => vec![(0, 1), (last, 0)],
+            Topology::Loop => vec![(0, 0)],
+        }
+    }
+
+    /// The ports that test frames leave by, each with the name of the place where they are lost
+    /// if it takes no more. `own` is that of a device's, whose ring is the datapath's own.
+    pub fn exits<'a>(&'a self, own: &'a str) -> impl Iterator<Item = (usize, &'a str)> {
+        self.hops().into_iter().map(move |(_, out)| match &self.ports[out] {
+            DatapathPort { socket: None, .. } => (out, own),
+            DatapathPort { faces_guest: false, .. } => (out, "tester.wire_ring"),
+            _ => (out, self.guest_ring()),
+        })
+    }
+
+    /// The datapath's last CPUs, one for each thread that polls.
+    pub fn poller_cpus(&self) -> &[CpuId] {
+        let cpus = self.placement.datapath.all();
+        &cpus[cpus.len().saturating_sub(self.tuning.pmd_cores as usize)..]
+    }
+
+    /// `path_of` says how `ip` can name a namespace.
+    pub fn steps(&self, path_of: impl Fn(Place) -> String) -> Steps {
+        let mut steps = Steps::default();
+        // Without IPv6 the lab is silent, so every frame that a counter sees is the tester's.
+        let is_own =
+            |place: &Place| *place != Place::Datapath || self.datapath != DatapathId::External;
+        for place in [Place::Near, Place::Datapath, Place::Far].into_iter().filter(is_own) {
+            steps.push(
+                place,
+                Step::Sysctl { name: "ipv6/conf/default/disable_ipv6".into(), value: 1 },
+            );
+            steps.push(place, Step::ResetIpv4);
+        }
+        if let Some(devices) = &self.devices {
+            devices.lay(&mut steps, self.mtu, path_of);
+        }
+        super::tap::lay(self, &mut steps);
+        let devices = self
+            .ports
+            .iter()
+            .enumerate()
+            .filter(|(_, port)| port.socket.is_none() && port.address.is_none());
+        for (nth, DatapathPort { name, .. }) in devices.filter(|_| !self.routes.is_empty()) {
+            steps.push(
+                Place::Datapath,
+                IP.with(format!("link set {name} address {}", router_mac(nth))),
+            );
+        }
+        if self.ports.iter().any(|port| port.socket.is_some()) {
+            steps.push(Place::Datapath, Step::MakeFolder(SOCKETS.into()));
+        }
+        for step in guest::steps_round(self, crate::datapath::driver(self.datapath).steps(self)) {
+            steps.push(Place::Datapath, step);
+        }
+        self.nics().iter().for_each(|nics| nics.finish(&mut steps));
+        // Last, since attaching an XDP program may give the device a new thread.
+        steps.0.extend(self.ingress_steps().0);
+        steps
+    }
+
+    pub fn ingress_steps(&self) -> Steps {
+        // The kernel receives on the CPUs that no poller has, as far as there are any.
+        let all = self.placement.datapath.all();
+        let pollers = self.datapath.poller_name.map_or(0, |_| self.poller_cpus().len());
+        let cpus =
+            Cpus::of(&all[..if self.nics().is_some() { (all.len() - pollers).max(1) } else { 1 }]);
+        self.devices.as_ref().map(|devices| devices.place_ingress(&cpus)).unwrap_or_default()
+    }
+
+    pub fn far_end_steps(&self, far_end: FarEnd) -> Steps {
+        self.devices
+            .as_ref()
+            .map(|devices| devices.place_far_end(far_end, &self.placement))
+            .unwrap_or_default()
+    }
+}

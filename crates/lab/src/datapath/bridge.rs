@@ -1,0 +1,87 @@
+//! The Linux bridge.
+
+use hopbench_host::process::{BRIDGE, IP};
+use hopbench_host::sysfs::read_value;
+use hopbench_model::error::{Error, Result};
+use hopbench_model::plan::{Rules, Switch, Topology};
+use hopbench_model::results::Observed;
+use hopbench_traffic::NEAR_END;
+
+use super::Datapath;
+use crate::blueprint::{Blueprint, DatapathPort};
+use crate::node::Node;
+use crate::step::Step;
+
+/// Present where br_netfilter is loaded. A new namespace has it on, whatever the host has.
+const CALL_IPTABLES: &str = "bridge/bridge-nf-call-iptables";
+
+/// Whether bridges in the calling thread's namespace pass frames through netfilter.
+fn netfilter() -> Switch {
+    let calls = read_value(format!("/proc/sys/net/{CALL_IPTABLES}"));
+    if calls.is_some_and(|calls| calls != "0") { Switch::On } else { Switch::Off }
+}
+
+pub struct Bridge;
+
+impl Datapath for Bridge {
+    fn steps(&self, lab: &Blueprint) -> Vec<Step> {
+        // A bridge that snoops multicast sends IGMP reports of its own.
+        let add = Step::from(IP.with("link add br0 type bridge mcast_snooping 0"));
+        let netfilter = lab.bridge_netfilter.unwrap_or(Switch::Off);
+        let calls = |name: &str| Step::Sysctl {
+            name: name.into(),
+            value: (netfilter == Switch::On).into(),
+        };
+        let mut steps = vec![
+            add.needs("load the bridge module: sudo modprobe bridge"),
+            calls(CALL_IPTABLES),
+            calls("bridge/bridge-nf-call-ip6tables"),
+            calls("bridge/bridge-nf-call-arptables"),
+        ];
+        let vlan = lab.access_vlan().map(|vlan| format!("vlan {vlan}")).unwrap_or_default();
+        if !vlan.is_empty() {
+            let filter = Step::from(IP.with("link set br0 type bridge vlan_filtering 1"));
+            steps.push(filter.needs("boot a kernel built with CONFIG_BRIDGE_VLAN_FILTERING"));
+        }
+        let learning = if lab.rules == Rules::Learning { Switch::On } else { Switch::Off };
+        for DatapathPort { name, faces_guest, .. } in &lab.ports {
+            steps.push(IP.with(format!("link set {name} master br0")).into());
+            let flood = if *faces_guest && lab.topology == Topology::Pvp && lab.ports.len() > 2 {
+                "flood off"
+            } else {
+                ""
+            };
+            steps.push(
+                BRIDGE.with(format!("link set dev {name} learning {learning} {flood}")).into(),
+            );
+            steps.extend(
+                (lab.ports.len() == 1)
+                    .then(|| BRIDGE.with(format!("link set dev {name} hairpin on")).into()),
+            );
+            let untagged = if *faces_guest { "pvid untagged" } else { "" };
+            steps.extend(
+                lab.access_vlan().map(|id| {
+                    BRIDGE.with(format!("vlan add dev {name} vid {id} {untagged}")).into()
+                }),
+            );
+        }
+        // The destinations are always known, so that nothing is flooded.
+        let source = (learning == Switch::Off).then_some((NEAR_END.mac, &lab.ports[0]));
+        for (mac, DatapathPort { name, .. }) in source.into_iter().chain(lab.stations()) {
+            steps.push(
+                BRIDGE.with(format!("fdb replace {mac} dev {name} master static {vlan}")).into(),
+            );
+        }
+        steps.push(IP.with("link set br0 up").into());
+        steps
+    }
+
+    fn observe(&self, lab: &Blueprint, _room: &mut Node) -> Result<Observed> {
+        let got = netfilter();
+        if lab.bridge_netfilter == Some(Switch::On) && got != Switch::On {
+            return Err(Error::unsupported("this kernel's bridge has no netfilter hooks")
+                .help("load them, for every bridge of the host: sudo modprobe br_netfilter"));
+        }
+        Ok(Observed::from([("bridge_netfilter".into(), got.to_string().into())]))
+    }
+}

@@ -1,0 +1,24 @@
+//! What a lab needs of a datapath.
+
+use hopbench_model::error::Result;
+use hopbench_model::results::Observed;
+
+use crate::blueprint::Blueprint;
+use crate::meter::DatapathCounters;
+use crate::node::Node;
+use crate::step::Step;
+
+pub trait Datapath {
+    /// What starts it in its namespace, where its ports are already up.
+    fn steps(&self, lab: &Blueprint) -> Vec<Step>;
+
+    /// What only it can count: drops that the wire does not see, and its poller's cycles.
+    fn counters(&self, _lab: &Blueprint, _room: &mut Node) -> Result<DatapathCounters> {
+        Ok(DatapathCounters::default())
+    }
+
+    /// What it says of itself. An error here means that it is not running as was asked.
+    fn observe(&self, _lab: &Blueprint, _room: &mut Node) -> Result<Observed> {
+        Ok(Observed::new())
+    }
+}

@@ -1,0 +1,96 @@
+//! A private Open vSwitch: with the kernel's datapath, or its own on AF_XDP or DPDK ports.
+//!
+//! The datapath's side has a /run of its own, so the usual paths lead to this instance alone.
+
+mod rules;
+mod statistics;
+mod steps;
+
+use hopbench_host::process::{Invocation, Program};
+use hopbench_model::error::Result;
+use hopbench_model::results::{Observed, UPCALL_LOST};
+pub use rules::check_flows;
+
+use super::Datapath;
+use crate::blueprint::Blueprint;
+use crate::meter::{DatapathCounters, number_after};
+use crate::node::Node;
+use crate::step::Step;
+use crate::veth;
+
+const FOLDER: &str = "/run/openvswitch";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ovs {
+    Kernel,
+    AfXdp,
+    Dpdk,
+}
+
+impl Ovs {
+    fn program(self, name: &'static str, arguments: impl AsRef<str>) -> Invocation {
+        let package =
+            if self == Ovs::Dpdk { "openvswitch-switch-dpdk" } else { "openvswitch-switch" };
+        let invocation = Program { name, package }.with(arguments);
+        ["OVS_RUNDIR", "OVS_DBDIR", "OVS_LOGDIR"]
+            .iter()
+            .fold(invocation, |i, name| i.env(name, FOLDER))
+    }
+}
+
+impl Datapath for Ovs {
+    fn steps(&self, lab: &Blueprint) -> Vec<Step> {
+        [self.start(lab), self.connect(lab), self.rules(lab)].concat()
+    }
+
+    fn counters(&self, lab: &Blueprint, node: &mut Node) -> Result<DatapathCounters> {
+        let shown = node.run(&self.program("ovs-appctl", "dpctl/show --statistics"))?;
+        let mut counters = DatapathCounters::default();
+        counters.add_drops(UPCALL_LOST, number_after(&shown, "lost:")?);
+        // The kernel's datapath has no rings of its own.
+        for (port, place) in lab.exits("ovs.transmit_ring").filter(|_| *self != Ovs::Kernel) {
+            let name = &lab.ports[port].name;
+            let mut drops = statistics::of_port(&shown, name, "TX", "dropped:")?;
+            if *self == Ovs::AfXdp {
+                // It adds the kernel's count to its own, and the wire already has that.
+                drops = drops.wrapping_sub(veth::transmit_drops(node, name)?);
+            }
+            counters.add_drops(place, drops);
+            let passed = [(&lab.ports[0].name, "RX"), (name, "TX")];
+            let [came, left] =
+                passed.map(|(port, way)| statistics::of_port(&shown, port, way, "packets:"));
+            counters.passed = Some([came?, left?]);
+        }
+
+        for (nth, port) in lab.ports.iter().enumerate().filter(|(_, port)| port.address.is_some()) {
+            let missed = statistics::of_port(&shown, &port.name, "RX", "dropped:")?;
+            counters.add_drops(&format!("port{nth}.nic_ring"), missed);
+        }
+
+        // An OVS that lacks one of these is still measured. Those counts are then unknown, and its cost a bound.
+        let mut ask =
+            |program, command| node.run(&self.program(program, command)).unwrap_or_default();
+        let threads = ask("ovs-appctl", "dpif-netdev/pmd-stats-show");
+        counters.pollers = statistics::pollers(&threads);
+        counters.ovs = Some(statistics::read(
+            statistics::Shown {
+                datapath: &shown,
+                threads: &threads,
+                queues: &ask("ovs-appctl", "dpif-netdev/pmd-rxq-show"),
+                ports: &ask("ovs-ofctl", "--protocols=OpenFlow14 dump-ports br0"),
+                macs: &ask("ovs-appctl", "fdb/stats-show br0"),
+            },
+            &lab.ports,
+        ));
+        Ok(counters)
+    }
+
+    fn observe(&self, _lab: &Blueprint, node: &mut Node) -> Result<Observed> {
+        let version = node.run(&self.program("ovs-appctl", "version"))?;
+        let flows = number_after(&node.run(&self.program("ovs-appctl", "dpctl/show"))?, "flows:")?;
+        Ok(Observed::from([
+            ("datapath_version".into(), version.lines().next().unwrap_or_default().into()),
+            ("datapath_flows".into(), flows.into()),
+        ]))
+    }
+}

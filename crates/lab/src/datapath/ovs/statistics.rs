@@ -1,0 +1,159 @@
+//! Reads what `ovs-appctl` and `ovs-ofctl` print.
+
+use std::collections::BTreeMap;
+
+use hopbench_model::error::Result;
+use hopbench_model::results::{Counters, OvsCounts, PmdCounts, QueueCounts};
+
+use crate::blueprint::DatapathPort;
+use crate::meter::{PollerCycles, number_after};
+
+/// The caches, from the first that is tried, each with its label.
+const TIERS: [(&str, &str); 5] = [
+    ("hardware", "phwol hits:"),
+    ("simple_match", "simple match hits:"),
+    ("emc", "emc hits:"),
+    ("smc", "smc hits:"),
+    ("megaflow", "megaflow hits:"),
+];
+
+/// What is said of each PMD thread, with its CPU.
+fn by_pmd(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let threads = text.split("main thread").next().unwrap_or_default().split("pmd thread ");
+    threads.filter_map(|part| Some((number_after(part, "core_id").ok()? as usize, part)))
+}
+
+/// A PMD's busy and idle cycles. It prints none until it has had a queue to poll.
+fn cycles(pmd: &str) -> Option<[u64; 2]> {
+    let [busy, idle] =
+        ["processing cycles:", "idle cycles:"].map(|label| number_after(pmd, label).ok());
+    let is_unused = !pmd.contains("cycles")
+        && number_after(pmd, "packets received:").is_ok_and(|packets| packets == 0);
+    if is_unused { Some([0, 0]) } else { Some([busy?, idle?]) }
+}
+
+/// The cycles of each PMD thread that tells them, from `dpif-netdev/pmd-stats-show`.
+pub fn pollers(threads: &str) -> BTreeMap<usize, PollerCycles> {
+    let poller =
+        |(cpu, part)| cycles(part).map(|[busy, idle]| (cpu, PollerCycles::now(busy, idle)));
+    by_pmd(threads).filter_map(poller).collect()
+}
+
+/// A count in a port's `RX` or `TX` line of `dpctl/show --statistics`. Only its rise means
+/// anything: OVS adds to a counter that starts at 2^64 - 1, and prints that value as `?`.
+pub fn of_port(text: &str, port: &str, way: &str, label: &str) -> Result<u64> {
+    let mut lines = text.lines().skip_while(|line| !line.contains(&format!(": {port} ")));
+    let line = lines.find(|line| line.contains(&format!("{way} packets:"))).unwrap_or_default();
+    if line.contains(&format!("{label}?")) { Ok(u64::MAX) } else { number_after(line, label) }
+}
+
+/// The output of each command that `read` needs.
+pub struct Shown<'a> {
+    /// `dpctl/show`
+    pub datapath: &'a str,
+    /// `dpif-netdev/pmd-stats-show`
+    pub threads: &'a str,
+    /// `dpif-netdev/pmd-rxq-show`
+    pub queues: &'a str,
+    /// `dump-ports`, with its custom statistics
+    pub ports: &'a str,
+    /// `fdb/stats-show`
+    pub macs: &'a str,
+}
+
+fn queues(shown: &Shown, ports: &[DatapathPort]) -> Vec<QueueCounts> {
+    let queue = |cpu: usize, line: &str| {
+        let port = line.split_once("port:")?.1.split_whitespace().next()?;
+        let queue = number_after(line, "queue-id:").ok()?;
+        let number = 1 + ports.iter().position(|known| known.name == port)?;
+        let counts =
+            shown.ports.split_once(&format!("port {number:>2}: "))?.1.split("\n  port ").next()?;
+        // vhost-user, DPDK's other drivers and AF_XDP each have their own name for it.
+        let labels = [
+            format!("rx_q{queue}_good_packets="),
+            format!("rx_q{queue}_packets="),
+            "rx pkts=".into(),
+        ];
+        let packets = labels.iter().find_map(|label| number_after(counts, label).ok())?;
+        Some(QueueCounts { port: number - 1, queue, cpu, packets })
+    };
+    by_pmd(shown.queues)
+        .flat_map(|(cpu, part)| part.lines().filter_map(move |line| queue(cpu, line)))
+        .collect()
+}
+
+pub fn read(shown: Shown, ports: &[DatapathPort]) -> OvsCounts {
+    let count = |text, label| number_after(text, label).ok();
+    let total = |label| {
+        let each = by_pmd(shown.threads).map(|(_, part)| count(part, label));
+        each.reduce(|sum, count| Some(sum? + count?)).flatten()
+    };
+    let pmd = |(cpu, part)| PmdCounts {
+        cpu,
+        packets: count(part, "packets received:"),
+        busy_cycles: cycles(part).map(|[busy, _]| busy),
+    };
+    let table =
+        shown.macs.lines().find(|line| line.contains("Current/maximum")).unwrap_or_default();
+    let evicted = shown.macs.lines().find(|line| line.contains("evicted")).unwrap_or_default();
+    let size = table.rsplit('/').next().unwrap_or_default();
+    let counts = OvsCounts {
+        pmds: by_pmd(shown.threads).map(pmd).collect(),
+        queues: queues(&shown, ports),
+        hits: TIERS
+            .iter()
+            .filter_map(|(tier, label)| Some((tier.to_string(), total(label)?)))
+            .collect::<Counters>(),
+        upcalls: [total("miss with success upcall:"), total("miss with failed upcall:")]
+            .into_iter()
+            .sum(),
+        mac_evictions: count(evicted, ":"),
+        datapath_flows: count(shown.datapath, "flows:"),
+        mac_entries: count(table, ":"),
+        mac_table_size: count(size, ""),
+    };
+    if !shown.datapath.starts_with("system@") {
+        return counts;
+    }
+    let hits = count(shown.datapath, "lookups: hit:")
+        .map(|hits| ("megaflow".into(), hits))
+        .into_iter()
+        .collect();
+    OvsCounts { hits, upcalls: count(shown.datapath, "missed:"), ..counts }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_port_s_transmit_drops_are_its_own() {
+        let text = "\
+  port 2: d0-a (afxdp: n_rxq=1)
+    RX packets:9 errors:0 dropped:7 overruns:0 frame:0
+    TX packets:0 errors:0 dropped:? aborted:0 carrier:0
+  port 3: d1-a (afxdp: n_rxq=1)
+    RX packets:0 errors:0 dropped:5 overruns:0 frame:0
+    TX packets:9 errors:0 dropped:3 aborted:0 carrier:0";
+        let drops = |port| of_port(text, port, "TX", "dropped:").ok();
+        assert_eq!(["d0-a", "d1-a", "d2-a"].map(drops), [Some(u64::MAX), Some(3), None]);
+    }
+
+    #[test]
+    fn cycles_are_each_pmd_s_own_and_not_its_averages() {
+        let text = "\
+pmd thread numa_id 0 core_id 1:
+  idle cycles: 900 (90.00%)
+  processing cycles: 100 (10.00%)
+  avg processing cycles per packet: 50.00 (100/2)
+pmd thread numa_id 0 core_id 12:
+  packets received: 0
+pmd thread numa_id 0 core_id 13:
+  packets received: 5
+  busy ticks: 7
+main thread:
+  processing cycles: 7 (100.00%)";
+        let cycles = pollers(text).into_iter().map(|(cpu, cycles)| (cpu, cycles.busy, cycles.idle));
+        assert_eq!(cycles.collect::<Vec<_>>(), [(1, 100, 900), (12, 0, 0)]);
+    }
+}

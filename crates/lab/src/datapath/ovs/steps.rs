@@ -1,0 +1,173 @@
+//! Starts Open vSwitch, and gives it its ports.
+
+use std::path::Path;
+
+use hopbench_host::process::Program;
+use hopbench_model::cpus::CpuId;
+use hopbench_model::error::Error;
+use hopbench_model::modes::XdpMode;
+
+use super::{FOLDER, Ovs};
+use crate::blueprint::Blueprint;
+use crate::dpdk;
+use crate::step::Step;
+
+/// Debian keeps the build with DPDK off the PATH. Elsewhere, that on the PATH may have it.
+const DEBIAN_DPDK: &str = "/usr/lib/openvswitch-switch-dpdk/ovs-vswitchd-dpdk";
+
+const GENL: Program = Program { name: "genl", package: "iproute2" };
+
+/// A hexadecimal mask, which may reach past the 64th CPU.
+fn cpu_mask(cpus: &[CpuId]) -> String {
+    let digit =
+        |nth| cpus.iter().filter(|cpu| cpu.0 / 4 == nth).map(|cpu| 1 << (cpu.0 % 4)).sum::<u8>();
+    let digits = 0..=cpus.iter().map(|cpu| cpu.0 / 4).max().unwrap_or(0);
+    digits.rev().fold("0x".into(), |mask, nth| format!("{mask}{:x}", digit(nth)))
+}
+
+/// One argument of `ovs-vsctl set`. OVSDB's strings are JSON's.
+fn config(key: &str, value: &str) -> String {
+    format!("other_config:{key}={}", serde_json::Value::from(value))
+}
+
+/// The user's own keys go into every table, after ours. Each table ignores those of the others.
+/// Only `dpdk-extra` is added to ours instead, which keeps DPDK off the host's devices.
+fn user_config(lab: &Blueprint) -> impl Iterator<Item = String> {
+    lab.tuning
+        .other_config
+        .iter()
+        .filter(|(key, _)| *key != "dpdk-extra")
+        .map(|(key, value)| config(key, value))
+}
+
+impl Ovs {
+    pub(super) fn start(self, lab: &Blueprint) -> Vec<Step> {
+        let daemon = |name: &'static str, path, arguments: &str, ready: &str| Step::Daemon {
+            name: name.into(),
+            invocation: self
+                .program(name, format!("{arguments} --pidfile -vconsole:info -vsyslog:off"))
+                .at(path),
+            cpus: lab.placement.datapath.clone(),
+            ready: Some(format!("{FOLDER}/{ready}")),
+        };
+        let mut settings =
+            vec![format!("other_config:pmd-cpu-mask={}", cpu_mask(lab.poller_cpus()))];
+        if self == Ovs::Dpdk {
+            let extra = lab.tuning.other_config.get("dpdk-extra").map(|extra| format!(" {extra}"));
+            let eal = lab.eal(lab.ovs_megabytes(), &lab.ports) + &extra.unwrap_or_default();
+            let dpdk = [("dpdk-init", "true"), ("dpdk-extra", &eal), ("per-port-memory", "true")];
+            settings.extend(dpdk.map(|(key, value)| config(key, value)));
+        }
+        let debian =
+            (self == Ovs::Dpdk && Path::new(DEBIAN_DPDK).exists()).then(|| DEBIAN_DPDK.into());
+        let init = self.program("ovs-vsctl", "--no-wait --retry init -- set Open_vSwitch .");
+        let start = vec![
+            Step::MakeFolder(FOLDER.into()),
+            self.program("ovsdb-tool", "create").into(),
+            daemon("ovsdb-server", None, &format!("--remote=punix:{FOLDER}/db.sock"), "db.sock"),
+            init.words(settings).words(user_config(lab)).into(),
+            daemon(
+                "ovs-vswitchd",
+                lab.tuning.binary.clone().or(debian),
+                // Without that it would load the kernel's openvswitch module.
+                if self == Ovs::Kernel { "" } else { "--disable-system" },
+                "ovs-vswitchd.pid",
+            ),
+        ];
+        // Asking for the family loads the module, as OVS itself would.
+        let module =
+            Step::from(GENL.with("ctrl get name ovs_datapath")).needs_module("openvswitch");
+        if self == Ovs::Kernel {
+            [vec![module], start].concat()
+        } else {
+            [start, vec![self.check_build()]].concat()
+        }
+    }
+
+    fn check_build(self) -> Step {
+        let (word, lack, help) = match self {
+            Ovs::Kernel | Ovs::AfXdp => (
+                "afxdp",
+                "AF_XDP",
+                "name one that was configured with --enable-afxdp, with --binary",
+            ),
+            Ovs::Dpdk => {
+                ("dpdkvhostuserclient", "DPDK", "sudo apt-get install openvswitch-switch-dpdk")
+            }
+        };
+        let ask = "wait-until Open_vSwitch . iface_types!=[] -- get Open_vSwitch . iface_types";
+        Step::Expect {
+            invocation: self.program("ovs-vsctl", ask),
+            word: word.into(),
+            otherwise: Error::unsupported(format!("this Open vSwitch was built without {lack}"))
+                .help(help),
+        }
+    }
+
+    /// Ports are numbered from 1, in the lab's order.
+    pub(super) fn connect(self, lab: &Blueprint) -> Vec<Step> {
+        let kind = if self == Ovs::Kernel { "system" } else { "netdev" };
+        let bridge = format!("add-br br0 -- set Bridge br0 datapath_type={kind} fail_mode=secure");
+        let mut command = self.program("ovs-vsctl", bridge).words(user_config(lab));
+        let affinity = lab.tuning.queue_affinity.as_ref().map(|affinity| {
+            let pin = |&(queue, pmd): &(u32, u32)| {
+                Some(format!("{queue}:{}", lab.poller_cpus().get(pmd as usize)?))
+            };
+            config(
+                "pmd-rxq-affinity",
+                &affinity.0.iter().filter_map(pin).collect::<Vec<_>>().join(","),
+            )
+        });
+        let mut tags = Vec::new();
+        for (nth, port) in lab.ports.iter().enumerate() {
+            let kind = match (&port.socket, lab.xdp_mode) {
+                (Some(socket), _) => {
+                    format!("dpdkvhostuserclient options:vhost-server-path={socket}")
+                }
+                // `best-effort` takes zero-copy where a NIC has it. If it falls back to generic XDP, that
+                // is seen in how its program is attached.
+                (None, Some(mode)) if self == Ovs::AfXdp => {
+                    let is_nic =
+                        lab.has_hardware_ports() && !port.faces_guest && mode == XdpMode::Native;
+                    let mode = if is_nic { "best-effort".into() } else { mode.to_string() };
+                    format!("afxdp options:xdp-mode={mode} options:n_rxq={}", port.queues)
+                }
+                (None, _) if self == Ovs::Kernel => "system".into(),
+                (None, _) => {
+                    let device = port.address.clone().unwrap_or_else(|| dpdk::af_xdp(nth, port));
+                    format!("dpdk options:dpdk-devargs={device} options:n_rxq={}", port.queues)
+                }
+            };
+            // It counts a VLAN tag into the MTU.
+            let mtu = (self == Ovs::Dpdk)
+                .then(|| format!("mtu_request={}", lab.mtu.max(lab.longest_frame - 14)));
+            let (name, number) = (&port.name, nth + 1);
+            let add = format!(
+                "-- add-port br0 {name} -- set Interface {name} type={kind} ofport_request={number}"
+            );
+            // Only NORMAL heeds it.
+            if let Some(vlan) = lab.access_vlan().filter(|_| port.faces_guest) {
+                tags.extend(
+                    ["--", "set", "Port", name, &format!("tag={vlan}")].map(String::from),
+                );
+            }
+            command = command
+                .words(add.split(' '))
+                .words(mtu)
+                .words(affinity.clone())
+                .words(user_config(lab));
+        }
+        vec![command.words(tags).into()]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn masks_reach_past_64_cpus() {
+        assert_eq!(cpu_mask(&[CpuId(1)]), "0x2");
+        assert_eq!(cpu_mask(&[70, 2, 3].map(CpuId)), format!("{:#x}", (1u128 << 70) + 12));
+    }
+}

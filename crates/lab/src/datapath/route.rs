@@ -1,0 +1,49 @@
+//! The kernel's own routing.
+
+use hopbench_host::process::IP;
+
+use super::Datapath;
+use crate::blueprint::Blueprint;
+use crate::step::Step;
+
+const ROUTES: &str = "/run/routes";
+
+pub struct Route;
+
+impl Datapath for Route {
+    fn steps(&self, lab: &Blueprint) -> Vec<Step> {
+        let is_ipv6 = lab.routes.iter().any(|(address, _)| address.contains(':'));
+        // Every port's neighbour has this address, as the router has none of its own.
+        let gateway = if is_ipv6 { "fe80::1" } else { "198.19.255.254" };
+        let set = |name: String, value| Step::Sysctl { name, value };
+        // Until it has a local address, the kernel takes every gateway for a broadcast address.
+        let (mut steps, mut text) = (vec![IP.with("link set lo up").into()], String::new());
+        for (nth, port) in lab.ports.iter().enumerate() {
+            let name = &port.name;
+            if is_ipv6 {
+                // So that it says nothing of its own.
+                steps.push(
+                    IP.with(format!("link set {name} multicast off addrgenmode none")).into(),
+                );
+                steps.push(set(format!("ipv6/conf/{name}/disable_ipv6"), 0));
+            }
+            steps.push(set(format!("ipv4/conf/{name}/rp_filter"), 0));
+            steps.push(set(format!("ipv4/conf/{name}/send_redirects"), 0));
+            text += &format!("neighbour add {gateway} lladdr {} dev {name}\n", lab.next_hop(nth));
+        }
+        for (address, port) in &lab.routes {
+            text += &format!(
+                "route add {address} via {gateway} dev {} onlink\n",
+                lab.ports[*port].name
+            );
+        }
+        steps.extend([
+            set("ipv4/conf/all/rp_filter".into(), 0),
+            set("ipv4/conf/all/send_redirects".into(), 0),
+            set(if is_ipv6 { "ipv6/conf/all/forwarding" } else { "ipv4/ip_forward" }.into(), 1),
+            Step::WriteFile { path: ROUTES.into(), text },
+            IP.with(format!("-batch {ROUTES}")).into(),
+        ]);
+        steps
+    }
+}

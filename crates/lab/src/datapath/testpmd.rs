@@ -1,0 +1,60 @@
+//! DPDK's testpmd: the least that a DPDK program can do to a frame.
+
+use hopbench_model::error::Result;
+use hopbench_model::plan::Forwarding;
+
+use super::Datapath;
+use crate::blueprint::Blueprint;
+use crate::dpdk;
+use crate::dpdk::Forwarded;
+use crate::meter::{DatapathCounters, PollerCycles};
+use crate::node::Node;
+use crate::step::Step;
+
+const NAME: &str = "testpmd";
+
+pub struct Testpmd;
+
+impl Datapath for Testpmd {
+    fn steps(&self, lab: &Blueprint) -> Vec<Step> {
+        let devices = lab.ports.iter().enumerate().filter(|(_, port)| port.address.is_none()).map(
+            |(nth, port)| match &port.socket {
+                Some(socket) => format!("net_vhost{nth},iface={socket},queues={}", lab.queues),
+                None => dpdk::af_xdp(nth, port),
+            },
+        );
+        let forwarding = lab.tuning.forwarding.unwrap_or(Forwarding::Io);
+        let testpmd = dpdk::Testpmd {
+            name: NAME.into(),
+            binary: lab.tuning.binary.as_ref(),
+            devices: devices.collect(),
+            ports: &lab.ports,
+            cpus: lab.poller_cpus(),
+            // Each port forwards to the next, and the last to the first.
+            options: format!("--forward-mode={forwarding} --port-topology=chained"),
+            ready: None,
+        };
+        vec![testpmd.daemon(lab), Step::Tell { daemon: NAME.into(), command: "start".into() }]
+    }
+
+    fn counters(&self, lab: &Blueprint, node: &mut Node) -> Result<DatapathCounters> {
+        let forwarded = Forwarded::by(NAME, node)?;
+        let mut counters = DatapathCounters::default();
+        let first = lab.dpdk_port(0);
+        for (port, place) in lab.exits("testpmd.transmit_ring") {
+            counters.add_drops(place, forwarded.dropped(lab.dpdk_port(port))?);
+            counters.passed =
+                Some([forwarded.received(first)?, forwarded.sent(lab.dpdk_port(port))?]);
+        }
+        for port in (0..lab.ports.len()).filter(|&port| lab.ports[port].address.is_some()) {
+            counters
+                .add_drops(&format!("port{port}.nic_ring"), forwarded.missed(lab.dpdk_port(port))?);
+        }
+        // It gives only the total, so its threads share that evenly.
+        let cpus = lab.poller_cpus();
+        let busy_ns = forwarded.busy_ns().or((forwarded.received(first)? == 0).then_some(0));
+        let each = busy_ns.map(|busy_ns| PollerCycles::of_busy_ns(busy_ns / cpus.len() as u64));
+        counters.pollers = cpus.iter().filter_map(|cpu| Some((cpu.0, each?))).collect();
+        Ok(counters)
+    }
+}

@@ -1,0 +1,51 @@
+//! What sits behind the datapath's guest ports.
+
+pub mod qemu;
+pub mod testpmd;
+
+use hopbench_model::cpus::CpuId;
+use hopbench_model::error::Result;
+use hopbench_model::results::Observed;
+
+use crate::blueprint::Blueprint;
+use crate::meter::DatapathCounters;
+use crate::node::Node;
+use crate::step::Step;
+
+/// The name in the lab of each guest that is a program of its own, with its CPUs.
+pub fn each(lab: &Blueprint) -> impl Iterator<Item = (String, &[CpuId])> {
+    let cpus_each = lab.guests.map_or(0, |guests| guests.cpus_each()).max(1);
+    (0..).map(|nth| format!("guest{nth}")).zip(lab.placement.guests.chunks(cpus_each))
+}
+
+/// `datapath` has the steps that start it, which go where the guests need them.
+pub fn steps_round(lab: &Blueprint, datapath: Vec<Step>) -> Vec<Step> {
+    let (start, booted) = match lab.vm() {
+        Some(vm) => (qemu::start(lab, vm), qemu::await_boot(lab, vm)),
+        None => (testpmd::start(lab), Vec::new()),
+    };
+    let order = match (lab.taps().next(), lab.datapath.is_vhost_server) {
+        // A tap has its queues only once the guest's driver has asked for them.
+        (Some(_), _) => [start, booted, datapath],
+        // A socket's server starts first.
+        (None, true) => [datapath, start, booted],
+        (None, false) => [start, datapath, booted],
+    };
+    order.concat().into_iter().chain(testpmd::begin(lab)).collect()
+}
+
+fn runs_testpmd(lab: &Blueprint) -> bool {
+    lab.guests.is_some_and(|guests| guests.path.is_some())
+}
+
+/// Adds the guests' counts to the datapath's.
+pub fn count(lab: &Blueprint, node: &mut Node, counters: &mut DatapathCounters) -> Result<()> {
+    let count = if runs_testpmd(lab) { testpmd::count } else { qemu::count };
+    each(lab).try_for_each(|(name, _)| count(lab, node, &name, counters))
+}
+
+/// What the guests are really running. An error means that it is not what was asked for.
+pub fn observe(lab: &Blueprint, node: &mut Node) -> Result<Observed> {
+    let observe = if runs_testpmd(lab) { testpmd::observe } else { qemu::observe };
+    each(lab).try_fold(Observed::new(), |_, (name, _)| observe(lab, node, &name))
+}

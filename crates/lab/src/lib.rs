@@ -1,0 +1,22 @@
+//! A case as a running lab: the drivers of wires, datapaths and guests, and the meters.
+
+pub mod blueprint;
+pub mod datapath;
+pub mod devices;
+pub mod dpdk;
+pub mod enquiry;
+pub mod guest;
+pub mod meter;
+pub mod nic_drops;
+pub mod nics;
+pub mod node;
+mod running;
+pub mod side;
+pub mod step;
+pub mod survey;
+pub mod tap;
+pub mod tune;
+pub mod veth;
+pub mod vm;
+
+pub use running::Lab;

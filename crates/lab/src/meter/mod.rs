@@ -1,0 +1,90 @@
+//! CPU time, memory and drop counters.
+
+mod cores;
+mod cpu;
+mod memory;
+mod programs;
+mod sockets;
+mod spinner;
+mod window;
+
+use std::collections::BTreeMap;
+
+pub use cpu::{CpuTimes, PollerCycles, clock_ns, threads_of};
+use hopbench_model::error::{Error, Result};
+use hopbench_model::plan::Topology;
+use hopbench_model::results::{Counters, OvsCounts, VHOST_RING};
+pub use memory::{has_hugepages, memory_bytes};
+pub use programs::{files_of, is_transient, named_by, programs_of};
+use serde::{Deserialize, Serialize};
+pub use sockets::{are_zero_copy, socket_drops};
+pub use spinner::{SPINNER_COMMAND, Spin, Spinners, Spinning, spin};
+pub use window::Window;
+
+use crate::blueprint::Blueprint;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct DatapathCounters {
+    pub drops: Counters,
+    /// The frames that came in on the first port, and that went out on the last of their way.
+    pub passed: Option<[u64; 2]>,
+    /// The frames that the far end or a guest counted and dropped, because it was told to.
+    pub discarded: u64,
+    /// By their CPUs.
+    pub pollers: BTreeMap<usize, PollerCycles>,
+    pub guest_busy_ns: u64,
+    /// The frames that each real guest got, and those that went to a guest that they were not for.
+    pub guests_received: Vec<u64>,
+    pub strays: u64,
+    /// The time of the built-in guest's writes to a tap.
+    pub tap_writing_ns: u64,
+    pub ovs: Option<OvsCounts>,
+    pub memory_bytes: u64,
+}
+
+impl DatapathCounters {
+    pub fn add_drops(&mut self, place: &str, frames: u64) {
+        let total = self.drops.entry(place.into()).or_default();
+        *total = total.wrapping_add(frames);
+    }
+
+    /// `not_sent` met a full ring. It is for the datapath to empty that, unless there is a tap between.
+    pub fn add_guest(&mut self, lab: &Blueprint, received: u64, not_sent: u64) {
+        self.guests_received.push(received);
+        match lab.topology {
+            Topology::Pv => self.discarded += received,
+            _ if lab.taps().next().is_some() => self.add_drops(VHOST_RING, not_sent),
+            _ => self.add_drops("guest.transmit_ring", not_sent),
+        }
+    }
+
+    /// The busy time of each poller that counts its own, by its CPU.
+    pub fn busy_ns_since(&self, before: &DatapathCounters) -> BTreeMap<usize, u64> {
+        let rise = |(cpu, now): (&usize, &PollerCycles)| {
+            Some((*cpu, now.busy_ns_since(before.pollers.get(cpu)?)?))
+        };
+        self.pollers.iter().filter_map(rise).collect()
+    }
+
+    /// The time between the two readings of the pollers.
+    pub fn ns_since(&self, before: &DatapathCounters) -> Option<u64> {
+        Some(self.pollers.values().next()?.at_ns - before.pollers.values().next()?.at_ns)
+    }
+
+    /// The drop counters that have risen since `before`, and by how much.
+    pub fn drops_since(&self, before: &DatapathCounters) -> Counters {
+        let rise = |(place, now): (&String, &u64)| {
+            (place.clone(), now.wrapping_sub(before.drops.get(place).copied().unwrap_or(0)))
+        };
+        self.drops.iter().map(rise).filter(|(_, rise)| *rise != 0).collect()
+    }
+}
+
+/// The number that follows the first `label` in a program's output.
+pub fn number_after(text: &str, label: &str) -> Result<u64> {
+    let word = text
+        .split_once(label)
+        .and_then(|(_, rest)| rest.trim_start().split(|c: char| !c.is_ascii_digit()).next());
+    word.and_then(|word| word.parse().ok())
+        .ok_or_else(|| Error::failed(format!("cannot find a number after `{label}` in:\n{text}")))
+}

@@ -1,0 +1,117 @@
+//! How much of a CPU is left to a user's process: one that reads the clock in a loop, and notes the
+//! gaps. It needs none of the kernel's accounts, and so also sees interrupts.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use hopbench_host::channel;
+use hopbench_host::channel::{Channel, Requests};
+use hopbench_host::cpus::{pin, set_policy};
+use hopbench_model::cpus::CpuId;
+use hopbench_model::error::Result;
+use hopbench_model::results::SpinnerUse;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use serde::{Deserialize, Serialize};
+
+/// The hidden command that runs [`spin`].
+pub const SPINNER_COMMAND: &str = "internal-spinner";
+
+/// No interrupt is shorter than this, and no turn of the loop longer, where the clock is quick.
+const SHORTEST_GAP: Duration = Duration::from_nanos(400);
+const LOOK_EVERY: Duration = Duration::from_millis(1);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Spinning {
+    /// With none, the datapath's first.
+    pub cpus: Vec<CpuId>,
+    /// It has a user's priority, and wants its share. Otherwise any other thread gets the CPU at once.
+    pub competes: bool,
+}
+
+/// A process on each CPU.
+pub struct Spinners(Vec<Channel>);
+
+impl Spinners {
+    pub fn start(how: &Spinning, first: CpuId) -> Result<Spinners> {
+        let start = |&cpu: &CpuId| {
+            let mut spinner = Channel::to_self("the spinner", SPINNER_COMMAND)?;
+            spinner.ask::<()>(&(cpu, how.competes), Duration::ZERO).map(|()| spinner)
+        };
+        let cpus = if how.cpus.is_empty() { std::slice::from_ref(&first) } else { &how.cpus };
+        cpus.iter().map(start).collect::<Result<_>>().map(Spinners)
+    }
+
+    /// What they saw together.
+    pub fn stop(mut self) -> Result<Spin> {
+        let spins = self.0.iter_mut().map(|spinner| spinner.ask::<Spin>(&(), Duration::ZERO));
+        let (count, spins) = (spins.len() as u64, spins.collect::<Result<Vec<_>>>()?);
+        let mean = |part: fn(&Spin) -> u64| spins.iter().map(part).sum::<u64>() / count;
+        Ok(Spin { window_ns: mean(|spin| spin.window_ns), lost_ns: mean(|spin| spin.lost_ns) })
+    }
+}
+
+/// It is told its CPU, and spins until it is told anything more.
+pub fn spin() -> Result<()> {
+    let Some((cpu, competes)) = Requests::open()?.receive::<(CpuId, bool)>()? else {
+        return Ok(());
+    };
+    let policy = if competes { libc::SCHED_OTHER } else { libc::SCHED_IDLE };
+    channel::reply(pin(None, cpu).and_then(|()| set_policy(0, policy, 0)));
+    channel::reply(Ok(Spin::until_readable(io::stdin())));
+    Ok(())
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Spin {
+    window_ns: u64,
+    lost_ns: u64,
+}
+
+impl Spin {
+    fn until_readable(file: impl AsFd) -> Spin {
+        let turns = (0..100).map(|_| Instant::now().elapsed());
+        let shortest_gap = SHORTEST_GAP.max(5 * turns.min().unwrap_or_default());
+        let began = Instant::now();
+
+        let (mut last, mut looked, mut lost) = (began, began, Duration::ZERO);
+        let mut quickest_look = Duration::MAX;
+        loop {
+            let now = Instant::now();
+            let gap = now - std::mem::replace(&mut last, now);
+            lost += if gap > shortest_gap { gap } else { Duration::ZERO };
+            if now - looked > LOOK_EVERY {
+                let ready =
+                    poll(&mut [PollFd::new(&file, PollFlags::IN)], Some(&Timespec::default()));
+                looked = Instant::now();
+                quickest_look = quickest_look.min(looked - now);
+                last += quickest_look;
+                if ready != Ok(0) {
+                    break;
+                }
+            }
+        }
+        Spin { window_ns: (last - began).as_nanos() as u64, lost_ns: lost.as_nanos() as u64 }
+    }
+
+    /// What was left during traffic that took `traffic_ns` of this spin, given one with none.
+    pub fn beside(self, idle: Spin, traffic_ns: u64) -> SpinnerUse {
+        let idle_share = idle.lost_ns as f64 / idle.window_ns as f64;
+        let outside_ns = idle_share * self.window_ns.saturating_sub(traffic_ns) as f64;
+        let share = (self.lost_ns as f64 - outside_ns) / traffic_ns as f64;
+        let left = |share: f64| 100.0 * (1.0 - share).clamp(0.0, 1.0);
+        SpinnerUse { idle_left_percent: left(idle_share), left_percent: left(share) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_time_round_the_traffic_is_taken_as_idle() {
+        let idle = Spin { window_ns: 100, lost_ns: 25 };
+        let used = Spin { window_ns: 1200, lost_ns: 550 }.beside(idle, 1000);
+        assert_eq!((used.idle_left_percent, used.left_percent), (75.0, 50.0));
+    }
+}

@@ -1,0 +1,57 @@
+//! The datapath's side of a lab: a child process that holds the datapath and its meters.
+//!
+//! It is driven by one line of JSON a message over its standard streams, and tears itself down
+//! when they close. So nothing outlives a killed hopbench, and the same child can run on another host.
+
+mod client;
+mod connection;
+#[cfg(test)]
+mod fuzz;
+pub mod remote;
+mod sandbox;
+mod server;
+
+pub use client::Side;
+pub use connection::Connection;
+use hopbench_host::machine::Machine;
+use hopbench_model::error::Result;
+pub use sandbox::hold_pid_namespace;
+use serde::{Deserialize, Serialize};
+pub use server::serve;
+
+use crate::blueprint::Blueprint;
+use crate::enquiry::Enquiry;
+use crate::meter::Spinning;
+use crate::step::{Step, Steps};
+
+/// The hidden commands that run [`serve`] and [`hold_pid_namespace`].
+pub const SERVE_COMMAND: &str = "internal-datapath-side";
+pub const INIT_COMMAND: &str = "internal-init";
+
+/// Each is answered by a `Result`, of the type that the client's method by that name returns. A change
+/// to either needs a new `PROTOCOL` in remote.rs.
+#[derive(Debug, Serialize, Deserialize)]
+enum Request {
+    /// The only request, if it is made.
+    Survey(Box<Enquiry>),
+    /// The first request of a lab, with the paths of the near and the far namespace.
+    Start(Box<Blueprint>, [String; 2]),
+    Apply(Box<Step>),
+    CpuTimes,
+    Counters,
+    Observe,
+    Logs,
+    Programs {
+        with_files: bool,
+    },
+    StartSpinner(Spinning),
+    StopSpinner,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Started {
+    /// A process that is in all of the side's namespaces.
+    init_pid: u32,
+    /// What builds the lab. It depends on what the datapath's host has.
+    plan: Result<(Machine, Steps)>,
+}

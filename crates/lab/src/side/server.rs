@@ -1,0 +1,209 @@
+//! The datapath's side, from within.
+
+use std::rc::Rc;
+use std::time::SystemTime;
+
+use hopbench_host::channel::{Requests, reply};
+use hopbench_host::namespace::Namespace;
+use hopbench_host::nics::restorer::Restorer;
+use hopbench_host::{interrupt, links};
+use hopbench_model::error::{Context, Error, Result};
+use hopbench_model::modes::XdpMode;
+use hopbench_model::plan::DatapathId;
+use hopbench_model::results::{Input, Observed};
+use rustix::process::{Signal, set_parent_process_death_signal};
+
+use super::sandbox::Sandbox;
+use super::{Request, Started};
+use crate::blueprint::Blueprint;
+use crate::meter::{CpuTimes, DatapathCounters, Spinners};
+use crate::node::Node;
+use crate::step::Place;
+use crate::{guest, meter, tap};
+
+struct Server {
+    blueprint: Blueprint,
+    began: SystemTime,
+    spinners: Option<Spinners>,
+    // Before the sandbox: its init cannot be reaped until the room has reaped the daemons.
+    node: Node,
+    sandbox: Sandbox,
+    // Last, so that no process still uses a NIC when it is given back.
+    restorer: Option<Rc<Restorer>>,
+    /// That of a program which a user's command has attached.
+    command_xdp_mode: Option<XdpMode>,
+}
+
+/// Answers requests until standard input closes.
+pub fn serve() -> Result<()> {
+    // The signal cuts short a wait for a datapath that hangs, during which no request is read.
+    interrupt::catch_signals()?;
+    set_parent_process_death_signal(Some(Signal::TERM)).cannot("watch the parent process")?;
+
+    let mut requests = Requests::open()?;
+    let started = match requests.receive() {
+        Ok(Some(Request::Start(blueprint, ends))) => Server::start(*blueprint, ends),
+        Ok(Some(Request::Survey(enquiry))) => {
+            reply(enquiry.answer());
+            // The connection stays for as long as the tester wants it.
+            let _ = requests.receive::<Request>();
+            return Ok(());
+        }
+        _ => return Err(Error::usage("this command is for hopbench's own use")),
+    };
+    let mut server = match started {
+        Ok((server, started)) => {
+            reply(Ok(started));
+            server
+        }
+        Err(error) => {
+            reply::<()>(Err(error));
+            return Ok(());
+        }
+    };
+    while let Some(request) = requests.receive_after(|input| server.node.read_logs_until(input))? {
+        match request {
+            Request::Start(..) | Request::Survey(_) => {
+                reply::<()>(Err(Error::failed("the lab has already started")))
+            }
+            Request::Apply(step) => reply(server.node.apply(&step)),
+            Request::CpuTimes => reply(server.cpu_times()),
+            Request::Counters => reply(server.counters()),
+            Request::Observe => reply(server.observe()),
+            Request::Programs { with_files } => reply(server.programs(with_files)),
+            Request::Logs => reply(server.node.logs()),
+            Request::StartSpinner(how) => reply(
+                Spinners::start(&how, server.blueprint.placement.datapath.first())
+                    .map(|spinners| server.spinners = Some(spinners)),
+            ),
+            Request::StopSpinner => {
+                let spinners = server.spinners.take().ok_or_else(|| Error::failed("nothing spins"));
+                reply(spinners.and_then(Spinners::stop))
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Server {
+    fn start(mut blueprint: Blueprint, [near, far]: [String; 2]) -> Result<(Server, Started)> {
+        // While this process still sees the host's own settings.
+        let plan = blueprint.fit_to_host().map(|()| {
+            let steps = blueprint.steps(|place| match place {
+                Place::Near => near.clone(),
+                Place::Datapath => format!("/proc/{}/ns/net", std::process::id()),
+                Place::Far => far.clone(),
+            });
+            (blueprint.machine.clone(), steps)
+        });
+        let restorer = blueprint.nics().map(|_| Restorer::start().map(Rc::new)).transpose()?;
+        let sandbox = Sandbox::enter(blueprint.datapath == DatapathId::External)?;
+        let started = Started { init_pid: sandbox.init_pid(), plan };
+        let node = Node::new(Namespace::current()?, restorer.clone());
+        Ok((
+            Server {
+                blueprint,
+                began: SystemTime::now(),
+                spinners: None,
+                node,
+                sandbox,
+                restorer,
+                command_xdp_mode: None,
+            },
+            started,
+        ))
+    }
+
+    /// The datapath's processes, and the guests'.
+    fn processes(&mut self) -> Result<(Vec<i32>, Vec<i32>)> {
+        self.node.check_alive()?;
+        let guests = guest::each(&self.blueprint).map(|(name, _)| self.node.processes_of(&name));
+        let guests = guests.collect::<Result<Vec<_>>>()?.concat();
+        let restorer = self.restorer.as_ref().map(|restorer| restorer.pid());
+        let mut datapath = self.sandbox.processes()?;
+        datapath.retain(|pid| !guests.contains(pid) && Some(*pid) != restorer);
+        Ok((datapath, guests))
+    }
+
+    fn cpu_times(&mut self) -> Result<CpuTimes> {
+        let (datapath, guests) = self.processes()?;
+        let guests = meter::threads_of(&guests);
+        let threads =
+            [meter::threads_of(&datapath), self.node.napi_threads().collect(), guests.clone()];
+        let interrupts =
+            self.blueprint.nics().map(|nics| nics.interrupts(Place::Datapath, &self.node));
+        let times = CpuTimes::read(&threads.concat(), interrupts.as_deref())?.with_guests(&guests);
+        // Only a user's program has threads and children that come and go.
+        Ok(if self.blueprint.datapath == DatapathId::Command {
+            times.with_ended(&datapath)
+        } else {
+            times
+        })
+    }
+
+    fn counters(&mut self) -> Result<DatapathCounters> {
+        let (processes, _) = self.processes()?;
+        let (lab, node) = (&self.blueprint, &mut self.node);
+        let mut counters = crate::datapath::driver(lab.datapath).counters(lab, node)?;
+        guest::count(lab, node, &mut counters)?;
+        if let Some(devices) = &lab.devices {
+            devices.count_ports(node, &mut counters)?;
+        }
+        tap::count(lab, node, &mut counters)?;
+        // In native mode veth counts these drops itself.
+        if lab.xdp_mode.or(self.command_xdp_mode) == Some(XdpMode::Generic)
+            || lab.has_hardware_ports()
+        {
+            counters.add_drops("port0.socket_ring", meter::socket_drops(&processes));
+        }
+        counters.memory_bytes = meter::memory_bytes(&processes);
+        Ok(counters)
+    }
+
+    fn programs(&mut self, with_files: bool) -> Result<Vec<Input>> {
+        let (datapath, guests) = self.processes()?;
+        let command = self.blueprint.tuning.command.iter().filter(|_| with_files);
+        let files = command.flat_map(|command| meter::files_of(command, self.began));
+        Ok(meter::programs_of(&[datapath, guests].concat()).into_iter().chain(files).collect())
+    }
+
+    fn observe(&mut self) -> Result<Observed> {
+        self.node.check_interrupts()?;
+        let mut observed = crate::datapath::driver(self.blueprint.datapath)
+            .observe(&self.blueprint, &mut self.node)?;
+        observed.extend(guest::observe(&self.blueprint, &mut self.node)?);
+        if self.blueprint.datapath.poller_name.is_some() {
+            observed.insert("hugepages".into(), meter::has_hugepages(&self.processes()?.0).into());
+        }
+        if self.blueprint.has_hardware_ports() {
+            let zero_copy = meter::are_zero_copy(&self.processes()?.0);
+            observed.extend(zero_copy.map(|is| ("datapath_zero_copy".into(), is.into())));
+        }
+        if let Some(asked) = self.blueprint.xdp_mode {
+            for port in self.blueprint.devices.iter().flat_map(|devices| devices.interfaces()) {
+                let got = self.node.namespace.enter(|| links::xdp_mode(&port))?;
+                if got != Some(asked) {
+                    return Err(Error::unsupported(format!(
+                        "{} did not attach to {port} in {asked} XDP mode",
+                        self.blueprint.datapath
+                    ))
+                    .help("its log may say why; another --xdp-mode may work"));
+                }
+            }
+            observed.insert("xdp_mode".into(), asked.to_string().into());
+        }
+        let port = self.blueprint.devices.iter().flat_map(|devices| &devices.ports).next();
+        if let Some(port) = port.filter(|_| self.blueprint.datapath == DatapathId::Command) {
+            self.command_xdp_mode = self.node.namespace.enter(|| links::xdp_mode(port))?;
+            observed.extend(
+                self.command_xdp_mode.map(|mode| ("xdp_mode".into(), mode.to_string().into())),
+            );
+            // A loader may have ended, and need not name its object.
+            let tags = self.node.namespace.enter(links::xdp_tags)?;
+            observed.extend(
+                (!tags.is_empty()).then(|| ("xdp_tags".into(), tags.into_iter().collect())),
+            );
+        }
+        Ok(observed)
+    }
+}

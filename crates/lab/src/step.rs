@@ -1,0 +1,235 @@
+//! One action in setting a lab up. Set-up is computed as a list of these, and then applied, so
+//! `--dry-run` prints what would run.
+
+use std::fmt;
+
+use hopbench_host::machine::Kernel;
+use hopbench_host::nics::journal::Loan;
+use hopbench_host::process::Invocation;
+use hopbench_model::cpus::{CpuId, Cpus};
+use hopbench_model::error::Error;
+use hopbench_model::modes::XdpMode;
+use hopbench_model::plan::XdpObject;
+use serde::{Deserialize, Serialize};
+
+use crate::vm::inside::Task;
+
+/// One of a lab's three network namespaces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Place {
+    /// Where the tester sends.
+    Near,
+    Datapath,
+    /// Where the tester receives.
+    Far,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Place::Near => "near",
+            Place::Datapath => "datapath",
+            Place::Far => "far",
+        })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Step {
+    Run(Invocation),
+    /// Starts a program that lives as long as the lab, and waits until the file `ready` exists.
+    Daemon {
+        name: String,
+        invocation: Invocation,
+        cpus: Cpus,
+        ready: Option<String>,
+    },
+    /// Types a command at a daemon's console, and waits for the next prompt.
+    Tell {
+        daemon: String,
+        command: String,
+    },
+    /// Runs a command, whose output must have a word.
+    Expect {
+        invocation: Invocation,
+        word: String,
+        otherwise: Error,
+    },
+    /// Waits until a daemon has said those words.
+    Await {
+        daemon: String,
+        words: String,
+        seconds: u64,
+    },
+    /// Runs a command until its output has a word.
+    Until {
+        invocation: Invocation,
+        word: String,
+    },
+    MakeInitramfs {
+        path: String,
+        kernel: Kernel,
+        task: Task,
+    },
+    /// Gives each vCPU of a virtual machine one of these, and its other threads the last.
+    PinMachine {
+        daemon: String,
+        cpus: Vec<CpuId>,
+    },
+    MakeFolder(String),
+    WriteFile {
+        path: String,
+        text: String,
+    },
+    /// Sets a file in /proc/sys/net, if this kernel has it.
+    Sysctl {
+        name: String,
+        value: u64,
+    },
+    /// Gives the namespace the kernel's own defaults for IPv4. It began with the host's settings.
+    ResetIpv4,
+    /// Sets a file in /sys/class/net.
+    Attribute {
+        device: String,
+        name: String,
+        value: u64,
+    },
+    /// Pins a device's receive threads to these in turn, and counts their time as this side's.
+    PlaceNapi {
+        device: String,
+        cpus: Cpus,
+    },
+    /// Journals one of the host's interfaces, and takes it here.
+    Borrow(Loan),
+    /// Waits for a NIC's link, which must be no slower than it was.
+    AwaitLink {
+        device: String,
+        /// Its own name, for people.
+        nic: String,
+        speed_mbps: Option<u64>,
+    },
+    /// Has the interrupts of a NIC's queues come on these in turn.
+    PlaceInterrupts {
+        device: String,
+        cpus: Cpus,
+    },
+    /// Attaches a user's XDP program.
+    Attach {
+        object: XdpObject,
+        ports: [String; 2],
+        mode: XdpMode,
+    },
+    /// A step that fails only on a host that lacks something. The case is then skipped.
+    Needs {
+        step: Box<Step>,
+        /// What to say in place of the step's own complaint.
+        reason: Option<String>,
+        help: String,
+    },
+}
+
+impl Step {
+    pub fn attribute(device: &str, name: &str, value: u64) -> Step {
+        Step::Attribute { device: device.into(), name: name.into(), value }
+    }
+
+    pub fn needs(self, help: &str) -> Step {
+        Step::Needs { step: Box::new(self), reason: None, help: help.into() }
+    }
+
+    /// The same, for a step whose complaint would not say that the kernel lacks that module.
+    pub fn needs_module(self, module: &str) -> Step {
+        let reason = Some(format!("this kernel has no {module} module"));
+        let help =
+            format!("load it with `sudo modprobe {module}`, or boot a distribution's kernel");
+        Step::Needs { step: Box::new(self), reason, help }
+    }
+}
+
+impl From<Invocation> for Step {
+    fn from(invocation: Invocation) -> Step {
+        Step::Run(invocation)
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Step::Run(invocation) => invocation.fmt(f),
+            Step::Daemon { name, invocation, cpus, ready } => {
+                write!(f, "{invocation} &  # {name}, on CPU {cpus}")?;
+                ready.iter().try_for_each(|ready| write!(f, "; wait for {ready}"))
+            }
+            Step::Tell { daemon, command } => write!(f, "# type at {daemon}'s console: {command}"),
+            Step::Expect { invocation, word, .. } => write!(f, "{invocation} | grep {word}"),
+            Step::Until { invocation, word } => {
+                write!(f, "until {invocation} | grep {word}; do :; done")
+            }
+            Step::MakeInitramfs { path, task, .. } => {
+                write!(f, "# write {path}, with hopbench and the guest's modules")?;
+                task.testpmd.iter().try_for_each(|testpmd| write!(f, "; it runs {testpmd}"))
+            }
+            Step::PinMachine { daemon, cpus } => {
+                write!(
+                    f,
+                    "# pin {daemon}'s vCPUs, and then its other threads and vhost's, to CPUs {}",
+                    Cpus::of(cpus)
+                )
+            }
+            Step::MakeFolder(path) => write!(f, "mkdir {path}"),
+            Step::Sysctl { name, value } => write!(f, "echo {value} > /proc/sys/net/{name}"),
+            Step::ResetIpv4 => write!(
+                f,
+                "# give /proc/sys/net/ipv4/conf the kernel's defaults, in place of the host's"
+            ),
+            Step::Attribute { device, name, value } => {
+                write!(f, "echo {value} > /sys/class/net/{device}/{name}")
+            }
+            Step::PlaceNapi { device, cpus } => {
+                write!(f, "# pin the kernel thread napi/{device} to CPU {cpus}, at SCHED_FIFO 1")
+            }
+            Step::Borrow(Loan { interface, lab_name, .. }) => {
+                write!(f, "# journal the settings of {interface}")?;
+                lab_name.iter().try_for_each(|name| write!(f, ", and move it here as {name}"))
+            }
+            Step::AwaitLink { device, .. } => write!(f, "# wait for the link of {device}"),
+            Step::PlaceInterrupts { device, cpus } => {
+                write!(
+                    f,
+                    "# write CPU {cpus} to /proc/irq/N/smp_affinity_list, for each interrupt of {device}"
+                )
+            }
+            Step::Await { daemon, words, .. } => write!(f, "# wait until {daemon} says: {words}"),
+            Step::WriteFile { path, text } => {
+                const SHOWN: usize = 40;
+                writeln!(f, "cat > {path} <<'END'")?;
+                text.lines().take(SHOWN).try_for_each(|line| writeln!(f, "{line}"))?;
+                if let more @ 1.. = text.lines().skip(SHOWN).count() {
+                    writeln!(f, "# and {more} more lines")?;
+                }
+                f.write_str("END")
+            }
+            Step::Attach { object, ports: [port0, port1], mode } => {
+                let and = if port0 == port1 { String::new() } else { format!(" and {port1}") };
+                write!(f, "# attach {object} to {port0}{and}, in {mode} mode")
+            }
+            Step::Needs { step, .. } => step.fmt(f),
+        }
+    }
+}
+
+/// Steps in their order, each with its namespace.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Steps(pub Vec<(Place, Step)>);
+
+impl Steps {
+    pub fn push(&mut self, place: Place, step: impl Into<Step>) {
+        self.0.push((place, step.into()));
+    }
+}
+
+impl fmt::Display for Steps {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.iter().try_for_each(|(place, step)| writeln!(f, "{place:>8}$ {step}"))
+    }
+}

@@ -1,0 +1,102 @@
+//! A guest's only files: this binary, its libraries, some of the kernel's modules, and its task.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::fs::File;
+use std::io::{BufWriter, Cursor, Read};
+use std::path::{Path, PathBuf};
+
+use cpio::NewcBuilder;
+use hopbench_host::machine::Kernel;
+use hopbench_host::process::Program;
+use hopbench_model::error::{Context, Result};
+use procfs::process::{MMapPath, Process};
+
+use super::inside::{MODULES, TASK, Task};
+
+const MODPROBE: Program = Program { name: "modprobe", package: "kmod" };
+/// Every x86-64 program that is linked with glibc names it.
+const LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
+
+type Files = BTreeMap<PathBuf, Vec<u8>>;
+
+fn read(path: impl AsRef<Path>, most: u64) -> Result<Vec<u8>> {
+    let (path, mut bytes) = (path.as_ref(), Vec::new());
+    File::open(path)
+        .and_then(|file| file.take(most).read_to_end(&mut bytes))
+        .cannot(format!("read {}", path.display()))?;
+    Ok(bytes)
+}
+
+/// Each file only as far as it is mapped here, which leaves out its symbols.
+fn program() -> Result<Files> {
+    let (own, mut ends) = (std::env::current_exe().cannot("find this binary")?, BTreeMap::new());
+    for map in Process::myself()
+        .and_then(|process| process.maps())
+        .cannot("list this binary's libraries")?
+    {
+        if let MMapPath::Path(path) = map.pathname {
+            let end: &mut u64 = ends.entry(path).or_default();
+            *end = (*end).max(map.offset + map.address.1 - map.address.0);
+        }
+    }
+    let file = |(path, end): (PathBuf, u64)| match path.file_name().and_then(|name| name.to_str()) {
+        _ if path == own => Some(read("/proc/self/exe", end).map(|bytes| ("/init".into(), bytes))),
+        Some(name) if name.starts_with("ld-") => {
+            Some(read(&path, end).map(|bytes| (LOADER.into(), bytes)))
+        }
+        Some(name) if name.contains(".so") => {
+            Some(read(&path, end).map(|bytes| (path.clone(), bytes)))
+        }
+        _ => None,
+    };
+    ends.into_iter().filter_map(file).collect()
+}
+
+/// Their names begin with the order in which they must be loaded.
+fn modules(kernel: &Kernel, wanted: &str) -> Result<Files> {
+    let list = MODPROBE
+        .with(format!(
+            "--config /dev/null --set-version {} --show-depends --all {wanted}",
+            kernel.release
+        ))
+        .words(["--dirname".into(), kernel.root.display().to_string()])
+        .run()
+        .map_err(|error| {
+            error.or_unsupported("name a distribution's generic kernel with --guest-kernel")
+        })?;
+    let mut paths = Vec::new();
+    for path in list.lines().filter_map(|line| line.trim_end().strip_prefix("insmod ")) {
+        paths.extend(Some(Path::new(path)).filter(|path| !paths.contains(path)));
+    }
+    let file = |(nth, path): (usize, &Path)| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        Ok((format!("{MODULES}/{nth:02}-{name}").into(), read(path, u64::MAX)?))
+    };
+    paths.into_iter().enumerate().map(file).collect()
+}
+
+pub fn write_initramfs(path: &str, kernel: &Kernel, task: &Task) -> Result<()> {
+    let mut task = task.clone();
+    task.testpmd = task.testpmd.map(|testpmd| testpmd.found()).transpose()?;
+    let wanted = if task.testpmd.is_some() {
+        "virtio_pci 9pnet_virtio 9p uio_pci_generic"
+    } else {
+        "virtio_pci virtio_net"
+    };
+    let mut files = program()?;
+    files.extend(modules(kernel, wanted)?);
+    files.insert(TASK.into(), serde_json::to_vec(&task).cannot("encode the guest's task")?);
+
+    let folders: Vec<PathBuf> =
+        files.keys().flat_map(|path| path.ancestors().skip(1)).map(Path::to_owned).collect();
+    let mut entries: BTreeMap<_, _> =
+        folders.into_iter().map(|path| (path, (libc::S_IFDIR, Vec::new()))).collect();
+    entries.extend(files.into_iter().map(|(path, bytes)| (path, (libc::S_IFREG, bytes))));
+    let entries = entries.into_iter().map(|(path, (kind, bytes))| {
+        (NewcBuilder::new(&format!(".{}", path.display())).mode(kind | 0o755), Cursor::new(bytes))
+    });
+    let written = fs::File::create(path)
+        .and_then(|file| Ok(cpio::write_cpio(entries, BufWriter::new(file))?.into_inner()?));
+    written.map(drop).cannot(format!("write {path}"))
+}

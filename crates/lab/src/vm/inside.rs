@@ -1,0 +1,155 @@
+//! The first and only process of a virtual machine. If it ends, the kernel panics and QEMU exits.
+
+use std::fs::File;
+use std::io::{BufRead, Write};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::{fs, io};
+
+use hopbench_host::process::Invocation;
+use hopbench_host::sysfs::{entries, read_value};
+use hopbench_model::error::{Context, Error, Result};
+use hopbench_port::{GuestProgram, driver_statistics};
+use macaddr::MacAddr6;
+use rustix::mount::{MountFlags, mount};
+use serde::{Deserialize, Serialize};
+
+/// The hidden command that runs [`run_inside`].
+pub const INSIDE_COMMAND: &str = "internal-guest";
+pub const TASK: &str = "/task.json";
+pub const MODULES: &str = "/modules";
+/// On its console, any line is answered with [`Counts`].
+pub const PROMPT: &str = "guest> ";
+pub const COUNT: &str = "count";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Task {
+    /// The PCI addresses of its ports.
+    pub devices: Vec<String>,
+    /// Send frames back by the last port, and do not drop them.
+    pub returns: bool,
+    /// Only frames to its own MAC are meant for it.
+    pub knows_strays: bool,
+    /// To be run from the host's files, in place of all that.
+    pub testpmd: Option<Invocation>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Counts {
+    pub received: u64,
+    pub strays: u64,
+    /// Its transmit ring was full.
+    pub not_sent: u64,
+    /// What its driver and the device agreed on.
+    pub features: u64,
+    pub queues: u32,
+}
+
+fn set(path: impl AsRef<Path>, value: impl ToString) -> Result<()> {
+    fs::write(&path, value.to_string()).cannot(format!("write {}", path.as_ref().display()))
+}
+
+fn fresh(kind: &str, path: &str) -> Result<()> {
+    let _ = fs::create_dir(path);
+    mount(kind, path, kind, MountFlags::empty(), None).cannot(format!("mount {path}"))
+}
+
+fn mount_the_kernel_s(root: &str) -> Result<()> {
+    [("proc", "proc"), ("sysfs", "sys"), ("devtmpfs", "dev")]
+        .iter()
+        .try_for_each(|(kind, path)| fresh(kind, &format!("{root}/{path}")))
+}
+
+pub fn run_inside() -> Result<()> {
+    const COMPRESSED_FILE: libc::c_int = 4;
+    let task = read_value(TASK).filter(|_| std::process::id() == 1);
+    let task = task.ok_or_else(|| Error::usage("this command is for hopbench's own use"))?;
+    let task: Task = serde_json::from_str(&task).cannot("read the guest's task")?;
+    mount_the_kernel_s("")?;
+    for (name, path) in entries(MODULES) {
+        let flags = if name.ends_with(".ko") { 0 } else { COMPRESSED_FILE };
+        let file = File::open(path).cannot(format!("open {name}"))?;
+        rustix::system::finit_module(file, c"", flags).cannot(format!("load {name}"))?;
+    }
+    match &task.testpmd {
+        Some(testpmd) => become_testpmd(testpmd, &task.devices),
+        None => serve(&task),
+    }
+}
+
+fn become_testpmd(testpmd: &Invocation, devices: &[String]) -> Result<()> {
+    set("/proc/sys/vm/nr_hugepages", 128)?;
+    for device in devices {
+        set(format!("/sys/bus/pci/devices/{device}/driver_override"), "uio_pci_generic")?;
+        // It has a driver only if the kernel has virtio's PCI transport.
+        let _ = set(format!("/sys/bus/pci/devices/{device}/driver/unbind"), device);
+        set("/sys/bus/pci/drivers_probe", device)?;
+    }
+    fs::create_dir("/host").cannot("create /host")?;
+    let options = c"trans=virtio,version=9p2000.L,cache=loose,msize=512000";
+    mount("host", "/host", "9p", MountFlags::RDONLY, options).cannot("mount the host's files")?;
+    mount_the_kernel_s("/host")?;
+    fresh("tmpfs", "/host/run")?;
+    std::os::unix::fs::chroot("/host")
+        .and_then(|()| std::env::set_current_dir("/"))
+        .cannot("enter the host's files")?;
+    Err(testpmd.command()?.exec()).cannot("start testpmd")
+}
+
+fn serve(task: &Task) -> Result<()> {
+    let virtio = |device: &String| {
+        let inside = entries(format!("/sys/bus/pci/devices/{device}"));
+        let (_, virtio) = inside.into_iter().find(|(name, _)| name.starts_with("virtio"))?;
+        Some(entries(virtio.join("net")).pop()?.0)
+    };
+    let names: Vec<String> = task
+        .devices
+        .iter()
+        .map(virtio)
+        .collect::<Option<_>>()
+        .ok_or_else(|| Error::failed("a port has no driver"))?;
+    let names: Vec<&str> = names.iter().map(String::as_str).collect();
+    let (first, last) = (Path::new("/sys/class/net").join(names[0]), names[names.len() - 1]);
+    let own_mac = read_value(first.join("address"))
+        .and_then(|mac| mac.parse().ok())
+        .map(MacAddr6::into_array);
+
+    // The loader would read all the kernel's types, which takes seconds under emulation.
+    let _ = fresh("tmpfs", "/sys/kernel/btf");
+    let program = GuestProgram::attach(
+        &names,
+        task.returns.then_some(last),
+        own_mac.filter(|_| task.knows_strays),
+    )?;
+    for name in &names {
+        set(format!("/sys/class/net/{name}/flags"), libc::IFF_UP | libc::IFF_PROMISC)?;
+    }
+
+    // Bit 0 comes first.
+    let bits = read_value(first.join("device/features")).unwrap_or_default();
+    let features =
+        bits.bytes().take(64).rev().fold(0, |all, bit| all << 1 | u64::from(bit == b'1'));
+    let queues =
+        entries(first.join("queues")).iter().filter(|(name, _)| name.starts_with("rx-")).count()
+            as u32;
+    let say = |text: &str| {
+        write!(io::stdout(), "{text}\n{PROMPT}")
+            .and_then(|()| io::stdout().flush())
+            .cannot("answer")
+    };
+    say("")?;
+    for _ in io::stdin().lock().lines() {
+        let [received, strays] = program.counts()?;
+        // Each queue has such a counter. Since Linux 6.10 so does their sum, which has no digit.
+        let is_drop = |name: &str| {
+            name.ends_with("xdp_tx_drops") && name.contains(|c: char| c.is_ascii_digit())
+        };
+        let statistics = driver_statistics(last).cannot("read the driver's counters")?;
+        let not_sent =
+            statistics.iter().filter(|(name, _)| is_drop(name)).map(|counter| counter.1).sum();
+        say(
+            &serde_json::json!(Counts { received, strays, not_sent, features, queues }).to_string()
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,7 @@
+//! The tester, the tests that drive it, and the schedule that takes cases through labs.
+
+pub mod method;
+pub mod observed;
+pub mod runner;
+pub mod tester;
+pub mod tool;

@@ -1,0 +1,164 @@
+//! Names what limited a trial.
+
+use hopbench_model::results::{LimitedBy, Trial};
+
+/// A paced trial must offer this share of its rate.
+const OFFERED_ENOUGH: f64 = 0.99;
+
+/// Loss up to this ratio is noise, however it is spread.
+const NOISE: f64 = 0.005;
+/// The same for a flood, which fills a ring in any pause of a few hundred microseconds.
+const FLOOD_NOISE: f64 = 0.02;
+/// Loss up to this ratio is noise if it falls in only a small share of the trial's time: a CPU
+/// stalled, and a ring overflowed meanwhile.
+const STALL_NOISE: f64 = 0.1;
+const STALL_LOSSY_PERCENT: f64 = 30.0;
+
+/// A tester that was idle for less than this share of a trial never was.
+const NEGLIGIBLE: f64 = 0.05;
+/// A datapath that is slower than the tester keeps its ring full nearly all the time. One that kept
+/// it full for less than this share only stalled.
+const HELD_BACK: f64 = 0.5;
+
+pub fn met_rate(asked_pps: Option<u64>, offered_pps: f64) -> bool {
+    asked_pps.is_none_or(|asked| offered_pps >= OFFERED_ENOUGH * asked as f64)
+}
+
+pub fn offered_enough(trial: &Trial) -> bool {
+    met_rate(trial.asked_pps, trial.offered_pps)
+}
+
+/// Whether the trial lost more than noise gives.
+pub fn lossy(trial: &Trial) -> bool {
+    let brief = trial.tester.lossy_percent <= STALL_LOSSY_PERCENT;
+    let spread = if never_idle(trial) { FLOOD_NOISE } else { NOISE };
+    trial.ledger.loss_ratio() > if brief { STALL_NOISE } else { spread }
+}
+
+fn share(trial: &Trial, ns: u64) -> f64 {
+    ns as f64 / trial.duration_ns as f64
+}
+
+pub fn never_idle(trial: &Trial) -> bool {
+    share(trial, trial.tester.idle_ns) < NEGLIGIBLE
+}
+
+/// Whether the tester had time to spare and still fell short, so that another try may do better.
+pub fn spoilt(trial: &Trial) -> bool {
+    let fell_short = !offered_enough(trial) || trial.limited_by == LimitedBy::Tester;
+    fell_short && !never_idle(trial)
+}
+
+/// Whether one of the datapath's CPUs was nine tenths busy.
+pub fn saturated(trial: &Trial) -> bool {
+    let threads = &trial.cpu.threads;
+    // A poller that keeps no count of its busy time is always charged all of it.
+    trial.cpu.poller_counted != Some(false)
+        && threads.iter().any(|thread| {
+            let on_its_cpu = threads.iter().filter(|other| other.cpu == thread.cpu);
+            10 * on_its_cpu.map(|other| other.busy_ns).sum::<u64>() >= 9 * trial.duration_ns
+        })
+}
+
+/// The first of these that holds. A `gentle` trial sets its own rate, so it can always deliver it.
+pub fn name(trial: &Trial, line_pps: Option<u64>, gentle: bool) -> LimitedBy {
+    let (ledger, lossy) = (&trial.ledger, lossy(trial));
+    // What the tester's own NIC refused was never offered to the datapath.
+    let missing = ledger.missing() - ledger.refused_by_nic;
+    let is_noise_beside_the_nic =
+        ledger.refused_by_nic > 0 && missing as f64 <= FLOOD_NOISE * ledger.sent as f64;
+    let delivered = !lossy && trial.asked_pps.is_some() && offered_enough(trial);
+    if delivered && trial.asked_pps == line_pps {
+        LimitedBy::LineRate
+    } else if delivered || (gentle && !lossy) {
+        LimitedBy::None
+    } else if lossy && (is_noise_beside_the_nic || 2 * ledger.dropped_by_tester() > missing) {
+        LimitedBy::Tester
+    } else if lossy && 2 * ledger.dropped_by_guests() > missing {
+        LimitedBy::Guest
+    } else if lossy || share(trial, trial.tester.ring_wait_ns) >= HELD_BACK {
+        LimitedBy::Datapath
+    } else if never_idle(trial) {
+        LimitedBy::Tester
+    } else {
+        LimitedBy::Unknown
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use hopbench_model::results::{GUEST_RING, Ledger, TesterUse};
+
+    /// 1000 frames offered in a second, with the tester idle for `idle_percent` of it.
+    fn trial(asked_pps: Option<u64>, received: u64, idle_percent: u64) -> Trial {
+        Trial {
+            asked_pps,
+            offered_pps: 1000.0,
+            duration_ns: 100,
+            ledger: Ledger { offered: 1000, received, ..Ledger::default() },
+            tester: TesterUse { idle_ns: idle_percent, lossy_percent: 100.0, ..Default::default() },
+            ..Trial::default()
+        }
+    }
+
+    fn limit(trial: &Trial) -> LimitedBy {
+        name(trial, Some(5000), false)
+    }
+
+    #[test]
+    fn each_kind_of_evidence_has_its_name() {
+        assert_eq!(name(&trial(Some(1000), 1000, 50), Some(1000), false), LimitedBy::LineRate);
+        assert_eq!(limit(&trial(Some(1000), 1000, 50)), LimitedBy::None);
+        assert_eq!(limit(&trial(Some(1000), 900, 50)), LimitedBy::Datapath);
+        assert_eq!(limit(&trial(None, 900, 0)), LimitedBy::Datapath);
+        assert_eq!(limit(&trial(None, 1000, 0)), LimitedBy::Tester);
+
+        let mut waited = trial(None, 1000, 0);
+        waited.tester.ring_wait_ns = 20;
+        assert_eq!(limit(&waited), LimitedBy::Tester);
+        waited.tester.ring_wait_ns = 80;
+        assert_eq!(limit(&waited), LimitedBy::Datapath);
+    }
+
+    #[test]
+    fn loss_in_the_tester_s_rings_is_not_the_datapath_s() {
+        let mut own = trial(None, 500, 0);
+        own.ledger.drops =
+            [("tester.socket_ring".into(), 300), ("port0.xdp_drop".into(), 200)].into();
+        assert_eq!(limit(&own), LimitedBy::Tester);
+        own.ledger.drops =
+            [("tester.socket_ring".into(), 200), ("port0.xdp_drop".into(), 300)].into();
+        assert_eq!(limit(&own), LimitedBy::Datapath);
+        own.ledger.drops = [(GUEST_RING.into(), 300)].into();
+        assert_eq!(limit(&own), LimitedBy::Guest);
+    }
+
+    #[test]
+    fn what_the_tester_s_nic_refused_does_not_hide_the_datapath_s_loss() {
+        let with = |received| {
+            let mut flood = trial(None, received, 0);
+            (flood.ledger.refused_by_nic, flood.ledger.sent) = (600, 400);
+            limit(&flood)
+        };
+        assert_eq!([with(398), with(200)], [LimitedBy::Tester, LimitedBy::Datapath]);
+    }
+
+    #[test]
+    fn a_trial_that_offered_too_little_cannot_pass() {
+        assert_eq!(limit(&trial(Some(5000), 1000, 0)), LimitedBy::Tester);
+        assert_eq!(limit(&trial(Some(1100), 1000, 50)), LimitedBy::Unknown);
+        assert!(spoilt(&trial(Some(1100), 1000, 50)) && !spoilt(&trial(Some(5000), 1000, 0)));
+    }
+
+    #[test]
+    fn a_stall_is_noise_and_the_same_loss_spread_out_is_not() {
+        let mut stalled = trial(None, 950, 0);
+        assert_eq!(limit(&stalled), LimitedBy::Datapath);
+        stalled.tester.lossy_percent = 6.0;
+        assert_eq!(limit(&stalled), LimitedBy::Tester);
+        assert_eq!(limit(&trial(None, 990, 0)), LimitedBy::Tester);
+        assert_eq!(limit(&trial(Some(5000), 990, 0)), LimitedBy::Tester);
+        assert_eq!(limit(&trial(Some(1000), 990, 50)), LimitedBy::Datapath);
+    }
+}

@@ -1,0 +1,161 @@
+//! `max`: the highest delivered rate.
+
+use hopbench_model::error::Result;
+use hopbench_model::plan::{Topology, Wire};
+use hopbench_model::results::{Figure, LimitedBy, Trial};
+use hopbench_traffic::{Pace, Pacer, Schedule};
+
+use super::{Outcome, Session, TrialSpec, cores};
+
+/// A flood that loses less than this leaves too little room for a higher peak to be worth finding.
+const ROOM_FOR_A_PEAK: f64 = 0.1;
+/// The search ends when its loads are this close, or after this many steps.
+const CLOSE_ENOUGH: f64 = 1.05;
+const MOST_STEPS: u32 = 7;
+/// A step of the search is this many times shorter than a full trial.
+const SHORTER: u32 = 4;
+/// A step must beat the flood by this much to be confirmed at full length.
+const WORTH_CONFIRMING: f64 = 1.03;
+
+pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
+    let flood = session.run_unspoilt(&session.spec())?;
+    let flooded = &session.trials[flood];
+    let has_room = flooded.ledger.loss_ratio() > ROOM_FOR_A_PEAK;
+    let (best, limited_by) = match flooded.limited_by {
+        LimitedBy::Datapath if has_room => find_peak(session, flood)?,
+        other => (flood, other),
+    };
+
+    let Trial { pps, gbps, .. } = session.trials[best];
+    // Both sides of a loop are what is measured.
+    let is_loop = session.case.setup.topology == Topology::Loop;
+    let figure =
+        if limited_by == LimitedBy::Datapath || is_loop { Figure::exact } else { Figure::at_least };
+    let mut figures = vec![("pps".into(), figure(pps)), ("gbps".into(), figure(gbps))];
+    figures.extend(
+        session.line_percent(pps, limited_by).map(|figure| ("line_percent".into(), figure)),
+    );
+    if session.case.setup.wire == Wire::Nic {
+        let (full, pps) = (session.spec(), session.trials[best].asked_pps);
+        let pace = pps.map(|pps| Pace { pps, burst: Pacer::BATCH, jitter: false });
+        let spec = TrialSpec { schedule: Schedule { pace, ..full.schedule }, ..full };
+        figures.extend(cores::contend(session, best, spec)?);
+    }
+    Ok(Outcome { trial: best, limited_by, figures })
+}
+
+/// Who is to blame for a load below the flood's that was not delivered. If the tester could not
+/// hold it, a higher peak may lie unseen, unless a CPU of the datapath was nine tenths busy already.
+fn ceiling(trial: &Trial) -> LimitedBy {
+    if trial.limited_by == LimitedBy::Datapath || super::bottleneck::saturated(trial) {
+        LimitedBy::Datapath
+    } else if trial.limited_by == LimitedBy::Guest {
+        LimitedBy::Guest
+    } else {
+        LimitedBy::Tester
+    }
+}
+
+/// A datapath that spends its CPU on frames that it then drops delivers more when offered less.
+/// Bisects between what the flood delivered and what it offered. Returns the best full-length
+/// trial, and what kept the rate from being higher.
+fn find_peak(session: &mut Session, flood: usize) -> Result<(usize, LimitedBy)> {
+    let full = session.spec();
+    let at = |pps: u64, shorter: u32| TrialSpec {
+        schedule: Schedule {
+            pace: Some(Pace { pps, burst: Pacer::BATCH, jitter: false }),
+            duration: full.schedule.duration.map(|duration| duration / shorter),
+            count: full.schedule.count.map(|count| count.div_ceil(shorter.into())),
+        },
+        ..full.clone()
+    };
+    let flood_pps = session.trials[flood].pps;
+    let Trial { ledger, offered_pps, .. } = &session.trials[flood];
+    let on_the_wire = 1.0 - ledger.refused_by_nic as f64 / ledger.offered.max(1) as f64;
+    let (mut low, mut high) = (flood_pps as u64, (offered_pps * on_the_wire) as u64);
+    let (mut best_pps, mut best_load) = (flood_pps * WORTH_CONFIRMING, None);
+    // Until a step fails, the flood's loss may have been one long stall.
+    let mut limited_by = LimitedBy::Tester;
+
+    for _ in 0..MOST_STEPS {
+        if high as f64 <= low as f64 * CLOSE_ENOUGH {
+            break;
+        }
+        let load = low.midpoint(high).max(1);
+        let step = session.run_unspoilt(&at(load, SHORTER))?;
+        let step = &session.trials[step];
+        if step.pps > best_pps {
+            (best_pps, best_load) = (step.pps, Some(load));
+        }
+        match step.limited_by {
+            LimitedBy::None | LimitedBy::LineRate => low = load,
+            _ => (high, limited_by) = (load, ceiling(step)),
+        }
+    }
+
+    // The best of several short trials is a lucky one, so it is never the figure.
+    let Some(load) = best_load else { return Ok((flood, limited_by)) };
+    let peak = session.run_unspoilt(&at(load, 1))?;
+    let confirmed = &session.trials[peak];
+    if confirmed.limited_by != LimitedBy::None && ceiling(confirmed) == LimitedBy::Tester {
+        limited_by = LimitedBy::Tester;
+    }
+    Ok((if confirmed.pps > flood_pps { peak } else { flood }, limited_by))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::method::simulated::Device;
+    use hopbench_model::results::{Bound, Role};
+
+    fn collapsing(offered: f64) -> f64 {
+        offered.min(300e3 - (offered - 300e3) * 0.4)
+    }
+
+    #[test]
+    fn a_datapath_faster_than_the_tester_gets_a_lower_bound() {
+        let (sample, trials) = Device::delivering(|offered| offered).measure("max", None);
+        let rate = &sample.unwrap().figures[0].1;
+        assert_eq!(
+            (rate.value, rate.bound, trials.len()),
+            (Device::TESTER_PPS, Some(Bound::AtLeast), 1)
+        );
+    }
+
+    #[test]
+    fn a_hard_limit_is_found_by_the_flood() {
+        let (sample, trials) =
+            Device::delivering(|offered| offered.min(300e3)).measure("max", None);
+        let sample = sample.unwrap();
+        assert_eq!((sample.figures[0].1.value, sample.figures[0].1.bound), (300e3, None));
+        assert_eq!((sample.limited_by, trials[0].role), (LimitedBy::Datapath, Role::Result));
+    }
+
+    #[test]
+    fn a_peak_that_the_tester_could_not_search_for_is_a_lower_bound() {
+        let device = Device { stalls: 99, ..Device::delivering(collapsing) };
+        let sample = device.measure("max", None).0.unwrap();
+        assert_eq!(
+            (sample.limited_by, sample.figures[0].1.bound),
+            (LimitedBy::Tester, Some(Bound::AtLeast))
+        );
+    }
+
+    #[test]
+    fn loss_that_no_lower_load_repeats_gives_a_lower_bound() {
+        let only_the_flood = |offered| if offered < Device::TESTER_PPS { offered } else { 5e5 };
+        let sample = Device::delivering(only_the_flood).measure("max", None).0.unwrap();
+        assert_eq!(sample.limited_by, LimitedBy::Tester);
+        assert!(sample.figures[0].1.value > 0.95 * Device::TESTER_PPS);
+    }
+
+    #[test]
+    fn a_collapse_is_reported_by_its_peak() {
+        let (sample, trials) = Device::delivering(collapsing).measure("max", None);
+        let sample = sample.unwrap();
+        assert_eq!((trials[0].pps, sample.limited_by), (20e3, LimitedBy::Datapath));
+        assert!((285e3..=300e3).contains(&sample.figures[0].1.value), "{:?}", sample.figures);
+        assert_eq!(trials.last().unwrap().duration_ns, trials[0].duration_ns);
+    }
+}

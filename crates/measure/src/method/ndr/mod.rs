@@ -1,0 +1,77 @@
+//! `ndr`: the highest rates that lose no more than given shares, and the latency below the first.
+
+use std::time::Duration;
+
+use hopbench_model::error::Result;
+use hopbench_model::plan::Case;
+use hopbench_model::results::{Figure, Figures, Role, WarningKind, goal_names};
+use hopbench_model::units;
+use hopbench_traffic::Share;
+
+use super::search::Found;
+use super::{Outcome, Session, TrialSpec, bottleneck, search};
+
+/// RFC 2544, section 26.2, has latency measured this often, for twice a final trial's length.
+pub(super) const STANDARD_REPETITIONS: u32 = 20;
+
+pub(super) fn latency_duration(case: &Case) -> Duration {
+    case.duration.map(|span| span.0).unwrap_or_default() * (1 + u32::from(case.is_full_standard))
+}
+
+pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
+    let search = session.case.search.as_ref().expect("the test has goals");
+    let found = search::run(session, search)?;
+    let mut figures = Vec::new();
+    for (name, found) in goal_names(search.losses[0].0 == 0).zip(&found) {
+        figures.extend(figures_of(session, &name, found));
+        session.trials[found.trial].role = Role::Extra;
+    }
+    let Found { lower_pps, limited_by, trial, .. } = found[0];
+    for &share in search.latency_at.iter().filter(|_| lower_pps > 0) {
+        figures.extend(latency(session, share, lower_pps)?);
+    }
+    Ok(Outcome { trial, limited_by, figures })
+}
+
+pub(super) fn figures_of(session: &Session, goal: &str, found: &Found) -> Figures {
+    let Found { lower_pps, upper_pps, conditional_pps, limited_by, .. } = *found;
+    let (lower, figure) = (lower_pps as f64, |value| Figure::limited_by(limited_by, value));
+    let upper = upper_pps.map_or(Figure::at_least(lower), |pps| Figure::exact(pps as f64));
+    let mut figures = vec![
+        ("pps", figure(lower)),
+        ("upper_pps", upper),
+        ("conditional_pps", figure(conditional_pps)),
+        ("gbps", figure(lower * session.case.wire_bits() / 1e9)),
+    ];
+    figures.extend(session.line_percent(lower, limited_by).map(|figure| ("line_percent", figure)));
+    figures.into_iter().map(|(name, figure)| (format!("{goal}_{name}"), figure)).collect()
+}
+
+/// Each percentile's mean over the repetitions, at a share of the rate that was found.
+fn latency(session: &mut Session, share: Share, found_pps: u64) -> Result<Figures> {
+    let (case, pps) = (session.case, (found_pps as f64 * share.ratio()).ceil() as u64);
+    let spec = TrialSpec { latency: true, ..session.load(Some(pps), latency_duration(case)) };
+    let kind = format!("latency_at_{}", share.to_string().trim_end_matches('%'));
+    let mut all: Vec<Figures> = Vec::new();
+    for _ in 0..if case.is_full_standard { STANDARD_REPETITIONS } else { 1 } {
+        let index = session.run_unspoilt(&spec)?;
+        let trial = &mut session.trials[index];
+        trial.role = Role::Extra;
+        let percentiles = trial.latency.as_ref().map(|delays| delays.percentiles.iter());
+        all.extend(percentiles.map(|each| each.map(|at| at.figure(&kind)).collect()));
+        if bottleneck::lossy(trial) || !bottleneck::offered_enough(trial) {
+            session.warnings.push(WarningKind::UnsettledSearch.with(format!(
+                "the latency at {share} of the rate is from a trial that delivered {} of {}",
+                units::pps(trial.pps),
+                units::pps(pps as f64)
+            )));
+        }
+    }
+    let mean = |(nth, (name, _)): (usize, &(String, Figure))| {
+        (name.clone(), Figure::mean(&all.iter().map(|figures| figures[nth].1).collect::<Vec<_>>()))
+    };
+    Ok(all.iter().take(1).flatten().enumerate().map(mean).collect())
+}
+
+#[cfg(test)]
+mod tests;

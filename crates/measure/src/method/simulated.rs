@@ -1,0 +1,92 @@
+//! A device that stands in for a lab.
+
+use std::time::Duration;
+
+use hopbench_model::error::Result;
+use hopbench_model::plan::{Case, DatapathId, Plan};
+use hopbench_model::results::{Counters, CpuUse, Figure, Ledger, Sample, TesterUse, Trial};
+use hopbench_traffic::Arrivals;
+
+use super::{Bench, TrialSpec};
+
+#[track_caller]
+pub fn figure(sample: &Sample, name: &str) -> Figure {
+    sample.figures.iter().find(|figure| figure.0 == name).unwrap_or_else(|| panic!("no {name}")).1
+}
+
+pub struct Device {
+    /// The rate that it delivers, given the rate that it is offered.
+    pub delivers: Box<dyn FnMut(f64) -> f64>,
+    /// The frames of a burst that it holds beyond that.
+    pub buffer: u64,
+    pub tester_pps: f64,
+    /// In how many of the next trials the tester stalls for a tenth of the time.
+    pub stalls: u32,
+}
+
+impl Device {
+    pub const TESTER_PPS: f64 = 1e6;
+    pub const NS_PER_OFFERED_FRAME: u64 = 700;
+
+    pub fn delivering(delivers: impl FnMut(f64) -> f64 + 'static) -> Device {
+        Device { delivers: Box::new(delivers), buffer: 0, tester_pps: Self::TESTER_PPS, stalls: 0 }
+    }
+
+    pub fn plan(test: &str) -> Plan {
+        Plan {
+            datapaths: vec![DatapathId::Bridge],
+            tests: vec![test.parse().unwrap()],
+            ..Plan::default()
+        }
+    }
+
+    pub fn measure(self, test: &str, rate: Option<&str>) -> (Result<Sample>, Vec<Trial>) {
+        let rates = rate.iter().map(|rate| rate.parse().unwrap()).collect();
+        self.follow(Plan { rates, ..Device::plan(test) })
+    }
+
+    /// Measures the plan's first case.
+    pub fn follow(mut self, plan: Plan) -> (Result<Sample>, Vec<Trial>) {
+        let mut trials = Vec::new();
+        (super::measure(&plan.expand().unwrap().cases[0], &mut self, &mut trials), trials)
+    }
+}
+
+impl Bench for Device {
+    fn converse(&mut self, _case: &Case) -> Result<Trial> {
+        unreachable!("TCP is tested in real labs")
+    }
+    fn run(&mut self, spec: &TrialSpec) -> Result<Trial> {
+        let asked_pps = spec.schedule.pace.map(|pace| pace.pps);
+        let mut offered_pps = asked_pps.map_or(f64::MAX, |pps| pps as f64).min(self.tester_pps);
+        let burst =
+            spec.schedule.count.map(|frames| Duration::from_secs_f64(frames as f64 / offered_pps));
+        let duration = spec.schedule.duration.or(burst).unwrap();
+        let idle = duration.mul_f64(1.0 - offered_pps / self.tester_pps);
+        if self.stalls > 0 {
+            self.stalls -= 1;
+            offered_pps *= 0.9;
+        }
+        let pps = (self.delivers)(offered_pps);
+        let frames = |pps: f64| (pps * duration.as_secs_f64()).round() as u64;
+        let received = (frames(pps) + burst.map_or(0, |_| self.buffer)).min(frames(offered_pps));
+        let arrivals = Arrivals { received, ..Arrivals::default() };
+        Ok(Trial {
+            asked_pps,
+            offered_pps,
+            pps,
+            duration_ns: duration.as_nanos() as u64,
+            ledger: Ledger::close(frames(offered_pps), 0, arrivals, Counters::new()).unwrap(),
+            tester: TesterUse {
+                idle_ns: idle.as_nanos() as u64,
+                lossy_percent: if pps < offered_pps { 100.0 } else { 0.0 },
+                ..TesterUse::default()
+            },
+            cpu: CpuUse {
+                busy_ns: frames(offered_pps) * Self::NS_PER_OFFERED_FRAME,
+                ..CpuUse::default()
+            },
+            ..Trial::default()
+        })
+    }
+}

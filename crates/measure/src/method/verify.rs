@@ -1,0 +1,31 @@
+//! `verify`: the order and content of every frame.
+
+use hopbench_model::error::Result;
+use hopbench_model::results::Figure;
+
+use super::{Outcome, Session, TrialSpec, check_unbroken};
+
+/// The frames go gently, so that any loss is a fault and not an overload or a stall.
+pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
+    let TrialSpec { traffic, schedule, .. } = session.spec();
+    let index = session.run(&TrialSpec::gentle(traffic.verified(true), schedule))?;
+    let trial = &session.trials[index];
+    check_unbroken(trial)?;
+    trial.ledger.check_faultless()?;
+    let figures = vec![("verified_frames".into(), Figure::exact(trial.ledger.offered as f64))];
+    Ok(Outcome { trial: index, limited_by: trial.limited_by, figures })
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::method::simulated::Device;
+
+    #[test]
+    fn one_lost_frame_is_a_fault() {
+        let (sample, trials) = Device::delivering(|offered| offered - 2.0).measure("verify", None);
+        assert_eq!(
+            (sample.unwrap_err().message.as_str(), trials.len()),
+            ("of 500000 frames: 1 lost", 1)
+        );
+    }
+}

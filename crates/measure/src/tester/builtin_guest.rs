@@ -1,0 +1,56 @@
+//! The guest that the tester plays, in its own thread. So a lab needs no third core.
+
+use std::io;
+
+use hopbench_lab::meter::clock_ns;
+use hopbench_port::{Device, Receive, Tap, VirtioReceiver, VirtioSender};
+use rustix::time::ClockId;
+
+/// Returns each frame with its MACs swapped, on the queue of the same number.
+#[derive(Default)]
+pub struct MacSwap {
+    queues: Vec<(VirtioReceiver, VirtioSender)>,
+    /// Frames were left in a receive ring at the last turn, as a transmit ring was full.
+    pub is_backed_up: bool,
+    taps: Vec<Tap>,
+    /// The CPU time of its writes to a tap. The datapath's work on the way back is done in them.
+    pub writing_ns: u64,
+}
+
+impl MacSwap {
+    /// It receives on the first device, and sends on the last.
+    pub fn new(mut devices: Vec<Device>) -> MacSwap {
+        let receivers = devices.first_mut().map(|device| std::mem::take(&mut device.receivers));
+        let senders = devices.pop().map(|device| device.senders);
+        MacSwap {
+            queues: receivers.into_iter().flatten().zip(senders.into_iter().flatten()).collect(),
+            ..MacSwap::default()
+        }
+    }
+
+    pub fn on_taps(taps: Vec<Tap>) -> MacSwap {
+        MacSwap { taps, ..MacSwap::default() }
+    }
+
+    #[inline]
+    pub fn turn(&mut self) -> io::Result<()> {
+        let swap = |frame: &mut [u8]| {
+            if let Some(macs) = frame.first_chunk_mut::<12>() {
+                let (destination, source) = macs.split_at_mut(6);
+                destination.swap_with_slice(source);
+            }
+        };
+        if let Some((first, rest)) = self.taps.split_first_mut()
+            && first.poll()? > 0
+        {
+            let began = clock_ns(ClockId::ThreadCPUTime);
+            first.forward(rest.last(), swap)?;
+            self.writing_ns += clock_ns(ClockId::ThreadCPUTime) - began;
+        }
+        self.is_backed_up = false;
+        for (receiver, sender) in &mut self.queues {
+            self.is_backed_up |= receiver.forward(sender, swap)?;
+        }
+        Ok(())
+    }
+}

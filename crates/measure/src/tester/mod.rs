@@ -1,0 +1,257 @@
+//! The tester in a lab: it runs one trial at a time. Probe, warm up, send, stop, drain, then count.
+
+mod builtin_guest;
+mod closed_loop;
+mod inbox;
+mod learning;
+mod neighbours;
+mod ports;
+mod probe;
+mod readings;
+mod tcp;
+mod trial;
+pub mod worker;
+
+use std::time::{Duration, Instant};
+
+use hopbench_host::cpus::Pinned;
+use hopbench_host::interrupt;
+use hopbench_host::placement::MOST_WORKERS;
+use hopbench_lab::node::Node;
+use hopbench_lab::{Lab, veth};
+use hopbench_model::error::{Error, ErrorKind, Result, first_fault};
+use hopbench_model::modes::Mode::ZeroCopy;
+use hopbench_model::modes::{Mode, XdpMode};
+use hopbench_model::plan::{Case, DatapathId, Rules, Setup};
+use hopbench_model::results::{Observed, Trial, Warning, WarningKind};
+use hopbench_port::Transmit;
+use hopbench_traffic::{Pace, Schedule, Traffic};
+use learning::{Learning, Progress};
+use ports::Ports;
+pub use readings::RawCounters;
+
+use crate::method::{Bench, TrialSpec};
+
+const PROBE_FRAMES: u32 = 8;
+/// A link that has just come up may take the kernel a second to notice.
+const PROBE_FOR: Duration = Duration::from_secs(2);
+/// How long a user's program may take to start.
+const START_UP: Duration = Duration::from_secs(20);
+/// A NIC may reset its link when it gets a program, and a switch's spanning tree then takes 30 seconds.
+const LINK_RESET: Duration = Duration::from_secs(40);
+/// Each worker takes an id for each direction.
+const IDS: u16 = 2 * MOST_WORKERS as u16;
+/// RFC 2544, section 23: the pauses after the learning frames, and after a trial.
+const STANDARD_PAUSES: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(5)];
+const WARM_UP: Duration = Duration::from_millis(30);
+
+pub struct Tester<'lab> {
+    pub lab: &'lab mut Lab,
+    /// `None` in a loop, and for TCP.
+    ports: Option<Ports>,
+    traffic: Traffic,
+    last_stream: u16,
+    /// Zero-copy was on offer, and a socket did not get it, or moved no frames with it.
+    has_left_zero_copy: bool,
+    /// The readings behind each trial, until they are taken.
+    pub raw: Vec<RawCounters>,
+}
+
+impl<'lab> Tester<'lab> {
+    /// Opens the ports, and checks that frames cross the datapath.
+    pub fn connect(lab: &'lab mut Lab, setup: &Setup) -> Result<Tester<'lab>> {
+        // A datapath that is not running as asked says so better than a probe can.
+        lab.side.observe()?;
+        // The buffers should be in the memory of the tester's NUMA node.
+        let _pinned = Pinned::to(lab.blueprint.placement.tester.first())?;
+        let is_command = setup.datapath == DatapathId::Command;
+        let patience = match lab.blueprint.nics() {
+            Some(nics) if nics.has_hardware() => LINK_RESET,
+            _ if is_command => START_UP,
+            _ => PROBE_FOR,
+        };
+        let (ports, traffic) = (Ports::open(lab, setup, patience)?, setup.traffic());
+        let mut tester = Tester {
+            lab,
+            ports,
+            traffic,
+            last_stream: 0,
+            has_left_zero_copy: false,
+            raw: Vec::new(),
+        };
+        if setup.tcp {
+            tcp::probe(tester.lab, patience)?;
+        } else if let Some(ports) = &tester.ports {
+            let may_copy = setup.mode == Mode::Auto && ports.modes().any(|mode| mode == ZeroCopy);
+            let nics = tester.lab.blueprint.nics();
+            let is_offered =
+                nics.is_some_and(|nics| nics.tester.iter().all(|port| port.nic.offers_zero_copy));
+            tester.has_left_zero_copy = setup.mode == Mode::Auto
+                && is_offered
+                && ports.modes().any(|mode| mode != ZeroCopy);
+            match tester.probe(patience) {
+                // A socket may bind in zero-copy mode, and still move nothing.
+                Err(error) if may_copy && error.kind == ErrorKind::Failed => {
+                    (tester.ports, tester.has_left_zero_copy) = (None, true);
+                    tester.ports = Ports::open(
+                        tester.lab,
+                        &Setup { mode: Mode::Copy, ..setup.clone() },
+                        patience,
+                    )?;
+                    tester.probe(patience)?;
+                }
+                outcome => outcome?,
+            }
+        }
+        if is_command {
+            tester.lab.adopt_command()?;
+            tester.lab.side.observe()?;
+        }
+        Ok(tester)
+    }
+
+    pub fn observe(&mut self) -> Result<Observed> {
+        [&self.lab.near, &self.lab.far].into_iter().try_for_each(Node::check_interrupts)?;
+        let mut observed = self.lab.side.observe()?;
+        observed.extend(self.ports.iter().flat_map(Ports::observe));
+        let lab = &self.lab.blueprint;
+        observed.extend(
+            lab.vm().into_iter().flat_map(|_| lab.machine.observe(lab.taps().next().is_some())),
+        );
+        observed.extend(lab.nics().into_iter().flat_map(|nics| nics.observe()));
+        observed.extend(self.has_left_zero_copy.then(|| ("zero_copy_failed".into(), true.into())));
+        if let Some(devices) = self.lab.blueprint.devices.as_ref().filter(|_| self.ports.is_none())
+        {
+            observed
+                .insert("offloads".into(), veth::offloads(&self.lab.near, &devices.near)?.into());
+        }
+        Ok(observed)
+    }
+
+    /// The ports, made ready for a stream that no earlier frame belongs to, and its id.
+    fn next_stream(&mut self) -> (&mut Ports, &mut Lab, u16) {
+        // The first are left for nudges.
+        self.last_stream =
+            Some(self.last_stream + IDS).filter(|&id| id < u16::MAX - 2 * IDS).unwrap_or(IDS);
+        let ports = self.ports.as_mut().expect("frames are sent only where there are ports");
+        ports.ways.iter_mut().flat_map(|way| &mut way.senders).for_each(Transmit::clear);
+        (ports, self.lab, self.last_stream)
+    }
+
+    /// A gentle stream loses nothing, so it leaves nothing in a ring to be counted later.
+    fn rehearse(&mut self, traffic: &Traffic, schedule: Schedule) -> Result<u64> {
+        let (ports, lab, id) = self.next_stream();
+        ports.rehearse(lab, &TrialSpec::gentle(traffic.clone(), schedule), id)
+    }
+
+    fn measure(&mut self, spec: &TrialSpec) -> Result<(Trial, RawCounters)> {
+        let (ports, lab, id) = self.next_stream();
+        ports.set_discard(spec.discard)?;
+        let measured = ports.measure(lab, spec, id)?;
+        ports.set_discard(false).map(|()| measured)
+    }
+
+    fn probe(&mut self, patience: Duration) -> Result<()> {
+        let traffic = self.traffic.clone();
+        let (ways, mut tries) = (self.ports.as_ref().map_or(1, |ports| ports.ways.len()), 0);
+        // Each direction sends a burst of its own.
+        let pace = Some(Pace { pps: 100_000, burst: PROBE_FRAMES, jitter: false });
+        let schedule =
+            Schedule { pace, duration: None, count: Some(ways as u64 * u64::from(PROBE_FRAMES)) };
+        let arrives = || {
+            // A datapath that has died is not waited for.
+            if std::mem::replace(&mut tries, 1) > 0 {
+                self.lab.side.cpu_times()?;
+            }
+            Ok((self.rehearse(&traffic, schedule)? > 0).then_some(()))
+        };
+        if interrupt::retry(patience, arrives)?.is_some() {
+            return Ok(());
+        }
+        let (trial, raw) = self.measure(&TrialSpec::gentle(traffic, schedule))?;
+        match trial.ledger.received {
+            0 => Err(probe::diagnose(
+                &trial.ledger,
+                raw.passed(),
+                self.lab.blueprint.nics().is_some(),
+            )),
+            _ if ways == 1 => Ok(()),
+            _ => Err(Error::failed("probe frames crossed the datapath in only one direction")
+                .help("have it forward both ways, or give --direction one")),
+        }
+    }
+
+    /// Sends every flow, round after round, until the switch has learnt all that it will.
+    fn teach(&mut self, traffic: &Traffic) -> Result<()> {
+        let frames = 2 * traffic.flow_count() * (1 + u64::from(self.lab.blueprint.is_two_way));
+        let round = Schedule { pace: None, duration: Some(learning::ROUND), count: Some(frames) };
+        let (began, mut learning) = (Instant::now(), Learning::new(frames));
+        loop {
+            interrupt::check()?;
+            self.rehearse(traffic, round)?;
+            let Some(counts) = self.lab.counters()?.ovs else { return Ok(()) };
+            if learning.after_round(&counts, began.elapsed())? != Progress::Learning {
+                return Ok(());
+            }
+        }
+    }
+
+    /// What about the trials since the last call their figures do not show.
+    pub fn warnings(&mut self, observed: &Observed) -> Vec<Warning> {
+        let datapath_copies = observed.get("datapath_zero_copy").is_some_and(|is| is == false)
+            && self.lab.blueprint.xdp_mode != Some(XdpMode::Generic)
+            && self.lab.blueprint.taps().next().is_none()
+            && self
+                .lab
+                .blueprint
+                .nics()
+                .is_some_and(|nics| nics.datapath.iter().all(|port| port.nic.offers_zero_copy));
+        let copiers = [(self.has_left_zero_copy, "tester"), (datapath_copies, "datapath")];
+        let lost = first_fault(copiers).map(|who| {
+            WarningKind::ZeroCopyLost.with(format!(
+                "the {who}'s ports offer zero-copy, but it did not work, so they copy"
+            ))
+        });
+        lost.into_iter().collect()
+    }
+}
+
+impl Bench for Tester<'_> {
+    fn run(&mut self, spec: &TrialSpec) -> Result<Trial> {
+        let _pinned = Pinned::to(self.lab.blueprint.placement.tester.first())?;
+        if self.ports.is_none() {
+            interrupt::sleep(WARM_UP)?;
+            let (trial, raw) = closed_loop::measure(self.lab, spec)?;
+            self.raw.push(raw);
+            return Ok(trial);
+        }
+
+        let lab = &self.lab.blueprint;
+        if lab.rules == Rules::Learning || (lab.rules != Rules::Port && lab.datapath.caches_flows) {
+            self.teach(&spec.traffic)?;
+        }
+        self.rehearse(
+            &spec.traffic,
+            Schedule { duration: Some(WARM_UP), count: None, ..spec.schedule },
+        )?;
+        let [before, after] = STANDARD_PAUSES.map(|pause| pause * spec.pauses.into());
+        interrupt::sleep(before)?;
+        let (trial, raw) = self.measure(spec)?;
+        self.raw.push(raw);
+        interrupt::sleep(after)?;
+
+        // A datapath that stopped forwarding during the trial has failed, not lost frames.
+        self.probe(PROBE_FOR).map_err(|error| Error {
+            message: format!("after the trial, {}", error.message),
+            ..error
+        })?;
+        Ok(trial)
+    }
+
+    fn converse(&mut self, case: &Case) -> Result<Trial> {
+        let _pinned = Pinned::to(self.lab.blueprint.placement.tester.first())?;
+        let (trial, raw) = tcp::measure(self.lab, case)?;
+        self.raw.push(raw);
+        Ok(trial)
+    }
+}

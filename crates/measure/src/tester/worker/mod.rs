@@ -1,0 +1,331 @@
+//! The loop that sends and receives a worker's streams. It makes no allocation, takes no lock and makes no
+//! dynamic call.
+
+mod pool;
+mod time_use;
+
+use std::io;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use hopbench_host::interrupt;
+use hopbench_model::results::TesterUse;
+use hopbench_port::{Receive, Transmit};
+use hopbench_traffic::{Analyser, Arrivals, Pacer, PollWindow, Schedule, Source, wire_bits_each};
+
+pub use self::pool::WorkerPool;
+use super::worker::time_use::{TimeUse, Turn};
+use crate::method::Manner;
+
+/// Sending stops when frames have been due for this long, and none has got through.
+const SILENCE: u64 = 3_000_000_000;
+
+const STRANDED: &str = "the device takes no frames from its transmit ring";
+
+/// The most frames in flight when sending gently: half of a veth's ring.
+const IN_FLIGHT: u64 = 128;
+/// Frames in flight for this long are written off, so that loss cannot block a gentle sender.
+const WRITE_OFF: u64 = 200_000_000;
+
+/// The tester's side of the ledger, and how it spent its time.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sending {
+    pub offered: u64,
+    pub refused: u64,
+    /// Those of `refused` that are still in the port's ring.
+    pub stranded: u64,
+    /// The frames that were written, and their bytes.
+    pub queued: u64,
+    pub bytes: u64,
+    /// The time taken, and for a paced schedule no less than those frames are due to take.
+    pub duration_ns: u64,
+    pub tester: TesterUse,
+}
+
+impl Sending {
+    pub fn sent(&self) -> u64 {
+        self.offered - self.refused
+    }
+
+    /// The mean bit times for which a frame occupied the link.
+    pub fn wire_bits_each(&self) -> f64 {
+        wire_bits_each(self.queued, self.bytes)
+    }
+
+    /// What two workers did at the same time.
+    pub fn beside(self, other: Sending) -> Sending {
+        Sending {
+            offered: self.offered + other.offered,
+            refused: self.refused + other.refused,
+            stranded: self.stranded + other.stranded,
+            queued: self.queued + other.queued,
+            bytes: self.bytes + other.bytes,
+            duration_ns: self.duration_ns.max(other.duration_ns),
+            // The busier is the one that may have been the limit.
+            tester: TesterUse {
+                gave_up: self.tester.gave_up || other.tester.gave_up,
+                worst_lateness_ns: self
+                    .tester
+                    .worst_lateness_ns
+                    .max(other.tester.worst_lateness_ns),
+                longest_pause_ns: self.tester.longest_pause_ns.max(other.tester.longest_pause_ns),
+                ..if self.offered > 0 && self.tester.idle_ns < other.tester.idle_ns {
+                    self.tester
+                } else {
+                    other.tester
+                }
+            },
+        }
+    }
+}
+
+/// The receiving half of a worker.
+pub struct Listener<R> {
+    pub port: R,
+    pub analyser: Analyser,
+}
+
+/// A worker's counts so far, for another thread to show.
+#[derive(Default)]
+#[repr(align(64))]
+pub struct Gauge {
+    pub sent: AtomicU64,
+    pub refused: AtomicU64,
+    pub received: AtomicU64,
+}
+
+/// One direction: where a stream is sent, and where it is heard.
+pub struct Lane<'p, T, R> {
+    pub port: &'p mut T,
+    pub listener: Option<Listener<R>>,
+}
+
+pub struct Worker<'p, T, R> {
+    /// Otherwise other workers hear some of its frames, and it some of theirs.
+    is_alone: bool,
+    gauge: Option<&'p Gauge>,
+    /// They take turns to send a batch.
+    pub lanes: Vec<Lane<'p, T, R>>,
+    start: Instant,
+    /// The clock is read once a turn, straight after the look at the receive ring.
+    now: u64,
+    /// A time before the last look.
+    before_last_look: u64,
+    last_arrival: u64,
+    /// When a frame of the stream was last found.
+    pub last_delivery: u64,
+}
+
+impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
+    /// The worker's clock starts here, so `port` must already be clear.
+    pub fn new(port: &'p mut T, listener: Option<Listener<R>>) -> Self {
+        Worker::of_lanes(vec![Lane { port, listener }])
+    }
+
+    fn of_lanes(lanes: Vec<Lane<'p, T, R>>) -> Self {
+        Worker {
+            is_alone: true,
+            gauge: None,
+            lanes,
+            start: Instant::now(),
+            now: 0,
+            before_last_look: 0,
+            last_arrival: 0,
+            last_delivery: 0,
+        }
+    }
+
+    pub fn watched_by(self, gauge: &'p Gauge) -> Self {
+        Worker { gauge: Some(gauge), ..self }
+    }
+
+    /// Sends a stream on each lane, on one `schedule` for them all, while receiving. Ctrl-C ends it
+    /// early.
+    pub fn send(
+        &mut self,
+        streams: &mut [impl Source],
+        schedule: Schedule,
+        manner: Manner,
+    ) -> io::Result<Sending> {
+        // It cannot know what is in flight without hearing what arrives.
+        let gentle = manner == Manner::Gentle && self.listens();
+        let mut pacer =
+            if manner == Manner::Steady { Pacer::steady(schedule) } else { Pacer::new(schedule) };
+        let mut way = 0;
+        let mut time_use = TimeUse::default();
+        let mut sending = Sending::default();
+        let mut written_off = 0;
+        let (mut unanswered_since, mut gave_up) = (None, false);
+
+        while let Some(due) = pacer.frames_due(self.now).filter(|_| !interrupt::raised()) {
+            let (now, queued) = (self.now, sending.queued);
+            let waited = if due > 0 { now - *unanswered_since.get_or_insert(now) } else { 0 };
+            if waited > SILENCE {
+                gave_up = true;
+                break;
+            }
+            if gentle && now > self.last_arrival.max(time_use.last_sent()) + WRITE_OFF {
+                written_off = queued;
+            }
+            let in_flight = queued - self.next_expected().max(written_off).min(queued);
+            let due = if gentle && in_flight > 0 && in_flight + u64::from(due) > IN_FLIGHT {
+                0
+            } else {
+                due
+            };
+
+            let (Lane { port, listener }, stream) = (&mut self.lanes[way], &mut streams[way]);
+            let is_held = listener.as_ref().is_some_and(|listener| listener.port.is_backed_up());
+            let taken = port.send(if is_held { 0 } else { due }, |buffer| {
+                let len = stream.write_next(buffer, now);
+                sending.bytes += len as u64;
+                len
+            })?;
+            // A paced frame that meets a full ring is refused, so back-pressure cannot hide
+            // overload. An unpaced one waits.
+            let offered = if schedule.pace.is_some() { due } else { taken };
+            if offered > 0 {
+                pacer.offered(offered, now);
+            }
+            sending.queued += u64::from(taken);
+            sending.offered += u64::from(offered);
+            sending.refused += u64::from(offered - taken) + port.take_refused();
+            if due > 0 {
+                way = if way + 1 == streams.len() { 0 } else { way + 1 };
+            }
+
+            self.look()?;
+            if self.last_delivery == self.now || (!(self.listens() && self.is_alone) && taken > 0) {
+                unanswered_since = None;
+            }
+            let turn = match due {
+                0 => Turn::Idle,
+                _ if offered < due => Turn::RingFull,
+                _ => Turn::Sent,
+            };
+            time_use.record(
+                turn,
+                now..self.now,
+                sending.refused + if self.is_alone { self.gaps() } else { 0 },
+            );
+            if let Some(gauge) = self.gauge {
+                gauge.sent.store(sending.sent(), Relaxed);
+                gauge.refused.store(sending.refused, Relaxed);
+                gauge.received.store(self.arrivals().received, Relaxed);
+            }
+        }
+
+        // What is left in the ring after that is stranded, and the port cannot be used again.
+        sending.stranded = self.flush(if gave_up { 0 } else { SILENCE })?.into();
+        sending.refused += sending.stranded + self.take_refused();
+        gave_up |= sending.stranded > 0;
+        sending.duration_ns = self.now.max(schedule.due_to_take(sending.offered)).max(1);
+        while self.now < sending.duration_ns && !interrupt::raised() {
+            self.look()?;
+        }
+        sending.tester = TesterUse { gave_up, ..time_use.close(pacer.worst_lateness()) };
+        Ok(sending)
+    }
+
+    /// The same, for a port that will be used again.
+    fn send_all(
+        &mut self,
+        streams: &mut [impl Source],
+        schedule: Schedule,
+        manner: Manner,
+    ) -> io::Result<Sending> {
+        let sending = self.send(streams, schedule, manner)?;
+        if sending.stranded > 0 { Err(io::Error::other(STRANDED)) } else { Ok(sending) }
+    }
+
+    /// Receives until `expected` frames are in, or until none has come for `patience`.
+    pub fn drain(&mut self, expected: u64, patience: Duration) -> io::Result<()> {
+        /// A last frame's duplicate would come after it.
+        const LINGER: u64 = 2_000_000;
+        /// Bounds the wait when something else keeps sending.
+        const LONGEST: u64 = 2_000_000_000;
+        self.look()?;
+        let began = self.now;
+        loop {
+            let all_in = self.arrivals().distinct() >= expected;
+            let quiet = self.now - self.last_arrival.max(began);
+            if quiet > if all_in { LINGER } else { patience.as_nanos() as u64 }
+                || self.now - began > LONGEST
+            {
+                return Ok(());
+            }
+            self.look()?;
+        }
+    }
+
+    /// Waits for queued frames to leave, until none has for `patience`. Gives those that have not.
+    fn flush(&mut self, patience: u64) -> io::Result<u32> {
+        let push = |lanes: &mut [Lane<T, R>]| -> io::Result<u32> {
+            lanes.iter_mut().map(|lane| lane.port.flush()).sum()
+        };
+        let (mut left, mut since) = (push(&mut self.lanes)?, self.now);
+        while left > 0 && self.now - since < patience {
+            self.look()?;
+            let before = std::mem::replace(&mut left, push(&mut self.lanes)?);
+            since = if left < before { self.now } else { since };
+        }
+        Ok(left)
+    }
+
+    /// Takes in what has arrived, and moves the clock on.
+    #[inline]
+    fn look(&mut self) -> io::Result<()> {
+        let mut found = 0;
+        for listener in self.lanes.iter_mut().flat_map(|lane| &mut lane.listener) {
+            found += listener.port.poll()?;
+        }
+        // Read before the poll, the clock could be older than a frame that the poll finds.
+        let window =
+            PollWindow { after: self.before_last_look, by: self.start.elapsed().as_nanos() as u64 };
+        (self.before_last_look, self.now) = (self.now, window.by);
+        let listeners = self.lanes.iter_mut().flat_map(|lane| &mut lane.listener);
+        for Listener { port, analyser } in listeners.filter(|_| found > 0) {
+            let before = analyser.arrivals().distinct();
+            port.receive(|frame| analyser.observe(frame, window));
+            if analyser.arrivals().distinct() > before {
+                self.last_delivery = self.now;
+            }
+            self.last_arrival = self.now;
+        }
+        Ok(())
+    }
+
+    fn take_refused(&mut self) -> u64 {
+        self.lanes.iter_mut().map(|lane| lane.port.take_refused()).sum()
+    }
+
+    #[inline]
+    fn listens(&self) -> bool {
+        self.lanes[0].listener.is_some()
+    }
+
+    #[inline]
+    pub fn analysers(&self) -> impl Iterator<Item = &Analyser> {
+        self.lanes.iter().flat_map(|lane| &lane.listener).map(|listener| &listener.analyser)
+    }
+
+    #[inline]
+    pub fn arrivals(&self) -> Arrivals {
+        self.analysers().map(Analyser::arrivals).fold(Arrivals::default(), Arrivals::beside)
+    }
+
+    #[inline]
+    fn next_expected(&self) -> u64 {
+        self.analysers().map(Analyser::next_expected).sum()
+    }
+
+    /// The frames that later ones have overtaken, or that arrived damaged.
+    #[inline]
+    fn gaps(&self) -> u64 {
+        self.next_expected() - self.arrivals().received
+    }
+}
+
+#[cfg(test)]
+mod tests;

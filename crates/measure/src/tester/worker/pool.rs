@@ -1,0 +1,124 @@
+//! The workers of one trial. Each sends streams of its own, and hears whatever comes to its queues.
+
+use std::io;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use hopbench_host::cpus::pin;
+use hopbench_model::cpus::CpuId;
+use hopbench_port::{Receive, Transmit};
+use hopbench_traffic::{Analyser, Arrivals, Schedule, Source, Stream};
+
+use super::{Lane, SILENCE, STRANDED, Sending, Worker};
+use crate::method::Manner;
+
+pub struct WorkerPool<'p, T, R> {
+    /// The first runs in the calling thread.
+    workers: Vec<Worker<'p, T, R>>,
+}
+
+impl<'p, T: Transmit + Send, R: Receive + Send> WorkerPool<'p, T, R> {
+    /// Each worker's lanes. Their one clock starts here.
+    pub fn new(lanes: Vec<Vec<Lane<'p, T, R>>>) -> Self {
+        let (start, is_alone) = (Instant::now(), lanes.len() == 1);
+        let worker = |lanes| Worker { start, is_alone, ..Worker::of_lanes(lanes) };
+        WorkerPool { workers: lanes.into_iter().map(worker).collect() }
+    }
+
+    /// Shares the schedule, and receives until all has arrived or none has for `patience`. `streams` and
+    /// `cpus` are by worker.
+    pub fn send(
+        &mut self,
+        streams: &mut [Vec<Stream>],
+        schedule: Schedule,
+        manner: Manner,
+        cpus: &[CpuId],
+        patience: Duration,
+    ) -> io::Result<Sending> {
+        if let [worker] = &mut self.workers[..] {
+            let sending = worker.send_all(&mut streams[0], schedule, manner)?;
+            return worker.drain(sending.sent(), patience).map(|()| sending);
+        }
+        let (parts, still_sending) =
+            (schedule.shared(self.workers.len()), AtomicUsize::new(self.workers.len()));
+        let work = |nth: usize, worker: &mut Worker<T, R>, streams: &mut Vec<Stream>| {
+            // The others must not wait for a worker that has panicked.
+            let sending = scopeguard::guard((), |()| _ = still_sending.fetch_sub(1, Relaxed));
+            let pinned = pin(None, cpus[nth]).map_err(|error| io::Error::other(error.message));
+            let sent = pinned.and_then(|()| {
+                parts.get(nth).map(|&own| worker.send_all(streams, own, manner)).transpose()
+            });
+            drop(sending);
+            // Each of the others ends by its schedule, or gives up.
+            while still_sending.load(Relaxed) > 0 {
+                worker.look()?;
+            }
+            worker.drain(u64::MAX, patience).and(sent)
+        };
+        std::thread::scope(|scope| {
+            let mut all = self.workers.iter_mut().zip(streams).enumerate();
+            let (_, (first, own)) = all.next().expect("there are several");
+            let others: Vec<_> = all
+                .map(|(nth, (worker, streams))| scope.spawn(move || work(nth, worker, streams)))
+                .collect();
+            let own = work(0, first, own);
+            let others = others.into_iter().map(|thread| {
+                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            });
+            let all: Vec<Option<Sending>> =
+                [own].into_iter().chain(others).collect::<io::Result<_>>()?;
+            Ok(all.into_iter().flatten().fold(Sending::default(), Sending::beside))
+        })
+    }
+
+    /// Receives until `expected` frames are in, or until none has come for `patience`.
+    pub fn drain(&mut self, expected: u64, patience: Duration) -> io::Result<()> {
+        let (count, is_short) = (self.workers.len() as u32, self.arrivals().distinct() < expected);
+        let own = if count == 1 || !is_short { expected / u64::from(count) } else { u64::MAX };
+        self.workers.iter_mut().try_for_each(|worker| worker.drain(own, patience / count))
+    }
+
+    /// Sends single frames of another stream, for as long as they push out frames that a datapath
+    /// was holding back.
+    pub fn nudge(&mut self, streams: &mut [Stream], patience: Duration) -> io::Result<()> {
+        loop {
+            let before = self.arrivals().distinct();
+            for worker in &mut self.workers {
+                for (lane, stream) in worker.lanes.iter_mut().zip(&mut *streams) {
+                    lane.port.send(1, |frame| stream.write_next(frame, 0))?;
+                }
+                if worker.flush(SILENCE)? > 0 {
+                    return Err(io::Error::other(STRANDED));
+                }
+                worker.take_refused();
+            }
+            self.drain(before + 1, patience)?;
+            if self.arrivals().distinct() == before {
+                return Ok(());
+            }
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.workers.len()
+    }
+
+    pub fn listeners(&mut self) -> impl Iterator<Item = &mut R> {
+        let lanes = self.workers.iter_mut().flat_map(|worker| &mut worker.lanes);
+        lanes.flat_map(|lane| &mut lane.listener).map(|listener| &mut listener.port)
+    }
+
+    pub fn analysers(&self) -> impl Iterator<Item = &Analyser> {
+        self.workers.iter().flat_map(Worker::analysers)
+    }
+
+    pub fn arrivals(&self) -> Arrivals {
+        self.workers.iter().map(Worker::arrivals).fold(Arrivals::default(), Arrivals::beside)
+    }
+
+    /// When a frame of the streams was last found.
+    pub fn last_delivery(&self) -> u64 {
+        self.workers.iter().map(|worker| worker.last_delivery).max().unwrap_or(0)
+    }
+}

@@ -1,0 +1,184 @@
+//! Sending to a capture file, and receiving from one. Neither waits for a clock.
+
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::time::Duration;
+
+use hopbench_host::interrupt;
+use hopbench_model::error::{Context, Error, Result};
+use hopbench_model::replace::{check_replaceable, replace};
+use hopbench_model::units::BYTES;
+use hopbench_port::capture;
+use hopbench_port::capture::{CaptureError, Packet, Writer};
+use hopbench_traffic::{
+    Clock, FrameSize, HEAD, Pacer, ParsedFrame, PollWindow, Schedule, Source, Stream,
+};
+use serde::Serialize;
+
+use super::Load;
+use super::receiving::{Heard, Tally};
+use crate::tester::worker::Sending;
+
+const MOST_BYTES_WRITTEN: f64 = 4e9;
+
+/// What the packets of a capture were.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Packets {
+    pub packets: u64,
+    pub whole_ethernet_frames: u64,
+    /// Those of the whole frames that are longer than hopbench sends.
+    pub too_long: u64,
+    pub cut_short: u64,
+    pub not_ethernet: u64,
+    /// Of a capture that is replayed: whether any is not a test frame.
+    #[serde(skip)]
+    pub(super) has_unsigned: bool,
+}
+
+impl fmt::Display for Packets {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Packets { packets, too_long, cut_short, not_ethernet, .. } = self;
+        write!(f, "of {packets} packets, {cut_short} cut short, {not_ethernet} not Ethernet")?;
+        if *too_long > 0 { write!(f, ", {too_long} over {} bytes", FrameSize::MAX) } else { Ok(()) }
+    }
+}
+
+pub(super) fn is_signed(packet: &Packet) -> bool {
+    packet.is_whole() && ParsedFrame::of(packet.bytes, false).is_some()
+}
+
+/// Whether `send` wrote the file. A real capture of test frames has the time of day, and ours begins at the
+/// start of 1970. One that has other frames is marked.
+fn is_written_by_send(path: &Path) -> bool {
+    let mut header = [0; 24];
+    let is_read = File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok();
+    if !is_read || header != capture::header(false) {
+        return is_read && header == capture::header(true);
+    }
+    // Jitter may delay the first burst by a minute.
+    let (mut is_ours, mut is_first) = (true, true);
+    let read = each_packet(path, |packet| {
+        let is_early = packet.time.is_some_and(|time| time <= Duration::from_secs(128));
+        is_ours = is_signed(packet) && (is_early || !is_first);
+        is_first = false;
+        if is_ours { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    });
+    is_ours && read.is_ok() && !interrupt::raised()
+}
+
+/// Shows each packet to `visit`. Ctrl-C ends it early.
+pub(super) fn each_packet(
+    path: &Path,
+    mut visit: impl FnMut(&Packet) -> ControlFlow<()>,
+) -> Result<Packets> {
+    let action = format!("read {}", path.display());
+    let file = File::open(path).cannot(&action).map_err(Error::into_usage)?;
+    let mut seen = Packets::default();
+    let outcome = capture::read(file, |packet| {
+        seen.packets += 1;
+        *match (packet.is_ethernet, packet.is_whole()) {
+            (false, _) => &mut seen.not_ethernet,
+            (true, false) => &mut seen.cut_short,
+            (true, true) => &mut seen.whole_ethernet_frames,
+        } += 1;
+        seen.too_long += u64::from(packet.is_whole() && packet.len > FrameSize::MAX.buffer_len());
+        if interrupt::raised() { ControlFlow::Break(()) } else { visit(&packet) }
+    });
+    let help = match outcome {
+        Err(CaptureError::NotACapture | CaptureError::Obsolete) => {
+            "unpack or convert it first, as with gunzip or editcap".into()
+        }
+        Err(CaptureError::Unreadable) => "give the path of a capture file".into(),
+        _ => format!(
+            "its first {} packets are whole, and `editcap -r FILE NEW 1-{0}` saves them",
+            seen.packets
+        ),
+    };
+    outcome.cannot(action).map_err(|error| error.into_usage().help(help))?;
+    Ok(seen)
+}
+
+/// Analyses a capture to its end, by its own timestamps.
+pub fn read_frames(path: &Path, verify: bool) -> Result<(Heard, Packets)> {
+    let mut tally = Tally::new(verify, Clock::Other);
+    let (mut origin, mut is_timed, mut padded) = (None, true, Vec::new());
+    let packets = each_packet(path, |packet| {
+        let time = packet.time.unwrap_or_default();
+        // A capture of several queues is not in the order of time.
+        let origin = *origin.get_or_insert(time.saturating_sub(Duration::from_secs(3600)));
+        let by = time.saturating_sub(origin).as_nanos() as u64;
+        let (window, before) = (PollWindow { after: by, by }, tally.analyser.arrivals().received);
+        tally.take(by, |analyser| match packet.is_ethernet {
+            true if packet.is_whole() => analyser.observe(packet.bytes, window),
+            // It was the capture that cut it. Its signature may be there, and its content is not.
+            true if ParsedFrame::of(packet.bytes, false).is_some() => {
+                packet.bytes.clone_into(&mut padded);
+                padded.resize(packet.len.min(1 << 16), 0);
+                analyser.count(ParsedFrame::of(&padded, false), window);
+            }
+            _ => analyser.count(None, window),
+        });
+        is_timed &= packet.time.is_some() || tally.analyser.arrivals().received == before;
+        ControlFlow::Continue(())
+    })?;
+    Ok((Heard { is_timed, ..Heard::of(tally) }, packets))
+}
+
+/// Writes the frames of a paced `schedule`, each with the time at which it is due. The same flags
+/// always give the same file.
+pub fn write_frames(path: &Path, load: &Load, schedule: Schedule) -> Result<Sending> {
+    // Of the 24 bytes that a frame has on the wire and not in a buffer, a record has 16.
+    let bytes = schedule.frames().unwrap_or(u64::MAX) as f64 * (load.wire_bits() / 8.0 - 8.0);
+    if bytes > MOST_BYTES_WRITTEN {
+        let (bytes, most) = (BYTES.show(bytes), BYTES.show(MOST_BYTES_WRITTEN));
+        return Err(Error::usage(format!(
+            "the capture would have {bytes}, and the limit is {most}"
+        ))
+        .help("give --count, or a lower --rate or shorter --duration"));
+    }
+    check_replaceable(path, is_written_by_send).map_err(|error| {
+        error.help("to replay it, give it to --pcap; to write it anew, remove it first")
+    })?;
+    let written = replace(path, |file| match load {
+        Load::Generated(traffic) => {
+            write(Writer::new(file, false)?, Stream::new(traffic, 1), schedule)
+        }
+        Load::Recorded(recording, packets) => {
+            write(Writer::new(file, packets.has_unsigned)?, recording.replay(), schedule)
+        }
+    });
+    let is_bad_path = written.as_ref().is_err_and(|error| {
+        use std::io::ErrorKind::{IsADirectory, NotADirectory, NotFound, PermissionDenied};
+        matches!(error.kind(), NotFound | PermissionDenied | IsADirectory | NotADirectory)
+    });
+    let written = written.cannot(format!("write {}", path.display()));
+    if is_bad_path { written.map_err(Error::into_usage) } else { written }
+}
+
+fn write(
+    mut writer: Writer<&File>,
+    mut source: impl Source,
+    schedule: Schedule,
+) -> std::io::Result<Sending> {
+    let mut buffer = vec![0; HEAD.max(FrameSize::MAX.buffer_len())];
+    let mut pacer = Pacer::new(schedule);
+    let mut sending = Sending::default();
+    while let Some(due) = pacer.frames_due(pacer.due_at()).filter(|_| !interrupt::raised()) {
+        let now = pacer.due_at();
+        // The stamp in a frame agrees with that of its record.
+        let stamp = now / 1000 * 1000;
+        for _ in 0..due {
+            let len = source.write_next(&mut buffer, stamp);
+            writer.write(&buffer[..len], Duration::from_nanos(stamp))?;
+            sending.bytes += len as u64;
+        }
+        pacer.offered(due, now);
+        sending.offered += u64::from(due);
+    }
+    writer.finish()?;
+    let duration_ns = schedule.due_to_take(sending.offered).max(1);
+    Ok(Sending { queued: sending.offered, duration_ns, ..sending })
+}

@@ -1,0 +1,123 @@
+//! A port on which frames really move: an interface, or a vhost-user socket.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use hopbench_host::socket;
+use hopbench_host::socket::Listening;
+use hopbench_host::terminal::tell;
+use hopbench_model::error::{Error, Result};
+use hopbench_model::modes::{Mode, XdpMode};
+use hopbench_model::results::Observed;
+use hopbench_model::ring::RingLayout;
+use hopbench_port::{Device, Intake, PassAll, Sender, Wishes};
+use hopbench_traffic::{BitRate, FrameSize};
+
+use super::interface::Checked;
+use super::{Load, PortAddress};
+use crate::observed;
+
+/// How long a server waits for the other side.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub enum Endpoint {
+    Interface(Checked),
+    Virtio(PathBuf),
+}
+
+/// What a command asks of a port.
+#[derive(Clone, Copy)]
+pub struct Needs {
+    /// Of the test frames.
+    pub largest: FrameSize,
+    pub sends: bool,
+    pub receives: bool,
+    /// An interface receives on all that it has.
+    pub queues: u32,
+    pub mode: Mode,
+    pub xdp_mode: Option<XdpMode>,
+    pub ring: Option<RingLayout>,
+    pub is_server: bool,
+}
+
+#[derive(Default)]
+pub struct Opened {
+    /// One for each queue.
+    pub senders: Vec<Sender>,
+    pub intake: Option<Intake>,
+    pub(super) ring: Option<RingLayout>,
+    pub(super) _program: Option<PassAll>,
+}
+
+impl Opened {
+    pub fn observed(&self) -> Observed {
+        let (facts, queues) = match &self.intake {
+            Some(intake) => (intake.facts(), intake.queues.len()),
+            None => (self.senders[0].facts(), self.senders.len()),
+        };
+        let mut observed = observed::of_port(facts, self.ring);
+        observed.insert("queues".into(), queues.into());
+        observed
+    }
+}
+
+impl Endpoint {
+    /// `force` lets an interface carry the host's own traffic.
+    pub fn new(port: &PortAddress, force: bool) -> Result<Endpoint> {
+        match port {
+            PortAddress::Interface(name) => Checked::new(name, force).map(Endpoint::Interface),
+            PortAddress::Virtio(path) => Ok(Endpoint::Virtio(path.clone())),
+            PortAddress::Capture(_) => {
+                Err(Error::usage(format!("no frames can come back on {port}")))
+            }
+        }
+    }
+
+    fn interface(&self) -> Option<&Checked> {
+        if let Endpoint::Interface(interface) = self { Some(interface) } else { None }
+    }
+
+    pub fn mtu(&self) -> Option<usize> {
+        self.interface().map(|interface| interface.mtu)
+    }
+
+    pub fn speed(&self) -> Option<BitRate> {
+        self.interface()?.speed()
+    }
+
+    pub fn check_mtu(&self, load: &Load) -> Result<()> {
+        self.interface().map_or(Ok(()), |interface| interface.check_mtu(load.largest(), load.mtu()))
+    }
+
+    pub fn open(&self, needs: Needs) -> Result<Opened> {
+        let path = match self {
+            Endpoint::Interface(interface) => return interface.open(needs),
+            Endpoint::Virtio(path) => path,
+        };
+        let stream = if needs.is_server {
+            let listening = Listening::at(path).map_err(Error::into_usage)?;
+            tell(format!("waiting for the other side to connect to {}", path.display()));
+            listening.accept(PATIENCE)?
+        } else {
+            socket::connect(path).map_err(|error| {
+                error
+                    .into_usage()
+                    .help("start the other side first, or give --server if it is the client")
+            })?
+        };
+        let wishes = Wishes {
+            layout: needs.ring,
+            queues: needs.queues,
+            longest_sent: if needs.sends { needs.largest.buffer_len() } else { 0 },
+            // A foreign frame that did not fit would take the test frames behind it along.
+            longest_received: needs.largest.max(FrameSize::STANDARD).buffer_len(),
+        };
+        let device = Device::open(stream, wishes)?;
+        Ok(Opened {
+            senders: device.senders.into_iter().map(Sender::Virtio).collect(),
+            intake: needs.receives.then(|| Intake::of_virtio(device.receivers)),
+            ring: Some(device.layout),
+            _program: None,
+        })
+    }
+}

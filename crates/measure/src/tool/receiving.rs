@@ -1,0 +1,207 @@
+//! Receives from any senders, on every queue of a port.
+
+use std::io;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use hopbench_host::interrupt;
+use hopbench_model::error::{Context, Error, Result};
+use hopbench_model::results::{Counters, SOCKET_RING};
+use hopbench_port::{Intake, Receive, Receiver};
+use hopbench_traffic::{Analyser, Clock, ParsedFrame, PollWindow, Span};
+
+use super::ticker::{Rise, watch};
+
+/// With a count, it ends this long after the last frame if all are in, and else this long.
+const LINGER: Duration = Duration::from_millis(50);
+const PATIENCE: Duration = Duration::from_secs(2);
+/// A thread spins while frames come, and naps when none has for a second.
+const NAP: Duration = Duration::from_micros(200);
+/// A rate is given only for frames that took this long to arrive.
+const SHORTEST_NS: u64 = 10_000_000;
+
+/// The analysis so far, with the time over which the frames came.
+pub struct Tally {
+    pub analyser: Analyser,
+    /// When the first frames were found, and how many they were.
+    first: Option<(u64, u64)>,
+    last: u64,
+}
+
+impl Tally {
+    pub(super) fn new(verify: bool, clock: Clock) -> Tally {
+        Tally { analyser: Analyser::of_any(verify, Some(clock)), first: None, last: 0 }
+    }
+
+    pub(super) fn over(analyser: Analyser, duration_ns: u64) -> Tally {
+        Tally { analyser, first: Some((0, 0)), last: duration_ns }
+    }
+
+    /// Has `observe` analyse what was found at the time `now`.
+    #[inline]
+    pub(super) fn take(&mut self, now: u64, observe: impl FnOnce(&mut Analyser)) {
+        let before = self.analyser.arrivals().distinct();
+        observe(&mut self.analyser);
+        let arrivals = self.analyser.arrivals();
+        if arrivals.distinct() > before {
+            self.first.get_or_insert((now, arrivals.received));
+            self.last = self.last.max(now);
+        }
+    }
+
+    pub fn duration_ns(&self) -> u64 {
+        self.first.map_or(0, |(first, _)| self.last - first)
+    }
+
+    pub fn pps(&self) -> Option<f64> {
+        let (_, at_first) = self.first.filter(|_| self.duration_ns() >= SHORTEST_NS)?;
+        Some(
+            (self.analyser.arrivals().received - at_first) as f64 * 1e9 / self.duration_ns() as f64,
+        )
+    }
+}
+
+/// All that a port has received.
+pub struct Heard {
+    pub tally: Tally,
+    /// Foreign frames that the analyser was not shown.
+    pub passed: u64,
+    pub drops: Counters,
+    /// Whether the time of each arrival was known.
+    pub is_timed: bool,
+    /// A ring has been full whose drops are not counted.
+    pub has_overflowed: bool,
+    /// What ended it early. The counts until then hold.
+    pub failure: Option<Error>,
+}
+
+impl Heard {
+    pub(super) fn of(tally: Tally) -> Heard {
+        Heard {
+            tally,
+            passed: 0,
+            drops: Counters::new(),
+            is_timed: true,
+            has_overflowed: false,
+            failure: None,
+        }
+    }
+
+    /// Adds the port's own counts.
+    pub(super) fn on(mut self, intake: &Intake, dropped: u64) -> Result<Heard> {
+        self.has_overflowed = intake.has_overflowed();
+        self.passed = intake.passed().cannot("count the foreign frames")?;
+        self.drops.extend((dropped > 0).then(|| (SOCKET_RING.into(), dropped)));
+        Ok(self)
+    }
+}
+
+/// How to receive, and until when. Ctrl-C ends it too.
+#[derive(Clone, Copy)]
+pub struct Listening {
+    pub verify: bool,
+    pub threads: usize,
+    pub duration: Option<Duration>,
+    /// The frames that are being sent.
+    pub count: Option<u64>,
+}
+
+/// What the threads have in common. They take the lock once a batch.
+struct Shared {
+    tally: Mutex<Tally>,
+    start: Instant,
+    stop: AtomicBool,
+}
+
+impl Shared {
+    fn tally(&self) -> MutexGuard<'_, Tally> {
+        self.tally.lock().expect("no worker has panicked")
+    }
+}
+
+impl Listening {
+    pub fn receive(self, intake: &mut Intake) -> Result<Heard> {
+        let tally = Mutex::new(Tally::new(self.verify, Clock::Other));
+        let shared = Shared { tally, start: Instant::now(), stop: AtomicBool::new(false) };
+        let (count, mut received) = (intake.queues.len(), Rise::default());
+
+        let outcomes = std::thread::scope(|scope| {
+            let (mut rest, shared) = (&mut intake.queues[..], &shared);
+            let spawn = |nth| {
+                let share = (count + nth) / self.threads;
+                let queues = rest.split_off_mut(..share).expect("the shares add up");
+                scope.spawn(move || {
+                    self.work(queues, shared).inspect_err(|_| shared.stop.store(true, Relaxed))
+                })
+            };
+            watch((0..self.threads).map(spawn).collect(), |now, since_last| {
+                let tally = shared.tally();
+                shared.stop.fetch_or(self.is_over(&tally, now), Relaxed);
+                let (arrivals, numbered) =
+                    (tally.analyser.arrivals(), tally.analyser.next_expected());
+                Some(format!(
+                    "received {}  missing {}  reordered {}  duplicated {}  corrupted {}",
+                    received.show(arrivals.received, since_last?),
+                    numbered - arrivals.distinct(),
+                    arrivals.reordered,
+                    arrivals.duplicated,
+                    arrivals.corrupted,
+                ))
+            })
+        });
+        let dropped = outcomes.into_iter().sum::<io::Result<u64>>().cannot("receive");
+        let heard = Heard::of(shared.tally.into_inner().expect("no worker has panicked"));
+        Heard { failure: dropped.clone().err(), ..heard }.on(intake, dropped.unwrap_or(0))
+    }
+
+    fn is_over(self, tally: &Tally, now: Duration) -> bool {
+        let distinct = tally.analyser.arrivals().distinct();
+        let quiet = now.saturating_sub(Duration::from_nanos(tally.last));
+        let has_ended = |count| match self.duration {
+            _ if distinct >= count => quiet > LINGER,
+            Some(_) => false,
+            None => distinct > 0 && quiet > PATIENCE,
+        };
+        interrupt::raised()
+            || now >= self.duration.unwrap_or(Span::LONGEST)
+            || self.count.is_some_and(has_ended)
+    }
+
+    /// Gives the frames that the queues had no room for, before they fill for want of a reader.
+    fn work(self, queues: &mut [Receiver], shared: &Shared) -> io::Result<u64> {
+        let mut sightings = Vec::with_capacity(if self.threads > 1 { 1 << 14 } else { 0 });
+        let (mut before_last_look, mut now, mut spin_until, mut stopped_at) = (0, 0, 0, None);
+        // A virtio ring can fill in the time of a nap.
+        let may_nap = !matches!(queues, [Receiver::Virtio(_), ..]);
+        loop {
+            let is_stopping = shared.stop.load(Relaxed) || interrupt::raised();
+            let found = queues.poll()?;
+            let by = shared.start.elapsed().as_nanos() as u64;
+            let window = PollWindow { after: before_last_look, by };
+            (before_last_look, now) = (now, by);
+
+            if found > 0 && self.threads == 1 {
+                let observe =
+                    |analyser: &mut Analyser| queues.receive(|f| analyser.observe(f, window));
+                shared.tally().take(now, observe);
+            } else if found > 0 {
+                // Reading and checking a frame is most of the work, and needs no lock.
+                queues.receive(|frame| sightings.push(ParsedFrame::of(frame, self.verify)));
+                shared.tally().take(now, |analyser| {
+                    sightings.drain(..).for_each(|parsed| analyser.count(parsed, window));
+                });
+            }
+            // What is in the rings at the end is taken, unless they keep filling.
+            if is_stopping && (found == 0 || now > *stopped_at.get_or_insert(now) + SHORTEST_NS) {
+                return queues.dropped();
+            }
+            if found > 0 {
+                spin_until = now + 1_000_000_000;
+            } else if now > spin_until && may_nap {
+                std::thread::sleep(NAP);
+            }
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Sends on ports, with a thread for each.
+
+use std::io;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use hopbench_host::cpus;
+use hopbench_model::cpus::CpuId;
+use hopbench_model::error::{Context, Result};
+use hopbench_port::{Intake, Receive, Receiver, Sender};
+use hopbench_traffic::{Analyser, Schedule, Stream, Traffic};
+use procfs::process::Process;
+
+use super::Load;
+use super::receiving::{Heard, Tally};
+use super::ticker::{Rise, watch};
+use crate::method::Manner::Plain;
+use crate::tester::worker::{Gauge, Listener, Sending, Worker};
+
+/// How long frames may take to come back (RFC 2544, section 23).
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// A stream that no sender beside this one has, nor any in the minutes before: a later process has
+/// a higher id, and no earlier start. Those of one sender's queues lie far apart.
+fn stream_id(queue: u64) -> u16 {
+    let started =
+        Process::myself().and_then(|process| process.stat()).map_or(0, |stat| stat.starttime);
+    (started + u64::from(std::process::id()) + 1021 * queue) as u16
+}
+
+/// Runs each job on a CPU of its own, beginning with the one that hopbench started on.
+fn run<T: Send>(
+    jobs: Vec<impl FnOnce(&Gauge) -> io::Result<T> + Send>,
+    listens: bool,
+) -> Result<Vec<T>> {
+    let mut cpus = cpus::allowed()?;
+    let here = cpus.iter().position(|cpu| *cpu == CpuId(rustix::thread::sched_getcpu()));
+    cpus.rotate_left(here.unwrap_or(0));
+    let gauges: Vec<Gauge> = jobs.iter().map(|_| Gauge::default()).collect();
+    let total = |count: fn(&Gauge) -> u64| gauges.iter().map(count).sum::<u64>();
+    let (mut sent, mut received) = (Rise::default(), Rise::default());
+
+    std::thread::scope(|scope| {
+        let mut workers = Vec::new();
+        for ((job, gauge), &cpu) in jobs.into_iter().zip(&gauges).zip(cpus.iter().cycle()) {
+            workers.push(
+                scope.spawn(move || cpus::pin(None, cpu).and_then(|()| job(gauge).cannot("send"))),
+            );
+        }
+        let outcomes = watch(workers, |_, since_last| {
+            let (time, refused) = (since_last?, total(|gauge| gauge.refused.load(Relaxed)));
+            let sent = sent.show(total(|gauge| gauge.sent.load(Relaxed)), time);
+            let received = received.show(total(|gauge| gauge.received.load(Relaxed)), time);
+            let received = if listens { format!("  received {received}") } else { String::new() };
+            Some(format!("sent {sent}  refused {refused}{received}"))
+        });
+        outcomes.into_iter().collect()
+    })
+}
+
+/// Shares the schedule among `ports`. Each sends a stream of its own, and starts at its own place
+/// among the flows.
+pub fn send_on(ports: &mut [Sender], load: &Load, schedule: Schedule) -> Result<Sending> {
+    let (parts, mut next_start) = (schedule.shared(ports.len()), 0);
+    let count = parts.len() as u64;
+    let jobs = (0..).zip(parts).zip(ports).map(|((nth, own), port)| {
+        let (id, after_others) = (stream_id(nth), next_start);
+        next_start += own.frames().unwrap_or(0);
+        move |gauge: &Gauge| {
+            let mut worker = Worker::<_, &mut [Receiver]>::new(port, None).watched_by(gauge);
+            match load {
+                Load::Recorded(recording, _) => worker.send(&mut [recording.replay()], own, Plain),
+                Load::Generated(traffic) => {
+                    let start =
+                        own.frames().map_or(traffic.flow_count() * nth / count, |_| after_others);
+                    worker.send(&mut [Stream::new(traffic, id).starting_at(start)], own, Plain)
+                }
+            }
+        }
+    });
+    Ok(run(jobs.collect(), false)?.into_iter().fold(Sending::default(), Sending::beside))
+}
+
+/// Sends, and receives on `intake` by the same clock.
+pub fn send_and_receive(
+    port: &mut Sender,
+    intake: &mut Intake,
+    traffic: &Traffic,
+    schedule: Schedule,
+) -> Result<(Sending, Heard)> {
+    let (id, queues) = (stream_id(0), &mut intake.queues[..]);
+    let job = move |gauge: &Gauge| {
+        let listener = Listener { port: queues, analyser: Analyser::of_stream(traffic, id, true) };
+        let mut worker = Worker::new(port, Some(listener)).watched_by(gauge);
+        let sending = worker.send(&mut [Stream::new(traffic, id)], schedule, Plain)?;
+        worker.drain(sending.sent(), PATIENCE)?;
+        let time = sending.duration_ns.max(worker.last_delivery);
+        let analyser = worker.lanes.remove(0).listener.expect("it was given one").analyser;
+        Ok((sending, Tally::over(analyser, time)))
+    };
+    let (sending, tally) = run(vec![job], true)?.remove(0);
+    let dropped = intake.queues.dropped().cannot("count the port's drops")?;
+    Ok((sending, Heard::of(tally).on(intake, dropped)?))
+}

@@ -1,0 +1,109 @@
+//! The one error type. It names the thing, the cause and the way out, and decides the exit status.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ErrorKind {
+    /// Something went wrong. A case that meets this has failed.
+    Failed,
+    /// Bad usage or input.
+    Usage,
+    /// This host cannot do it. A case that meets this is skipped.
+    Unsupported,
+    /// A comparison had too little to go on.
+    Unjudged,
+    Interrupted,
+}
+
+impl ErrorKind {
+    /// The exit status of a hopbench that ends with it. A lab also reads that of its own forwarder.
+    pub fn exit_status(self) -> u8 {
+        match self {
+            ErrorKind::Failed => 1,
+            ErrorKind::Usage => 2,
+            ErrorKind::Unsupported => 3,
+            ErrorKind::Unjudged => 4,
+            ErrorKind::Interrupted => 130,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub message: String,
+    pub help: Option<String>,
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
+        Error { kind, message: message.into(), help: None }
+    }
+
+    pub fn failed(message: impl Into<String>) -> Error {
+        Error::new(ErrorKind::Failed, message)
+    }
+
+    pub fn usage(message: impl Into<String>) -> Error {
+        Error::new(ErrorKind::Usage, message)
+    }
+
+    pub fn unsupported(message: impl Into<String>) -> Error {
+        Error::new(ErrorKind::Unsupported, message)
+    }
+
+    pub fn help(self, help: impl Into<String>) -> Error {
+        Error { help: Some(help.into()), ..self }
+    }
+
+    /// For a step that fails only on bad input.
+    pub fn into_usage(self) -> Error {
+        Error { kind: ErrorKind::Usage, ..self }
+    }
+
+    /// For a step that fails only where the host lacks something: the failure becomes a skip.
+    pub fn or_unsupported(self, help: impl Into<String>) -> Error {
+        match self.kind {
+            ErrorKind::Failed => Error::unsupported(self.message).help(help),
+            _ => self,
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&crate::text::excerpt(&self.message))?;
+        self.help.iter().try_for_each(|help| write!(f, "\n  help: {help}"))
+    }
+}
+
+pub fn with_causes(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+pub trait Context<T> {
+    /// Turns another library's error into a failure that reads "cannot `action`: cause".
+    fn cannot(self, action: impl fmt::Display) -> Result<T>;
+}
+
+impl<T, E: std::error::Error> Context<T> for Result<T, E> {
+    fn cannot(self, action: impl fmt::Display) -> Result<T> {
+        self.map_err(|error| Error::failed(format!("cannot {action}: {}", with_causes(&error))))
+    }
+}
+
+impl From<hopbench_traffic::ParseError> for Error {
+    fn from(error: hopbench_traffic::ParseError) -> Error {
+        Error::usage(error.to_string())
+    }
+}
+
+/// The first of `faults` that holds.
+pub fn first_fault<T>(faults: impl IntoIterator<Item = (bool, T)>) -> Option<T> {
+    faults.into_iter().find_map(|(holds, fault)| holds.then_some(fault))
+}

@@ -1,0 +1,184 @@
+//! The datapaths, and what each can do. How one is started is in the lab's `datapath`.
+
+use hopbench_traffic::FrameSize;
+use serde_with::{DeserializeFromStr, SerializeDisplay};
+use strum::{Display, VariantArray};
+
+use super::names::{Rules, Wire};
+use super::tuning::Tunable;
+use crate::choice::chosen_by_name;
+use crate::modes::{FRAMING, ONE_BUFFER};
+
+/// In the order in which they are run and listed.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum DatapathId {
+    /// The bare wire, with nothing between the tester's ends.
+    None,
+    Bridge,
+    Route,
+    Xdp,
+    AfXdp,
+    OvsKernel,
+    OvsAfxdp,
+    OvsDpdk,
+    Testpmd,
+    /// The user's own program.
+    Command,
+    /// Whatever is already between the tester's NICs.
+    External,
+}
+
+chosen_by_name!(DatapathId: "datapath");
+
+/// Ask a datapath for these, and not for its name.
+pub struct Abilities {
+    /// It needs nothing from the user, and so is in the quick comparison.
+    pub is_own: bool,
+    pub default_wire: Wire,
+    pub default_rules: Rules,
+    /// The settings of its own that it has.
+    pub tunables: &'static [Tunable],
+    /// It reaches guests by vhost-user, and not by taps.
+    pub takes_vhost_user: bool,
+    /// It makes its vhost-user sockets. Otherwise it connects to them.
+    pub is_vhost_server: bool,
+    /// It can drive a NIC with a driver of its own.
+    pub takes_pci_address: bool,
+    /// Its first port may be a bond of the kernel's.
+    pub takes_bond: bool,
+    /// It has an XDP program on an interface, and so takes `--xdp-mode`.
+    pub uses_xdp: bool,
+    /// It has an AF_XDP socket on each of an interface's queues.
+    pub uses_sockets: bool,
+    /// It can take a VLAN's tag off for a guest.
+    pub knows_vlans: bool,
+    /// It does not see a tag that the NIC has taken out of a frame.
+    pub needs_tags_in_frames: bool,
+    /// All its ports must have the same number of queues.
+    pub needs_equal_queues: bool,
+    /// The first frame of each flow takes a slow path.
+    pub caches_flows: bool,
+    /// What the names of its threads that spin have in them. Empty for any name.
+    pub poller_name: Option<&'static str>,
+    /// On a wire of interfaces. Over virtio, any datapath takes the largest.
+    pub largest_frame: fn() -> FrameSize,
+    /// About how long its lab takes to build and remove.
+    pub start_up_ms: u64,
+}
+
+const KERNEL: Abilities = Abilities {
+    is_own: true,
+    default_wire: Wire::Veth,
+    default_rules: Rules::Port,
+    tunables: &[],
+    takes_vhost_user: false,
+    is_vhost_server: false,
+    takes_pci_address: false,
+    takes_bond: false,
+    uses_xdp: false,
+    uses_sockets: false,
+    knows_vlans: true,
+    needs_tags_in_frames: false,
+    needs_equal_queues: false,
+    caches_flows: false,
+    poller_name: None,
+    largest_frame: || FrameSize::MAX,
+    start_up_ms: 400,
+};
+
+const FORWARDER: Abilities =
+    Abilities { takes_bond: true, uses_xdp: true, needs_tags_in_frames: true, ..KERNEL };
+
+const DPDK: Abilities = Abilities {
+    default_wire: Wire::Virtio,
+    takes_vhost_user: true,
+    takes_pci_address: true,
+    uses_xdp: true,
+    uses_sockets: true,
+    largest_frame: || FrameSize::STANDARD,
+    start_up_ms: 1500,
+    ..KERNEL
+};
+
+const OVS_TUNABLES: &[Tunable] = &[Tunable::Program, Tunable::Ovs];
+
+/// The longest frame of an MTU that fits one AF_XDP buffer.
+pub(super) fn one_buffer() -> FrameSize {
+    FrameSize::filling(ONE_BUFFER - FRAMING)
+}
+
+impl std::ops::Deref for DatapathId {
+    type Target = Abilities;
+
+    fn deref(&self) -> &Abilities {
+        match self {
+            DatapathId::None => &KERNEL,
+            DatapathId::Bridge => &Abilities { takes_bond: true, ..KERNEL },
+            DatapathId::Route => {
+                &Abilities { takes_bond: true, default_rules: Rules::L3, ..KERNEL }
+            }
+            DatapathId::Xdp => &Abilities { tunables: &[Tunable::XdpObject], ..FORWARDER },
+            DatapathId::AfXdp => {
+                &Abilities { uses_sockets: true, largest_frame: one_buffer, ..FORWARDER }
+            }
+            DatapathId::OvsKernel => &Abilities {
+                tunables: OVS_TUNABLES,
+                caches_flows: true,
+                takes_bond: true,
+                ..KERNEL
+            },
+            DatapathId::OvsAfxdp => &Abilities {
+                tunables: OVS_TUNABLES,
+                caches_flows: true,
+                uses_xdp: true,
+                uses_sockets: true,
+                poller_name: Some("pmd-c"),
+                // Its buffers have 2048 bytes, of which XDP's headroom takes 256 and its own 128.
+                largest_frame: || FrameSize::holding(2048 - 256 - 128),
+                ..KERNEL
+            },
+            DatapathId::OvsDpdk => &Abilities {
+                tunables: OVS_TUNABLES,
+                caches_flows: true,
+                poller_name: Some("pmd-c"),
+                ..DPDK
+            },
+            DatapathId::Testpmd => &Abilities {
+                tunables: &[Tunable::Program, Tunable::Forwarding],
+                is_vhost_server: true,
+                knows_vlans: false,
+                needs_equal_queues: true,
+                // DPDK names its threads through /proc, which in the lab's PID namespace is not theirs.
+                poller_name: Some(""),
+                ..DPDK
+            },
+            DatapathId::Command => &Abilities {
+                is_own: false,
+                tunables: &[Tunable::Command],
+                is_vhost_server: true,
+                ..KERNEL
+            },
+            DatapathId::External => &Abilities { is_own: false, default_wire: Wire::Nic, ..KERNEL },
+        }
+    }
+}
+
+impl DatapathId {
+    pub fn own() -> impl Iterator<Item = DatapathId> {
+        DatapathId::VARIANTS.iter().copied().filter(|datapath| datapath.is_own)
+    }
+
+    pub fn takes(self, tunable: Tunable) -> bool {
+        self.tunables.contains(&tunable)
+    }
+
+    pub fn largest_frame_on(self, wire: Wire) -> FrameSize {
+        match wire {
+            Wire::Virtio => FrameSize::MAX,
+            Wire::Veth | Wire::Nic => (self.largest_frame)(),
+        }
+    }
+}

@@ -1,0 +1,278 @@
+//! The settings that are chosen by name.
+
+use std::str::FromStr;
+
+use serde_with::{DeserializeFromStr, SerializeDisplay};
+use strum::{Display, VariantArray};
+
+use crate::choice::chosen_by_name;
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Wire {
+    Veth,
+    Virtio,
+    Nic,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Topology {
+    P2p,
+    Pv,
+    Pvp,
+    Loop,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Rules {
+    Port,
+    Learning,
+    L3,
+    File,
+}
+
+/// Where one of our own forwarders does its work.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Engine {
+    Xdp,
+    AfXdp,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Guest {
+    Builtin,
+    Testpmd,
+    Qemu,
+}
+
+/// What runs in a virtual machine.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum GuestApp {
+    Drop,
+    #[strum(serialize = "macswap")]
+    MacSwap,
+    Testpmd,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Accel {
+    Auto,
+    Kvm,
+    Tcg,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Uplink {
+    Single,
+    Lacp,
+}
+
+/// The receive function of DPDK's virtio driver, in a testpmd guest.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum VirtioPath {
+    Mergeable,
+    NonMergeable,
+    Vectorised,
+    InOrder,
+    Packed,
+}
+
+/// What testpmd does to a frame.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Forwarding {
+    Io,
+    Mac,
+    #[strum(serialize = "macswap")]
+    MacSwap,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Test {
+    Max,
+    Cost,
+    Latency,
+    Verify,
+    Ndr,
+    Loss,
+    BackToBack,
+    TcpStream,
+    TcpRr,
+    TcpCrr,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Direction {
+    One,
+    Both,
+}
+
+/// How long and how often `ndr`, `loss` and `back-to-back` measure.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Standard {
+    Quick,
+    Rfc2544,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Proto {
+    Udp,
+    Tcp,
+}
+
+/// In which order a stream takes its flows.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Order {
+    Counting,
+    Random,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Pacing {
+    Smooth,
+    Jittered,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Switch {
+    On,
+    Off,
+}
+
+chosen_by_name! {
+    Wire: "wire",
+    Topology: "topology",
+    Rules: "kind of rules",
+    Engine: "forwarder",
+    Guest: "guest",
+    GuestApp: "guest's program",
+    Accel: "accelerator",
+    Uplink: "uplink",
+    VirtioPath: "virtio path",
+    Forwarding: "forwarding",
+    Test: "test",
+    Direction: "direction",
+    Standard: "standard",
+    Proto: "protocol",
+    Order: "order",
+    Pacing: "pacing",
+    Switch: "setting",
+}
+
+/// The layout of the tester's virtio rings. `None`, written `auto`, is the fastest on offer.
+#[derive(Clone, Copy, Debug)]
+pub struct Ring(pub Option<crate::ring::RingLayout>);
+
+impl FromStr for Ring {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Ring, String> {
+        let is_auto = text.trim().eq_ignore_ascii_case("auto");
+        (!is_auto).then(|| text.parse()).transpose().map(Ring)
+    }
+}
+
+impl Test {
+    /// Whether it sends at a rate that the user may set. The others find their own.
+    pub fn takes_rate(self) -> bool {
+        matches!(self, Test::Cost | Test::Latency | Test::Verify)
+    }
+
+    pub fn is_of_rfc2544(self) -> bool {
+        matches!(self, Test::Ndr | Test::Loss | Test::BackToBack)
+    }
+
+    pub fn is_tcp(self) -> bool {
+        matches!(self, Test::TcpStream | Test::TcpRr | Test::TcpCrr)
+    }
+
+    pub(super) fn takes_count(self) -> bool {
+        !self.is_of_rfc2544() && self != Test::TcpStream
+    }
+    pub(super) fn pacing(self) -> Pacing {
+        if self == Test::Cost { Pacing::Jittered } else { Pacing::Smooth }
+    }
+}
+
+impl From<Proto> for hopbench_traffic::Proto {
+    fn from(proto: Proto) -> Self {
+        match proto {
+            Proto::Udp => Self::Udp,
+            Proto::Tcp => Self::Tcp,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::DatapathId;
+
+    #[test]
+    fn letter_case_and_spaces_are_free() {
+        assert_eq!(" Latency".parse(), Ok(Test::Latency));
+    }
+
+    #[test]
+    fn a_slip_gets_the_nearest_name() {
+        for (typed, meant) in [
+            ("brige", "bridge"),
+            ("xpd", "xdp"),
+            ("ovsdpdk", "ovs-dpdk"),
+            ("ovs_af_xdp", "ovs-afxdp"),
+        ] {
+            let error = typed.parse::<DatapathId>().unwrap_err();
+            assert!(error.contains(&format!("Did you mean `{meant}`?")), "{error}");
+        }
+        assert!(!"quux".parse::<Test>().unwrap_err().contains("Did you mean"));
+    }
+}

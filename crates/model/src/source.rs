@@ -1,0 +1,84 @@
+//! A TOML file that a user wrote, and errors that point into it.
+
+use std::fmt::Display;
+use std::ops::Range;
+use std::path::Path;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use crate::choice::nearest;
+use crate::error::{Error, Result};
+use crate::files::read_text;
+
+pub struct Source {
+    pub name: String,
+    pub text: String,
+}
+
+/// A key in any letter case, and with `_` for `-`.
+pub fn key_name(key: &str) -> String {
+    key.trim().trim_start_matches("--").to_lowercase().replace('_', "-")
+}
+
+impl Source {
+    pub fn read(path: &Path, most_bytes: u64) -> Result<Source> {
+        let (name, text) = (path.display().to_string(), read_text(path, most_bytes)?);
+        // A failed or unfinished save leaves such a file, and it would pass for a valid one.
+        if text.trim().is_empty() {
+            return Err(Error::usage(format!("{name} is empty"))
+                .help("if it is meant to set nothing, give it a comment line"));
+        }
+        Ok(Source { name, text })
+    }
+
+    pub fn parse(&self) -> Result<DeTable<'_>> {
+        DeTable::parse(&self.text).map(Spanned::into_inner).map_err(|error| {
+            let is_bare = ["quoted", "invalid"].iter().any(|word| error.message().contains(word));
+            let error = self.error(error.span().unwrap_or_default(), error.message());
+            if is_bare { error.help("text needs quotes, as in name = \"text\"") } else { error }
+        })
+    }
+
+    /// The message, and under it the line that it is about.
+    pub fn error(&self, span: Range<usize>, message: impl Display) -> Error {
+        let place = Snippet::source(&self.text)
+            .path(&self.name)
+            .annotation(AnnotationKind::Primary.span(span));
+        let shown = Renderer::plain().render(&[Group::with_level(Level::ERROR).element(place)]);
+        let message = message.to_string().replace(|c: char| c.is_control() && c != '\n', " ");
+        Error::usage(format!("{message}\n{shown}"))
+    }
+
+    pub fn unknown_key<'a>(
+        &self,
+        key: &Spanned<impl AsRef<str>>,
+        known: impl IntoIterator<Item = &'a str>,
+    ) -> Error {
+        let name = key.get_ref().as_ref();
+        let hint = nearest(&key_name(name), known);
+        self.error(key.span(), format!("there is no key `{name}`.{hint}"))
+    }
+
+    /// A string, a number or a truth value, as it would be typed after a flag.
+    pub fn word(&self, value: &Spanned<DeValue>) -> Result<String> {
+        Ok(match value.get_ref() {
+            DeValue::String(text) => text.to_string(),
+            DeValue::Integer(number) => u64::from_str_radix(number.as_str(), number.radix())
+                .map_or_else(|_| number.to_string(), |number| number.to_string()),
+            DeValue::Float(number) => number.as_str().into(),
+            DeValue::Boolean(truth) => truth.to_string(),
+            other => {
+                let message =
+                    format!("expected text or a number, and not this {}", other.type_str());
+                return Err(self.error(value.span(), message));
+            }
+        })
+    }
+}
+
+/// The items of a list. A bare value is a list of one.
+pub fn items<'v, 't>(value: &'v Spanned<DeValue<'t>>) -> &'v [Spanned<DeValue<'t>>] {
+    value.get_ref().as_array().map_or(std::slice::from_ref(value), |items| items)
+}

@@ -1,0 +1,80 @@
+//! The user's own NICs, perhaps on two hosts, as plain data.
+
+mod nic;
+mod tune;
+
+use std::net::IpAddr;
+
+use hopbench_traffic::BitRate;
+pub use nic::{Nic, PortName};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+pub use tune::{Tune, VLAN_OFFLOADS};
+
+use crate::error::Error;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Testbed {
+    pub tester_ports: Vec<Nic>,
+    /// There are none where the datapath is out of reach, as a switch is.
+    pub datapath_ports: Vec<Nic>,
+    pub dut: Option<Dut>,
+    /// The router's address on each of the tester's links.
+    pub gateways: Vec<IpAddr>,
+    #[schemars(with = "Vec<String>")]
+    pub tune: Vec<Tune>,
+    pub force: bool,
+}
+
+/// The host of the datapath, where that is reached by SSH.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Dut {
+    /// As `ssh` takes it.
+    pub destination: String,
+    /// hopbench, as a shell there finds it.
+    pub binary: String,
+}
+
+impl Testbed {
+    /// That of the slower of the tester's links, if each has one.
+    pub fn speed(&self) -> Option<BitRate> {
+        let slowest = self.tester_ports.iter().map(|port| port.speed_mbps).min();
+        slowest.flatten().map(|megabits| BitRate(megabits * 1_000_000))
+    }
+
+    pub fn has_datapath_ports(&self) -> bool {
+        !self.datapath_ports.is_empty()
+    }
+
+    /// Whether the datapath's ports are named by their PCI addresses, for DPDK's own drivers.
+    pub fn is_by_address(&self) -> bool {
+        self.datapath_ports.iter().any(|port| port.is_by_address)
+    }
+
+    /// The tester's and the datapath's, each as in "ens1f0 (ice), ens1f1 (ice)".
+    pub fn ports_in_words(&self) -> [String; 2] {
+        [&self.tester_ports, &self.datapath_ports]
+            .map(|ports| ports.iter().map(Nic::in_words).collect::<Vec<_>>().join(", "))
+    }
+
+    /// Those that must be applied, as they were asked for by their own names.
+    pub fn named_tunes(&self) -> impl Iterator<Item = Tune> {
+        self.tune.iter().copied().filter(|tune| ![Tune::All, Tune::None].contains(tune))
+    }
+
+    pub fn asks(&self, tune: Tune) -> bool {
+        self.tune.contains(&tune) || self.tune.contains(&Tune::All)
+    }
+}
+
+impl Error {
+    /// Says where it happened, if that was on another host.
+    pub fn on_host(self, dut: Option<&Dut>) -> Error {
+        match dut {
+            Some(dut) => {
+                Error { message: format!("on {}: {}", dut.destination, self.message), ..self }
+            }
+            None => self,
+        }
+    }
+}

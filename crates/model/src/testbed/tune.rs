@@ -1,0 +1,50 @@
+//! The changes to a NIC that make figures repeatable.
+
+use serde_with::{DeserializeFromStr, SerializeDisplay};
+use strum::{Display, VariantArray};
+
+use super::nic::Nic;
+use crate::choice::chosen_by_name;
+
+/// A change to a NIC that makes figures repeatable, in the order in which they are made.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Tune {
+    Channels,
+    Affinity,
+    RpsOff,
+    Ntuple,
+    Noqueue,
+    VlanOffloadOff,
+    PauseOff,
+    Promiscuous,
+    All,
+    None,
+}
+
+chosen_by_name!(Tune: "tuning");
+
+/// ethtool's names for the offloads that take a tag out of a frame, or put one in.
+pub const VLAN_OFFLOADS: [(&str, &str); 2] =
+    [("rx-vlan-offload", "rxvlan"), ("tx-vlan-offload", "txvlan")];
+
+impl Nic {
+    /// Whether its driver has the setting.
+    pub fn takes(&self, tune: Tune) -> bool {
+        self.interface.is_some()
+            && match tune {
+                Tune::Channels => self.most_queues.is_some(),
+                Tune::Affinity => self.pci_address.is_some() || self.is_veth(),
+                Tune::RpsOff => self.has_rps,
+                Tune::Ntuple => self.has_offload("ntuple-filters"),
+                Tune::VlanOffloadOff => {
+                    VLAN_OFFLOADS.iter().any(|(name, _)| self.has_offload(name))
+                }
+                Tune::PauseOff => self.pause.is_some(),
+                Tune::Noqueue | Tune::Promiscuous => true,
+                Tune::All | Tune::None => false,
+            }
+    }
+}

@@ -1,0 +1,150 @@
+//! What every form of a report says, before it is laid out.
+
+use hopbench_model::results::{CaseResult, Results, Status};
+
+use crate::baseline::{Baseline, Relative};
+use crate::notes::Section;
+use crate::{Names, Table, cliffs, notes, tables, verdict};
+
+const TESTS: [&str; 10] = [
+    "max",
+    "ndr",
+    "loss",
+    "back-to-back",
+    "cost",
+    "latency",
+    "verify",
+    "tcp-stream",
+    "tcp-rr",
+    "tcp-crr",
+];
+
+pub const UNFINISHED: &str = "The run did not finish: cases and repeats are missing.";
+
+pub struct Digest<'a> {
+    pub results: &'a Results,
+    pub names: Names,
+    /// The cases that have figures, by their tests.
+    pub tests: Vec<(&'static str, Vec<&'a CaseResult>)>,
+    pub findings: Vec<String>,
+    pub tables: Vec<Table>,
+    pub legend: Vec<&'static str>,
+    pub relative: Option<Relative<'a>>,
+    /// Departures, warnings, and what was not measured.
+    pub notes: Vec<Section>,
+}
+
+impl<'a> Digest<'a> {
+    pub fn of(results: &'a Results) -> Digest<'a> {
+        let all: Vec<&CaseResult> = results.results.iter().collect();
+        // A case that failed still shows its earlier repeats, unless all they say is that nothing was wrong.
+        let has_figures = |result: &&CaseResult| {
+            result.status == Status::Ok
+                || (!result.metrics.is_empty() && result.setting("test") != "verify")
+        };
+        let measured: Vec<&CaseResult> = all.iter().copied().filter(has_figures).collect();
+        let names = Names::among(&all);
+        let of_test = |test| {
+            (
+                test,
+                measured.iter().copied().filter(|r| r.setting("test") == test).collect::<Vec<_>>(),
+            )
+        };
+        let tests: Vec<_> =
+            TESTS.map(of_test).into_iter().filter(|test| !test.1.is_empty()).collect();
+
+        let (mut tables, mut findings) = (Vec::new(), Vec::new());
+        for (test, results) in &tests {
+            tables.extend(tables::of_test(test, results, &names));
+            match *test {
+                "max" => findings.extend(cliffs::sentences(results, &names)),
+                "cost" => findings.extend(verdict::curves(results, &names)),
+                _ => {}
+            }
+            findings.extend(verdict::sentences(test, results, &names));
+        }
+        findings.sort_by_key(|finding| finding.ends_with("see the warnings."));
+
+        let baseline = results
+            .baseline
+            .as_deref()
+            .and_then(|text| Baseline::among(text, &results.results).ok());
+        let relative = baseline.and_then(|baseline| baseline.relative(&measured, &names));
+        tables.extend(relative.as_ref().map(Relative::table));
+
+        let with_floors: Vec<&CaseResult> = results.results.iter().chain(&results.floors).collect();
+        let notes = [notes::departures(&measured), notes::warnings(&with_floors, &names)]
+            .into_iter()
+            .flatten();
+        let notes = notes.chain(notes::not_measured(&with_floors, &names)).collect();
+        Digest {
+            results,
+            legend: tables::legend(&tables, &measured),
+            names,
+            tests,
+            findings,
+            tables,
+            relative,
+            notes,
+        }
+    }
+
+    pub fn title(&self) -> &str {
+        let Results { description, label, .. } = self.results;
+        description
+            .as_deref()
+            .or(Some(label.as_str()).filter(|label| !label.is_empty()))
+            .unwrap_or("hopbench report")
+    }
+
+    /// The run's label and time, what the host is, and the versions of all that ran.
+    pub fn facts(&self) -> Vec<(String, String)> {
+        let Results { label, started, host, dut, testbed, hopbench_version, results, .. } =
+            self.results;
+        let named = |whose: &str, facts: Vec<(&str, String)>| -> Vec<(String, String)> {
+            facts.into_iter().map(|(name, value)| (format!("{whose}{name}"), value)).collect()
+        };
+        let facts = vec![("label", label.clone()), ("started", started.clone())];
+        let mut facts: Vec<(String, String)> = named("", facts);
+        facts.extend(named(if dut.is_some() { "tester: " } else { "" }, host.facts()));
+        facts.extend(dut.iter().flat_map(|dut| named("datapath: ", dut.facts())));
+        if let Some(testbed) = testbed {
+            let [tester, datapath] = testbed.ports_in_words();
+            let tuning =
+                testbed.tune.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+            facts.extend(named(
+                "",
+                vec![
+                    ("tester's ports", tester),
+                    ("datapath's ports", datapath),
+                    ("tuning", tuning),
+                ],
+            ));
+        }
+        facts.push(("hopbench".into(), hopbench_version.clone()));
+        for (what, name) in [
+            ("datapath", "datapath_version"),
+            ("guest's kernel", "guest_kernel"),
+            ("accelerator", "accelerator"),
+        ] {
+            let values = results.iter().filter_map(|result| result.observed.get(name)?.as_str());
+            facts.extend(
+                values
+                    .collect::<std::collections::BTreeSet<_>>()
+                    .into_iter()
+                    .map(|value| (what.into(), value.into())),
+            );
+        }
+        facts.retain(|fact| !fact.1.is_empty());
+        facts
+    }
+}
+
+/// With a capital, unless it begins with a datapath's name.
+pub fn sentence(finding: &str) -> String {
+    match finding.split_once(' ') {
+        Some(("the", rest)) => format!("The {rest}"),
+        Some(("ranking", rest)) => format!("Ranking {rest}"),
+        _ => finding.into(),
+    }
+}
