@@ -1,25 +1,21 @@
 //! All that a lab will be, computed before anything is touched.
 
 use hopbench_host::machine::Machine;
-use hopbench_host::process::IP;
-use hopbench_model::cpus::{CpuId, Cpus};
+use hopbench_model::cpus::CpuId;
 use hopbench_model::error::{Error, Result};
 use hopbench_model::modes::XdpMode;
 use hopbench_model::placement::Placement;
 use hopbench_model::plan::{
     DatapathId, Guest, Guests, Rules, RulesFile, Setup, Switch, Topology, Tuning, Vm, Wire,
-    router_mac,
 };
 use hopbench_traffic::{FAR_END, Field, NEAR_END, Values};
 use serde::{Deserialize, Serialize};
 
-use crate::devices::{Devices, FarEnd};
-use crate::guest;
+use crate::devices::Devices;
 use crate::nics::Nics;
-use crate::step::{Place, Step, Steps};
 
 /// Where the vhost-user sockets are, as the datapath's side sees it.
-const SOCKETS: &str = "/run/hopbench";
+pub(crate) const SOCKETS: &str = "/run/hopbench";
 
 /// One of the datapath's ports.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -262,61 +258,5 @@ impl Blueprint {
     pub fn poller_cpus(&self) -> &[CpuId] {
         let cpus = self.placement.datapath.all();
         &cpus[cpus.len().saturating_sub(self.tuning.pmd_cores as usize)..]
-    }
-
-    /// `path_of` says how `ip` can name a namespace.
-    pub fn steps(&self, path_of: impl Fn(Place) -> String) -> Steps {
-        let mut steps = Steps::default();
-        // Without IPv6 the lab is silent, so every frame that a counter sees is the tester's.
-        let is_own =
-            |place: &Place| *place != Place::Datapath || self.datapath != DatapathId::External;
-        for place in [Place::Near, Place::Datapath, Place::Far].into_iter().filter(is_own) {
-            steps.push(
-                place,
-                Step::Sysctl { name: "ipv6/conf/default/disable_ipv6".into(), value: 1 },
-            );
-            steps.push(place, Step::ResetIpv4);
-        }
-        if let Some(devices) = &self.devices {
-            devices.lay(&mut steps, self.mtu, path_of);
-        }
-        super::tap::lay(self, &mut steps);
-        let devices = self
-            .ports
-            .iter()
-            .enumerate()
-            .filter(|(_, port)| port.socket.is_none() && port.address.is_none());
-        for (nth, DatapathPort { name, .. }) in devices.filter(|_| !self.routes.is_empty()) {
-            steps.push(
-                Place::Datapath,
-                IP.with(format!("link set {name} address {}", router_mac(nth))),
-            );
-        }
-        if self.ports.iter().any(|port| port.socket.is_some()) {
-            steps.push(Place::Datapath, Step::MakeFolder(SOCKETS.into()));
-        }
-        for step in guest::steps_round(self, crate::datapath::driver(self.datapath).steps(self)) {
-            steps.push(Place::Datapath, step);
-        }
-        self.nics().iter().for_each(|nics| nics.finish(&mut steps));
-        // Last, since attaching an XDP program may give the device a new thread.
-        steps.0.extend(self.ingress_steps().0);
-        steps
-    }
-
-    pub fn ingress_steps(&self) -> Steps {
-        // The kernel receives on the CPUs that no poller has, as far as there are any.
-        let all = self.placement.datapath.all();
-        let pollers = self.datapath.poller_name.map_or(0, |_| self.poller_cpus().len());
-        let cpus =
-            Cpus::of(&all[..if self.nics().is_some() { (all.len() - pollers).max(1) } else { 1 }]);
-        self.devices.as_ref().map(|devices| devices.place_ingress(&cpus)).unwrap_or_default()
-    }
-
-    pub fn far_end_steps(&self, far_end: FarEnd) -> Steps {
-        self.devices
-            .as_ref()
-            .map(|devices| devices.place_far_end(far_end, &self.placement))
-            .unwrap_or_default()
     }
 }

@@ -1,14 +1,12 @@
 //! The interfaces of a veth or nic wire: which are where, where their work runs, and what they count.
 
-use hopbench_host::process::IP;
 use hopbench_model::cpus::Cpus;
 use hopbench_model::error::Result;
 use hopbench_model::modes::Mode;
 use hopbench_model::placement::Placement;
-use hopbench_model::plan::{DatapathId, Rules, Setup, Test, Topology, Uplink, router_mac};
+use hopbench_model::plan::{DatapathId, Rules, Setup, Test, Topology, Uplink};
 use hopbench_model::results::SOCKET_RING;
 use hopbench_model::testbed::Tune;
-use hopbench_traffic::{FAR_END, NEAR_END};
 use serde::{Deserialize, Serialize};
 
 use crate::meter::DatapathCounters;
@@ -27,14 +25,14 @@ pub struct Devices {
     /// `None` on the veth wire.
     pub nics: Option<Nics>,
     /// Where frames come back to the tester, if they do on this wire.
-    returns_to: Option<Place>,
+    pub(crate) returns_to: Option<Place>,
     /// The far end's stack sees the test frames, as it does beside AF_PACKET.
-    stack_sees_frames: bool,
-    is_routed: bool,
+    pub(crate) stack_sees_frames: bool,
+    pub(crate) is_routed: bool,
     /// The near end and the first port are bonds, each of two veths.
     pub(super) is_bonded: bool,
-    is_two_way: bool,
-    tcp: bool,
+    pub(crate) is_two_way: bool,
+    pub(crate) tcp: bool,
 }
 
 /// Where the kernel does the work of receiving for the tester.
@@ -55,7 +53,7 @@ impl FarEnd {
     pub fn for_test(test: Test) -> FarEnd {
         match test {
             Test::Latency => FarEnd::Immediate,
-            _ if test.is_tcp() => FarEnd::Threaded,
+            _ if test.is_tcp => FarEnd::Threaded,
             _ => FarEnd::Batched,
         }
     }
@@ -152,42 +150,6 @@ impl Devices {
     pub fn ends(&self) -> impl Iterator<Item = (Place, &str)> {
         let far = self.far_end().filter(|&(place, _)| place == Place::Far);
         [(Place::Near, self.near.as_str())].into_iter().chain(far)
-    }
-
-    /// Lays the wire. `path_of` says how `ip` can name a namespace.
-    pub fn lay(&self, steps: &mut Steps, mtu: usize, path_of: impl Fn(Place) -> String) {
-        match &self.nics {
-            Some(nics) => nics.lay(self, steps, mtu),
-            None => self.lay_veths(steps, mtu, path_of),
-        }
-        let gateways = self.nics.as_ref().map_or(&[][..], |nics| &nics.testbed.gateways);
-        for (nth, ((place, device), peer)) in
-            self.ends().zip([FAR_END, NEAR_END]).enumerate().filter(|_| self.tcp)
-        {
-            let (ip, mac) =
-                (peer.ip, if self.is_routed { router_mac(nth) } else { peer.mac.into() });
-            let way = match gateways.get(nth) {
-                Some(gateway) => format!("route add {ip} via {gateway} dev {device} onlink"),
-                // A datapath need not carry ARP.
-                None => format!("neighbour add {ip} lladdr {mac} dev {device}"),
-            };
-            steps.push(place, IP.with(way));
-        }
-    }
-
-    pub(super) fn address_ends(&self, steps: &mut Steps) {
-        let answers = self.nics.as_ref().is_some_and(|nics| !nics.testbed.gateways.is_empty());
-        for ((place, device), host) in self.ends().zip([NEAR_END, FAR_END]) {
-            // Intel's NICs drop a frame that comes back with their own MAC as its source.
-            let is_reflected = self.returns_to == Some(place) && place == Place::Near;
-            if answers || self.tcp || !(is_reflected && self.is_hardware(device)) {
-                steps.push(place, IP.with(format!("link set {device} address {}", host.mac)));
-            }
-            // A stack that had the frames' address would answer them.
-            if answers || !(self.stack_sees_frames && (place == Place::Far || self.is_two_way)) {
-                steps.push(place, IP.with(format!("address add {}/15 dev {device}", host.ip)));
-            }
-        }
     }
 
     /// Moves the work of receiving from the near end, and all that follows from it in the kernel,

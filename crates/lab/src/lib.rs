@@ -11,6 +11,7 @@ pub mod nic_drops;
 pub mod nics;
 pub mod node;
 mod running;
+mod set_up;
 pub mod side;
 pub mod step;
 pub mod survey;
@@ -20,3 +21,4 @@ pub mod veth;
 pub mod vm;
 
 pub use running::Lab;
+mod wire;

@@ -4,31 +4,20 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
-use hopbench_host::interrupt;
-use hopbench_host::namespace::Namespace;
-use hopbench_host::nics::journal::Loan;
 use hopbench_host::nics::probe::interrupts_in;
-use hopbench_host::process::{ETHTOOL, IP};
 use hopbench_model::error::{Error, Result};
 use hopbench_model::placement::Placement;
 use hopbench_model::plan::{DatapathId, Setup};
 use hopbench_model::results::{Observed, Warning, WarningKind};
 use hopbench_model::testbed::{Nic, Testbed, Tune};
 use hopbench_traffic::{Field, Proto, Traffic};
-use ipnet::Ipv4Subnets;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
-use crate::devices::Devices;
 use crate::node::Node;
 use crate::step::{Place, Step, Steps};
 use crate::tune::Tuned;
-use crate::veth;
-
-/// A copper link takes several seconds to come up, and may do so twice.
-const LINK_UP: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Nics {
@@ -38,9 +27,9 @@ pub struct Nics {
     /// The threads that send and receive, each on queues of its own.
     pub workers: usize,
     /// The datapath's ports stay where they are, as what is measured is already running on them.
-    is_external: bool,
+    pub(crate) is_external: bool,
     /// The first and the last of the test's addresses at each of the tester's ends.
-    addresses: [[IpAddr; 2]; 2],
+    pub(crate) addresses: [[IpAddr; 2]; 2],
 }
 
 fn addresses(traffic: &Traffic, field: Field) -> [IpAddr; 2] {
@@ -147,54 +136,6 @@ impl Nics {
         port.nic.is_veth() && (!self.is_external || port.has(Tune::Affinity))
     }
 
-    pub(super) fn lay(&self, devices: &Devices, steps: &mut Steps, mtu: usize) {
-        for (place, port) in self.all() {
-            let (Some(interface), name) = (port.nic.interface.clone(), &port.name) else {
-                continue;
-            };
-            let moves = place != Place::Datapath || !self.is_external;
-            if moves || !port.tunes.is_empty() {
-                let (lab_name, force) = (moves.then(|| name.clone()), self.testbed.force);
-                let is_turned_off = port.has(Tune::PauseOff) && port.nic.pauses();
-                let pause = port.nic.pause.clone().filter(|_| is_turned_off);
-                steps.push(place, Step::Borrow(Loan { interface, lab_name, pause, force }));
-            }
-            port.steps().into_iter().for_each(|step| steps.push(place, step));
-            if moves {
-                steps.0.extend(port.nic.is_veth().then(|| (place, veth::set_offloads(name))));
-                let help = format!("`ip -details link show {}` gives its largest MTU", port.nic);
-                steps.push(
-                    place,
-                    Step::from(IP.with(format!("link set {name} mtu {mtu}"))).needs(&help),
-                );
-            } else if self.is_threaded(port) {
-                steps.push(place, ETHTOOL.with(format!("-K {name} gro on")));
-            }
-        }
-        devices.address_ends(steps);
-        for (place, port) in
-            self.all().filter(|(place, _)| *place != Place::Datapath || !self.is_external)
-        {
-            steps.0.extend(
-                port.nic
-                    .interface
-                    .as_ref()
-                    .map(|_| (place, IP.with(format!("link set {} up", port.name)).into())),
-            );
-        }
-        for (nth, ((place, device), gateway)) in
-            devices.ends().zip(&self.testbed.gateways).enumerate()
-        {
-            // One port has the addresses of both ends.
-            let own = if self.tester.len() == 1 {
-                &self.addresses[..]
-            } else {
-                &self.addresses[nth..=nth]
-            };
-            answer_for(own, device, *gateway).into_iter().for_each(|step| steps.push(place, step));
-        }
-    }
-
     /// What comes after the datapath has started, which may reset its ports, or bring them up at last.
     pub(super) fn finish(&self, steps: &mut Steps) {
         for (place, port) in self.all() {
@@ -259,48 +200,5 @@ impl Nics {
         let always =
             [("tuning".into(), tuning), ("tester_queues".into(), self.tester[0].queues.into())];
         always.into_iter().chain(queues).chain([("workers".into(), self.workers.into())]).collect()
-    }
-}
-
-/// Has the namespace's stack answer ARP for each of the ranges, and neighbour discovery for their first.
-fn answer_for(ranges: &[[IpAddr; 2]], device: &str, gateway: IpAddr) -> Vec<Step> {
-    let mut steps = Vec::new();
-    let set =
-        |name: &str, value| Step::Sysctl { name: format!("ipv6/conf/{device}/{name}"), value };
-    if gateway.is_ipv6() {
-        steps.extend([set("accept_ra", 0), set("accept_dad", 0), set("disable_ipv6", 0)]);
-    }
-    for range in ranges {
-        match *range {
-            [IpAddr::V4(first), IpAddr::V4(last)] => steps.extend(
-                Ipv4Subnets::new(first, last, 0)
-                    .map(|net| IP.with(format!("route replace local {net} dev {device}")).into()),
-            ),
-            [first, _] => {
-                steps.push(IP.with(format!("address add {first}/128 dev {device} nodad")).into())
-            }
-        }
-    }
-    steps.push(IP.with(format!("route replace {gateway} dev {device}")).into());
-    steps
-}
-
-pub(super) fn await_link(
-    namespace: &Namespace,
-    device: &str,
-    nic: &str,
-    speed_mbps: Option<u64>,
-) -> Result<()> {
-    let is_up = || Ok(namespace.attribute(device, "carrier").ok().filter(|&carrier| carrier == 1));
-    interrupt::retry(LINK_UP, is_up)?.ok_or_else(|| {
-        Error::failed(format!("the link of {nic} did not come up in {LINK_UP:?}"))
-            .help("check its cable, and that the ports are named in the order of their cables")
-    })?;
-    match speed_mbps.zip(namespace.attribute(device, "speed").ok()) {
-        Some((before, now)) if now < before => Err(Error::failed(format!(
-            "the link of {nic} came up at {now} Mbit/s, down from {before}"
-        ))
-        .help("check its cable, or fix its speed with `ethtool -s`")),
-        _ => Ok(()),
     }
 }

@@ -1,5 +1,6 @@
 //! A namespace that steps are applied to, with all that they have started there.
 
+use hopbench_host::nics::link_up::await_link;
 use std::collections::BTreeMap;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
@@ -23,7 +24,6 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::Pid;
 
 use crate::meter::{number_after, threads_of};
-use crate::nics;
 use crate::step::Step;
 use crate::vm::initramfs::write_initramfs;
 
@@ -134,7 +134,7 @@ impl Node {
             }
             Step::Borrow(loan) => self.restorer()?.borrow(loan, &self.namespace.path())?,
             Step::AwaitLink { device, nic, speed_mbps } => {
-                nics::await_link(&self.namespace, device, nic, *speed_mbps)?
+                await_link(&self.namespace, device, nic, *speed_mbps)?
             }
             Step::PlaceInterrupts { device, cpus } => {
                 let placed =

@@ -2,8 +2,6 @@
 
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
 
-use crate::xdp;
-
 /// The lengths of netlink's header and generic netlink's together.
 const HEADERS: usize = 20;
 
@@ -70,7 +68,7 @@ fn bits(interface: &str) -> Option<u64> {
         name,
         libc::CTRL_ATTR_FAMILY_ID as u16,
     )?;
-    let index = xdp::interface_index(interface).ok()?.to_ne_bytes();
+    let index = crate::interface::interface_index(interface).ok()?.to_ne_bytes();
     let features =
         ask(u16::from_ne_bytes(*family.first_chunk()?), DEV_GET, (IFINDEX, &index), XDP_FEATURES)?;
     Some(u64::from_ne_bytes(*features.first_chunk()?))

@@ -19,7 +19,7 @@ impl GuestProgram {
         out: Option<&str>,
         own_mac: Option<[u8; 6]>,
     ) -> Result<Self, OpenError> {
-        let out = out.map_or(Ok(0), xdp::interface_index)?;
+        let out = out.map_or(Ok(0), crate::interface::interface_index)?;
         let mut object = EbpfLoader::new()
             .override_global("out_ifindex", &out, true)
             .override_global("own_mac", &own_mac.unwrap_or_default(), true)

@@ -1,5 +1,7 @@
 //! What is asked of a port on a network interface, and what it turned out to be.
 
+use std::ffi::CString;
+
 use hopbench_model::modes::{Mode, ONE_BUFFER, XdpMode};
 
 use crate::OpenError;
@@ -15,12 +17,19 @@ pub struct Interface<'a> {
 
 impl Interface<'_> {
     pub(crate) fn index(self) -> Result<u32, OpenError> {
-        crate::xdp::interface_index(self.name)
+        interface_index(self.name)
     }
 
     pub(crate) fn is_jumbo(self) -> bool {
         self.longest > ONE_BUFFER
     }
+}
+
+/// The index of an interface in the calling thread's network namespace.
+pub(crate) fn interface_index(name: &str) -> Result<u32, OpenError> {
+    // SAFETY: the argument is a C string that outlives the call.
+    let index = CString::new(name).map(|name| unsafe { libc::if_nametoindex(name.as_ptr()) });
+    index.ok().filter(|&index| index != 0).ok_or_else(|| OpenError::NoSuchInterface(name.into()))
 }
 
 /// The argument of an ioctl about that interface.

@@ -2,8 +2,8 @@
 //!
 //! Each is held by a BPF link, which the kernel detaches when the process ends, however it ends.
 
+use crate::interface::interface_index;
 use hopbench_model::modes::XdpMode;
-use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
@@ -14,13 +14,6 @@ use aya::sys::SyscallError;
 use aya::{Ebpf, EbpfLoader, include_bytes_aligned};
 
 use crate::{Interface, OpenError};
-
-/// The index of an interface in the calling thread's network namespace.
-pub(crate) fn interface_index(name: &str) -> Result<u32, OpenError> {
-    // SAFETY: the argument is a C string that outlives the call.
-    let index = CString::new(name).map(|name| unsafe { libc::if_nametoindex(name.as_ptr()) });
-    index.ok().filter(|&index| index != 0).ok_or_else(|| OpenError::NoSuchInterface(name.into()))
-}
 
 /// Each of our objects has its program twice: as `name`, and for jumbo frames.
 pub(crate) fn load<'a>(

@@ -1,23 +1,13 @@
 //! What every form of a report says, before it is laid out.
 
+use crate::verdict::{Finding, Topic};
+use hopbench_model::plan::Test;
 use hopbench_model::results::{CaseResult, Results, Status};
+use strum::VariantArray;
 
 use crate::baseline::{Baseline, Relative};
 use crate::notes::Section;
 use crate::{Names, Table, cliffs, notes, tables, verdict};
-
-const TESTS: [&str; 10] = [
-    "max",
-    "ndr",
-    "loss",
-    "back-to-back",
-    "cost",
-    "latency",
-    "verify",
-    "tcp-stream",
-    "tcp-rr",
-    "tcp-crr",
-];
 
 pub const UNFINISHED: &str = "The run did not finish: cases and repeats are missing.";
 
@@ -25,7 +15,7 @@ pub struct Digest<'a> {
     pub results: &'a Results,
     pub names: Names,
     /// The cases that have figures, by their tests.
-    pub tests: Vec<(&'static str, Vec<&'a CaseResult>)>,
+    pub tests: Vec<(Test, Vec<&'a CaseResult>)>,
     pub findings: Vec<String>,
     pub tables: Vec<Table>,
     pub legend: Vec<&'static str>,
@@ -44,26 +34,29 @@ impl<'a> Digest<'a> {
         };
         let measured: Vec<&CaseResult> = all.iter().copied().filter(has_figures).collect();
         let names = Names::among(&all);
-        let of_test = |test| {
+        let of_test = |&test: &Test| {
+            let name = test.to_string();
             (
                 test,
-                measured.iter().copied().filter(|r| r.setting("test") == test).collect::<Vec<_>>(),
+                measured.iter().copied().filter(|result| result.setting("test") == name).collect(),
             )
         };
-        let tests: Vec<_> =
-            TESTS.map(of_test).into_iter().filter(|test| !test.1.is_empty()).collect();
+        let mut tests: Vec<(Test, Vec<_>)> = Test::VARIANTS.iter().map(of_test).collect();
+        tests.retain(|(_, results)| !results.is_empty());
+        tests.sort_by_key(|(test, _)| test.report_order);
 
         let (mut tables, mut findings) = (Vec::new(), Vec::new());
-        for (test, results) in &tests {
+        for &(test, ref results) in &tests {
             tables.extend(tables::of_test(test, results, &names));
-            match *test {
-                "max" => findings.extend(cliffs::sentences(results, &names)),
-                "cost" => findings.extend(verdict::curves(results, &names)),
-                _ => {}
+            if test == Test::Max {
+                findings.extend(cliffs::sentences(results, &names).into_iter().map(Finding::from));
+            } else if test == Test::Cost {
+                findings.extend(verdict::curves(results, &names).into_iter().map(Finding::from));
             }
-            findings.extend(verdict::sentences(test, results, &names));
+            findings.extend(verdict::findings(test, results, &names));
         }
-        findings.sort_by_key(|finding| finding.ends_with("see the warnings."));
+        findings.sort_by_key(|finding| finding.topic == Topic::Spoilt);
+        let findings = findings.into_iter().map(|finding| finding.text).collect();
 
         let baseline = results
             .baseline

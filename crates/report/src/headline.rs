@@ -1,5 +1,6 @@
 //! The figures that a case is judged by.
 
+use hopbench_model::plan::Test;
 use hopbench_model::results::{CaseResult, Metric};
 use hopbench_model::units::{COUNT, GBPS, PPS, Scale, TIME};
 
@@ -23,31 +24,32 @@ pub fn all(result: &CaseResult) -> Vec<Headline> {
         more_is_better: true,
     };
     let time = |metric: &str, what| Headline { more_is_better: false, ..rate(metric, what, TIME) };
-    match result.setting("test") {
-        "max" => vec![rate("pps", "top rate", PPS)],
-        "ndr" => layouts::goals(result)
+    let Ok(test) = result.setting("test").parse() else { return Vec::new() };
+    match test {
+        Test::Max => vec![rate("pps", "top rate", PPS)],
+        Test::Ndr => layouts::goals(result)
             .into_iter()
             .map(|(_, goal)| rate(&(goal + "pps"), "throughput", PPS))
             .collect(),
-        "back-to-back" => {
+        Test::BackToBack => {
             vec![rate("burst_frames", "longest burst", COUNT), rate("ndr_pps", "throughput", PPS)]
         }
-        "loss" => vec![rate("pps", "highest delivered rate", PPS)],
-        "cost" => vec![time("cpu_ns_per_packet", "CPU a packet")],
-        "latency" => {
+        Test::Loss => vec![rate("pps", "highest delivered rate", PPS)],
+        Test::Cost => vec![time("cpu_ns_per_packet", "CPU a packet")],
+        Test::Latency => {
             vec![time("latency_p50_ns", "median latency"), time("latency_p99_ns", "p99 latency")]
         }
-        "tcp-stream" => {
+        Test::TcpStream => {
             vec![rate("gbps", "TCP goodput", GBPS), time("cpu_ns_per_byte", "CPU a byte")]
         }
-        "tcp-rr" => {
+        Test::TcpRr => {
             vec![time("rtt_p50_ns", "median round trip"), time("rtt_p99_ns", "p99 round trip")]
         }
-        "tcp-crr" => vec![
+        Test::TcpCrr => vec![
             time("rtt_p50_ns", "median connection time"),
             time("rtt_p99_ns", "p99 connection time"),
         ],
-        _ => Vec::new(),
+        Test::Verify => Vec::new(),
     }
 }
 

@@ -1,5 +1,6 @@
 //! Which tables each test has, and their columns.
 
+use hopbench_model::plan::Test;
 use hopbench_model::results::{Bound, CaseResult, Metric, goal_names};
 use hopbench_model::units::{BYTES, COUNT, GBPS, PERCENT, PPS, RATIO, Scale, TIME};
 
@@ -41,7 +42,7 @@ pub fn steps(_: &CaseResult) -> Vec<(String, String)> {
     (1..=10).rev().map(|tenths| (format!("{tenths}0%"), format!("step_{tenths}0_"))).collect()
 }
 
-pub fn of(test: &str) -> Vec<Layout> {
+pub fn of(test: Test) -> Vec<Layout> {
     use Cell::*;
     const LOSS: Column = Column("worst loss", Worst("loss_ratio", RATIO));
     const LIMIT: Column = Column("limited by", LimitedBy);
@@ -65,7 +66,7 @@ pub fn of(test: &str) -> Vec<Layout> {
         columns,
     };
     match test {
-        "max" => vec![plain(
+        Test::Max => vec![plain(
             "Top rate",
             &[
                 Column("delivered", Median("pps", PPS)),
@@ -77,7 +78,7 @@ pub fn of(test: &str) -> Vec<Layout> {
                 LIMIT,
             ],
         )],
-        "ndr" => vec![
+        Test::Ndr => vec![
             parted(
                 "Throughput",
                 "loss goal",
@@ -104,7 +105,7 @@ pub fn of(test: &str) -> Vec<Layout> {
                 ],
             ),
         ],
-        "loss" => vec![parted(
+        Test::Loss => vec![parted(
             "Loss",
             "load",
             steps,
@@ -114,7 +115,7 @@ pub fn of(test: &str) -> Vec<Layout> {
                 Column("worst", Worst("loss_ratio", RATIO)),
             ],
         )],
-        "back-to-back" => vec![plain(
+        Test::BackToBack => vec![plain(
             "Back-to-back frames",
             &[
                 Column("throughput", Median("ndr_pps", PPS)),
@@ -126,7 +127,7 @@ pub fn of(test: &str) -> Vec<Layout> {
                 LIMIT,
             ],
         )],
-        "cost" => vec![plain(
+        Test::Cost => vec![plain(
             "Cost",
             &[
                 Column("CPU a packet", Median("cpu_ns_per_packet", TIME)),
@@ -144,7 +145,7 @@ pub fn of(test: &str) -> Vec<Layout> {
                 LOSS,
             ],
         )],
-        "latency" => vec![plain(
+        Test::Latency => vec![plain(
             "One-way latency",
             &[
                 Column("p50", Median("latency_p50_ns", TIME)),
@@ -155,7 +156,7 @@ pub fn of(test: &str) -> Vec<Layout> {
                 LOSS,
             ],
         )],
-        "tcp-stream" => vec![plain(
+        Test::TcpStream => vec![plain(
             "TCP stream",
             &[
                 Column("goodput", Median("gbps", GBPS)),
@@ -167,9 +168,9 @@ pub fn of(test: &str) -> Vec<Layout> {
                 LIMIT,
             ],
         )],
-        "tcp-rr" => vec![plain("TCP request and response", TRANSACTIONS)],
-        "tcp-crr" => vec![plain("TCP connect, request and response", TRANSACTIONS)],
-        _ => {
+        Test::TcpRr => vec![plain("TCP request and response", TRANSACTIONS)],
+        Test::TcpCrr => vec![plain("TCP connect, request and response", TRANSACTIONS)],
+        Test::Verify => {
             vec![plain("Order and content", &[Column("frames verified", Total("verified_frames"))])]
         }
     }

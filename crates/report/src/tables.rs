@@ -1,6 +1,7 @@
 //! The tables of figures.
 
 use comfy_table::{CellAlignment, presets};
+use hopbench_model::plan::Test;
 use hopbench_model::results::{Bound, CaseResult};
 
 use crate::layouts;
@@ -18,9 +19,9 @@ pub struct Table {
 
 /// The settings that all rows share go in the title, and the swept ones in columns. A column or a
 /// row that has no figure is left out.
-fn table(layout: Layout, test: &str, results: &[&CaseResult], names: &Names) -> Table {
+fn table(layout: Layout, test: Test, results: &[&CaseResult], names: &Names) -> Table {
     let swept: Vec<&str> =
-        CONDITIONS.iter().copied().filter(|name| names.is_swept(test, name)).collect();
+        CONDITIONS.iter().copied().filter(|name| names.is_swept(&test.to_string(), name)).collect();
     let shared =
         CONDITIONS.iter().take_while(|&&name| name != FIRST_OF_TRIALS).filter_map(|name| {
             let value = results[0]
@@ -72,7 +73,7 @@ fn table(layout: Layout, test: &str, results: &[&CaseResult], names: &Names) -> 
     }
 }
 
-pub(super) fn of_test(test: &str, results: &[&CaseResult], names: &Names) -> Vec<Table> {
+pub(super) fn of_test(test: Test, results: &[&CaseResult], names: &Names) -> Vec<Table> {
     let tables = layouts::of(test).into_iter().map(|layout| table(layout, test, results, names));
     tables.filter(|table| !table.rows.is_empty()).collect()
 }

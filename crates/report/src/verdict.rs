@@ -1,5 +1,6 @@
 //! What the figures mean, in plain sentences. It ranks only what the evidence can.
 
+use hopbench_model::plan::Test;
 use hopbench_model::results::{CaseResult, Comparison, LimitedBy, Metric};
 use hopbench_model::units::{COUNT, GBPS, PERCENT, PPS, Scale, TIME};
 
@@ -14,28 +15,54 @@ struct Entry<'a> {
     metric: &'a Metric,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Topic {
+    Datapaths,
+    /// The bare wire, which is only a reference.
+    Wire,
+    /// Figures that a warning keeps out of the ranking.
+    Spoilt,
+}
+
+pub struct Finding {
+    pub topic: Topic,
+    pub text: String,
+}
+
+impl From<String> for Finding {
+    fn from(text: String) -> Finding {
+        Finding { topic: Topic::Datapaths, text }
+    }
+}
+
+fn of_datapaths(texts: Vec<String>) -> Vec<Finding> {
+    texts.into_iter().map(Finding::from).collect()
+}
+
 /// Turns entries into findings.
-type Judge = fn(Vec<Entry>) -> Vec<String>;
+type Judge = fn(Vec<Entry>) -> Vec<Finding>;
 
 /// Datapaths are compared only under the same conditions.
-pub(super) fn sentences(test: &str, results: &[&CaseResult], names: &Names) -> Vec<String> {
+pub(super) fn findings(test: Test, results: &[&CaseResult], names: &Names) -> Vec<Finding> {
     let judge: Judge = match test {
-        "max" => |entries| rates(entries, "top rate", PPS),
-        "ndr" => |entries| rates(entries, "throughput", PPS),
-        "loss" => |entries| rates(entries, "highest delivered rate", PPS),
-        "tcp-stream" => |entries| rates(entries, "TCP goodput", GBPS),
-        "cost" => costs,
-        "latency" => |entries| times(entries, "median latency", "median latencies"),
-        "tcp-rr" => |entries| times(entries, "median round trip", "median round trips"),
-        "tcp-crr" => |entries| times(entries, "median connection time", "median connection times"),
-        "back-to-back" => buffers,
-        _ => verified,
+        Test::Max => |entries| rates(entries, Test::Max, "top rate", PPS),
+        Test::Ndr => |entries| rates(entries, Test::Ndr, "throughput", PPS),
+        Test::Loss => |entries| rates(entries, Test::Loss, "highest delivered rate", PPS),
+        Test::TcpStream => |entries| rates(entries, Test::TcpStream, "TCP goodput", GBPS),
+        Test::Cost => costs,
+        Test::Latency => |entries| times(entries, "median latency", "median latencies"),
+        Test::TcpRr => |entries| times(entries, "median round trip", "median round trips"),
+        Test::TcpCrr => {
+            |entries| times(entries, "median connection time", "median connection times")
+        }
+        Test::BackToBack => buffers,
+        Test::Verify => verified,
     };
     let of_group = |(conditions, results): (Conditions, Vec<&CaseResult>)| {
         let entries = results.into_iter().filter_map(|result| {
             let metric = match test {
-                "verify" => result.metrics.get("verified_frames"),
-                "back-to-back" => result.metrics.get("buffer_frames"),
+                Test::Verify => result.metrics.get("verified_frames"),
+                Test::BackToBack => result.metrics.get("buffer_frames"),
                 _ => headline::main(result).map(|(_, metric)| metric),
             };
             // "none delivered every frame" would read as its opposite.
@@ -43,14 +70,17 @@ pub(super) fn sentences(test: &str, results: &[&CaseResult], names: &Names) -> V
             let name = if is_wire { "the bare wire".into() } else { names.subject(result) };
             Some(Entry { name, result, metric: metric? })
         });
-        let is_spoilt = |entry: &Entry| test != "verify" && entry.result.is_spoilt();
+        let is_spoilt = |entry: &Entry| test != Test::Verify && entry.result.is_spoilt();
         let (spoilt, sound): (Vec<_>, Vec<_>) = entries.partition(is_spoilt);
         let mut findings = judge(sound);
         if !spoilt.is_empty() {
-            findings
-                .push(format!("{} cannot be ranked by {test}: see the warnings", named(&spoilt)));
+            let text = format!("{} cannot be ranked by {test}: see the warnings", named(&spoilt));
+            findings.push(Finding { topic: Topic::Spoilt, text });
         }
-        findings.into_iter().map(move |finding| format!("{}{finding}.", conditions.lead()))
+        let lead = conditions.lead();
+        findings
+            .into_iter()
+            .map(move |finding| Finding { text: format!("{lead}{}.", finding.text), ..finding })
     };
     let mut groups = grouped(results, |result| names.conditions(result));
     // A sentence for each point of a sweep would say less than one for its ends.
@@ -65,9 +95,10 @@ pub(super) fn sentences(test: &str, results: &[&CaseResult], names: &Names) -> V
     let spans = sweeps.into_iter().flat_map(|(datapath, results)| span(datapath, results, names));
     // In a long sweep, the tables and charts show the wire well enough.
     let is_short = groups.len() <= 2;
-    let sentences = groups.into_iter().flat_map(of_group);
+    let findings = groups.into_iter().flat_map(of_group);
     spans
-        .chain(sentences.filter(|sentence| is_short || !sentence.contains(": the wire alone")))
+        .map(Finding::from)
+        .chain(findings.filter(|finding| is_short || finding.topic != Topic::Wire))
         .collect()
 }
 
@@ -141,7 +172,7 @@ fn ranking(
     findings
 }
 
-fn rates(entries: Vec<Entry>, what: &str, scale: Scale) -> Vec<String> {
+fn rates(entries: Vec<Entry>, test: Test, what: &str, scale: Scale) -> Vec<Finding> {
     let is_alone = entries.len() == 1;
     // One repeat in which something else was the limit is enough to doubt a rank.
     let (mut ranked, unranked): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| {
@@ -150,7 +181,7 @@ fn rates(entries: Vec<Entry>, what: &str, scale: Scale) -> Vec<String> {
     });
     ranked.sort_by(|a, b| b.metric.median.total_cmp(&a.metric.median));
     let mut findings = match ranked.as_slice() {
-        [only] if what == "top rate" => {
+        [only] if test == Test::Max => {
             vec![format!("{} tops out at {}", only.name, median(only.metric, scale))]
         }
         [only] => vec![format!("the {what} of {} is {}", only.name, median(only.metric, scale))],
@@ -178,28 +209,33 @@ fn rates(entries: Vec<Entry>, what: &str, scale: Scale) -> Vec<String> {
             false => format!("the {what}{s} of {name} ({figures}) cannot be ranked, as {cause}"),
         });
     }
-    findings
+    of_datapaths(findings)
 }
 
-fn costs(entries: Vec<Entry>) -> Vec<String> {
+fn with_wire(texts: Vec<String>, wire: Option<String>) -> Vec<Finding> {
+    let wire = wire.map(|text| Finding { topic: Topic::Wire, text });
+    of_datapaths(texts).into_iter().chain(wire).collect()
+}
+
+fn costs(entries: Vec<Entry>) -> Vec<Finding> {
     let (wire, entries) = wire_and_rest(entries);
-    let mut findings = match entries.as_slice() {
+    let texts = match entries.as_slice() {
         [only] => vec![format!("{} costs {} a packet", only.name, median(only.metric, TIME))],
         _ => ranking(&entries, |a, ratio, b| format!("{a} costs {ratio} what {b} does"), "costs"),
     };
     let floor =
         entries.iter().chain(&wire).find_map(|e| e.result.metrics.get("floor_ns_per_packet"));
-    findings.extend(
+    with_wire(
+        texts,
         floor.map(|floor| format!("the wire alone costs {} a packet", median(floor, TIME))),
-    );
-    findings
+    )
 }
 
-fn buffers(entries: Vec<Entry>) -> Vec<String> {
+fn buffers(entries: Vec<Entry>) -> Vec<Finding> {
     let finding = |entry: &Entry| {
         format!("{} holds {} frames of a burst", entry.name, median(entry.metric, COUNT))
     };
-    entries.iter().map(finding).collect()
+    of_datapaths(entries.iter().map(finding).collect())
 }
 
 /// How each datapath's busy time grows with its load, where the rate is swept.
@@ -224,20 +260,20 @@ pub(super) fn curves(results: &[&CaseResult], names: &Names) -> Vec<String> {
     series.into_iter().filter_map(curve).collect()
 }
 
-fn times(entries: Vec<Entry>, what: &str, plural: &str) -> Vec<String> {
+fn times(entries: Vec<Entry>, what: &str, plural: &str) -> Vec<Finding> {
     let (wire, entries) = wire_and_rest(entries);
-    let mut findings = match entries.as_slice() {
+    let texts = match entries.as_slice() {
         [only] => vec![format!("{}'s {what} is {}", only.name, median(only.metric, TIME))],
         _ => ranking(&entries, |a, ratio, b| format!("{a} has {ratio} the {what} of {b}"), plural),
     };
-    findings.extend(
+    with_wire(
+        texts,
         wire.map(|wire| format!("the wire alone has a {what} of {}", median(wire.metric, TIME))),
-    );
-    findings
+    )
 }
 
-fn verified(entries: Vec<Entry>) -> Vec<String> {
-    vec![format!("{} delivered every frame intact and in order", named(&entries))]
+fn verified(entries: Vec<Entry>) -> Vec<Finding> {
+    vec![format!("{} delivered every frame intact and in order", named(&entries)).into()]
 }
 
 #[cfg(test)]
@@ -268,7 +304,12 @@ mod tests {
 
     fn verdict(results: &[CaseResult]) -> String {
         let results: Vec<&CaseResult> = results.iter().collect();
-        sentences(results[0].setting("test"), &results, &Names::among(&results)).join(" ")
+        let all = findings(
+            results[0].setting("test").parse().unwrap(),
+            &results,
+            &Names::among(&results),
+        );
+        all.into_iter().map(|finding| finding.text).collect::<Vec<_>>().join(" ")
     }
 
     #[test]

@@ -8,6 +8,8 @@ use macaddr::MacAddr6;
 
 use crate::quantity::{ParseError, refuse};
 
+pub(crate) const MOST_FLOWS: u64 = 1 << 32;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Field {
     SrcMac,
@@ -200,7 +202,7 @@ impl FromStr for Values {
         }
         match last.first.checked_sub(first.first) {
             None => refuse!("the last value is below the first"),
-            Some(steps) if steps >= crate::Flows::MOST.into() => refuse!("the limit is 2^32 flows"),
+            Some(steps) if steps >= MOST_FLOWS.into() => refuse!("the limit is 2^32 flows"),
             Some(steps) => first.counting(steps as u64 + 1),
         }
     }

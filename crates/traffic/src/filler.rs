@@ -6,7 +6,9 @@
 use multiversion::multiversion;
 
 use crate::checksum;
-use crate::parsed::ODD;
+
+/// 2^64 over the golden ratio: multiplying by it mixes the bits upwards.
+pub(crate) const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// Shows `each` word of a filler in turn, and gives the next one and the sum of their 32-bit halves.
 #[inline(always)]

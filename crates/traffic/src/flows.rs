@@ -1,5 +1,6 @@
 //! Which values each flow has. Flows are computed from their index, never stored.
 
+use crate::field::MOST_FLOWS;
 use std::fmt;
 use std::str::FromStr;
 
@@ -23,8 +24,6 @@ impl Default for Flows {
 }
 
 impl Flows {
-    pub(crate) const MOST: u64 = 1 << 32;
-
     pub fn count(self) -> u64 {
         let (Flows::L2(count) | Flows::L3(count)) = self;
         count
@@ -33,7 +32,7 @@ impl Flows {
     /// The fields that it counts through, the fastest first, each with its number of values.
     pub(crate) fn fields(self) -> Vec<(Field, u64)> {
         let most: &[(Field, u64)] = match self {
-            Flows::L2(_) => &[(Field::SrcMac, Self::MOST)],
+            Flows::L2(_) => &[(Field::SrcMac, MOST_FLOWS)],
             Flows::L3(_) => &[(Field::SrcIp, 4096), (Field::SrcPort, 1024), (Field::DstPort, 1024)],
         };
         let mut left = self.count();
@@ -55,7 +54,7 @@ impl FromStr for Flows {
             refuse!("{EXPECTED}");
         };
         let Count(count) = count.parse()?;
-        if count > Self::MOST {
+        if count > MOST_FLOWS {
             refuse!("the limit is 2^32 flows");
         }
         match layer.trim().to_lowercase().as_str() {
@@ -128,7 +127,7 @@ impl FlowCycle {
 
     /// Takes every flow so far with each of `values`.
     pub fn multiply(&mut self, values: Values) -> Result<(), ParseError> {
-        let Some(span) = self.count.checked_mul(values.count).filter(|&n| n <= Flows::MOST) else {
+        let Some(span) = self.count.checked_mul(values.count).filter(|&n| n <= MOST_FLOWS) else {
             refuse!("the ranges multiply to over 2^32 flows, which is the limit");
         };
         self.wheels.push(Wheel { values, stride: self.count, span });

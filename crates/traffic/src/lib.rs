@@ -30,6 +30,7 @@ mod size;
 mod spread;
 mod stream;
 mod timing;
+mod traffic;
 
 pub use analyser::{Analyser, Arrivals};
 pub use field::{Field, Values};
@@ -40,11 +41,12 @@ pub use pacer::{Pace, Pacer, Schedule};
 pub use parsed::{ParsedFrame, flow_hash};
 pub use quantity::{BitRate, Count, ParseError, Rate, Share, Span};
 pub use replay::{Recording, Replay};
-pub use shape::{FAR_END, Host, Marks, NEAR_END, Proto, Shape, Traffic};
+pub use shape::{FAR_END, Host, Marks, NEAR_END, Proto, Shape};
 pub use size::{FrameSize, wire_bits_each};
 pub use spread::Spread;
 pub use stream::{Source, Stream};
 pub use timing::{Clock, Delays, PollWindow};
+pub use traffic::Traffic;
 
 /// An array that is too large for the stack.
 fn filled<T: Clone, const N: usize>(value: T) -> Box<[T; N]> {

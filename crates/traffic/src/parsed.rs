@@ -2,11 +2,9 @@
 
 use crate::checksum::VALID;
 use crate::filler;
+use crate::filler::ODD;
 use crate::layout::{Layout, word};
 use crate::signature::Signature;
-
-/// 2^64 over the golden ratio: multiplying by it mixes the bits upwards.
-pub(crate) const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// A device may pad a short frame to this length: the least, and a tag that was then taken off.
 const PADDED: usize = 64;

@@ -9,6 +9,7 @@ pub mod ethtool;
 pub mod guard;
 pub mod interrupts;
 pub mod journal;
+pub mod link_up;
 pub mod probe;
 pub mod restorer;
 mod settings;

@@ -5,7 +5,9 @@ pub mod testpmd;
 
 use hopbench_model::cpus::CpuId;
 use hopbench_model::error::Result;
+use hopbench_model::plan::Topology;
 use hopbench_model::results::Observed;
+use hopbench_model::results::VHOST_RING;
 
 use crate::blueprint::Blueprint;
 use crate::meter::DatapathCounters;
@@ -48,4 +50,14 @@ pub fn count(lab: &Blueprint, node: &mut Node, counters: &mut DatapathCounters) 
 pub fn observe(lab: &Blueprint, node: &mut Node) -> Result<Observed> {
     let observe = if runs_testpmd(lab) { testpmd::observe } else { qemu::observe };
     each(lab).try_fold(Observed::new(), |_, (name, _)| observe(lab, node, &name))
+}
+
+/// `not_sent` met a full ring. It is for the datapath to empty that, unless there is a tap between.
+fn add_counts(counters: &mut DatapathCounters, lab: &Blueprint, received: u64, not_sent: u64) {
+    counters.guests_received.push(received);
+    match lab.topology {
+        Topology::Pv => counters.discarded += received,
+        _ if lab.taps().next().is_some() => counters.add_drops(VHOST_RING, not_sent),
+        _ => counters.add_drops("guest.transmit_ring", not_sent),
+    }
 }

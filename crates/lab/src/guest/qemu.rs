@@ -166,7 +166,7 @@ pub(super) fn count(
     counters: &mut DatapathCounters,
 ) -> Result<()> {
     let Counts { received, strays, not_sent, .. } = ask(node, name)?;
-    counters.add_guest(lab, received, not_sent);
+    super::add_counts(counters, lab, received, not_sent);
     counters.strays += strays;
     Ok(())
 }

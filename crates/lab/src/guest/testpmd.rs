@@ -103,7 +103,7 @@ pub fn count(
             .ok_or_else(|| Error::failed(format!("{name} gave no count of its time")))?;
     }
     let out = lab.guests.map_or(0, |guests| guests.ports as usize - 1);
-    counters.add_guest(lab, forwarded.received(0)?, forwarded.dropped(out)?);
+    super::add_counts(counters, lab, forwarded.received(0)?, forwarded.dropped(out)?);
     Ok(())
 }
 

@@ -9,8 +9,6 @@ use hopbench_host::sysfs::read_value;
 use hopbench_model::results::CoreUse;
 use serde::{Deserialize, Serialize};
 
-use super::cpu::nanos;
-
 /// A CPU that took a smaller share of the interrupts took only those of the device's housekeeping.
 const LEAST_SHARE: f64 = 0.02;
 const FEWEST: u64 = 8;
@@ -60,6 +58,10 @@ impl Cores {
         });
         cores
     }
+}
+
+pub(super) fn nanos(ticks: u64) -> u64 {
+    ticks * (1_000_000_000 / procfs::ticks_per_second())
 }
 
 #[cfg(test)]

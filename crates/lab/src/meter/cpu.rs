@@ -3,6 +3,7 @@
 //! The user, system and softirq times in /proc/stat are sampled at the tick, and alias with paced
 //! traffic. A thread's `schedstat` is measured, so every figure comes from that.
 
+use super::cores::nanos;
 use std::collections::BTreeMap;
 
 use hopbench_host::sysfs::{entries, processes, read_value};
@@ -22,10 +23,6 @@ fn monotonic_ns() -> u64 {
 pub fn clock_ns(clock: ClockId) -> u64 {
     let now = clock_gettime(clock);
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
-}
-
-pub(super) fn nanos(ticks: u64) -> u64 {
-    ticks * (1_000_000_000 / procfs::ticks_per_second())
 }
 
 /// The time of all the threads that a process has had.

@@ -12,16 +12,13 @@ use std::collections::BTreeMap;
 
 pub use cpu::{CpuTimes, PollerCycles, clock_ns, threads_of};
 use hopbench_model::error::{Error, Result};
-use hopbench_model::plan::Topology;
-use hopbench_model::results::{Counters, OvsCounts, VHOST_RING};
+use hopbench_model::results::{Counters, OvsCounts};
 pub use memory::{has_hugepages, memory_bytes};
 pub use programs::{files_of, is_transient, named_by, programs_of};
 use serde::{Deserialize, Serialize};
 pub use sockets::{are_zero_copy, socket_drops};
 pub use spinner::{SPINNER_COMMAND, Spin, Spinners, Spinning, spin};
 pub use window::Window;
-
-use crate::blueprint::Blueprint;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct DatapathCounters {
@@ -46,16 +43,6 @@ impl DatapathCounters {
     pub fn add_drops(&mut self, place: &str, frames: u64) {
         let total = self.drops.entry(place.into()).or_default();
         *total = total.wrapping_add(frames);
-    }
-
-    /// `not_sent` met a full ring. It is for the datapath to empty that, unless there is a tap between.
-    pub fn add_guest(&mut self, lab: &Blueprint, received: u64, not_sent: u64) {
-        self.guests_received.push(received);
-        match lab.topology {
-            Topology::Pv => self.discarded += received,
-            _ if lab.taps().next().is_some() => self.add_drops(VHOST_RING, not_sent),
-            _ => self.add_drops("guest.transmit_ring", not_sent),
-        }
     }
 
     /// The busy time of each poller that counts its own, by its CPU.

@@ -9,7 +9,7 @@ const FINAL_TRIAL: Duration = Duration::from_secs(60);
 
 /// There are none for a test that is not one of the standard's.
 pub fn of(case: &Case) -> Vec<String> {
-    let Some(duration) = case.duration.filter(|_| case.test.is_of_rfc2544()) else {
+    let Some(duration) = case.duration.filter(|_| case.test.is_of_rfc2544) else {
         return Vec::new();
     };
     let (search, is_quick) = (case.search.as_ref(), !case.is_full_standard);

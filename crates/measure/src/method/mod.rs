@@ -87,14 +87,13 @@ pub fn measure(case: &Case, bench: &mut dyn Bench, trials: &mut Vec<Trial>) -> R
     }?;
     let mut of_test = session.warnings;
     // Any of a search's trials may have moved a bound.
-    let steps =
-        trials.iter().filter(|trial| case.test.is_of_rfc2544() && trial.role != Role::Spoilt);
+    let steps = trials.iter().filter(|trial| case.test.is_of_rfc2544 && trial.role != Role::Spoilt);
     of_test.extend(steps.flat_map(warnings::about_the_host));
 
     let trial = &mut trials[outcome.trial];
     trial.role = Role::Result;
     let mut figures = outcome.figures;
-    if !trial.ledger.is_empty() && !case.test.is_of_rfc2544() {
+    if !trial.ledger.is_empty() && !case.test.is_of_rfc2544 {
         figures.push(("loss_ratio".into(), Figure::exact(trial.ledger.loss_ratio())));
     }
     let cpus = trial.cpu.threads.iter().map(|thread| thread.cpu);

@@ -89,7 +89,7 @@ fn damaged_frames(trial: &Trial) -> Option<String> {
 }
 
 fn has_cost(case: &Case) -> bool {
-    case.test == Test::Cost || case.test.is_tcp()
+    case.test == Test::Cost || case.test.is_tcp
 }
 
 fn poller_not_counted(case: &Case, trial: &Trial) -> Option<String> {

@@ -1,6 +1,6 @@
 //! Sending to a capture file, and receiving from one. Neither waits for a clock.
 
-use std::fmt;
+use super::packets::{Packets, each_packet, is_signed};
 use std::fs::File;
 use std::io::Read;
 use std::ops::ControlFlow;
@@ -12,43 +12,16 @@ use hopbench_model::error::{Context, Error, Result};
 use hopbench_model::replace::{check_replaceable, replace};
 use hopbench_model::units::BYTES;
 use hopbench_port::capture;
-use hopbench_port::capture::{CaptureError, Packet, Writer};
+use hopbench_port::capture::Writer;
 use hopbench_traffic::{
     Clock, FrameSize, HEAD, Pacer, ParsedFrame, PollWindow, Schedule, Source, Stream,
 };
-use serde::Serialize;
 
 use super::Load;
 use super::receiving::{Heard, Tally};
 use crate::tester::worker::Sending;
 
 const MOST_BYTES_WRITTEN: f64 = 4e9;
-
-/// What the packets of a capture were.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Packets {
-    pub packets: u64,
-    pub whole_ethernet_frames: u64,
-    /// Those of the whole frames that are longer than hopbench sends.
-    pub too_long: u64,
-    pub cut_short: u64,
-    pub not_ethernet: u64,
-    /// Of a capture that is replayed: whether any is not a test frame.
-    #[serde(skip)]
-    pub(super) has_unsigned: bool,
-}
-
-impl fmt::Display for Packets {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Packets { packets, too_long, cut_short, not_ethernet, .. } = self;
-        write!(f, "of {packets} packets, {cut_short} cut short, {not_ethernet} not Ethernet")?;
-        if *too_long > 0 { write!(f, ", {too_long} over {} bytes", FrameSize::MAX) } else { Ok(()) }
-    }
-}
-
-pub(super) fn is_signed(packet: &Packet) -> bool {
-    packet.is_whole() && ParsedFrame::of(packet.bytes, false).is_some()
-}
 
 /// Whether `send` wrote the file. A real capture of test frames has the time of day, and ours begins at the
 /// start of 1970. One that has other frames is marked.
@@ -67,38 +40,6 @@ fn is_written_by_send(path: &Path) -> bool {
         if is_ours { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     });
     is_ours && read.is_ok() && !interrupt::raised()
-}
-
-/// Shows each packet to `visit`. Ctrl-C ends it early.
-pub(super) fn each_packet(
-    path: &Path,
-    mut visit: impl FnMut(&Packet) -> ControlFlow<()>,
-) -> Result<Packets> {
-    let action = format!("read {}", path.display());
-    let file = File::open(path).cannot(&action).map_err(Error::into_usage)?;
-    let mut seen = Packets::default();
-    let outcome = capture::read(file, |packet| {
-        seen.packets += 1;
-        *match (packet.is_ethernet, packet.is_whole()) {
-            (false, _) => &mut seen.not_ethernet,
-            (true, false) => &mut seen.cut_short,
-            (true, true) => &mut seen.whole_ethernet_frames,
-        } += 1;
-        seen.too_long += u64::from(packet.is_whole() && packet.len > FrameSize::MAX.buffer_len());
-        if interrupt::raised() { ControlFlow::Break(()) } else { visit(&packet) }
-    });
-    let help = match outcome {
-        Err(CaptureError::NotACapture | CaptureError::Obsolete) => {
-            "unpack or convert it first, as with gunzip or editcap".into()
-        }
-        Err(CaptureError::Unreadable) => "give the path of a capture file".into(),
-        _ => format!(
-            "its first {} packets are whole, and `editcap -r FILE NEW 1-{0}` saves them",
-            seen.packets
-        ),
-    };
-    outcome.cannot(action).map_err(|error| error.into_usage().help(help))?;
-    Ok(seen)
 }
 
 /// Analyses a capture to its end, by its own timestamps.

@@ -1,5 +1,6 @@
 //! A port on which frames really move: an interface, or a vhost-user socket.
 
+use super::opened::{Needs, Opened};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -7,15 +8,11 @@ use hopbench_host::socket;
 use hopbench_host::socket::Listening;
 use hopbench_host::terminal::tell;
 use hopbench_model::error::{Error, Result};
-use hopbench_model::modes::{Mode, XdpMode};
-use hopbench_model::results::Observed;
-use hopbench_model::ring::RingLayout;
-use hopbench_port::{Device, Intake, PassAll, Sender, Wishes};
+use hopbench_port::{Device, Intake, Sender, Wishes};
 use hopbench_traffic::{BitRate, FrameSize};
 
 use super::interface::Checked;
 use super::{Load, PortAddress};
-use crate::observed;
 
 /// How long a server waits for the other side.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -23,42 +20,6 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub enum Endpoint {
     Interface(Checked),
     Virtio(PathBuf),
-}
-
-/// What a command asks of a port.
-#[derive(Clone, Copy)]
-pub struct Needs {
-    /// Of the test frames.
-    pub largest: FrameSize,
-    pub sends: bool,
-    pub receives: bool,
-    /// An interface receives on all that it has.
-    pub queues: u32,
-    pub mode: Mode,
-    pub xdp_mode: Option<XdpMode>,
-    pub ring: Option<RingLayout>,
-    pub is_server: bool,
-}
-
-#[derive(Default)]
-pub struct Opened {
-    /// One for each queue.
-    pub senders: Vec<Sender>,
-    pub intake: Option<Intake>,
-    pub(super) ring: Option<RingLayout>,
-    pub(super) _program: Option<PassAll>,
-}
-
-impl Opened {
-    pub fn observed(&self) -> Observed {
-        let (facts, queues) = match &self.intake {
-            Some(intake) => (intake.facts(), intake.queues.len()),
-            None => (self.senders[0].facts(), self.senders.len()),
-        };
-        let mut observed = observed::of_port(facts, self.ring);
-        observed.insert("queues".into(), queues.into());
-        observed
-    }
 }
 
 impl Endpoint {

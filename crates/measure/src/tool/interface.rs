@@ -12,7 +12,7 @@ use hopbench_model::modes::{Mode, XdpMode};
 use hopbench_port::{Intake, Interface, OpenError, PassAll, Sender, Share, XdpFeatures};
 use hopbench_traffic::{BitRate, FrameSize};
 
-use super::{Needs, Opened};
+use super::opened::{Needs, Opened};
 
 const LINK_RESET: Duration = Duration::from_secs(15);
 

@@ -8,7 +8,7 @@ use hopbench_model::files::{read_text, too_large};
 use hopbench_traffic::pktgen::Script;
 use hopbench_traffic::{FrameSize, Recording, Traffic, pktgen};
 
-use super::capture::{Packets, each_packet, is_signed};
+use super::packets::{Packets, each_packet, is_signed};
 
 const MOST_SCRIPT_BYTES: u64 = 1_000_000;
 /// A replay is held in memory.

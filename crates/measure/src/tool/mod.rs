@@ -4,6 +4,8 @@ mod capture;
 mod endpoint;
 mod interface;
 mod load;
+mod opened;
+mod packets;
 mod receiving;
 mod sending;
 mod ticker;
@@ -13,8 +15,9 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 pub use capture::{read_frames, write_frames};
-pub use endpoint::{Endpoint, Needs, Opened};
+pub use endpoint::Endpoint;
 pub use load::{Load, read_script};
+pub use opened::{Needs, Opened};
 pub use receiving::{Heard, Listening};
 pub use sending::{send_and_receive, send_on};
 

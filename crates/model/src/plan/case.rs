@@ -47,7 +47,7 @@ impl Case {
 
     /// At the case's rate; without one, as fast as the link allows.
     pub fn schedule(&self) -> Schedule {
-        let jitter = self.pacing.unwrap_or(self.test.pacing()) == Pacing::Jittered;
+        let jitter = self.pacing.unwrap_or(self.test.pacing) == Pacing::Jittered;
         let asked = self.pps().zip(self.burst).map(|(pps, burst)| Pace { pps, burst, jitter });
         Schedule {
             pace: asked.or(self.line_pps().map(Pace::smooth)),

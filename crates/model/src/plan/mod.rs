@@ -12,6 +12,7 @@ mod search;
 mod setup;
 pub mod studies;
 mod sweep;
+mod test_kinds;
 mod tuning;
 mod validity;
 
@@ -28,6 +29,7 @@ pub use order::labs;
 pub use relevance::what_it_needs;
 pub use search::Search;
 pub use setup::{Setup, router_mac};
+pub use test_kinds::{Test, TestSettings};
 pub use tuning::{Affinity, ConfigSweep, RulesFile, Tunable, Tuning, XdpObject};
 use validity::check;
 pub use validity::check_schedule;
@@ -99,6 +101,11 @@ pub struct Expansion {
     pub cases: Vec<Case>,
     /// How many combinations cannot exist, and why the most telling of them cannot.
     pub left_out: Option<(usize, Error)>,
+}
+
+/// `list`, unless it is empty.
+fn or<'a, T>(list: &'a [T], default: &'a [T]) -> &'a [T] {
+    if list.is_empty() { default } else { list }
 }
 
 /// Each case once, in the place where it first stands.

@@ -119,23 +119,6 @@ pub enum Forwarding {
     Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
 )]
 #[strum(serialize_all = "kebab-case")]
-pub enum Test {
-    Max,
-    Cost,
-    Latency,
-    Verify,
-    Ndr,
-    Loss,
-    BackToBack,
-    TcpStream,
-    TcpRr,
-    TcpCrr,
-}
-
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
-)]
-#[strum(serialize_all = "kebab-case")]
 pub enum Direction {
     One,
     Both,
@@ -199,7 +182,6 @@ chosen_by_name! {
     Uplink: "uplink",
     VirtioPath: "virtio path",
     Forwarding: "forwarding",
-    Test: "test",
     Direction: "direction",
     Standard: "standard",
     Proto: "protocol",
@@ -221,28 +203,6 @@ impl FromStr for Ring {
     }
 }
 
-impl Test {
-    /// Whether it sends at a rate that the user may set. The others find their own.
-    pub fn takes_rate(self) -> bool {
-        matches!(self, Test::Cost | Test::Latency | Test::Verify)
-    }
-
-    pub fn is_of_rfc2544(self) -> bool {
-        matches!(self, Test::Ndr | Test::Loss | Test::BackToBack)
-    }
-
-    pub fn is_tcp(self) -> bool {
-        matches!(self, Test::TcpStream | Test::TcpRr | Test::TcpCrr)
-    }
-
-    pub(super) fn takes_count(self) -> bool {
-        !self.is_of_rfc2544() && self != Test::TcpStream
-    }
-    pub(super) fn pacing(self) -> Pacing {
-        if self == Test::Cost { Pacing::Jittered } else { Pacing::Smooth }
-    }
-}
-
 impl From<Proto> for hopbench_traffic::Proto {
     fn from(proto: Proto) -> Self {
         match proto {
@@ -254,8 +214,8 @@ impl From<Proto> for hopbench_traffic::Proto {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use crate::plan::DatapathId;
+    use crate::plan::Test;
 
     #[test]
     fn letter_case_and_spaces_are_free() {

@@ -16,7 +16,7 @@ pub fn labs(cases: &[Case]) -> Vec<Vec<usize>> {
         }
     }
     for lab in &mut labs {
-        lab.sort_by_key(|&index| !cases[index].test.takes_rate());
+        lab.sort_by_key(|&index| !cases[index].test.takes_rate);
     }
     labs.sort_by_key(|lab| cases[lab[0]].setup.datapath != DatapathId::None);
     labs

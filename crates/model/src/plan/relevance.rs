@@ -14,7 +14,7 @@ pub fn what_it_needs(setting: &str, cases: &[Case]) -> Option<&'static str> {
         ),
         "count" => (|case, _| case.count.is_some(), "a test whose trials can end at a count"),
         "spinner" => (|case, _| case.test == Test::Cost, "the test cost"),
-        "standard" => (|case, _| case.test.is_of_rfc2544(), "the test ndr, loss or back-to-back"),
+        "standard" => (|case, _| case.test.is_of_rfc2544, "the test ndr, loss or back-to-back"),
         "loss-goal" | "latency-at" => (|case, _| case.test == Test::Ndr, "the test ndr"),
         "exceed-ratio" | "duration-sum" | "width" => {
             (|case, _| case.search.is_some(), "the test ndr or back-to-back")

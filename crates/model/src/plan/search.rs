@@ -21,7 +21,7 @@ pub struct Search {
 }
 
 fn sorted(given: &[Share], default: &[Share]) -> Vec<Share> {
-    let mut shares = super::sweep::or(given, default).to_vec();
+    let mut shares = super::or(given, default).to_vec();
     shares.sort();
     shares.dedup();
     shares

@@ -1,5 +1,6 @@
 //! Multiplies a plan's lists. A setting multiplies only the cases that have it.
 
+use super::or;
 use std::time::Duration;
 
 use hopbench_traffic::{FrameSize, Rate, Sizes, Span};
@@ -14,26 +15,6 @@ use crate::plan::DatapathId;
 
 /// RFC 2544, section 9.1.
 const STANDARD_SIZES: [u64; 7] = [64, 128, 256, 512, 1024, 1280, 1518];
-
-/// A test's settings where the plan is silent.
-struct Defaults {
-    rate: Option<Rate>,
-    burst: u32,
-    duration: Duration,
-}
-
-impl Test {
-    fn defaults(self) -> Defaults {
-        let (pps, burst, millis) = match self {
-            Test::Max | Test::Verify | Test::Ndr | Test::Loss | Test::BackToBack => (None, 32, 500),
-            Test::TcpStream | Test::TcpRr | Test::TcpCrr => (None, 32, 2000),
-            Test::Cost => (Some(100_000), 32, 500),
-            // The 10,000 frames that p99.99 needs.
-            Test::Latency => (Some(10_000), 1, 1000),
-        };
-        Defaults { rate: pps.map(Rate::Frames), burst, duration: Duration::from_millis(millis) }
-    }
-}
 
 struct Sweep<T>(Vec<T>);
 
@@ -94,10 +75,6 @@ impl Sweep<Setup> {
             }
         })
     }
-}
-
-pub(super) fn or<'a, T>(list: &'a [T], default: &'a [T]) -> &'a [T] {
-    if list.is_empty() { default } else { list }
 }
 
 impl Plan {
@@ -286,25 +263,22 @@ impl Plan {
                 }
             })
             .over(&self.rates, |case, rate| {
-                if case.test.takes_rate() {
-                    (case.rate, case.burst) = (Some(rate), Some(case.test.defaults().burst));
+                if case.test.takes_rate {
+                    (case.rate, case.burst) = (Some(rate), Some(case.test.burst));
                 }
             })
             .over(&self.pacings, |case, pacing| {
                 case.pacing =
-                    case.rate.and(Some(pacing)).filter(|&pacing| pacing != case.test.pacing());
+                    case.rate.and(Some(pacing)).filter(|&pacing| pacing != case.test.pacing);
             })
             .over(&self.bursts, |case, burst| case.burst = case.rate.and(Some(burst)));
         Ok(cases.0)
     }
 
     fn case(&self, mut setup: Setup, test: Test) -> Case {
-        let Defaults { mut rate, burst, mut duration } = test.defaults();
-        // Even an emulated guest keeps up with these.
-        if setup.vm().is_some() && matches!(test, Test::Cost | Test::Latency) {
-            rate = Some(Rate::Frames(if test == Test::Cost { 10_000 } else { 2000 }));
-        }
-        let is_full_standard = self.is_full_standard() && test.is_of_rfc2544();
+        let rate = if setup.vm().is_some() { test.pps_to_vm } else { test.pps }.map(Rate::Frames);
+        let (burst, mut duration) = (test.burst, test.duration);
+        let is_full_standard = self.is_full_standard() && test.is_of_rfc2544;
         if is_full_standard {
             duration = Duration::from_secs(60);
         }
@@ -313,14 +287,14 @@ impl Plan {
             // iperf3 takes whole seconds.
             duration = Duration::from_secs(duration.as_secs_f64().ceil() as u64);
         }
-        if test.is_tcp() {
+        if test.is_tcp {
             setup = setup.for_tcp();
             if self.wires.is_empty() && setup.wire == Wire::Virtio {
                 let xdp_mode = Some(XdpMode::Native);
                 setup = Setup { wire: Wire::Veth, xdp_mode, queues: 1, ..setup };
             }
         }
-        let count = self.count.filter(|_| test.takes_count());
+        let count = self.count.filter(|_| test.takes_count);
         Case {
             setup,
             test,

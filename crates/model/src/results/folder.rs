@@ -1,5 +1,6 @@
 //! The folder that a run writes: always a new one, and the calling user's even under sudo.
 
+use super::stored::{RESULTS, UPDATES};
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::lchown;
@@ -11,9 +12,6 @@ use super::{Results, Update};
 use crate::error::{Context, Error, Result};
 use crate::replace::{draft_for, replace};
 
-pub(super) const RESULTS: &str = "results.json";
-/// The repeats that have ended since results.json was written, each as a line.
-pub(super) const UPDATES: &str = "updates.jsonl";
 pub const REPORT: &str = "report.html";
 /// All that the run was asked for, flags included.
 pub const PLAN: &str = "plan.toml";

@@ -2,10 +2,12 @@
 //! opening: add fields, and never rename or reinterpret one.
 
 mod arrival;
+mod cpu;
 mod folder;
 mod host;
 mod input;
 mod ledger;
+mod limit;
 mod metric;
 mod ovs;
 mod stored;
@@ -15,19 +17,18 @@ mod warning;
 use std::collections::BTreeMap;
 
 pub use arrival::{DelayVariation, Delays, Percentile, Reordering};
+pub use cpu::{CoreUse, CpuLoad, CpuUse, SOFTIRQ, ThreadUse};
 pub use folder::{Folder, PLAN, REPORT};
 pub use host::{Facts, Host};
 pub use input::Input;
 pub use ledger::{GUEST_RING, Ledger, NIC_DROPPED, SOCKET_RING, UPCALL_LOST, VHOST_RING};
+pub use limit::LimitedBy;
 pub use metric::{Bound, Comparison, DOUBT, Figure, Metric, median};
 pub use ovs::{OvsCounts, OvsUse, PmdCounts, QueueCounts};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use stored::Update;
-pub use trial::{
-    CoreUse, CpuLoad, CpuUse, GuestUse, LimitedBy, Role, SOFTIRQ, SpinnerUse, TcpUse, TesterUse,
-    ThreadUse, Trial,
-};
+pub use trial::{GuestUse, Role, SpinnerUse, TcpUse, TesterUse, Trial};
 pub use warning::{Warning, WarningKind};
 
 use crate::error::{Error, ErrorKind};

@@ -5,11 +5,13 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::folder::{RESULTS, UPDATES};
 use super::{CaseResult, FORMAT, Results};
 use crate::error::{Context, Error, Result};
 use crate::files::read_text;
 
+pub(super) const RESULTS: &str = "results.json";
+/// The repeats that have ended since results.json was written, each as a line.
+pub(super) const UPDATES: &str = "updates.jsonl";
 const MOST_BYTES: u64 = 2_000_000_000;
 
 /// A case as it stands after a repeat.

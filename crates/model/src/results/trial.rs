@@ -1,39 +1,11 @@
 //! The record of one timed run of traffic.
 
-use std::fmt;
+use super::{CpuLoad, CpuUse, LimitedBy, ThreadUse};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{DelayVariation, Delays, Ledger, OvsUse, Reordering};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum LimitedBy {
-    LineRate,
-    None,
-    Tester,
-    Guest,
-    Datapath,
-    #[default]
-    Unknown,
-}
-
-impl LimitedBy {
-    /// What most repeats found. Short of a majority, doubt falls on the tester.
-    pub fn of_repeats(repeats: &[LimitedBy]) -> LimitedBy {
-        let count = |limit: &LimitedBy| repeats.iter().filter(|other| *other == limit).count();
-        let majority = repeats.iter().find(|limit| 2 * count(limit) > repeats.len());
-        let tester = repeats.iter().find(|limit| **limit == LimitedBy::Tester);
-        majority.or(tester).copied().unwrap_or_default()
-    }
-}
-
-impl fmt::Display for LimitedBy {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.serialize(f)
-    }
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -114,77 +86,4 @@ pub struct TesterUse {
     pub lossy_percent: f64,
     /// It stopped early, because nothing got through.
     pub gave_up: bool,
-}
-
-/// The CPU time of the datapath's side.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct CpuUse {
-    pub busy_ns: u64,
-    /// The part of `busy_ns` that a poller may have spent idle or pre-empted.
-    pub doubtful_ns: u64,
-    /// The cores that it occupied, with a poller's spinning.
-    pub percent: f64,
-    /// Whether the poller's own counters gave its busy time. `None` without a poller.
-    pub poller_counted: Option<bool>,
-    /// The receive thread ran for just the share that the kernel allows real-time threads.
-    pub throttled: bool,
-    pub threads: Vec<ThreadUse>,
-    /// On the nic wire: the CPUs that ran its threads or took its ports' interrupts.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub cores: Vec<CoreUse>,
-}
-
-impl CpuUse {
-    pub fn has_poller(&self, cpu: usize) -> bool {
-        self.threads.iter().any(|thread| thread.polls && thread.cpu == cpu)
-    }
-}
-
-/// Stands among the threads for the work that follows a NIC's interrupts, as /proc/stat samples it.
-pub const SOFTIRQ: &str = "(softirq)";
-
-/// A CPU's time as /proc/stat samples it. `softirq_ns` has that of the interrupts themselves too.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct CoreUse {
-    pub cpu: usize,
-    /// Those of the datapath's ports.
-    pub interrupts: u64,
-    pub user_ns: u64,
-    pub system_ns: u64,
-    pub softirq_ns: u64,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct ThreadUse {
-    pub name: String,
-    pub cpu: usize,
-    pub polls: bool,
-    pub run_ns: u64,
-    pub busy_ns: u64,
-}
-
-/// What else ran on one of the lab's CPUs.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct CpuLoad {
-    pub cpu: usize,
-    pub window_ns: u64,
-    /// Taken by other processes.
-    pub foreign_ns: u64,
-    /// Taken by a hypervisor.
-    pub stolen_ns: u64,
-    /// The CPU is not the tester's host's.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub on_dut: bool,
-}
-
-#[cfg(test)]
-mod tests {
-    use super::LimitedBy::{self, Datapath, None, Tester, Unknown};
-
-    #[test]
-    fn only_a_majority_blames_the_datapath() {
-        assert_eq!(LimitedBy::of_repeats(&[Datapath, Tester, Datapath]), Datapath);
-        assert_eq!(LimitedBy::of_repeats(&[Datapath, Tester]), Tester);
-        assert_eq!(LimitedBy::of_repeats(&[Datapath, None]), Unknown);
-    }
 }

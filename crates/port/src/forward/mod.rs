@@ -8,6 +8,7 @@ mod counts;
 mod prefixes;
 mod program;
 mod redirects;
+mod relay;
 mod relays;
 mod switch;
 mod table;

@@ -66,7 +66,7 @@ impl Program {
     pub fn load(table: &Table, relays: Option<&Relays>, jumbo: bool) -> Result<Program, OpenError> {
         let indices: Vec<u32> = table
             .members()
-            .map(|(_, member)| xdp::interface_index(&member.name).unwrap_or(0))
+            .map(|(_, member)| crate::interface::interface_index(&member.name).unwrap_or(0))
             .collect();
         let queues = relays.map_or(0, |relays| relays.most_queues);
         let arrays = Arrays::of(table, &indices);

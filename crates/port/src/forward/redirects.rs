@@ -7,7 +7,7 @@ use aya::programs::BtfTracePoint;
 use aya::{Btf, Ebpf, EbpfLoader, include_bytes_aligned};
 
 use super::{Count, Counts};
-use crate::{OpenError, xdp};
+use crate::OpenError;
 
 /// By default, it watches nothing.
 #[derive(Default)]
@@ -37,7 +37,7 @@ impl Redirects {
             attach().map_err(|source| OpenError::Bpf { action: "trace redirects", source })?;
         let mut redirects = Redirects { object: Some(object), slots: names.len() as u32 };
         for (slot, name) in names.iter().enumerate() {
-            redirects.follow(xdp::interface_index(name)?, slot)?;
+            redirects.follow(crate::interface::interface_index(name)?, slot)?;
         }
         Ok(redirects)
     }

@@ -15,7 +15,7 @@ use rustix::net::sockopt;
 use super::counts::ALL;
 use super::{Count, Counts, Switch};
 use crate::OpenError;
-use crate::xsk::Relay;
+use crate::forward::relay::Relay;
 
 pub struct RelayWishes {
     pub mode: Mode,

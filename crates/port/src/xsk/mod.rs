@@ -4,17 +4,15 @@
 //! one chunk, or several where the interface carries jumbo frames.
 
 mod receiver;
-mod relay;
-mod ring;
+pub(crate) mod ring;
 mod sender;
-mod socket;
-mod umem;
+pub(crate) mod socket;
+pub(crate) mod umem;
 
 use hopbench_model::modes::ONE_BUFFER;
 use std::sync::Arc;
 
 pub use receiver::XskReceiver;
-pub(crate) use relay::Relay;
 pub use sender::XskSender;
 use socket::Socket;
 

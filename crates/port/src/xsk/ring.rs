@@ -12,12 +12,12 @@ use crate::abi::RingOffsets;
 use crate::mapping::Mapping;
 
 /// What a ring can hold: the other side may write any bytes, and reads all that we write.
-pub(super) trait Entry: FromBytes + IntoBytes + Copy {}
+pub(crate) trait Entry: FromBytes + IntoBytes + Copy {}
 
 impl<T: FromBytes + IntoBytes + Copy> Entry for T {}
 
 /// The memory of a ring.
-pub(super) struct Ring<T> {
+pub(crate) struct Ring<T> {
     producer: NonNull<AtomicU32>,
     consumer: NonNull<AtomicU32>,
     flags: NonNull<AtomicU32>,
@@ -56,7 +56,7 @@ impl<T: Entry> Ring<T> {
 }
 
 /// Our end of a ring that the kernel reads: transmit or fill.
-pub(super) struct Producer<T> {
+pub(crate) struct Producer<T> {
     ring: Ring<T>,
     next: u32,
 }
@@ -98,7 +98,7 @@ impl<T: Entry> Producer<T> {
 }
 
 /// Our end of a ring that the kernel writes: receive or completion.
-pub(super) struct Consumer<T> {
+pub(crate) struct Consumer<T> {
     ring: Ring<T>,
     next: u32,
     found: u32,

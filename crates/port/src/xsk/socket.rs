@@ -28,7 +28,7 @@ const XDP_MAX_TX_SKB_BUDGET: c_int = 9;
 const BUDGET: u32 = 256;
 
 /// A socket with its UMEM.
-pub(super) struct Socket {
+pub(crate) struct Socket {
     pub fd: OwnedFd,
     pub umem: Arc<Umem>,
     ring_size: u32,

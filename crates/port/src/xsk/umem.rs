@@ -6,9 +6,9 @@ use std::slice;
 use crate::mapping::Mapping;
 
 /// The smallest chunk that the kernel takes.
-pub(super) const CHUNK: u64 = 2048;
+pub(crate) const CHUNK: u64 = 2048;
 
-pub(super) struct Umem {
+pub(crate) struct Umem {
     mapping: Mapping,
     chunks: u32,
     pub hugepages: bool,

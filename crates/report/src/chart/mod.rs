@@ -5,6 +5,7 @@ mod draw;
 mod sweeps;
 
 pub use draw::{Colour, key};
+use hopbench_model::plan::Test;
 use hopbench_model::results::{Bound, CaseResult, Metric};
 use hopbench_model::units::Scale;
 pub use sweeps::trends;
@@ -156,16 +157,16 @@ fn noted(mut charts: Vec<Chart>, notes: impl IntoIterator<Item = String>) -> Vec
 pub fn all(digest: &Digest) -> Vec<Chart> {
     let mut charts = Vec::new();
     for (test, results) in &digest.tests {
-        let (swept, shown) = sweeps::of_test(test, results, &digest.names);
+        let (swept, shown) = sweeps::of_test(*test, results, &digest.names);
         // A case that is a point of a curve needs no bar, except for a cost and its floor.
         let left: Vec<&CaseResult> = results
             .iter()
             .copied()
-            .filter(|r| *test == "cost" || !shown.iter().any(|s| std::ptr::eq(*s, *r)))
+            .filter(|r| *test == Test::Cost || !shown.iter().any(|s| std::ptr::eq(*s, *r)))
             .collect();
         charts.extend(swept);
         charts.extend(cases::headlines(&left, &digest.names));
-        charts.extend(sweeps::within_cases(test, results, &digest.names));
+        charts.extend(sweeps::within_cases(*test, results, &digest.names));
     }
     let measured: Vec<&CaseResult> = digest.tests.iter().flat_map(|test| test.1.clone()).collect();
     charts.extend(digest.relative.iter().flat_map(cases::relative));

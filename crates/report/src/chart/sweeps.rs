@@ -1,5 +1,6 @@
 //! The charts of lines: a figure against what was swept, against its own percentiles, or across runs.
 
+use hopbench_model::plan::Test;
 use hopbench_model::results::CaseResult;
 use hopbench_model::units::{COUNT, PERCENT, PPS, RATIO, Scale, TIME};
 use hopbench_traffic::{BitRate, Flows, FrameSize};
@@ -90,7 +91,7 @@ fn capital(text: &str) -> String {
 
 /// The charts of one test against what was swept, and the cases that they show.
 pub fn of_test<'a>(
-    test: &str,
+    test: Test,
     results: &[&'a CaseResult],
     names: &Names,
 ) -> (Vec<Chart>, Vec<&'a CaseResult>) {
@@ -98,7 +99,7 @@ pub fn of_test<'a>(
         return Default::default();
     };
     let (what, scale, is_rate) =
-        (capital(headline.what), headline.scale, matches!(test, "max" | "ndr"));
+        (capital(headline.what), headline.scale, matches!(test, Test::Max | Test::Ndr));
     let lines = |across, scale, is_logarithmic, series| Body::Lines {
         across,
         scale,
@@ -131,7 +132,7 @@ pub fn of_test<'a>(
     });
     all.extend(noted(
         rates,
-        if test == "max" { cliffs::sentences(&of_flows, names) } else { Vec::new() },
+        if test == Test::Max { cliffs::sentences(&of_flows, names) } else { Vec::new() },
     ));
     let in_ovs = |result: &CaseResult| {
         cliffs::counted(result, |used| Some(used.counts.datapath_flows? as f64)).map(Value::plain)
@@ -161,7 +162,7 @@ pub fn of_test<'a>(
 }
 
 /// The charts in which each case is a line: its percentiles, or its curve of loss.
-pub fn within_cases<'a>(test: &str, results: &[&'a CaseResult], names: &Names) -> Vec<Chart> {
+pub fn within_cases<'a>(test: Test, results: &[&'a CaseResult], names: &Names) -> Vec<Chart> {
     const PERCENTILES: [(&str, &str); 6] = [
         ("p50", "p50"),
         ("p90", "p90"),
@@ -177,19 +178,19 @@ pub fn within_cases<'a>(test: &str, results: &[&'a CaseResult], names: &Names) -
             .collect::<Vec<_>>()
     };
     let places = |result: &CaseResult| match test {
-        "loss" => (1..=10)
+        Test::Loss => (1..=10)
             .map(|tenths| (10.0 * f64::from(tenths), format!("step_{tenths}0_loss_ratio")))
             .collect(),
-        "ndr" => layouts::loads(result).last().map(|(_, kind)| tail(kind)).unwrap_or_default(),
-        "latency" => tail("latency_"),
+        Test::Ndr => layouts::loads(result).last().map(|(_, kind)| tail(kind)).unwrap_or_default(),
+        Test::Latency => tail("latency_"),
         _ => tail("rtt_"),
     };
     let (title, scale): (_, Scale) = match test {
-        "loss" => ("Loss against load", RATIO),
-        "ndr" => ("One-way latency at the highest load", TIME),
-        "latency" => ("One-way latency, out to the tail", TIME),
-        "tcp-rr" => ("TCP round trips, out to the tail", TIME),
-        "tcp-crr" => ("TCP connections, out to the tail", TIME),
+        Test::Loss => ("Loss against load", RATIO),
+        Test::Ndr => ("One-way latency at the highest load", TIME),
+        Test::Latency => ("One-way latency, out to the tail", TIME),
+        Test::TcpRr => ("TCP round trips, out to the tail", TIME),
+        Test::TcpCrr => ("TCP connections, out to the tail", TIME),
         _ => return Vec::new(),
     };
     let of_case = |&result: &&'a CaseResult| {
@@ -206,10 +207,10 @@ pub fn within_cases<'a>(test: &str, results: &[&'a CaseResult], names: &Names) -
     }
     charts(title, lines, |series, _| {
         let across = match test {
-            "loss" => Across::Linear("share of the full load", PERCENT),
+            Test::Loss => Across::Linear("share of the full load", PERCENT),
             _ => Across::Names(PERCENTILES.map(|(_, name)| name.into()).into()),
         };
-        Body::Lines { across, scale, is_logarithmic: test != "loss", series }
+        Body::Lines { across, scale, is_logarithmic: test != Test::Loss, series }
     })
 }
 

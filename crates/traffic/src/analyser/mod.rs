@@ -10,7 +10,7 @@ use crate::reorder::{HISTORY, History, Verdict};
 use crate::sequence::{Order, SequenceTracker};
 use crate::signature::{Raw, Signature};
 use crate::timing::{Clock, Delay, Delays, PollWindow, Timing};
-use crate::{HEAD, ParsedFrame, Source, Stream, Traffic, parsed, spread};
+use crate::{HEAD, ParsedFrame, Source, Stream, Traffic, filler, parsed, spread};
 
 /// What became of the frames that arrived.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -302,7 +302,7 @@ impl Analyser {
 /// A hash of the flow that a frame was sent in, whatever a datapath has made of its headers.
 #[inline]
 fn flow_of(sent: &Stream, number: u64) -> u64 {
-    (number % sent.traffic().flow_count()).wrapping_mul(parsed::ODD)
+    (number % sent.traffic().flow_count()).wrapping_mul(filler::ODD)
 }
 
 /// What checksums cannot show: that a sound frame has its own addresses, ports and length.

@@ -147,9 +147,7 @@ impl Ovs {
             );
             // Only NORMAL heeds it.
             if let Some(vlan) = lab.access_vlan().filter(|_| port.faces_guest) {
-                tags.extend(
-                    ["--", "set", "Port", name, &format!("tag={vlan}")].map(String::from),
-                );
+                tags.extend(["--", "set", "Port", name, &format!("tag={vlan}")].map(String::from));
             }
             command = command
                 .words(add.split(' '))

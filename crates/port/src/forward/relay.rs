@@ -8,11 +8,11 @@ use hopbench_model::modes::Mode;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
-use super::ring::{Consumer, Producer};
-use super::socket::Socket;
-use super::umem::CHUNK;
 use crate::abi::Descriptor;
 use crate::forward::{Count, Counts, ROOM, Switch};
+use crate::xsk::ring::{Consumer, Producer};
+use crate::xsk::socket::Socket;
+use crate::xsk::umem::CHUNK;
 use crate::{Interface, OpenError};
 
 const BATCH: u32 = 64;

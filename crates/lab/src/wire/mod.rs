@@ -1,0 +1,49 @@
+//! The steps that lay a wire of interfaces. The virtio wire needs none.
+
+mod nic;
+mod veth;
+
+use hopbench_host::process::IP;
+use hopbench_model::plan::router_mac;
+use hopbench_traffic::{FAR_END, NEAR_END};
+
+use crate::devices::Devices;
+use crate::step::{Place, Steps};
+
+impl Devices {
+    /// Lays the wire. `path_of` says how `ip` can name a namespace.
+    pub fn lay(&self, steps: &mut Steps, mtu: usize, path_of: impl Fn(Place) -> String) {
+        match &self.nics {
+            Some(nics) => nics.lay(self, steps, mtu),
+            None => self.lay_veths(steps, mtu, path_of),
+        }
+        let gateways = self.nics.as_ref().map_or(&[][..], |nics| &nics.testbed.gateways);
+        for (nth, ((place, device), peer)) in
+            self.ends().zip([FAR_END, NEAR_END]).enumerate().filter(|_| self.tcp)
+        {
+            let (ip, mac) =
+                (peer.ip, if self.is_routed { router_mac(nth) } else { peer.mac.into() });
+            let way = match gateways.get(nth) {
+                Some(gateway) => format!("route add {ip} via {gateway} dev {device} onlink"),
+                // A datapath need not carry ARP.
+                None => format!("neighbour add {ip} lladdr {mac} dev {device}"),
+            };
+            steps.push(place, IP.with(way));
+        }
+    }
+
+    fn address_ends(&self, steps: &mut Steps) {
+        let answers = self.nics.as_ref().is_some_and(|nics| !nics.testbed.gateways.is_empty());
+        for ((place, device), host) in self.ends().zip([NEAR_END, FAR_END]) {
+            // Intel's NICs drop a frame that comes back with their own MAC as its source.
+            let is_reflected = self.returns_to == Some(place) && place == Place::Near;
+            if answers || self.tcp || !(is_reflected && self.is_hardware(device)) {
+                steps.push(place, IP.with(format!("link set {device} address {}", host.mac)));
+            }
+            // A stack that had the frames' address would answer them.
+            if answers || !(self.stack_sees_frames && (place == Place::Far || self.is_two_way)) {
+                steps.push(place, IP.with(format!("address add {}/15 dev {device}", host.ip)));
+            }
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! What a command asks of a port, and what it gets.
+
+use hopbench_model::modes::{Mode, XdpMode};
+use hopbench_model::results::Observed;
+use hopbench_model::ring::RingLayout;
+use hopbench_port::{Intake, PassAll, Sender};
+use hopbench_traffic::FrameSize;
+
+use crate::observed;
+
+/// What a command asks of a port.
+#[derive(Clone, Copy)]
+pub struct Needs {
+    /// Of the test frames.
+    pub largest: FrameSize,
+    pub sends: bool,
+    pub receives: bool,
+    /// An interface receives on all that it has.
+    pub queues: u32,
+    pub mode: Mode,
+    pub xdp_mode: Option<XdpMode>,
+    pub ring: Option<RingLayout>,
+    pub is_server: bool,
+}
+
+#[derive(Default)]
+pub struct Opened {
+    /// One for each queue.
+    pub senders: Vec<Sender>,
+    pub intake: Option<Intake>,
+    pub(super) ring: Option<RingLayout>,
+    pub(super) _program: Option<PassAll>,
+}
+
+impl Opened {
+    pub fn observed(&self) -> Observed {
+        let (facts, queues) = match &self.intake {
+            Some(intake) => (intake.facts(), intake.queues.len()),
+            None => (self.senders[0].facts(), self.senders.len()),
+        };
+        let mut observed = observed::of_port(facts, self.ring);
+        observed.insert("queues".into(), queues.into());
+        observed
+    }
+}

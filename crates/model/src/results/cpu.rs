@@ -1,0 +1,65 @@
+//! How the CPUs were used in a trial.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The CPU time of the datapath's side.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct CpuUse {
+    pub busy_ns: u64,
+    /// The part of `busy_ns` that a poller may have spent idle or pre-empted.
+    pub doubtful_ns: u64,
+    /// The cores that it occupied, with a poller's spinning.
+    pub percent: f64,
+    /// Whether the poller's own counters gave its busy time. `None` without a poller.
+    pub poller_counted: Option<bool>,
+    /// The receive thread ran for just the share that the kernel allows real-time threads.
+    pub throttled: bool,
+    pub threads: Vec<ThreadUse>,
+    /// On the nic wire: the CPUs that ran its threads or took its ports' interrupts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cores: Vec<CoreUse>,
+}
+
+impl CpuUse {
+    pub fn has_poller(&self, cpu: usize) -> bool {
+        self.threads.iter().any(|thread| thread.polls && thread.cpu == cpu)
+    }
+}
+
+/// Stands among the threads for the work that follows a NIC's interrupts, as /proc/stat samples it.
+pub const SOFTIRQ: &str = "(softirq)";
+
+/// A CPU's time as /proc/stat samples it. `softirq_ns` has that of the interrupts themselves too.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct CoreUse {
+    pub cpu: usize,
+    /// Those of the datapath's ports.
+    pub interrupts: u64,
+    pub user_ns: u64,
+    pub system_ns: u64,
+    pub softirq_ns: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ThreadUse {
+    pub name: String,
+    pub cpu: usize,
+    pub polls: bool,
+    pub run_ns: u64,
+    pub busy_ns: u64,
+}
+
+/// What else ran on one of the lab's CPUs.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct CpuLoad {
+    pub cpu: usize,
+    pub window_ns: u64,
+    /// Taken by other processes.
+    pub foreign_ns: u64,
+    /// Taken by a hypervisor.
+    pub stolen_ns: u64,
+    /// The CPU is not the tester's host's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub on_dut: bool,
+}

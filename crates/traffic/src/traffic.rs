@@ -1,0 +1,192 @@
+//! Traffic that is known to be possible.
+
+use std::fmt;
+
+use crate::field::{Field, Kind, Values};
+use crate::flows::FlowCycle;
+use crate::head::Head;
+use crate::quantity::{ParseError, refuse};
+use crate::shape::Shape;
+use crate::shuffle::Shuffle;
+use crate::{FrameSize, Sizes};
+
+impl Shape {
+    fn flow_cycle(&self) -> Result<FlowCycle, ParseError> {
+        let mut counted = Vec::new();
+        for (field, count) in self.flows.fields() {
+            let values = self.values(field).expect("only a VLAN has no default");
+            if values.varies() {
+                refuse!("flows {} count through {field}, so it cannot vary too", self.flows);
+            }
+            counted.push(values.counting(count)?);
+        }
+        let mut cycle = FlowCycle::counting(&counted, self.flows.count());
+        for &values in self.fields.iter().filter(|values| values.varies()) {
+            if self.together { cycle.run_beside(values) } else { cycle.multiply(values) }?;
+        }
+        cycle.shuffle = self.seed.map(|seed| Shuffle::new(cycle.count, seed));
+        Ok(cycle)
+    }
+
+    /// Frames that are not verified, or why there can be none.
+    pub fn traffic(&self) -> Result<Traffic, ParseError> {
+        for (index, values) in self.fields.iter().enumerate() {
+            if self.fields[..index].iter().any(|earlier| earlier.field == values.field) {
+                refuse!("{} is given twice: give it one value, or one range", values.field);
+            }
+            if values.kind == Kind::Ipv4 && self.is_ipv6() {
+                refuse!("{values} is IPv4, and the frames are IPv6");
+            }
+        }
+        let head = Head::new(self);
+        let least = FrameSize::holding(head.layout.filler());
+        let sizes = self.sizes.clone().unwrap_or(least.into());
+        if sizes.smallest() < least {
+            refuse!(
+                "a {}-byte frame of {} has no room for the test signature: the smallest size that \
+                 does is {least}",
+                sizes.smallest(),
+                self.protocols(),
+            );
+        }
+        Ok(Traffic { flows: self.flow_cycle()?, shape: self.clone(), head, sizes, verify: false })
+    }
+}
+
+/// What the frames of a stream look like.
+#[derive(Clone, Debug)]
+pub struct Traffic {
+    pub shape: Shape,
+    pub sizes: Sizes,
+    /// Fill each frame with bytes of its own, and check them on arrival.
+    pub verify: bool,
+    pub(crate) head: Head,
+    pub(crate) flows: FlowCycle,
+}
+
+impl Traffic {
+    pub fn verified(self, verify: bool) -> Traffic {
+        Traffic { verify, ..self }
+    }
+
+    /// The same flows, going the other way.
+    pub fn reversed(&self) -> Traffic {
+        let turn = |values: Values| Values { field: values.field.opposite(), ..values };
+        let fields = Field::ALL.into_iter().filter_map(|field| self.shape.values(field));
+        let shape = Shape { fields: fields.map(turn).collect(), ..self.shape.clone() };
+        let mut flows = self.flows.clone();
+        flows.wheels.iter_mut().for_each(|wheel| wheel.values = turn(wheel.values));
+        Traffic { head: Head::new(&shape), shape, flows, ..self.clone() }
+    }
+
+    /// The same flows, with other values in fields that do not vary.
+    pub fn with(mut self, fixed: &[Values]) -> Traffic {
+        self.shape.fields.retain(|old| fixed.iter().all(|new| new.field != old.field));
+        self.shape.fields.extend(fixed);
+        Traffic { head: Head::new(&self.shape), ..self }
+    }
+
+    pub fn flow_count(&self) -> u64 {
+        self.flows.count
+    }
+
+    /// The bytes in the buffer of the frame at `position` in the stream.
+    #[inline]
+    pub(crate) fn len_at(&self, position: u64) -> usize {
+        let cycle = self.sizes.cycle();
+        cycle[(position % cycle.len() as u64) as usize].buffer_len()
+    }
+
+    /// The smallest MTU that carries every frame.
+    pub fn mtu(&self) -> usize {
+        self.sizes.largest().mtu(self.shape.is_tagged())
+    }
+
+    /// The values of each field that the frames have.
+    pub fn fields(&self) -> impl Iterator<Item = Values> {
+        Field::ALL.into_iter().filter_map(|field| {
+            let mut counted = self.flows.wheels.iter().map(|wheel| wheel.values);
+            counted.find(|values| values.field == field).or(self.shape.values(field))
+        })
+    }
+}
+
+/// The traffic as understood, on several lines.
+impl fmt::Display for Traffic {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}, size {}", self.shape.protocols(), self.sizes)?;
+        if self.sizes.cycle().len() > 1 {
+            write!(f, " ({} to {} bytes)", self.sizes.smallest(), self.sizes.largest())?;
+        }
+        match (self.flow_count(), self.shape.seed) {
+            (1, _) => write!(f, ", 1 flow")?,
+            (flows, None) => write!(f, ", {flows} flows in counting order")?,
+            (flows, Some(seed)) => write!(f, ", {flows} flows in random order (seed {seed})")?,
+        }
+        self.fields().try_for_each(|values| {
+            write!(f, "\n  {:8}  {}", values.field.to_string(), values.text())
+        })
+    }
+}
+
+#[cfg(test)]
+impl Shape {
+    /// From words such as `tcp`, `ipv6`, `random`, `l3:5`, `vlan=1..9` and `imix`.
+    pub(crate) fn of(words: &str) -> Shape {
+        let mut shape = Shape::default();
+        for word in words.split_whitespace() {
+            match word {
+                "tcp" => shape.proto = crate::Proto::Tcp,
+                "ipv6" => shape.ipv6 = true,
+                "random" => shape.seed = Some(1),
+                "together" => shape.together = true,
+                _ if word.starts_with('l') => shape.flows = word.parse().unwrap(),
+                _ if word.contains('=') => shape.fields.push(word.parse().unwrap()),
+                _ => shape.sizes = Some(word.parse().unwrap()),
+            }
+        }
+        shape
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_smallest_size_is_the_default_and_is_named() {
+        for (words, least) in [
+            ("", 64),
+            ("tcp", 64),
+            ("vlan=1..1", 64),
+            ("tcp vlan=1..1", 68),
+            ("ipv6", 80),
+            ("tcp src-ip=2001:2::5..2001:2::5 vlan=1..1", 88),
+        ] {
+            assert_eq!(Shape::of(words).traffic().unwrap().sizes.to_string(), least.to_string());
+            let error = Shape::of(&format!("{words} imix")).traffic().err();
+            assert_eq!(error.is_some_and(|e| e.0.ends_with(&format!("is {least}"))), least > 64);
+        }
+    }
+
+    #[test]
+    fn contradictions_are_refused() {
+        for (words, reason) in [
+            ("vlan=1..1 vlan=2..3", "given twice"),
+            ("ipv6 src-ip=198.18.0.1..198.18.0.1", "is IPv4"),
+            ("l3:5 src-ip=198.18.0.1..198.18.0.9", "cannot vary too"),
+            ("l3:1M src-port=65500..65500", "there are not 245 values of src-port"),
+            ("l2:65537 src-port=0..65535", "over 2^32 flows"),
+        ] {
+            assert!(Shape::of(words).traffic().unwrap_err().0.contains(reason), "{words}");
+        }
+    }
+
+    #[test]
+    fn the_most_flows_are_still_inside_the_benchmarking_range() {
+        let described = Shape::of("l3:4294967296").traffic().unwrap().to_string();
+        for part in ["4294967296 flows", "198.18.0.1..198.18.16.0", "dst-port  49152..50175"] {
+            assert!(described.contains(part), "{described}");
+        }
+    }
+}
