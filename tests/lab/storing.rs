@@ -56,8 +56,11 @@ fn a_long_sweep_appends_its_repeats_and_loses_none_to_a_kill() {
     wait_for("updates", || (updates() >= 3 || !run.output().is_empty()).then_some(()));
     signal(run.pid(), Signal::KILL);
     run.wait();
-    let (stored, appended) = (run.cases().len(), updates());
-    assert!(appended >= 3);
+    assert!(updates() >= 3);
+    // On a busy host a case of ten frames may get no figure.
+    let timed =
+        |file| fs::read_to_string(folder.join(file)).unwrap().matches("\"latency_p50_ns\"").count();
+    let (stored, appended) = (timed("results.json"), timed("updates.jsonl"));
 
     // As if it had been killed in the middle of a line.
     let file = folder.join("updates.jsonl");
