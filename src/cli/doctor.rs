@@ -7,8 +7,6 @@ use hopbench_host::interrupt;
 use hopbench_host::namespace::require_root;
 use hopbench_host::nics::advice;
 use hopbench_host::placement::Asked;
-use hopbench_lab::Lab;
-use hopbench_lab::blueprint::Blueprint;
 use hopbench_measure::tester::Tester;
 use hopbench_model::error::{Error, Result};
 use hopbench_model::modes::Mode;
@@ -148,7 +146,7 @@ fn cores(placement: &Placement) -> Result<Observed> {
 }
 
 fn probe(setup: Setup, placement: &Placement) -> Result<Observed> {
-    let mut lab = Lab::new(Blueprint::new(&setup, placement))?;
-    let observed = lab.build().and_then(|()| Tester::connect(&mut lab, &setup)?.observe());
-    observed.map_err(|error| lab.explain(error))
+    let mut tester = Tester::new(&setup, placement)?;
+    let observed = tester.connect().and_then(|()| tester.observe());
+    observed.map_err(|error| tester.into_lab().explain(error))
 }

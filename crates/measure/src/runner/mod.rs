@@ -128,17 +128,12 @@ impl<'a> Runner<'a> {
         let building = building_time(&self.cases[waiting[0]]);
         progress.begin(&self.cases[waiting[0]], repeat, self.done, building);
         self.done += building;
-        let mut lab = Lab::new(Blueprint::new(&setup, self.placement))?;
+        let mut tester = Tester::new(&setup, self.placement)?;
 
-        let connected = lab.build().and_then(|()| {
-            let tester = Tester::connect(&mut lab, &setup)?;
-            Ok((tester.lab.side.programs()?, tester))
-        });
-        let mut tester = match connected {
-            Ok((programs, tester)) => {
-                self.records.inputs.check_programs(programs).map(|()| tester)?
-            }
+        match tester.connect().and_then(|()| tester.lab.side.programs()) {
+            Ok(programs) => self.records.inputs.check_programs(programs)?,
             Err(error) => {
+                let mut lab = tester.into_lab();
                 let error = lab.explain(error);
                 hopbench_host::interrupt::check().and_then(|()| lab.side.connection.check())?;
                 // It ran before, so the host or the folder has changed: its figures must stay.
@@ -150,7 +145,7 @@ impl<'a> Runner<'a> {
                 }
                 return Ok(None);
             }
-        };
+        }
         while !waiting.is_empty() {
             let index = waiting.remove(0);
             let expected = method::expected_time(&self.cases[index]);
@@ -169,13 +164,12 @@ impl<'a> Runner<'a> {
                 outcome = Err(error);
             }
             let failed = outcome.is_err();
-            self.finish(index, repeat, trials, outcome, tester.lab)?;
+            self.finish(index, repeat, trials, outcome, &mut tester.lab)?;
             if failed {
                 return Ok(None);
             }
         }
-        drop(tester);
-        Ok(Some(lab))
+        Ok(Some(tester.into_lab()))
     }
 
     /// The outer error ends the run, and the inner one only the case.

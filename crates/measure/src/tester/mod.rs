@@ -12,6 +12,8 @@ mod tcp;
 mod trial;
 pub mod worker;
 
+use hopbench_lab::blueprint::Blueprint;
+use hopbench_model::placement::Placement;
 use std::time::{Duration, Instant};
 
 use hopbench_host::cpus::Pinned;
@@ -45,10 +47,12 @@ const IDS: u16 = 2 * MOST_WORKERS as u16;
 const STANDARD_PAUSES: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(5)];
 const WARM_UP: Duration = Duration::from_millis(30);
 
-pub struct Tester<'lab> {
-    pub lab: &'lab mut Lab,
-    /// `None` in a loop, and for TCP.
+/// A lab with its tester. It owns all that it needs, so several can be up at once.
+pub struct Tester {
+    /// `None` in a loop, for TCP, and before `connect`. They close before the lab is removed.
     ports: Option<Ports>,
+    pub lab: Lab,
+    setup: Setup,
     traffic: Traffic,
     last_stream: u16,
     /// Zero-copy was on offer, and a socket did not get it, or moved no frames with it.
@@ -57,9 +61,25 @@ pub struct Tester<'lab> {
     pub raw: Vec<RawCounters>,
 }
 
-impl<'lab> Tester<'lab> {
-    /// Opens the ports, and checks that frames cross the datapath.
-    pub fn connect(lab: &'lab mut Lab, setup: &Setup) -> Result<Tester<'lab>> {
+impl Tester {
+    /// Makes the lab's namespaces, still empty.
+    pub fn new(setup: &Setup, placement: &Placement) -> Result<Tester> {
+        Ok(Tester {
+            ports: None,
+            lab: Lab::new(Blueprint::new(setup, placement))?,
+            setup: setup.clone(),
+            traffic: setup.traffic(),
+            last_stream: 0,
+            has_left_zero_copy: false,
+            raw: Vec::new(),
+        })
+    }
+
+    /// Builds the lab, opens the ports, and checks that frames cross the datapath. If that fails, the lab
+    /// still has its logs.
+    pub fn connect(&mut self) -> Result<()> {
+        let (lab, setup) = (&mut &mut self.lab, &self.setup.clone());
+        lab.build()?;
         // A datapath that is not running as asked says so better than a probe can.
         lab.side.observe()?;
         // The buffers should be in the memory of the tester's NUMA node.
@@ -70,44 +90,41 @@ impl<'lab> Tester<'lab> {
             _ if is_command => START_UP,
             _ => PROBE_FOR,
         };
-        let (ports, traffic) = (Ports::open(lab, setup, patience)?, setup.traffic());
-        let mut tester = Tester {
-            lab,
-            ports,
-            traffic,
-            last_stream: 0,
-            has_left_zero_copy: false,
-            raw: Vec::new(),
-        };
+        self.ports = Ports::open(lab, setup, patience)?;
         if setup.tcp {
-            tcp::probe(tester.lab, patience)?;
-        } else if let Some(ports) = &tester.ports {
+            tcp::probe(&mut self.lab, patience)?;
+        } else if let Some(ports) = &self.ports {
             let may_copy = setup.mode == Mode::Auto && ports.modes().any(|mode| mode == ZeroCopy);
-            let nics = tester.lab.blueprint.nics();
+            let nics = self.lab.blueprint.nics();
             let is_offered =
                 nics.is_some_and(|nics| nics.tester.iter().all(|port| port.nic.offers_zero_copy));
-            tester.has_left_zero_copy = setup.mode == Mode::Auto
+            self.has_left_zero_copy = setup.mode == Mode::Auto
                 && is_offered
                 && ports.modes().any(|mode| mode != ZeroCopy);
-            match tester.probe(patience) {
+            match self.probe(patience) {
                 // A socket may bind in zero-copy mode, and still move nothing.
                 Err(error) if may_copy && error.kind == ErrorKind::Failed => {
-                    (tester.ports, tester.has_left_zero_copy) = (None, true);
-                    tester.ports = Ports::open(
-                        tester.lab,
+                    (self.ports, self.has_left_zero_copy) = (None, true);
+                    self.ports = Ports::open(
+                        &mut self.lab,
                         &Setup { mode: Mode::Copy, ..setup.clone() },
                         patience,
                     )?;
-                    tester.probe(patience)?;
+                    self.probe(patience)?;
                 }
                 outcome => outcome?,
             }
         }
         if is_command {
-            tester.lab.adopt_command()?;
-            tester.lab.side.observe()?;
+            self.lab.adopt_command()?;
+            self.lab.side.observe()?;
         }
-        Ok(tester)
+        Ok(())
+    }
+
+    /// Closes the tester's ports, and leaves the lab up.
+    pub fn into_lab(self) -> Lab {
+        self.lab
     }
 
     pub fn observe(&mut self) -> Result<Observed> {
@@ -135,7 +152,7 @@ impl<'lab> Tester<'lab> {
             Some(self.last_stream + IDS).filter(|&id| id < u16::MAX - 2 * IDS).unwrap_or(IDS);
         let ports = self.ports.as_mut().expect("frames are sent only where there are ports");
         ports.ways.iter_mut().flat_map(|way| &mut way.senders).for_each(Transmit::clear);
-        (ports, self.lab, self.last_stream)
+        (ports, &mut self.lab, self.last_stream)
     }
 
     /// A gentle stream loses nothing, so it leaves nothing in a ring to be counted later.
@@ -216,12 +233,12 @@ impl<'lab> Tester<'lab> {
     }
 }
 
-impl Bench for Tester<'_> {
+impl Bench for Tester {
     fn run(&mut self, spec: &TrialSpec) -> Result<Trial> {
         let _pinned = Pinned::to(self.lab.blueprint.placement.tester.first())?;
         if self.ports.is_none() {
             interrupt::sleep(WARM_UP)?;
-            let (trial, raw) = closed_loop::measure(self.lab, spec)?;
+            let (trial, raw) = closed_loop::measure(&mut self.lab, spec)?;
             self.raw.push(raw);
             return Ok(trial);
         }
@@ -250,7 +267,7 @@ impl Bench for Tester<'_> {
 
     fn converse(&mut self, case: &Case) -> Result<Trial> {
         let _pinned = Pinned::to(self.lab.blueprint.placement.tester.first())?;
-        let (trial, raw) = tcp::measure(self.lab, case)?;
+        let (trial, raw) = tcp::measure(&mut self.lab, case)?;
         self.raw.push(raw);
         Ok(trial)
     }

@@ -149,48 +149,28 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
         manner: Manner,
     ) -> io::Result<Sending> {
         // It cannot know what is in flight without hearing what arrives.
-        let gentle = manner == Manner::Gentle && self.listens();
+        let is_gentle = manner == Manner::Gentle && self.listens();
         let mut pacer =
             if manner == Manner::Steady { Pacer::steady(schedule) } else { Pacer::new(schedule) };
-        let mut way = 0;
-        let mut time_use = TimeUse::default();
-        let mut sending = Sending::default();
-        let mut written_off = 0;
-        let (mut unanswered_since, mut gave_up) = (None, false);
+        let (mut sending, mut time_use) = (Sending::default(), TimeUse::default());
+        let (mut way, mut written_off, mut unanswered_since) = (0, 0, None);
 
-        while let Some(due) = pacer.frames_due(self.now).filter(|_| !interrupt::raised()) {
-            let (now, queued) = (self.now, sending.queued);
-            let waited = if due > 0 { now - *unanswered_since.get_or_insert(now) } else { 0 };
-            if waited > SILENCE {
-                gave_up = true;
+        while !interrupt::raised()
+            && let Some(mut due) = pacer.frames_due(self.now)
+        {
+            let now = self.now;
+            if due > 0 && now - *unanswered_since.get_or_insert(now) > SILENCE {
+                sending.tester.gave_up = true;
                 break;
             }
-            if gentle && now > self.last_arrival.max(time_use.last_sent()) + WRITE_OFF {
-                written_off = queued;
+            if is_gentle {
+                due = self.gently(due, sending.queued, time_use.last_sent(), &mut written_off);
             }
-            let in_flight = queued - self.next_expected().max(written_off).min(queued);
-            let due = if gentle && in_flight > 0 && in_flight + u64::from(due) > IN_FLIGHT {
-                0
-            } else {
-                due
-            };
-
-            let (Lane { port, listener }, stream) = (&mut self.lanes[way], &mut streams[way]);
-            let is_held = listener.as_ref().is_some_and(|listener| listener.port.is_backed_up());
-            let taken = port.send(if is_held { 0 } else { due }, |buffer| {
-                let len = stream.write_next(buffer, now);
-                sending.bytes += len as u64;
-                len
-            })?;
-            // A paced frame that meets a full ring is refused, so back-pressure cannot hide
-            // overload. An unpaced one waits.
-            let offered = if schedule.pace.is_some() { due } else { taken };
+            let (offered, taken) =
+                self.offer(way, &mut streams[way], due, schedule.pace.is_some(), &mut sending)?;
             if offered > 0 {
                 pacer.offered(offered, now);
             }
-            sending.queued += u64::from(taken);
-            sending.offered += u64::from(offered);
-            sending.refused += u64::from(offered - taken) + port.take_refused();
             if due > 0 {
                 way = if way + 1 == streams.len() { 0 } else { way + 1 };
             }
@@ -199,32 +179,71 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
             if self.last_delivery == self.now || (!(self.listens() && self.is_alone) && taken > 0) {
                 unanswered_since = None;
             }
-            let turn = match due {
-                0 => Turn::Idle,
-                _ if offered < due => Turn::RingFull,
-                _ => Turn::Sent,
-            };
-            time_use.record(
-                turn,
-                now..self.now,
-                sending.refused + if self.is_alone { self.gaps() } else { 0 },
-            );
-            if let Some(gauge) = self.gauge {
-                gauge.sent.store(sending.sent(), Relaxed);
-                gauge.refused.store(sending.refused, Relaxed);
-                gauge.received.store(self.arrivals().received, Relaxed);
-            }
+            let missing = sending.refused + if self.is_alone { self.gaps() } else { 0 };
+            time_use.record(Turn::of(due, offered), now..self.now, missing);
+            self.show(&sending);
         }
 
+        sending.tester =
+            TesterUse { gave_up: sending.tester.gave_up, ..time_use.close(pacer.worst_lateness()) };
+        self.finish(sending, schedule)
+    }
+
+    /// The frames that are due, or none if too many would then be in flight.
+    #[inline]
+    fn gently(&self, due: u32, queued: u64, last_sent: u64, written_off: &mut u64) -> u32 {
+        if self.now > self.last_arrival.max(last_sent) + WRITE_OFF {
+            *written_off = queued;
+        }
+        let in_flight = queued - self.next_expected().max(*written_off).min(queued);
+        if in_flight > 0 && in_flight + u64::from(due) > IN_FLIGHT { 0 } else { due }
+    }
+
+    /// Sends a batch on one lane. Gives the frames that count as offered, and those that the port took.
+    #[inline(always)]
+    fn offer(
+        &mut self,
+        lane: usize,
+        stream: &mut impl Source,
+        due: u32,
+        is_paced: bool,
+        sending: &mut Sending,
+    ) -> io::Result<(u32, u32)> {
+        let (Lane { port, listener }, now) = (&mut self.lanes[lane], self.now);
+        let is_held = listener.as_ref().is_some_and(|listener| listener.port.is_backed_up());
+        let taken = port.send(if is_held { 0 } else { due }, |buffer| {
+            let len = stream.write_next(buffer, now);
+            sending.bytes += len as u64;
+            len
+        })?;
+        // A paced frame that meets a full ring is refused, so back-pressure cannot hide overload. An
+        // unpaced one waits.
+        let offered = if is_paced { due } else { taken };
+        sending.queued += u64::from(taken);
+        sending.offered += u64::from(offered);
+        sending.refused += u64::from(offered - taken) + port.take_refused();
+        Ok((offered, taken))
+    }
+
+    #[inline]
+    fn show(&self, sending: &Sending) {
+        if let Some(gauge) = self.gauge {
+            gauge.sent.store(sending.sent(), Relaxed);
+            gauge.refused.store(sending.refused, Relaxed);
+            gauge.received.store(self.arrivals().received, Relaxed);
+        }
+    }
+
+    /// Empties the rings, and receives until the schedule's time is up.
+    fn finish(&mut self, mut sending: Sending, schedule: Schedule) -> io::Result<Sending> {
         // What is left in the ring after that is stranded, and the port cannot be used again.
-        sending.stranded = self.flush(if gave_up { 0 } else { SILENCE })?.into();
+        sending.stranded = self.flush(if sending.tester.gave_up { 0 } else { SILENCE })?.into();
         sending.refused += sending.stranded + self.take_refused();
-        gave_up |= sending.stranded > 0;
+        sending.tester.gave_up |= sending.stranded > 0;
         sending.duration_ns = self.now.max(schedule.due_to_take(sending.offered)).max(1);
         while self.now < sending.duration_ns && !interrupt::raised() {
             self.look()?;
         }
-        sending.tester = TesterUse { gave_up, ..time_use.close(pacer.worst_lateness()) };
         Ok(sending)
     }
 

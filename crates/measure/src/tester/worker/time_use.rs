@@ -15,6 +15,17 @@ pub enum Turn {
     Idle,
 }
 
+impl Turn {
+    #[inline]
+    pub fn of(due: u32, offered: u32) -> Turn {
+        match due {
+            0 => Turn::Idle,
+            _ if offered < due => Turn::RingFull,
+            _ => Turn::Sent,
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct TimeUse {
     used: TesterUse,
