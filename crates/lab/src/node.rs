@@ -44,7 +44,7 @@ fn check_alive(daemons: &mut [Process]) -> Result<()> {
     daemons.iter_mut().for_each(Process::read_logs);
     daemons.iter_mut().try_for_each(|daemon| match daemon.child.ended()? {
         Some(status) if status.success() && daemon.may_finish => Ok(()),
-        Some(status) => Err(Error::failed(format!("{} died ({status})", daemon.child.name))),
+        Some(status) => Err(Error::of_daemon(&daemon.child.name, format!("died ({status})"))),
         None => Ok(()),
     })
 }
@@ -90,7 +90,7 @@ impl Node {
                 let exists = || ready.as_ref().is_none_or(|ready| Path::new(ready).exists());
                 interrupt::retry(TIME_OUT, || self.check_alive().map(|()| exists().then_some(())))?
                     .ok_or_else(|| {
-                        Error::failed(format!("{name} was not ready in {TIME_OUT:?}"))
+                        Error::of_daemon(name, format!("was not ready in {TIME_OUT:?}"))
                     })?;
             }
             Step::Tell { daemon, command } => drop(self.tell(daemon, command)?),
@@ -183,7 +183,7 @@ impl Node {
         self.daemon(name)?.ask(command);
         let answer = || self.check_alive().and_then(|()| Ok(self.daemon(name)?.answer(command)));
         interrupt::retry(TIME_OUT, answer)?.ok_or_else(|| {
-            Error::failed(format!("{name} gave no answer to `{command}` in {TIME_OUT:?}"))
+            Error::of_daemon(name, format!("gave no answer to `{command}` in {TIME_OUT:?}"))
         })
     }
 
@@ -194,7 +194,7 @@ impl Node {
         interrupt::retry(TIME_OUT, || {
             self.check_alive().and_then(|()| Ok(self.daemon(name)?.line()))
         })?
-        .ok_or_else(|| Error::failed(format!("{name} gave no counts in {TIME_OUT:?}")))
+        .ok_or_else(|| Error::of_daemon(name, format!("gave no counts in {TIME_OUT:?}")))
     }
 
     fn wait_for(&mut self, name: &str, words: &str, limit: Duration) -> Result<()> {
@@ -212,7 +212,7 @@ impl Node {
             self.check_alive().map(|()| log.contains(words).then_some(()))
         };
         interrupt::retry(limit, has_said)?
-            .ok_or_else(|| Error::failed(format!("{name} was not ready in {limit:?}")))
+            .ok_or_else(|| Error::of_daemon(name, format!("was not ready in {limit:?}")))
     }
 
     /// Takes in what the daemons write, until `input` can be read. It sleeps while they are silent.

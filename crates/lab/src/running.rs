@@ -14,7 +14,7 @@ use hopbench_host::machine::Machine;
 use hopbench_host::namespace::Namespace;
 use hopbench_host::nics::restorer::Restorer;
 use hopbench_host::process::IP;
-use hopbench_model::error::{Error, ErrorKind, Result};
+use hopbench_model::error::{Cause, Error, ErrorKind, Result};
 
 use crate::meter::{DatapathCounters, Window};
 
@@ -150,7 +150,7 @@ impl Lab {
     /// Adds the end of the datapath's log to a failure.
     pub fn explain(&mut self, mut error: Error) -> Error {
         // A process closes its sockets a moment before it is seen to have died.
-        if error.message.ends_with(hopbench_port::GONE)
+        if error.cause == Some(Cause::PeerGone)
             && let Err(death) = interrupt::retry(Duration::from_secs(1), || {
                 self.side.cpu_times().map(|_| None::<()>)
             })
@@ -159,8 +159,10 @@ impl Lab {
         }
         let logs = if error.kind == ErrorKind::Failed { self.side.logs() } else { Ok(Vec::new()) };
         let logs = logs.unwrap_or_default();
-        if let Some((name, log)) =
-            logs.iter().find(|log| error.message.starts_with(&log.0)).or(logs.first())
+        if let Some((name, log)) = logs
+            .iter()
+            .find(|log| error.cause == Some(Cause::Daemon(log.0.clone())))
+            .or(logs.first())
         {
             // After a guest's panic comes a long trace, and before it the cause.
             let end = log.find("Kernel panic").and_then(|at| Some(at + log[at..].find('\n')?));

@@ -1,6 +1,6 @@
-//! The one error type. It names the thing, the cause and the way out, and decides the exit status.
+//! The one error type. Its message names the thing, the cause and the way out.
 
-use std::fmt;
+use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
@@ -37,11 +37,21 @@ pub struct Error {
     pub kind: ErrorKind,
     pub message: String,
     pub help: Option<String>,
+    /// For code that acts on the error, and must not read its message.
+    pub cause: Option<Cause>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cause {
+    /// The other end of a port's socket has closed.
+    PeerGone,
+    /// The daemon of that name died, or did not answer.
+    Daemon(String),
 }
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
-        Error { kind, message: message.into(), help: None }
+        Error { kind, message: message.into(), help: None, cause: None }
     }
 
     pub fn failed(message: impl Into<String>) -> Error {
@@ -54,6 +64,11 @@ impl Error {
 
     pub fn unsupported(message: impl Into<String>) -> Error {
         Error::new(ErrorKind::Unsupported, message)
+    }
+
+    /// A failure that reads "`name` `what`".
+    pub fn of_daemon(name: &str, what: impl fmt::Display) -> Error {
+        Error { cause: Some(Cause::Daemon(name.into())), ..Error::failed(format!("{name} {what}")) }
     }
 
     pub fn help(self, help: impl Into<String>) -> Error {
@@ -91,9 +106,13 @@ pub trait Context<T> {
     fn cannot(self, action: impl fmt::Display) -> Result<T>;
 }
 
-impl<T, E: std::error::Error> Context<T> for Result<T, E> {
+impl<T, E: std::error::Error + 'static> Context<T> for Result<T, E> {
     fn cannot(self, action: impl fmt::Display) -> Result<T> {
-        self.map_err(|error| Error::failed(format!("cannot {action}: {}", with_causes(&error))))
+        self.map_err(|error| {
+            let kind = (&error as &dyn std::error::Error).downcast_ref().map(io::Error::kind);
+            let cause = (kind == Some(io::ErrorKind::ConnectionAborted)).then_some(Cause::PeerGone);
+            Error { cause, ..Error::failed(format!("cannot {action}: {}", with_causes(&error))) }
+        })
     }
 }
 

@@ -35,10 +35,22 @@ impl Source {
 
     pub fn parse(&self) -> Result<DeTable<'_>> {
         DeTable::parse(&self.text).map(Spanned::into_inner).map_err(|error| {
-            let is_bare = ["quoted", "invalid"].iter().any(|word| error.message().contains(word));
-            let error = self.error(error.span().unwrap_or_default(), error.message());
+            let span = error.span().unwrap_or_default();
+            let is_bare = self.is_bare_word(span.start);
+            let error = self.error(span, error.message());
             if is_bare { error.help("text needs quotes, as in name = \"text\"") } else { error }
         })
+    }
+
+    /// Whether the byte `at` is in a value that has no quotes.
+    fn is_bare_word(&self, at: usize) -> bool {
+        let (before, after) = self.text.split_at_checked(at).unwrap_or_default();
+        let line = before.rsplit('\n').next().unwrap_or_default();
+        let is_in_quotes = line.matches(['"', '\'']).count() % 2 == 1;
+        let is_value = line.contains('=') && !line.trim_end().ends_with(['"', '\'', ']']);
+        is_value
+            && !is_in_quotes
+            && after.starts_with(|c: char| c.is_alphanumeric() || "./".contains(c))
     }
 
     /// The message, and under it the line that it is about.

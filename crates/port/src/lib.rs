@@ -33,7 +33,7 @@ pub use option::namespace_cookie;
 pub use sender::Sender;
 pub use statistics::driver_statistics;
 pub use tap::Tap;
-pub use virtio::{Device, GONE, VirtioReceiver, VirtioSender, Wishes};
+pub use virtio::{Device, VirtioReceiver, VirtioSender, Wishes};
 pub use xdp::{PassAll, UsersProgram, xdp_programs};
 
 /// The sending half of a port.

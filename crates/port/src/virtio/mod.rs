@@ -17,7 +17,7 @@ pub use receiver::VirtioReceiver;
 pub use sender::VirtioSender;
 
 /// What a queue's error says when its socket has closed.
-pub const GONE: &str = "the other side has gone";
+const GONE: &str = "the other side has gone";
 
 /// The bytes of `virtio_net_hdr` that come before each frame (5.1.6).
 const HEADER: usize = 12;
