@@ -6,6 +6,7 @@ mod files;
 mod frames;
 mod limits;
 mod plans;
+mod released;
 mod reports;
 mod scripts;
 mod sharing;

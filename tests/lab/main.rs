@@ -18,6 +18,7 @@ mod methods;
 mod own;
 mod pair;
 mod receiving;
+mod released;
 mod remote;
 mod resuming;
 mod rules;
@@ -26,6 +27,7 @@ mod sockets;
 mod storing;
 mod support;
 mod switching;
+mod together;
 mod virtio;
 
 use libtest_mimic::{Arguments, Completion, Trial};
@@ -56,6 +58,7 @@ fn obstacle() -> Option<&'static str> {
 }
 
 fn main() {
+    together::play_the_side_if_asked();
     let mut arguments = Arguments::from_args();
     // One lab's load would spoil another's.
     arguments.test_threads = Some(1);
@@ -82,6 +85,8 @@ fn main() {
         inheriting::TESTS,
         installing::TESTS,
         storing::TESTS,
+        released::TESTS,
+        together::TESTS,
         remote::TESTS,
     ]
     .concat();
