@@ -21,7 +21,8 @@ pub fn allowed_cpus() -> Vec<usize> {
 }
 
 pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(120);
+    // Under emulation, one run on four NICs takes over a minute.
+    let deadline = Instant::now() + Duration::from_secs(300);
     loop {
         if let Some(outcome) = attempt() {
             return outcome;
