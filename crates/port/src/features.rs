@@ -1,38 +1,29 @@
 //! What a driver says that it can do in XDP. Only netlink's `netdev` family tells, since Linux 6.3.
 
-use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
-
-/// The lengths of netlink's header and generic netlink's together.
-const HEADERS: usize = 20;
+use neli::consts::nl::NlmF;
+use neli::consts::socket::NlFamily;
+use neli::genl::{AttrTypeBuilder, Genlmsghdr, GenlmsghdrBuilder, NlattrBuilder};
+use neli::nl::{NlPayload, NlmsghdrBuilder};
+use neli::socket::synchronous::NlSocketHandle;
+use neli::utils::Groups;
 
 /// Sends a generic netlink `command` with one attribute, and gives the reply's attribute `wanted`.
 fn ask(family: u16, command: u8, (kind, value): (u16, &[u8]), wanted: u16) -> Option<Vec<u8>> {
-    let attribute_len = 4 + value.len();
-    let len = HEADERS + attribute_len.next_multiple_of(4);
-    let mut request = (len as u32).to_ne_bytes().to_vec();
-    request.extend(
-        [family, libc::NLM_F_REQUEST as u16, 0, 0, 0, 0].map(u16::to_ne_bytes).as_flattened(),
-    );
-    request.extend([command, 1, 0, 0]);
-    request.extend([attribute_len as u16, kind].map(u16::to_ne_bytes).as_flattened());
-    request.extend(value);
-    request.resize(len, 0);
+    let kind = AttrTypeBuilder::default().nla_type(kind).build().ok()?;
+    let attribute = NlattrBuilder::default().nla_type(kind).nla_payload(value).build().ok()?;
+    let body = GenlmsghdrBuilder::default()
+        .cmd(command)
+        .version(1)
+        .attrs([attribute].into_iter().collect());
+    let body = NlPayload::Payload(body.build().ok()?);
+    let request =
+        NlmsghdrBuilder::default().nl_type(family).nl_flags(NlmF::REQUEST).nl_payload(body);
 
-    let (kind, protocol) = (SocketType::RAW, Some(netlink::GENERIC));
-    let socket =
-        rustix::net::socket_with(AddressFamily::NETLINK, kind, SocketFlags::CLOEXEC, protocol)
-            .ok()?;
-    rustix::net::send(&socket, &request, SendFlags::empty()).ok()?;
-    let mut reply = [0; 8192];
-    let (len, _) = rustix::net::recv(&socket, &mut reply, RecvFlags::DONTWAIT).ok()?;
-    let number = |at: usize| Some(u16::from_ne_bytes(*reply[..len].get(at..)?.first_chunk()?));
-
-    // An error has a type of its own.
-    let mut at = (number(4)? == family).then_some(HEADERS)?;
-    while number(at + 2)? != wanted {
-        at += usize::from(number(at)?).max(4).next_multiple_of(4);
-    }
-    reply.get(at + 4..at + usize::from(number(at)?)).map(Vec::from)
+    let socket = NlSocketHandle::connect(NlFamily::Generic, None, Groups::empty()).ok()?;
+    socket.send(&request.build().ok()?).ok()?;
+    let reply = socket.recv::<u16, Genlmsghdr<u8, u16>>().ok()?.0.next()?.ok()?;
+    let attributes = reply.get_payload()?.attrs().get_attr_handle();
+    Some(attributes.get_attribute(wanted)?.nla_payload().as_ref().into())
 }
 
 #[derive(Clone, Copy, Debug)]
