@@ -156,11 +156,11 @@ impl Devices {
     /// to the datapath's CPU.
     pub fn place_ingress(&self, cpus: &Cpus) -> Steps {
         let mut steps = Steps::default();
-        for (place, device) in
-            self.beneath(self.ingresses()).into_iter().filter(|_| self.has_ingress_threads())
-        {
-            steps.push(place, veth::set_threaded(&device));
-            steps.push(Place::Datapath, Step::PlaceNapi { device, cpus: cpus.clone() });
+        if self.has_ingress_threads() {
+            for (place, device) in self.beneath(self.ingresses()) {
+                steps.push(place, veth::set_threaded(&device));
+                steps.push(Place::Datapath, Step::PlaceNapi { device, cpus: cpus.clone() });
+            }
         }
         for port in self.nics.iter().flat_map(|nics| &nics.datapath) {
             if port.has(Tune::Affinity) && !port.nic.is_veth() {

@@ -32,11 +32,13 @@ impl Blueprint {
             .iter()
             .enumerate()
             .filter(|(_, port)| port.socket.is_none() && port.address.is_none());
-        for (nth, DatapathPort { name, .. }) in devices.filter(|_| !self.routes.is_empty()) {
-            steps.push(
-                Place::Datapath,
-                IP.with(format!("link set {name} address {}", router_mac(nth))),
-            );
+        if !self.routes.is_empty() {
+            for (nth, DatapathPort { name, .. }) in devices {
+                steps.push(
+                    Place::Datapath,
+                    IP.with(format!("link set {name} address {}", router_mac(nth))),
+                );
+            }
         }
         if self.ports.iter().any(|port| port.socket.is_some()) {
             steps.push(Place::Datapath, Step::MakeFolder(SOCKETS.into()));

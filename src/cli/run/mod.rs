@@ -128,7 +128,9 @@ impl Run {
         let (cases, notes) = interrupt::exiting_at_once(|| request.cases(testbed))?;
         let is_full_standard = cases.iter().all(|case| case.is_full_standard);
         let repeats = self.repeat.unwrap_or(if is_full_standard { 1 } else { 3 });
-        if let Some(baseline) = self.baseline.as_ref().filter(|_| request.was_typed("baseline")) {
+        if let Some(baseline) = self.baseline.as_ref()
+            && request.was_typed("baseline")
+        {
             let unmeasured =
                 |case: &Case| CaseResult { case: case.settings(), ..CaseResult::default() };
             Baseline::among(baseline, &cases.iter().map(unmeasured).collect::<Vec<_>>())?;
@@ -244,7 +246,9 @@ fn reopen(out: Option<&Path>, agenda: &Agenda) -> Result<(Folder, Results)> {
     let (folder, earlier) = (Folder::reopen(&out)?, Results::open(&out)?);
     check_replaceable(&out.join(REPORT), report::is_own_page)
         .map_err(|error| error.help("move it away"))?;
-    if let Some(began_in) = earlier.working_directory.as_ref().filter(|_| has_command) {
+    if let Some(began_in) = earlier.working_directory.as_ref()
+        && has_command
+    {
         std::env::set_current_dir(began_in)
             .cannot(format!("enter {began_in}, where the run's commands ran"))
             .map_err(Error::into_usage)?;

@@ -155,7 +155,9 @@ impl Reader<'_> {
     /// The values, as they would be typed after the flag.
     fn words(&self, flag: &Arg, value: &Spanned<DeValue>) -> Result<Vec<Spanned<String>>> {
         let mut words = Vec::new();
-        if let Some(pairs) = value.get_ref().as_table().filter(|_| takes_pairs(flag)) {
+        if let Some(pairs) = value.get_ref().as_table()
+            && takes_pairs(flag)
+        {
             for (key, values) in pairs {
                 let each: Vec<String> = items(values)
                     .iter()

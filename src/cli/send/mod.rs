@@ -34,8 +34,9 @@ impl Send {
         interrupt::check()?;
 
         let Summary { sending, reception, .. } = summary;
-        if let Some(name) =
-            self.recv.as_ref().filter(|_| sending.tester.gave_up && sending.sent() > 0)
+        if let Some(name) = self.recv.as_ref()
+            && sending.tester.gave_up
+            && sending.sent() > 0
         {
             return Err(Error::failed(format!("no frame has come in on {name} for seconds")));
         }
@@ -44,7 +45,9 @@ impl Send {
                 "check that the other end is up, with a large enough MTU, and polls every queue",
             ));
         }
-        if let Some(reception) = reception.filter(|_| self.verify) {
+        if let Some(reception) = reception
+            && self.verify
+        {
             reception.ledger.check_faultless()?;
         }
         Ok(ExitCode::SUCCESS)

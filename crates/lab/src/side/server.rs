@@ -193,7 +193,9 @@ impl Server {
             observed.insert("xdp_mode".into(), asked.to_string().into());
         }
         let port = self.blueprint.devices.iter().flat_map(|devices| &devices.ports).next();
-        if let Some(port) = port.filter(|_| self.blueprint.datapath == DatapathId::Command) {
+        if let Some(port) = port
+            && self.blueprint.datapath == DatapathId::Command
+        {
             self.command_xdp_mode = self.node.namespace.enter(|| links::xdp_mode(port))?;
             observed.extend(
                 self.command_xdp_mode.map(|mode| ("xdp_mode".into(), mode.to_string().into())),

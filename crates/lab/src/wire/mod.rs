@@ -18,17 +18,17 @@ impl Devices {
             None => self.lay_veths(steps, mtu, path_of),
         }
         let gateways = self.nics.as_ref().map_or(&[][..], |nics| &nics.testbed.gateways);
-        for (nth, ((place, device), peer)) in
-            self.ends().zip([FAR_END, NEAR_END]).enumerate().filter(|_| self.tcp)
-        {
-            let (ip, mac) =
-                (peer.ip, if self.is_routed { router_mac(nth) } else { peer.mac.into() });
-            let way = match gateways.get(nth) {
-                Some(gateway) => format!("route add {ip} via {gateway} dev {device} onlink"),
-                // A datapath need not carry ARP.
-                None => format!("neighbour add {ip} lladdr {mac} dev {device}"),
-            };
-            steps.push(place, IP.with(way));
+        if self.tcp {
+            for (nth, ((place, device), peer)) in self.ends().zip([FAR_END, NEAR_END]).enumerate() {
+                let (ip, mac) =
+                    (peer.ip, if self.is_routed { router_mac(nth) } else { peer.mac.into() });
+                let way = match gateways.get(nth) {
+                    Some(gateway) => format!("route add {ip} via {gateway} dev {device} onlink"),
+                    // A datapath need not carry ARP.
+                    None => format!("neighbour add {ip} lladdr {mac} dev {device}"),
+                };
+                steps.push(place, IP.with(way));
+            }
         }
     }
 

@@ -47,7 +47,9 @@ pub(super) fn cost_of(trial: &Trial, name: &str, things: u64) -> Figures {
 pub(super) fn cost(session: &mut Session) -> Result<Outcome> {
     let mut outcome = measure(session, |trial| cost_of(trial, "packet", trial.ledger.received))?;
     let trial = &session.trials[outcome.trial];
-    if let Some(guests) = trial.guests.as_ref().filter(|_| session.case.setup.vm().is_some()) {
+    if let Some(guests) = trial.guests.as_ref()
+        && session.case.setup.vm().is_some()
+    {
         let ns = |is_vcpu| {
             let threads =
                 guests.threads.iter().filter(|thread| thread.name.starts_with("CPU ") == is_vcpu);

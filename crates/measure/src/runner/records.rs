@@ -176,7 +176,9 @@ impl Records {
             .filter(|floor| !floor.has_spoilt_figures())
             .and_then(|floor| floor.metrics.get("cpu_ns_per_packet"));
         case.metrics.remove("floor_ns_per_packet");
-        if let Some(cost) = cost.filter(|_| !case.metrics.is_empty()) {
+        if let Some(cost) = cost
+            && !case.metrics.is_empty()
+        {
             case.metrics.insert("floor_ns_per_packet".into(), cost.clone());
         }
         case

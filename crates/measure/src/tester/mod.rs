@@ -137,7 +137,8 @@ impl Tester {
         );
         observed.extend(lab.nics().into_iter().flat_map(|nics| nics.observe()));
         observed.extend(self.has_left_zero_copy.then(|| ("zero_copy_failed".into(), true.into())));
-        if let Some(devices) = self.lab.blueprint.devices.as_ref().filter(|_| self.ports.is_none())
+        if let Some(devices) = self.lab.blueprint.devices.as_ref()
+            && self.ports.is_none()
         {
             observed
                 .insert("offloads".into(), veth::offloads(&self.lab.near, &devices.near)?.into());

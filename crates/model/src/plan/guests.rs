@@ -51,7 +51,9 @@ impl Guests {
     /// In a virtual machine, the device's features are what make DPDK take a path.
     pub(super) fn set_path(&mut self, path: VirtioPath) {
         self.path = self.path.and(Some(path));
-        if let Some(vm) = self.vm.as_mut().filter(|_| self.path.is_some()) {
+        if self.path.is_some()
+            && let Some(vm) = self.vm.as_mut()
+        {
             vm.ring = match path {
                 VirtioPath::Mergeable => MERGEABLE,
                 VirtioPath::NonMergeable | VirtioPath::Vectorised => RingLayout::default(),

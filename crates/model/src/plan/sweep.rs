@@ -49,7 +49,7 @@ impl Sweep<Setup> {
     ) -> Self {
         self.over(values, |setup, value| {
             let applies = only.is_none_or(|topology| topology == setup.topology);
-            if let Some(guests) = setup.guests.as_mut().filter(|_| applies) {
+            if applies && let Some(guests) = setup.guests.as_mut() {
                 set(guests, value);
             }
         })

@@ -139,7 +139,8 @@ impl FromStr for ConfigSweep {
         }
         let is_slip = |known: &&str| (1..=2).contains(&strsim::damerau_levenshtein(known, &key));
         let mut known = WELL_KNOWN.split_whitespace();
-        if let Some(meant) = known.clone().find(is_slip).filter(|_| known.all(|known| known != key))
+        if let Some(meant) = known.clone().find(is_slip)
+            && known.all(|known| known != key)
         {
             return Err(format!("OVS would ignore `{key}`. Did you mean `{meant}`?"));
         }

@@ -187,8 +187,10 @@ fn set_up(socket: &Arc<UnixStream>, wishes: Wishes) -> Result<Device, OpenError>
             _ => device.senders.push(VirtioSender::new(queue)),
         }
     }
-    for index in (0..plots.len()).rev().filter(|_| features & PROTOCOL != 0) {
-        front.set_vring_enable(index, true)?;
+    if features & PROTOCOL != 0 {
+        for index in (0..plots.len()).rev() {
+            front.set_vring_enable(index, true)?;
+        }
     }
     // Its reply shows that all of the above was taken.
     front.get_features()?;

@@ -113,11 +113,13 @@ impl Model {
         }
         self.take();
         let has_room = self.held.len() >= parts;
-        for part in bytes.chunks(HEADER + ROOM).filter(|_| has_room) {
-            let buffer = self.choose(random);
-            assert_eq!(buffer.len, HEADER + ROOM);
-            self.bytes(buffer.address, part.len()).copy_from_slice(part);
-            self.give_back(buffer.id, part.len(), 1);
+        if has_room {
+            for part in bytes.chunks(HEADER + ROOM) {
+                let buffer = self.choose(random);
+                assert_eq!(buffer.len, HEADER + ROOM);
+                self.bytes(buffer.address, part.len()).copy_from_slice(part);
+                self.give_back(buffer.id, part.len(), 1);
+            }
         }
         has_room
     }

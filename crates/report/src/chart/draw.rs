@@ -286,8 +286,10 @@ fn bar(plot: &Plot, bar: &Bar, [bottom, top]: [f64; 2]) -> Drawn {
     ))?;
     plot.draw(&Rectangle::new(corners, colour))?;
     // A white edge lets the range be seen on a dark bar.
-    for style in [WHITE.stroke_width(3), BLACK.stroke_width(1)].into_iter().filter(|_| low < high) {
-        plot.draw(&PathElement::new([(low, middle), (high, middle)], style))?;
+    if low < high {
+        for style in [WHITE.stroke_width(3), BLACK.stroke_width(1)] {
+            plot.draw(&PathElement::new([(low, middle), (high, middle)], style))?;
+        }
     }
     for (x, style) in bar
         .reference

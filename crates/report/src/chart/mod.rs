@@ -138,7 +138,9 @@ fn split<T>(
         body: chart(places.iter().filter_map(|&nth| items[nth].take()).collect()),
     };
     let mut charts: Vec<Chart> = parts.iter().take(MOST_CHARTS).map(of_part).collect();
-    if let Some(last) = charts.last_mut().filter(|_| parts.len() > MOST_CHARTS) {
+    if parts.len() > MOST_CHARTS
+        && let Some(last) = charts.last_mut()
+    {
         last.notes.push(format!(
             "{} more such charts are left out. The tables have their figures.",
             parts.len() - MOST_CHARTS

@@ -41,11 +41,13 @@ const LUA: [&str; 8] =
 /// Whether a list such as `all` or `0,2-3` has `port`.
 fn is_listed(port: u8, list: &str) -> Result<bool, ParseError> {
     let mut listed = list == "all";
-    for part in list.split(',').filter(|_| list != "all") {
-        let (first, last) = part.split_once('-').unwrap_or((part, part));
-        match (first.parse::<u8>(), last.parse::<u8>()) {
-            (Ok(first), Ok(last)) if first <= last => listed |= (first..=last).contains(&port),
-            _ => refuse!("`{list}` is not a list of ports, such as 0, 0,1, 0-3 or all"),
+    if list != "all" {
+        for part in list.split(',') {
+            let (first, last) = part.split_once('-').unwrap_or((part, part));
+            match (first.parse::<u8>(), last.parse::<u8>()) {
+                (Ok(first), Ok(last)) if first <= last => listed |= (first..=last).contains(&port),
+                _ => refuse!("`{list}` is not a list of ports, such as 0, 0,1, 0-3 or all"),
+            }
         }
     }
     Ok(listed)
@@ -153,7 +155,9 @@ pub fn read(text: &str, number: u8) -> Result<Script, ScriptError> {
         return Err(ScriptError { line: 1, reason: "the script has no commands".into() });
     }
     reader.time_passes().map_err(at(last))?;
-    if let Some(line) = reader.first_for_others.filter(|_| !reader.addressed) {
+    if let Some(line) = reader.first_for_others
+        && !reader.addressed
+    {
         let reason = format!("no line is for port {number}: choose another with --pktgen-port");
         return Err(ScriptError { line, reason });
     }

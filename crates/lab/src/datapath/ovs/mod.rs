@@ -48,18 +48,20 @@ impl Datapath for Ovs {
         let mut counters = DatapathCounters::default();
         counters.add_drops(UPCALL_LOST, number_after(&shown, "lost:")?);
         // The kernel's datapath has no rings of its own.
-        for (port, place) in lab.exits("ovs.transmit_ring").filter(|_| *self != Ovs::Kernel) {
-            let name = &lab.ports[port].name;
-            let mut drops = statistics::of_port(&shown, name, "TX", "dropped:")?;
-            if *self == Ovs::AfXdp {
-                // It adds the kernel's count to its own, and the wire already has that.
-                drops = drops.wrapping_sub(veth::transmit_drops(node, name)?);
+        if *self != Ovs::Kernel {
+            for (port, place) in lab.exits("ovs.transmit_ring") {
+                let name = &lab.ports[port].name;
+                let mut drops = statistics::of_port(&shown, name, "TX", "dropped:")?;
+                if *self == Ovs::AfXdp {
+                    // It adds the kernel's count to its own, and the wire already has that.
+                    drops = drops.wrapping_sub(veth::transmit_drops(node, name)?);
+                }
+                counters.add_drops(place, drops);
+                let passed = [(&lab.ports[0].name, "RX"), (name, "TX")];
+                let [came, left] =
+                    passed.map(|(port, way)| statistics::of_port(&shown, port, way, "packets:"));
+                counters.passed = Some([came?, left?]);
             }
-            counters.add_drops(place, drops);
-            let passed = [(&lab.ports[0].name, "RX"), (name, "TX")];
-            let [came, left] =
-                passed.map(|(port, way)| statistics::of_port(&shown, port, way, "packets:"));
-            counters.passed = Some([came?, left?]);
         }
 
         for (nth, port) in lab.ports.iter().enumerate().filter(|(_, port)| port.address.is_some()) {

@@ -146,7 +146,9 @@ impl Ovs {
                 "-- add-port br0 {name} -- set Interface {name} type={kind} ofport_request={number}"
             );
             // Only NORMAL heeds it.
-            if let Some(vlan) = lab.access_vlan().filter(|_| port.faces_guest) {
+            if let Some(vlan) = lab.access_vlan()
+                && port.faces_guest
+            {
                 tags.extend(["--", "set", "Port", name, &format!("tag={vlan}")].map(String::from));
             }
             command = command

@@ -27,8 +27,10 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
         session.trials[found.trial].role = Role::Extra;
     }
     let Found { lower_pps, limited_by, trial, .. } = found[0];
-    for &share in search.latency_at.iter().filter(|_| lower_pps > 0) {
-        figures.extend(latency(session, share, lower_pps)?);
+    if lower_pps > 0 {
+        for &share in search.latency_at.iter() {
+            figures.extend(latency(session, share, lower_pps)?);
+        }
     }
     Ok(Outcome { trial, limited_by, figures })
 }
