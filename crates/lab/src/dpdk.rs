@@ -188,7 +188,7 @@ mod tests {
     #[test]
     fn a_port_s_counts_are_not_a_stream_s_or_the_total() {
         let shown = Forwarded(
-            "--- Forward Stats for RX DatapathPort= 0/Queue= 0 -> TX DatapathPort= 1/Queue= 0 ---
+            "--- Forward Stats for RX Port= 0/Queue= 0 -> TX Port= 1/Queue= 0 ---
              RX-packets: 1   TX-packets: 2   TX-dropped: 3
              --- Forward statistics for port 1  ---
              RX-packets: 4   RX-dropped: 0   RX-total: 4

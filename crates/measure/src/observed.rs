@@ -1,6 +1,6 @@
 //! What a port turned out to be, by the names that results use.
 
-use hopbench_model::modes::{Mode, XdpMode};
+use hopbench_model::modes::Mode;
 use hopbench_model::results::Observed;
 use hopbench_model::ring::RingLayout;
 use hopbench_port::Facts;
@@ -13,25 +13,15 @@ pub fn of_port(facts: Option<Facts>, ring: Option<RingLayout>) -> Observed {
 
 /// The mode of the port that receives, where `mode` is that of the one that sends.
 pub fn receive_mode(facts: Facts) -> (String, serde_json::Value) {
-    ("receive_mode".into(), mode(facts).into())
-}
-
-fn mode(facts: Facts) -> &'static str {
-    match facts.mode {
-        Mode::ZeroCopy => "zerocopy",
-        Mode::Auto | Mode::Copy => "copy",
-        Mode::Packet => "packet",
-    }
+    ("receive_mode".into(), facts.mode.to_string().into())
 }
 
 fn of_interface(facts: Facts) -> Observed {
-    let xdp_mode =
-        facts.xdp_mode.map(|mode| if mode == XdpMode::Native { "native" } else { "generic" });
     let all = [
-        ("mode", Some(mode(facts).into())),
+        ("mode", Some(facts.mode.to_string().into())),
         ("zero_copy", Some((facts.mode == Mode::ZeroCopy).into())),
         ("tester_hugepages", Some(facts.hugepages.into())),
-        ("xdp_mode", xdp_mode.map(Into::into)),
+        ("xdp_mode", facts.xdp_mode.map(|mode| mode.to_string().into())),
         ("busy_poll", facts.busy_poll.map(Into::into)),
     ];
     all.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect()

@@ -76,7 +76,7 @@ impl Datapath for Bridge {
         steps
     }
 
-    fn observe(&self, lab: &Blueprint, _room: &mut Node) -> Result<Observed> {
+    fn observe(&self, lab: &Blueprint, _node: &mut Node) -> Result<Observed> {
         let got = netfilter();
         if lab.bridge_netfilter == Some(Switch::On) && got != Switch::On {
             return Err(Error::unsupported("this kernel's bridge has no netfilter hooks")

@@ -13,12 +13,12 @@ pub trait Datapath {
     fn steps(&self, lab: &Blueprint) -> Vec<Step>;
 
     /// What only it can count: drops that the wire does not see, and its poller's cycles.
-    fn counters(&self, _lab: &Blueprint, _room: &mut Node) -> Result<DatapathCounters> {
+    fn counters(&self, _lab: &Blueprint, _node: &mut Node) -> Result<DatapathCounters> {
         Ok(DatapathCounters::default())
     }
 
     /// What it says of itself. An error here means that it is not running as was asked.
-    fn observe(&self, _lab: &Blueprint, _room: &mut Node) -> Result<Observed> {
+    fn observe(&self, _lab: &Blueprint, _node: &mut Node) -> Result<Observed> {
         Ok(Observed::new())
     }
 }

@@ -186,7 +186,7 @@ impl<'a> Runner<'a> {
         let outcome =
             placed.and_then(|()| method::measure(case, tester, trials)).and_then(|mut sample| {
                 sample.observed.extend(tester.observe()?);
-                sample.warnings.extend(tester.warnings(&sample.observed));
+                sample.warnings.extend(tester.zero_copy_warning(&sample.observed));
                 let lab = &tester.lab.blueprint;
                 sample.warnings.splice(..0, Self::surroundings(lab, case.test, others_before));
                 Ok(sample)

@@ -78,7 +78,7 @@ impl Tester {
     /// Builds the lab, opens the ports, and checks that frames cross the datapath. If that fails, the lab
     /// still has its logs.
     pub fn connect(&mut self) -> Result<()> {
-        let (lab, setup) = (&mut &mut self.lab, &self.setup.clone());
+        let (lab, setup) = (&mut self.lab, &self.setup.clone());
         lab.build()?;
         // A datapath that is not running as asked says so better than a probe can.
         lab.side.observe()?;
@@ -214,8 +214,8 @@ impl Tester {
         }
     }
 
-    /// What about the trials since the last call their figures do not show.
-    pub fn warnings(&mut self, observed: &Observed) -> Vec<Warning> {
+    /// Warns of a side that copies, though its ports offer zero-copy.
+    pub fn zero_copy_warning(&self, observed: &Observed) -> Option<Warning> {
         let datapath_copies = observed.get("datapath_zero_copy").is_some_and(|is| is == false)
             && self.lab.blueprint.xdp_mode != Some(XdpMode::Generic)
             && self.lab.blueprint.taps().next().is_none()
@@ -225,12 +225,11 @@ impl Tester {
                 .nics()
                 .is_some_and(|nics| nics.datapath.iter().all(|port| port.nic.offers_zero_copy));
         let copiers = [(self.has_left_zero_copy, "tester"), (datapath_copies, "datapath")];
-        let lost = first_fault(copiers).map(|who| {
+        first_fault(copiers).map(|who| {
             WarningKind::ZeroCopyLost.with(format!(
                 "the {who}'s ports offer zero-copy, but it did not work, so they copy"
             ))
-        });
-        lost.into_iter().collect()
+        })
     }
 }
 

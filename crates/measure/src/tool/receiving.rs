@@ -171,7 +171,7 @@ impl Listening {
 
     /// Gives the frames that the queues had no room for, before they fill for want of a reader.
     fn work(self, queues: &mut [Receiver], shared: &Shared) -> io::Result<u64> {
-        let mut sightings = Vec::with_capacity(if self.threads > 1 { 1 << 14 } else { 0 });
+        let mut parsed_frames = Vec::with_capacity(if self.threads > 1 { 1 << 14 } else { 0 });
         let (mut before_last_look, mut now, mut spin_until, mut stopped_at) = (0, 0, 0, None);
         // A virtio ring can fill in the time of a nap.
         let may_nap = !matches!(queues, [Receiver::Virtio(_), ..]);
@@ -188,9 +188,9 @@ impl Listening {
                 shared.tally().take(now, observe);
             } else if found > 0 {
                 // Reading and checking a frame is most of the work, and needs no lock.
-                queues.receive(|frame| sightings.push(ParsedFrame::of(frame, self.verify)));
+                queues.receive(|frame| parsed_frames.push(ParsedFrame::of(frame, self.verify)));
                 shared.tally().take(now, |analyser| {
-                    sightings.drain(..).for_each(|parsed| analyser.count(parsed, window));
+                    parsed_frames.drain(..).for_each(|parsed| analyser.count(parsed, window));
                 });
             }
             // What is in the rings at the end is taken, unless they keep filling.

@@ -24,13 +24,13 @@ impl Transmit for End<'_> {
 
     fn send(&mut self, frames: u32, mut write: impl FnMut(&mut [u8]) -> usize) -> io::Result<u32> {
         let wire = &mut *self.0.borrow_mut();
-        let node = (wire.capacity - wire.ring.len()) as u32;
-        let taken = if wire.drops { frames } else { frames.min(node) };
+        let room = (wire.capacity - wire.ring.len()) as u32;
+        let taken = if wire.drops { frames } else { frames.min(room) };
         for index in 0..taken {
             let mut frame = vec![0; 2048];
             let len = write(&mut frame);
             frame.truncate(len);
-            if index < node { wire.ring.push_back(frame) } else { wire.refused += 1 }
+            if index < room { wire.ring.push_back(frame) } else { wire.refused += 1 }
         }
         Ok(taken)
     }
