@@ -1,8 +1,8 @@
 //! The work that bench/instructions counts: `frames COUNT FLOWS [OPTION...]`.
 //!
-//! Frames go in batches of 64 through 2 kB buffers, as they do at a port. Only the functions
-//! `produce` and `analyse` are counted. With `workers=N`, for bench/speed, that many threads each do it
-//! all, and it prints their frames a second.
+//! Frames go in batches of 64 through 2 kB buffers, as they do at a port. Only the instructions of
+//! `produce` and `analyse` are counted. With `workers=N`, which bench/speed uses, N threads each
+//! run the whole workload, and their total frames a second is printed.
 
 use std::hint::black_box;
 use std::time::Instant;

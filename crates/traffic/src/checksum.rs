@@ -1,7 +1,8 @@
 //! One's-complement arithmetic for Internet checksums (RFC 1071).
 
-/// The sum of the 16-bit words, not yet folded, and with their bytes swapped: wider words, and
-/// either byte order, give the same sum (section 2). A shift by 8 bits is such a swap too.
+/// The sum of the 16-bit words, unfolded and byte-swapped. It adds 32-bit little-endian words, as a
+/// wider word or another byte order gives the same sum (section 2). Shifting a sum by 8 bits also
+/// swaps its bytes.
 #[inline(always)]
 pub(crate) fn sum(bytes: &[u8]) -> u64 {
     let (words, rest) = bytes.as_chunks::<4>();
@@ -17,5 +18,5 @@ pub(crate) fn fold(sum: u64) -> u16 {
     (sum.wrapping_add(sum.rotate_left(16)) >> 16) as u16
 }
 
-/// What a region that holds its own valid checksum folds to.
+/// The folded sum of a region that includes its own valid checksum.
 pub(crate) const VALID: u16 = 0xffff;

@@ -29,7 +29,7 @@ impl Field {
         [SrcMac, DstMac, Vlan, SrcIp, DstIp, SrcPort, DstPort]
     };
 
-    /// The field that has this one's value in a frame that goes the other way.
+    /// The matching field in the reverse direction: `DstIp` for `SrcIp`, for example.
     pub(crate) fn opposite(self) -> Field {
         use Field::*;
         [DstMac, SrcMac, Vlan, DstIp, SrcIp, DstPort, SrcPort][self as usize]
@@ -139,7 +139,7 @@ pub struct Values {
 }
 
 impl Values {
-    /// That many values from the same first one.
+    /// A range of `count` values that begins at the same first value.
     pub fn counting(self, count: u64) -> Result<Values, ParseError> {
         if u128::from(count - 1) > self.kind.largest() - self.first {
             refuse!("there are not {count} values of {} from {}", self.field, self.text());
@@ -156,7 +156,7 @@ impl Values {
         self.first + self.step * u128::from(index)
     }
 
-    /// The lowest and the highest, as text.
+    /// The lowest and the highest value, as text.
     pub fn ends(&self) -> [String; 2] {
         [0, self.count - 1].map(|index| self.kind.show(self.nth(index)))
     }

@@ -1,7 +1,7 @@
-//! The payload of a verified frame. It depends on the sequence number, so one that is stale, or
-//! belongs to another frame, shows.
+//! The filler: the payload after the signature in a verified frame. It is derived from the sequence
+//! number, so a stale payload, or another frame's, is detected.
 //!
-//! It is written, or checked, in one pass that also gives what it adds to a checksum.
+//! One pass writes or checks the filler, and also computes its part of the UDP or TCP checksum.
 
 use multiversion::multiversion;
 
@@ -10,7 +10,8 @@ use crate::checksum;
 /// 2^64 over the golden ratio: multiplying by it mixes the bits upwards.
 pub(crate) const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// Shows `each` word of a filler in turn, and gives the next one and the sum of their 32-bit halves.
+/// Calls `each` with every item of `places` and the filler's 64-bit word for it. Returns the word
+/// after the last, and the sum of the 32-bit halves of the words visited.
 #[inline(always)]
 fn walk<T>(
     sequence: u32,
@@ -27,7 +28,7 @@ fn walk<T>(
     (word.to_le_bytes(), high + whole.wrapping_sub(high << 32))
 }
 
-/// Gives the [`checksum::sum`] of what it wrote.
+/// Writes the filler of frame `sequence`, and returns its [`checksum::sum`].
 #[multiversion(targets("x86_64+avx2"))]
 pub(crate) fn write(filler: &mut [u8], sequence: u32) -> u64 {
     let (words, rest) = filler.as_chunks_mut();
@@ -36,7 +37,8 @@ pub(crate) fn write(filler: &mut [u8], sequence: u32) -> u64 {
     sum + checksum::sum(rest)
 }
 
-/// Gives its [`checksum::sum`], if it is that frame's.
+/// Returns the [`checksum::sum`] of `filler`, or `None` if it is not the filler of frame
+/// `sequence`.
 #[multiversion(targets("x86_64+avx2"))]
 pub(crate) fn check(filler: &[u8], sequence: u32) -> Option<u64> {
     let ((words, rest), mut differences) = (filler.as_chunks(), 0);

@@ -1,4 +1,4 @@
-//! Which values each flow has. Flows are computed from their index, never stored.
+//! The header values of each flow. Flows are computed from their index, never stored.
 
 use crate::field::MOST_FLOWS;
 use std::fmt;
@@ -29,7 +29,8 @@ impl Flows {
         count
     }
 
-    /// The fields that it counts through, the fastest first, each with its number of values.
+    /// The fields that vary, each with its number of values. The one that changes fastest comes
+    /// first.
     pub(crate) fn fields(self) -> Vec<(Field, u64)> {
         let most: &[(Field, u64)] = match self {
             Flows::L2(_) => &[(Field::SrcMac, MOST_FLOWS)],
@@ -74,18 +75,18 @@ impl fmt::Display for Flows {
     }
 }
 
-/// One wheel of the odometer that counts through the flows.
+/// One header field that varies between flows. The fields count like the wheels of an odometer.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Wheel {
     pub values: Values,
-    /// It moves on once in this many flows.
+    /// The field takes its next value once every `stride` flows.
     stride: u64,
-    /// It starts again after this many, wherever it is.
+    /// The field returns to its start every `span` flows, even if it has values left.
     span: u64,
 }
 
 impl Wheel {
-    /// The index of its value in a flow.
+    /// The index into `values` of this field's value in `flow`.
     #[inline]
     pub fn place(&self, flow: u64) -> u64 {
         let place = flow % self.span / self.stride % self.values.count;
@@ -93,19 +94,20 @@ impl Wheel {
         if place < to_the_end { self.values.start + place } else { place - to_the_end }
     }
 
-    /// Whether it moves from each flow to the next.
+    /// Whether the field changes with every flow.
     pub fn is_fast(&self) -> bool {
         self.stride == 1
     }
 
-    /// How often a fast wheel can take a step from `flow`, before it goes back.
+    /// For a field that changes with every flow: how many steps it can take from `flow` before it
+    /// wraps.
     #[inline]
     pub fn steps_left(&self, flow: u64) -> u64 {
         (self.values.count - 1 - self.place(flow)).min(self.span - 1 - flow % self.span)
     }
 }
 
-/// The flows of a stream. Its frames take each once, and then begin again.
+/// The flows of a stream. Its frames go through every flow once, and then start again.
 #[derive(Clone, Debug)]
 pub(crate) struct FlowCycle {
     pub wheels: Vec<Wheel>,
@@ -114,7 +116,7 @@ pub(crate) struct FlowCycle {
 }
 
 impl FlowCycle {
-    /// `count` flows that count through `values`, and are then cut off.
+    /// The first `count` combinations of `values`. The first field changes fastest.
     pub fn counting(values: &[Values], count: u64) -> FlowCycle {
         let mut stride = 1;
         let wheel = |&values: &Values| {
@@ -125,7 +127,7 @@ impl FlowCycle {
         FlowCycle { wheels: values.iter().map(wheel).collect(), count, shuffle: None }
     }
 
-    /// Takes every flow so far with each of `values`.
+    /// Adds a field whose every value is combined with every existing flow.
     pub fn multiply(&mut self, values: Values) -> Result<(), ParseError> {
         let Some(span) = self.count.checked_mul(values.count).filter(|&n| n <= MOST_FLOWS) else {
             refuse!("the ranges multiply to over 2^32 flows, which is the limit");
@@ -135,7 +137,7 @@ impl FlowCycle {
         Ok(())
     }
 
-    /// Has `values` move on with every frame, beside the others.
+    /// Adds a field that advances with every frame, independently of the other fields.
     pub fn run_beside(&mut self, values: Values) -> Result<(), ParseError> {
         let count = num_integer::lcm(u128::from(self.count), values.count.into());
         let Ok(count) = count.try_into() else {

@@ -9,7 +9,7 @@ use proptest::sample::{Index, select};
 use crate::*;
 
 const WINDOW: PollWindow = PollWindow { after: 5, by: 9 };
-/// At and round the limits of each type.
+/// Numbers at and around the limits of each type.
 const NUMBER: &str = "[0-9]{1,3}|[0-9]{1,22}|0x[0-9a-f]{1,17}|-1|63|64|255|256|409[456]|901[89]|6553[56]|\
                       429496729[56]|1844674407370955161[56]|[0-9]{0,3}\\.[0-9]{0,12}|[0-9]e-?[0-9]{1,3}|nan|inf";
 const ADDRESS: &str = "(0|1|198|255|256)(\\.(0|1|18|254|255)){3}(/[0-9]{1,2})?|(0|2|ff)(:(0|1|ff)){5}|\
@@ -44,7 +44,7 @@ fn script() -> impl Strategy<Value = String> {
     text(format!("(enable 0 range\n)?(({})\r?\n){{1,3}}", lines.join("|")))
 }
 
-/// What is accepted is shown in a form that means the same.
+/// Checks that if `text` parses, its printed form parses too and prints the same.
 fn reads_back<T: FromStr<Err: Display> + Display>(text: &str) {
     let Ok(shown) = text.parse::<T>().map(|value| value.to_string()) else { return };
     let again =
@@ -52,7 +52,7 @@ fn reads_back<T: FromStr<Err: Display> + Display>(text: &str) {
     assert_eq!(again.to_string(), shown, "{text}");
 }
 
-/// A shape is refused, or gives frames that pass every check.
+/// Checks that a shape is either refused or gives frames that pass verification.
 fn is_refused_or_sound(shape: &Shape, position: u32) {
     let Ok(traffic) = shape.traffic().map(|traffic| traffic.verified(position.is_multiple_of(2)))
     else {
@@ -89,7 +89,7 @@ proptest! {
         }
     }
 
-    /// Each frame is counted once, and the short way agrees with the long one.
+    /// Each frame is counted once, and the analyser's fast path agrees with its slow path.
     #[test]
     fn signatures(
         words in select(vec!["", "tcp", "ipv6 200", "vlan=1..2 l3:5 imix", "tcp ipv6 vlan=7..7"]),
@@ -105,7 +105,7 @@ proptest! {
                 0 => frames.swap(nth, other),
                 1 => frames.push(frames[nth].clone()),
                 2 => frames[nth].resize(next, byte),
-                // Two words that change places keep every sum.
+                // Swapping two 16-bit words leaves the sum of the words unchanged.
                 3 if at.max(next) + 2 < frames[nth].len() => {
                     (0..2).for_each(|half| frames[nth].swap((at & !1) + half, (next & !1) + half))
                 }

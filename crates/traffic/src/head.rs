@@ -10,7 +10,8 @@ use crate::flows::FlowCycle;
 use crate::layout::Layout;
 use crate::shape::{Marks, Proto, Shape};
 
-/// Holds the longest headers with their signature. A stream's buffers have at least this much.
+/// Enough bytes for the longest headers and the signature. A stream's buffers are at least this
+/// long.
 pub const HEAD: usize = 128;
 
 #[derive(Clone, Debug)]
@@ -79,7 +80,7 @@ fn set(head: &mut [u8; HEAD], layout: Layout, field: Field, value: u128) {
     fn copy(place: &mut [u8], value: u128) {
         place.copy_from_slice(&value.to_be_bytes()[16 - place.len()..]);
     }
-    // Each arm knows its place, and so needs no call to copy.
+    // With an arm for each field the length is a constant, so the copy needs no call to `memcpy`.
     match field {
         Field::SrcMac => copy(&mut head[layout.field(Field::SrcMac)], value),
         Field::DstMac => copy(&mut head[layout.field(Field::DstMac)], value),

@@ -46,7 +46,7 @@ impl Layout {
         }
     }
 
-    /// A quick way to tell most frames of which `of` would give `PLAIN`.
+    /// A fast test that recognises most frames with the `PLAIN` layout. `of` finds the rest.
     #[inline]
     pub fn is_plain(frame: &[u8]) -> bool {
         frame
@@ -82,7 +82,7 @@ impl Layout {
         self.payload() + if self.tcp { 6 } else { 14 }
     }
 
-    /// Where the frame's number and time are.
+    /// The offset of the sequence number, which the timestamp follows.
     #[inline]
     pub fn stamp(self) -> usize {
         if self.tcp { self.transport + 4 } else { self.payload() + 4 }
@@ -112,7 +112,7 @@ impl Layout {
         }
     }
 
-    /// Where the IP header has its length, and the byte that the length counts from.
+    /// The offset of the IP header's length field, and the offset that the length counts from.
     #[inline]
     pub fn ip_length(self) -> (usize, usize) {
         if self.ipv6 { (self.ip + 4, self.transport) } else { (self.ip + 2, self.ip) }
@@ -140,8 +140,9 @@ impl Layout {
         fold(sum(&frame[self.ip..self.transport])).swap_bytes()
     }
 
-    /// The sum of the pseudo-header of a packet that ends at `end`, and of all that `frame` has
-    /// from the transport header on. `more` is the unfolded sum of what it lacks.
+    /// The UDP or TCP sum of a packet that ends at offset `end`: the pseudo-header, and the bytes
+    /// of `frame` from the transport header on. If `frame` is only the packet's start, `more` is
+    /// the unfolded sum of the rest.
     #[inline(always)]
     pub fn transport_sum(self, frame: &[u8], end: usize, more: u64) -> u16 {
         let proto = if self.tcp { TCP } else { UDP };

@@ -48,7 +48,7 @@ pub use stream::{Source, Stream};
 pub use timing::{Clock, Delays, PollWindow};
 pub use traffic::Traffic;
 
-/// An array that is too large for the stack.
+/// Allocates an array directly on the heap, as it is too large for the stack.
 fn filled<T: Clone, const N: usize>(value: T) -> Box<[T; N]> {
     vec![value; N].try_into().unwrap_or_else(|_| unreachable!("it has that length"))
 }

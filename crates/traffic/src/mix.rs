@@ -6,7 +6,8 @@ use std::str::FromStr;
 use crate::FrameSize;
 use crate::quantity::{Count, ParseError, refuse};
 
-/// The letters of RFC 6985, from `a`. `j` is past the largest frame, and `z` is the MTU's.
+/// The frame sizes for the letters `a` to `j` of an IMIX genome (RFC 6985). `j` is over our largest
+/// frame. `z`, which is not here, stands for a frame that fills the MTU.
 const GENES: [u64; 10] = [64, 128, 256, 512, 1024, 1280, 1518, 2112, 9000, 16000];
 /// FD.io CSIT's mix.
 const IMIX: &str = "64x7+570x4+1518";
@@ -39,12 +40,12 @@ impl Sizes {
         *self.cycle.iter().max().expect("a cycle is never empty")
     }
 
-    /// The mean bit times for which a frame occupies a link.
+    /// The mean size of a frame on the wire, in bits, with preamble and gap.
     pub fn wire_bits(&self) -> f64 {
         self.cycle.iter().map(|size| size.wire_bits()).sum::<u64>() as f64 / self.cycle.len() as f64
     }
 
-    /// The same on an interface with this MTU, which a genome's `z` fills.
+    /// Sets each `z` of a genome to the frame size that fills `mtu`.
     pub fn with_mtu(mut self, mtu: usize) -> Sizes {
         let genome = self.name.strip_prefix("imix:").unwrap_or_default();
         for (size, _) in self.cycle.iter_mut().zip(genome.chars()).filter(|pair| pair.1 == 'z') {

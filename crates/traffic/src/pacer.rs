@@ -19,24 +19,26 @@ impl Pace {
     }
 }
 
-/// How fast to send, and how much. Sending ends at the first bound that it meets.
+/// How fast to send, and how much. Sending ends when `duration` or `count` is reached, whichever is
+/// first.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Schedule {
-    /// Without one, as fast as the port takes frames.
+    /// `None` sends as fast as the port takes frames.
     pub pace: Option<Pace>,
     pub duration: Option<Duration>,
     pub count: Option<u64>,
 }
 
 impl Schedule {
-    /// The frames that are asked for, where that is known beforehand.
+    /// The number of frames to send, if it is known in advance.
     pub fn frames(&self) -> Option<u64> {
         let timed = self.pace.zip(self.duration);
         let timed = timed.map(|(pace, time)| (pace.pps as f64 * time.as_secs_f64()).round() as u64);
         timed.into_iter().chain(self.count).min()
     }
 
-    /// The schedules of up to that many senders, which together keep to this one. None is empty.
+    /// Splits the rate and the count among up to `senders` schedules. It returns fewer if some
+    /// would have nothing to send.
     pub fn shared(self, senders: usize) -> Vec<Schedule> {
         let least = [self.frames(), self.pace.map(|pace| pace.pps)].into_iter().flatten().min();
         let parts = least.unwrap_or(u64::MAX).clamp(1, senders as u64);
@@ -48,7 +50,8 @@ impl Schedule {
         (0..parts).map(part).collect()
     }
 
-    /// The nanoseconds that `frames` are due to take, though the last leave before that.
+    /// The nanoseconds that `frames` take at the paced rate. The last burst leaves before that time
+    /// is up.
     pub fn due_to_take(&self, frames: u64) -> u64 {
         self.pace.map_or(0.0, |pace| frames as f64 * 1e9 / pace.pps as f64) as u64
     }
@@ -71,14 +74,15 @@ pub struct Pacer {
     due_at: u64,
     not_before: u64,
     worst_lateness: u64,
-    /// Lateness beyond this is not made up. It puts all later frames back, by `slipped` so far.
+    /// The most lateness that the pacer catches up on, in nanoseconds. Any excess delays all later
+    /// frames, and is added to `slipped`.
     most_made_up: u64,
     slipped: u64,
     random: fastrand::Rng,
 }
 
 impl Pacer {
-    /// The most frames that are due at once.
+    /// The frames that are due at once when sending is not paced.
     pub const BATCH: u32 = 64;
 
     pub fn new(schedule: Schedule) -> Pacer {
@@ -102,8 +106,9 @@ impl Pacer {
         }
     }
 
-    /// A pacer that makes up no more than a batch of frames or 100 µs, which any ring holds. A stall
-    /// then shows as too few frames offered, and never as a load above the rate.
+    /// A pacer that catches up on at most one batch of frames or 100 µs, whichever is longer, which
+    /// fits in any ring. A stall then shows as too few frames offered, and never as a load above
+    /// the rate.
     pub fn steady(schedule: Schedule) -> Pacer {
         let most_made_up = schedule.due_to_take(Self::BATCH.into()).max(100_000);
         Pacer { most_made_up, ..Pacer::new(schedule) }
@@ -160,7 +165,7 @@ mod tests {
 
     const SECOND: Option<Duration> = Some(Duration::from_secs(1));
 
-    /// Polls every microsecond, except during `stall`. Gives each burst's time and size.
+    /// Polls every microsecond, except during `stall`. Returns each burst's time and size.
     fn play(schedule: Schedule, stall: std::ops::Range<u64>) -> (Vec<(u64, u32)>, Pacer) {
         play_on(Pacer::new(schedule), stall)
     }

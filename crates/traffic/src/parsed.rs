@@ -1,4 +1,5 @@
-//! What one frame says of itself. A receiver needs to be told nothing of the traffic.
+//! Parses and checks one frame from its own bytes, so a receiver needs no description of the
+//! traffic.
 
 use crate::checksum::VALID;
 use crate::filler;
@@ -6,7 +7,8 @@ use crate::filler::ODD;
 use crate::layout::{Layout, word};
 use crate::signature::Signature;
 
-/// A device may pad a short frame to this length: the least, and a tag that was then taken off.
+/// The longest that padding can make a short frame: Ethernet's minimum of 60 bytes, plus 4 for a
+/// VLAN tag.
 const PADDED: usize = 64;
 
 /// A test frame, reduced to what the analyser counts.
@@ -16,7 +18,7 @@ pub struct ParsedFrame {
     pub(crate) flow: u64,
     pub(crate) len: usize,
     pub(crate) intact: bool,
-    /// It was verified, and its filler is its own and not just zeros.
+    /// The frame was verified, and has the filler for its sequence number rather than zeros.
     pub(crate) is_filled: bool,
 }
 
@@ -40,7 +42,8 @@ impl ParsedFrame {
     }
 }
 
-/// A hash of a frame's flow, whose top bits are the best. It is zero for what is not UDP or TCP.
+/// A hash of a frame's flow. The top bits are the best mixed. It is zero for a frame that is not
+/// UDP or TCP, or is too short for a signature.
 pub fn flow_hash(frame: &[u8]) -> u64 {
     Layout::of(frame).map_or(0, |layout| layout.specialise(|layout| flow(frame, layout)))
 }
@@ -58,9 +61,9 @@ pub(crate) fn flow(frame: &[u8], layout: Layout) -> u64 {
     hash
 }
 
-/// Checks the headers by their checksums, so that a datapath may rewrite them, and the filler byte
-/// for byte. A sender that was not asked to verify leaves the filler zero. Gives whether the frame is
-/// sound, and whether it is filled.
+/// Verifies a packet. The headers are checked by their checksums, so that a datapath may rewrite
+/// them, and the filler byte for byte. An all-zero filler passes too, as a sender that does not
+/// verify writes none. Returns whether the packet is intact, and whether it has its filler.
 #[inline(always)]
 pub(crate) fn inspect(packet: &[u8], layout: Layout, sequence: u32) -> (bool, bool) {
     let (head, filler) = packet.split_at(layout.filler());

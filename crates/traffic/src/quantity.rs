@@ -126,7 +126,8 @@ impl fmt::Display for Span {
 pub struct BitRate(pub u64);
 
 impl BitRate {
-    /// The frames a second that fill this rate, at `wire_bits` each (RFC 2544, appendix B).
+    /// The frames a second that fill this rate, if each takes `wire_bits` on the wire (RFC 2544,
+    /// appendix B).
     pub fn pps(self, wire_bits: f64) -> u64 {
         (self.0 as f64 / wire_bits) as u64
     }

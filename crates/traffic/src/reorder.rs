@@ -1,8 +1,9 @@
-//! Judges order within each flow (RFC 4737), with no table of flows.
+//! Detects reordering within each flow (RFC 4737), without a table of flows.
 //!
-//! The latest arrivals are kept in a ring, and those whose flows hash alike are chained. Only a
-//! frame that comes after a higher number follows its chain, to see whether that number was of its
-//! own flow. So the limit is on how far back a frame is judged, and not on the number of flows.
+//! The latest arrivals are kept in a ring, and those with the same flow hash are linked in a chain.
+//! When a frame arrives after a higher sequence number, its chain is searched to see whether that
+//! number belonged to the same flow. Other frames need no search. So the ring limits how late a
+//! frame can be classified, and not the number of flows.
 
 use crate::filled;
 
@@ -12,26 +13,29 @@ pub(crate) const HISTORY: u64 = 1 << 16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Verdict {
     InOrder,
-    /// With its extent: the arrivals of its flow back to the first with a higher number. Where the
-    /// history ends before that one, the extent is an estimate, of at most 65,535.
+    /// Holds the reordering extent: how many arrivals of the flow ago the first frame with a higher
+    /// sequence number came. If that frame has left the history, the extent is an estimate, of at
+    /// most 65,535.
     Reordered(u32),
-    /// Frames with higher numbers have been forgotten, and may have been of its flow.
+    /// Frames with higher sequence numbers have left the history, and may have been of the same
+    /// flow.
     Unjudged,
 }
 
-/// Its place counts the arrivals, from 1. Its links are distances from that place, and zero is none.
+/// One frame in the history. A frame's `place` is its position in the order of arrival, from 1.
+/// Links to other frames are distances from that place, and zero means no link.
 #[derive(Clone, Copy, Default)]
 struct Arrival {
     flow: u64,
     number: u64,
-    /// Its neighbours in its chain.
+    /// The links to the previous and the next frame in its chain.
     before: u32,
     after: u32,
-    /// For a reordered frame: back to the first frame that overtook it.
+    /// For a reordered frame, the link back to the first frame that overtook it.
     overtaker: u32,
-    /// How much higher that one's number is.
+    /// How much higher the overtaker's sequence number is.
     overtaken_by: u32,
-    /// Zero for a frame that was in order.
+    /// The reordering extent, or zero for a frame that was in order.
     extent: u16,
     stream: u16,
 }
@@ -47,7 +51,7 @@ pub(crate) struct History {
     /// The place of the latest arrival in each chain.
     chains: Box<[u64; 1 << u16::BITS]>,
     arrivals: u64,
-    /// For each stream, the highest number that has left the ring.
+    /// For each stream, the highest sequence number that has left the ring.
     forgotten: Box<[u64; 1 << u16::BITS]>,
 }
 
@@ -61,8 +65,8 @@ impl History {
         }
     }
 
-    /// Notes the first copy of a frame. It is `overtaken` if any higher number of its stream has
-    /// arrived, and all of those must have been noted.
+    /// Records and classifies a frame that is not a duplicate. `overtaken` says that a higher
+    /// sequence number of its stream has arrived. All such frames must have been recorded.
     #[inline(always)]
     pub fn observe(&mut self, stream: u16, flow: u64, number: u64, overtaken: bool) -> Verdict {
         let place = self.arrivals + 1;
@@ -91,11 +95,12 @@ impl History {
         &self.ring[(place % HISTORY) as usize]
     }
 
-    /// The first frame to overtake `late` before the reordered, lower one at `lower`: its place,
-    /// and the arrivals of the flow from there to `lower`.
+    /// Finds the first frame that overtook `late`, among those that arrived before place `lower`.
+    /// The frame at `lower` is itself reordered, and has a lower sequence number than `late`.
+    /// Returns the overtaker's place, and the flow's arrivals from there to `lower`.
     ///
-    /// It is not before the one that overtook `lower`, and seldom far after. So a run of late frames
-    /// costs a few steps each, however late they are.
+    /// The search starts at the frame that overtook `lower`, as the answer cannot be earlier and is
+    /// seldom much later. So a run of late frames costs a few steps each, however late they are.
     fn overtaker_before(&self, lower: u64, late: &Arrival) -> Option<(u64, u32)> {
         let mut place = lower - u64::from(self.at(lower).overtaker);
         let mut distance = u32::from(self.at(lower).extent);
@@ -110,9 +115,9 @@ impl History {
         None
     }
 
-    /// Follows the chain back from `place`.
+    /// Classifies the overtaken frame `late`, by walking its chain back from `place`.
     fn judge(&self, late: &mut Arrival, mut place: u64) -> Verdict {
-        // The overtaker's place, its number, and the extent.
+        // `overtaker` holds the overtaking frame's place, its sequence number, and the extent.
         let (mut distance, mut is_settled, mut overtaker) = (0u32, false, None);
         while !is_settled && self.has(place) {
             let earlier = self.at(place);
@@ -130,7 +135,8 @@ impl History {
                     is_settled = true;
                 } else if earlier.overtaker > 0 && (its_number > late.number || overtaker.is_some())
                 {
-                    // The history has lost the start of this run, whose extent is the best guess.
+                    // The start of this run of late frames has left the history, so estimate the
+                    // extent from that of `earlier`.
                     overtaker = Some((
                         its_place,
                         its_number.max(late.number),
@@ -138,7 +144,8 @@ impl History {
                     ));
                     is_settled = true;
                 } else {
-                    // All before a frame that was in order are lower than it.
+                    // A frame that was in order ends the search: all earlier frames of its flow
+                    // have lower numbers.
                     is_settled = earlier.extent == 0;
                 }
             }
@@ -155,7 +162,8 @@ impl History {
                 Verdict::InOrder
             }
             None => {
-                // It must not pass for a frame in order, at which a walk may stop.
+                // An extent of zero would mark the frame as in order, and later searches would stop
+                // at it.
                 late.extent = 1;
                 Verdict::Unjudged
             }
@@ -189,7 +197,7 @@ mod tests {
         assert_eq!(late(HISTORY), Verdict::Unjudged);
     }
 
-    /// Walking back over each extent would take some 10^10 steps.
+    /// A search that walked back over each frame's whole extent would take about 10^10 steps.
     #[test]
     fn two_paths_with_a_long_skew_are_judged_in_full() {
         let mut arrivals: Vec<_> = (0..1_000_000).map(|number| (7, number)).collect();

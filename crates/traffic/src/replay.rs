@@ -38,12 +38,12 @@ impl Recording {
         (0..self.count()).map(|_| mtu(replay.next_frame())).max().unwrap_or(0)
     }
 
-    /// The mean bit times for which a frame occupies a link.
+    /// The mean size of a frame on the wire, in bits, with preamble and gap.
     pub fn wire_bits(&self) -> f64 {
         self.sizes().map(FrameSize::wire_bits).sum::<u64>() as f64 / self.count() as f64
     }
 
-    /// There must be a frame.
+    /// The recording must not be empty.
     pub fn replay(&self) -> Replay<'_> {
         Replay { recording: self, index: 0, offset: 0 }
     }

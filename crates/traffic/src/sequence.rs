@@ -1,9 +1,10 @@
 //! Tells new frames from overtaken and duplicated ones, in constant memory.
 
-/// How far behind the highest number a frame may arrive and still be judged.
+/// How far behind the highest sequence number a frame may arrive and still be classified.
 pub(crate) const WINDOW: u64 = 1 << 20;
 
-/// The next power of two above what the window needs, as the newest word is only partly in use.
+/// The 64-bit words in the bitmap. The window needs one more than `WINDOW / 64`, as the newest word
+/// is only partly in use, and that is rounded up to a power of two.
 const WORDS: usize = (WINDOW / 32) as usize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,17 +14,18 @@ pub(crate) enum Order {
     /// Below the next expected number, and not seen before.
     Overtaken,
     Duplicate,
-    /// Behind the window, where a first copy cannot be told from a second.
+    /// Older than the window, so it may be either a first copy or a duplicate.
     Late,
 }
 
 pub(crate) struct SequenceTracker {
     next_expected: u64,
-    /// Until `next_expected` passes this, a frame that was missed may still come.
+    /// Until `next_expected` reaches this, a missing frame may still arrive inside the window.
     watch_until: u64,
-    /// Numbers in the window that are below this have all been seen, whatever `seen` says.
+    /// Every sequence number in the window below this has arrived, whatever `seen` says.
     whole_until: u64,
-    /// A ring of bits, one for each number in the window. It is kept only while frames are missing.
+    /// A circular bitmap of the sequence numbers in the window that have arrived. It is updated
+    /// only while frames are missing.
     seen: Box<[u64; WORDS]>,
 }
 
@@ -44,7 +46,7 @@ impl SequenceTracker {
         self.next_expected < self.watch_until
     }
 
-    /// Takes the frame that was expected next, and says whether an earlier one may be missing.
+    /// Records the frame that was expected next. Returns whether an earlier one may be missing.
     #[inline(always)]
     pub fn take_next(&mut self) -> bool {
         let (number, has_gap) = (self.next_expected, self.has_gap());
@@ -56,13 +58,14 @@ impl SequenceTracker {
         has_gap
     }
 
-    /// The full number of a frame that `observe` has just judged to be in the window.
+    /// The 64-bit sequence number of a frame that `observe` has just found to be in the window.
     #[inline]
     pub fn full_number(&self, low_bits: u32) -> u64 {
         self.next_expected - u64::from((self.next_expected as u32).wrapping_sub(low_bits))
     }
 
-    /// Judges a frame by the low 32 bits of its number, taken as the nearest full number.
+    /// Records and classifies a frame. Frames carry only the low 32 bits of their sequence number,
+    /// so it takes the 64-bit number that is nearest to the expected one.
     #[inline]
     pub fn observe(&mut self, low_bits: u32) -> Order {
         if low_bits == self.next_expected as u32 {

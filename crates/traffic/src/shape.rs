@@ -18,7 +18,7 @@ pub struct Host {
 /// The source of the first flow.
 pub const NEAR_END: Host =
     Host { mac: "02:00:00:00:00:00", ip: Ipv4Addr::new(198, 18, 0, 1), ipv6: "2001:2::1" };
-/// The destination of every flow. Its MAC lies outside the 2^32 that sources can take.
+/// The default destination of every flow. Its MAC lies outside the range of 2^32 source MACs.
 pub const FAR_END: Host =
     Host { mac: "02:01:00:00:00:00", ip: Ipv4Addr::new(198, 19, 0, 1), ipv6: "2001:2:0:1::1" };
 
@@ -48,19 +48,20 @@ impl Default for Marks {
     }
 }
 
-/// What a user says of the frames. What is not said has the lab's defaults.
+/// The user's description of the frames. Anything left out gets the lab's default.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Shape {
-    /// By default, the smallest that holds the signature.
+    /// By default, the smallest size that holds the signature.
     pub sizes: Option<Sizes>,
     pub flows: Flows,
     pub fields: Vec<Values>,
-    /// The ranges among `fields` all move on with each frame, as Pktgen's do, and do not multiply.
+    /// If set, all ranges in `fields` advance with every frame, as in Pktgen. Otherwise every
+    /// combination of their values is a flow.
     pub together: bool,
     /// Take the flows in a random order, from this seed.
     pub seed: Option<u64>,
     pub proto: Proto,
-    /// An IPv6 address among `fields` says the same.
+    /// Send IPv6. An IPv6 address in `fields` implies this.
     pub ipv6: bool,
     pub marks: Marks,
 }
@@ -92,7 +93,7 @@ impl Shape {
         self.given(field).or_else(|| self.default_of(field))
     }
 
-    /// The field's one value, if it was given one that is not its default.
+    /// The field's value, if the user fixed it to one that is not the default.
     pub fn unusual(&self, field: Field) -> Option<Values> {
         self.given(field)
             .filter(|&values| !values.varies() && Some(values) != self.default_of(field))

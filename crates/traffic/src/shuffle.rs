@@ -1,5 +1,5 @@
-//! A seeded order for up to 2^64 flows, in constant memory. Addresses that count upwards hash
-//! unlike real ones (RFC 4814, section 4).
+//! A seeded random order for up to 2^64 flows, in constant memory. Sequential addresses do not hash
+//! as real ones do (RFC 4814, section 4).
 
 /// A permutation of the numbers below `count`.
 #[derive(Clone, Debug)]
@@ -7,21 +7,22 @@ pub(crate) struct Shuffle {
     count: u64,
     mask: u64,
     half: u32,
-    /// An odd factor and a term for each round.
+    /// For each round, an odd multiplier and a number to add.
     rounds: [(u64, u64); 3],
 }
 
 impl Shuffle {
     pub fn new(count: u64, seed: u64) -> Shuffle {
-        // Over very few bits, the rounds would reach few of the possible orders.
+        // Use at least 4 bits: with fewer, the rounds could produce only a few of the possible
+        // orders.
         let bits = (u64::BITS - (count - 1).leading_zeros()).max(4);
         let mut random = fastrand::Rng::with_seed(seed);
         let rounds = std::array::from_fn(|_| (random.u64(..) | 1, random.u64(..)));
         Shuffle { count, mask: u64::MAX >> (u64::BITS - bits), half: bits / 2, rounds }
     }
 
-    /// Each round permutes the numbers up to the mask. Following that permutation until it comes
-    /// back below `count` permutes those.
+    /// Permutes `index` by cycle walking: the rounds permute the numbers up to `mask`, and are
+    /// repeated until the result is below `count`.
     #[inline]
     pub fn of(&self, mut index: u64) -> u64 {
         loop {

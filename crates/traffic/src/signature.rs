@@ -17,7 +17,7 @@ pub(crate) struct Signature {
     pub sent_at: u32,
 }
 
-/// A signature as it stands in a frame, in two numbers that are quick to compare.
+/// A signature as read from a frame, unchecked, packed into two integers that are quick to compare.
 #[derive(Clone, Copy)]
 pub(crate) struct Raw {
     /// The magic, the stream and the sequence.
@@ -45,8 +45,9 @@ impl Raw {
         }
     }
 
-    /// Whether its words add up to one's-complement zero, which is any multiple of 0xffff. Just
-    /// those multiples come out small when multiplied by its inverse.
+    /// Whether the signature's 16-bit words sum to one's-complement zero, that is, to a multiple of
+    /// 0xffff. This needs no division: multiplied by the inverse of 0xffff modulo 2^64, only such
+    /// multiples give at most `u64::MAX / 0xffff`.
     #[inline(always)]
     pub fn adds_up(self) -> bool {
         const INVERSE: u64 = 0x0001_0001_0001_0001_u64.wrapping_neg();
@@ -65,8 +66,8 @@ impl Signature {
         (u64::from(MAGIC) << 48) | (u64::from(self.stream) << 32) | u64::from(self.sequence)
     }
 
-    /// The check word makes the signature's words add up to one's-complement zero. So a damaged
-    /// signature shows, and stamping a frame leaves its checksum as it was.
+    /// Writes the signature, with a check word that makes its words sum to one's-complement zero.
+    /// So a damaged signature is detected, and writing one does not change the UDP or TCP checksum.
     #[inline(always)]
     pub fn write(self, frame: &mut [u8], layout: Layout) {
         let (payload, stamp, lead) = (layout.payload(), layout.stamp(), self.name() >> 32);

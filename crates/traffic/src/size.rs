@@ -1,4 +1,4 @@
-//! The size of a frame, in its three senses.
+//! The size of a frame: with its FCS, in a buffer, and on the wire.
 
 use std::fmt;
 use std::str::FromStr;
@@ -13,7 +13,8 @@ const HEADER: usize = 14;
 const FCS: usize = 4;
 const PREAMBLE_AND_GAP: u64 = 20;
 
-/// The mean bit times for which `frames` frames, of `bytes` in their buffers, occupy a link.
+/// The mean size on the wire, in bits, of `frames` frames that have `bytes` in all in their
+/// buffers.
 pub fn wire_bits_each(frames: u64, bytes: u64) -> f64 {
     let mean = bytes as f64 / frames.max(1) as f64;
     8.0 * (mean.max(FrameSize::MIN.buffer_len() as f64) + (FCS as u64 + PREAMBLE_AND_GAP) as f64)
@@ -35,7 +36,7 @@ impl FrameSize {
         Ok(FrameSize(bytes as u16))
     }
 
-    /// The size nearest to that of a buffer of `len` bytes.
+    /// The size of a frame that has `len` bytes in its buffer, clamped to the valid sizes.
     pub fn holding(len: usize) -> FrameSize {
         FrameSize((len + FCS).clamp(Self::MIN.0.into(), Self::MAX.0.into()) as u16)
     }
@@ -45,7 +46,7 @@ impl FrameSize {
         FrameSize::holding(mtu + HEADER)
     }
 
-    /// The bytes that software sees.
+    /// The length in a buffer, which is without the FCS.
     pub const fn buffer_len(self) -> usize {
         self.0 as usize - FCS
     }
@@ -55,7 +56,7 @@ impl FrameSize {
         self.buffer_len() - HEADER - if tagged { 4 } else { 0 }
     }
 
-    /// The bit times for which the frame occupies a link.
+    /// The size on the wire, in bits, with preamble and inter-frame gap.
     pub fn wire_bits(self) -> u64 {
         8 * (u64::from(self.0) + PREAMBLE_AND_GAP)
     }

@@ -4,8 +4,8 @@ use hdrhistogram::Histogram;
 
 /// Times in nanoseconds, to three significant digits.
 ///
-/// A tester that is busy or descheduled finds a frame late. So each time has two values: as it was
-/// found, and the least that it can have been.
+/// A tester that is busy or descheduled sees a frame some time after it arrived. So each sample is
+/// recorded twice: as measured, and as a lower bound that leaves out the tester's own lateness.
 #[derive(Clone)]
 pub struct Spread {
     found: Histogram<u64>,
@@ -18,7 +18,8 @@ impl Spread {
         Spread { found: histogram(), at_least: histogram() }
     }
 
-    /// Notes `frames` times of `ns`, of which `doubt` may be the tester's own.
+    /// Records `frames` samples of `ns`. Up to `doubt` nanoseconds of each may be the tester's own
+    /// lateness.
     #[inline]
     pub(crate) fn record(&mut self, ns: u32, doubt: u32, frames: u64) {
         if frames > 0 {
@@ -36,18 +37,18 @@ impl Spread {
         self.found.len()
     }
 
-    /// The time within which that share of the samples was found.
+    /// A quantile of the times as measured.
     pub fn quantile(&self, quantile: f64) -> u64 {
         self.found.value_at_quantile(quantile)
     }
 
-    /// The least that the quantile can be, were the tester never late.
+    /// A lower bound on the quantile, which leaves out the tester's own lateness.
     pub fn quantile_at_least(&self, quantile: f64) -> u64 {
         self.at_least.value_at_quantile(quantile)
     }
 
-    /// How far the quantile lies above the least time, and the least that this can be. Of delays,
-    /// that is the PDV of RFC 5481.
+    /// The quantile minus the minimum time, and a lower bound on that difference. For delays, this
+    /// is the PDV of RFC 5481.
     pub fn above_least(&self, quantile: f64) -> (u64, u64) {
         let least = self.quantile(0.0);
         (self.quantile(quantile) - least, self.quantile_at_least(quantile).saturating_sub(least))

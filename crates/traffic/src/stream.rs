@@ -1,8 +1,9 @@
 //! Writes numbered test frames.
 //!
-//! Frames that leave together mostly differ by a constant in a few bytes: the last of the number,
-//! of the fields that count, and of the sums that cover those. So the first of such a run is built
-//! in full, and each of the others by adding one array of bytes to the frame before.
+//! The frames of a burst mostly differ by a constant in a few bytes: the last byte of the sequence
+//! number, of each field that varies, and of the checksums that cover them. Such a series of frames
+//! is called a run. The first frame of a run is built in full, and each of the others by adding an
+//! array of per-byte steps to the frame before.
 
 use crate::checksum::{VALID, fold};
 use crate::field::Field;
@@ -20,7 +21,8 @@ pub trait Source {
     fn write_next(&mut self, buffer: &mut [u8], now: u64) -> usize;
 }
 
-/// A cache line. Most heads fit in one, and the second is then left alone.
+/// The size of a cache line. Most headers fit in one with the signature, and the second line is
+/// then not touched.
 const LINE: usize = HEAD / 2;
 
 /// A byte that changes by `step` from each frame of a run to the next.
@@ -29,24 +31,25 @@ struct Counter {
     step: i32,
 }
 
-/// Numbered frames that take the flows, and the sizes, in turn.
+/// Generates numbered frames, cycling through the flows and the sizes.
 pub struct Stream {
     traffic: Traffic,
     id: u16,
-    /// The next frame's.
+    /// The sequence number of the next frame.
     number: u64,
-    /// Where frame 0 stands in the cycles of flows and sizes.
+    /// The position of frame 0 in the cycles of flows and sizes.
     first_position: u64,
-    /// `None` for traffic that has no runs.
+    /// `None` if every frame must be built in full, as with a mix of sizes or a random order.
     counters: Option<Vec<Counter>>,
     steps: [u8; HEAD],
-    /// The head of the frame before, and its length and time.
+    /// The previous frame's first bytes, its length and its timestamp.
     last: [u8; HEAD],
     len: usize,
     sent_at: u64,
-    /// The number of the first frame past its run.
+    /// The sequence number of the first frame after the current run.
     run_end: u64,
-    /// The same for frames with a filler, which the quickest way must not take.
+    /// Replaces `run_end` for frames with a filler, because the fast path in `write_next` writes no
+    /// filler.
     filled_run_end: u64,
     two_lines: bool,
 }
@@ -73,7 +76,8 @@ fn counters(traffic: &Traffic) -> Option<Vec<Counter>> {
     Some(moving.map(|(at, step)| Counter { at, step }).collect())
 }
 
-/// In UDP zero would mean "no checksum"; all ones is the same number (RFC 768).
+/// Writes the UDP or TCP checksum for `sum`. In UDP zero means "no checksum", so it is sent as all
+/// ones (RFC 768).
 #[inline(always)]
 fn put_sum(frame: &mut [u8], layout: Layout, sum: u16) {
     put(frame, layout.transport_checksum(), if sum == VALID && !layout.tcp { sum } else { !sum });
@@ -119,7 +123,7 @@ impl Stream {
         &self.traffic
     }
 
-    /// Writes a frame that is not just a step from the one before.
+    /// The slow path, for a frame that starts a run or has a filler.
     #[inline(never)]
     fn write_any(&mut self, buffer: &mut [u8], now: u64) {
         if self.number < self.filled_run_end && now == self.sent_at {
@@ -137,7 +141,8 @@ impl Stream {
         put_sum(buffer, layout, fold(filled + u64::from(unfilled.swap_bytes())).swap_bytes());
     }
 
-    /// Builds a frame but for its filler, and notes how long a run begins with it.
+    /// Builds a frame in full, except for its filler, and works out the length of the run that it
+    /// starts.
     #[inline(always)]
     fn build(&mut self, buffer: &mut [u8], now: u64) {
         let position = self.first_position + self.number;
@@ -149,7 +154,8 @@ impl Stream {
         );
 
         let Some(counters) = &self.counters else { return };
-        // A run ends before any byte would carry. A sum stops short of zero, which has two forms.
+        // A run ends before any byte would carry or borrow. A checksum's byte stops short of zero,
+        // because zero has two forms in one's complement.
         let mut followers = u64::MAX;
         for &Counter { at, step } in counters {
             let room = if step > 0 { u8::MAX - buffer[at] } else { buffer[at].saturating_sub(1) };
@@ -175,7 +181,7 @@ impl Stream {
             let checksum = !layout.ip_sum(head);
             put(head, at, checksum);
         }
-        // The signature adds up to nothing.
+        // The signature sums to zero, so the checksum can leave it out.
         let sum = layout.transport_sum(&buffer[..layout.payload()], len, 0);
         put_sum(buffer, layout, sum);
         Signature { stream: self.id, sequence, sent_at: now as u32 }.write(buffer, layout);

@@ -2,22 +2,25 @@
 
 use crate::spread::Spread;
 
-/// When a frame reached the tester: after one look at the ring, and before the end of the next.
+/// The interval in which a frame reached the tester: after one poll of the ring, and by the end of
+/// the next.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PollWindow {
     pub after: u64,
     pub by: u64,
 }
 
-/// Whose clock stamped the frames, as against the one that finds them.
+/// Whether the sender's timestamps come from the same clock as the receiver's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Clock {
     Same,
-    /// It has an unknown offset, and drifts. Only the difference between neighbours is left.
+    /// The sender's clock has an unknown offset, and drifts. Only the difference in delay between
+    /// consecutive frames (IPDV) can be measured.
     Other,
 }
 
-/// A frame is paired with the neighbours that arrive within this many numbers of it.
+/// How many recent frames' delays are kept, so that consecutive frames can be paired for IPDV even
+/// if they arrive out of order.
 const NEIGHBOURS: u64 = 1 << 16;
 
 /// A frame's delay, plus the offset between the clocks. It holds 32 bits, and so wraps at 4.29 s.
@@ -38,25 +41,25 @@ impl Delay {
 
 #[derive(Clone, Copy, Default)]
 struct Timed {
-    /// One more than its number, so that zero is no frame.
+    /// The frame's sequence number plus one, so that zero marks an empty slot.
     next: u64,
     stream: u16,
     delay: Delay,
 }
 
-/// What the frames' times came to.
+/// The measured latency and delay variation.
 #[derive(Clone)]
 pub struct Delays {
-    /// `None` unless one clock stamped the frames and found them.
+    /// `None` unless the sender and the receiver share a clock.
     pub latency: Option<Spread>,
-    /// The size of the difference between a frame's delay and that of the frame sent before it.
+    /// The absolute difference between a frame's delay and that of the frame sent before it.
     pub ipdv: Spread,
     /// The least and the greatest of those differences, with their signs.
     pub ipdv_range: Option<(i32, i32)>,
 }
 
 impl Delays {
-    /// Those of two streams together.
+    /// Merges the delays of two streams.
     pub fn beside(mut self, other: Delays) -> Delays {
         if let Some((own, other)) = self.latency.as_mut().zip(other.latency) {
             own.add(&other);
@@ -80,7 +83,7 @@ impl Delays {
         }
     }
 
-    /// Adds `frames` that each had the delay of the one before.
+    /// Records `frames` frames that each had the same delay as the frame before.
     fn repeat(&mut self, delay: Delay, frames: u64) {
         if frames > 0 {
             self.add(delay, frames);
@@ -108,8 +111,9 @@ impl Timing {
         }
     }
 
-    /// Notes the frame after the one that was noted last, which must be its stream's highest. Those
-    /// of one burst that are found by one look have the same delay, and are counted in one go.
+    /// The fast path: records the frame that directly follows the last one recorded, which must
+    /// have had its stream's highest sequence number. Frames of one burst that one poll finds have
+    /// the same delay, so they are only counted here, and are added to the histograms together.
     #[inline]
     pub fn record_next(&mut self, delay: Delay) {
         if delay.ns == self.last.delay.ns {
@@ -124,7 +128,7 @@ impl Timing {
         &mut self.frames[((next + apart) % NEIGHBOURS) as usize]
     }
 
-    /// Notes the first copy of any frame.
+    /// Records any frame that is not a duplicate.
     #[inline(never)]
     pub fn record(&mut self, stream: u16, number: u64, delay: Delay) {
         let repeats = std::mem::take(&mut self.repeats);

@@ -1,4 +1,4 @@
-//! Traffic that is known to be possible.
+//! Validates a [`Shape`], and turns it into traffic that can be sent.
 
 use std::fmt;
 
@@ -28,7 +28,7 @@ impl Shape {
         Ok(cycle)
     }
 
-    /// Frames that are not verified, or why there can be none.
+    /// Validates the shape, and returns its traffic with `verify` off.
     pub fn traffic(&self) -> Result<Traffic, ParseError> {
         for (index, values) in self.fields.iter().enumerate() {
             if self.fields[..index].iter().any(|earlier| earlier.field == values.field) {
@@ -58,7 +58,7 @@ impl Shape {
 pub struct Traffic {
     pub shape: Shape,
     pub sizes: Sizes,
-    /// Fill each frame with bytes of its own, and check them on arrival.
+    /// Give each frame a payload derived from its sequence number, and check it on arrival.
     pub verify: bool,
     pub(crate) head: Head,
     pub(crate) flows: FlowCycle,
@@ -90,7 +90,7 @@ impl Traffic {
         self.flows.count
     }
 
-    /// The bytes in the buffer of the frame at `position` in the stream.
+    /// The buffer length of the frame at `position` in the stream.
     #[inline]
     pub(crate) fn len_at(&self, position: u64) -> usize {
         let cycle = self.sizes.cycle();
@@ -111,7 +111,7 @@ impl Traffic {
     }
 }
 
-/// The traffic as understood, on several lines.
+/// Describes the traffic for the user, on several lines.
 impl fmt::Display for Traffic {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}, size {}", self.shape.protocols(), self.sizes)?;

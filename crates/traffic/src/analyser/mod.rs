@@ -15,16 +15,19 @@ use crate::{HEAD, ParsedFrame, Source, Stream, Traffic, filler, parsed, spread};
 /// What became of the frames that arrived.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Arrivals {
-    /// Distinct and intact.
+    /// Frames that arrived intact, not counting duplicates.
     pub received: u64,
-    /// Those of `received` that came after a higher number of their own flow.
+    /// The `received` frames that arrived after a frame of the same flow with a higher sequence
+    /// number.
     pub reordered: u64,
-    /// Those of `received` that were overtaken from too far back to tell by which flow.
+    /// The `received` frames that were overtaken so long ago that the history no longer shows
+    /// whether it was by a frame of the same flow.
     pub unjudged: u64,
-    /// Distinct, with an intact signature, but damaged elsewhere.
+    /// Frames with an intact signature and damage elsewhere, not counting duplicates.
     pub corrupted: u64,
     pub duplicated: u64,
-    /// Too far behind to be told from duplicates. They stay counted as lost.
+    /// Frames too far behind the highest sequence number to be told from duplicates. They stay
+    /// counted as lost.
     pub late: u64,
     /// Without an intact signature.
     pub foreign: u64,
@@ -36,7 +39,7 @@ impl Arrivals {
         self.received + self.corrupted
     }
 
-    /// Those of two streams together.
+    /// The sum of two streams' counts.
     #[inline]
     pub fn beside(self, other: Arrivals) -> Arrivals {
         Arrivals {
@@ -54,22 +57,25 @@ impl Arrivals {
 struct Tracked {
     id: u16,
     sequence: SequenceTracker,
-    /// The number of its first frame to arrive.
+    /// The sequence number of the first frame that arrived.
     first: u64,
 }
 
-/// Judges frames by their signatures, each stream apart.
+/// Classifies frames by their signatures, tracking each stream separately.
 pub struct Analyser {
-    /// The stream of the latest frame is kept at hand.
+    /// The stream of the latest frame, kept out of `others` to save a search.
     current: Tracked,
     others: Vec<Tracked>,
-    /// What was sent, but for its fillers, where that is known.
+    /// A copy of the sender's stream, if the traffic is known. It rebuilds the frames that were
+    /// sent, without their fillers.
     sent: Option<Stream>,
-    /// Frames of other streams count nowhere.
+    /// The stream ids to count. Frames of other streams are ignored, and do not even count as
+    /// foreign.
     ids: RangeInclusive<u16>,
     verify: bool,
-    /// The magic and stream of the last frame, if it was received and was its stream's highest.
-    /// It is in the second place if frames are verified, where the shortest way does not look.
+    /// The magic and stream id that the fast path expects. It is set if the last frame was intact
+    /// and had its stream's highest sequence number. With `verify` it is stored at index 1, so that
+    /// the non-verifying fast path in `observe`, which reads index 0, never matches.
     in_step: [Option<NonZeroU64>; 2],
     arrivals: Arrivals,
     bytes: u64,
@@ -80,10 +86,10 @@ pub struct Analyser {
 }
 
 impl Analyser {
-    /// Frames of more streams than this count as foreign.
+    /// The most streams that are tracked. Frames of further streams count as foreign.
     pub const MOST_STREAMS: usize = 256;
 
-    /// For the frames of any senders. With a `clock`, they are timed.
+    /// An analyser for test frames from any sender. With a `clock`, it also measures delays.
     pub fn of_any(verify: bool, clock: Option<Clock>) -> Analyser {
         Analyser {
             current: Tracked { id: 0, sequence: SequenceTracker::new(), first: 0 },
@@ -101,12 +107,13 @@ impl Analyser {
         }
     }
 
-    /// For one stream that this process sends, and so may time by its own clock.
+    /// An analyser for one stream that this process sends. Both ends share a clock, so with `timed`
+    /// it measures latency.
     pub fn of_stream(traffic: &Traffic, id: u16, timed: bool) -> Analyser {
         Analyser::of_streams(traffic, id..=id, timed)
     }
 
-    /// The same for several, which each have all of the flows.
+    /// Like `of_stream`, for several streams that each carry all of the flows.
     pub fn of_streams(traffic: &Traffic, ids: RangeInclusive<u16>, timed: bool) -> Analyser {
         let mut analyser = Analyser::of_any(traffic.verify, timed.then_some(Clock::Same));
         analyser.current.id = *ids.start();
@@ -120,7 +127,8 @@ impl Analyser {
         }
     }
 
-    /// The short way, for a whole frame that follows on from the one before.
+    /// The fast path: counts the frame if it is intact and next in sequence, and returns whether it
+    /// did.
     #[inline(always)]
     fn take_if_next<const VERIFY: bool>(
         &mut self,
@@ -181,7 +189,7 @@ impl Analyser {
         }
     }
 
-    /// The same as `observe`, for a frame that another thread has looked at.
+    /// Like `observe`, for a frame that has already been parsed, perhaps on another thread.
     pub fn count(&mut self, parsed: Option<ParsedFrame>, window: PollWindow) {
         self.judge(parsed, None, window);
     }
@@ -235,7 +243,8 @@ impl Analyser {
         }
     }
 
-    /// Makes a stream the current one, if it is to be counted.
+    /// Makes stream `id` the current one. Returns false if it is outside `ids` or over the limit on
+    /// streams.
     fn turn_to(&mut self, id: u16) -> bool {
         if !self.ids.contains(&id) {
             return false;
@@ -266,29 +275,30 @@ impl Analyser {
         self.arrivals
     }
 
-    /// The mean bit times for which a received frame occupied its link.
+    /// The mean size of a received frame on the wire, in bits, with preamble and gap.
     pub fn wire_bits_each(&self) -> f64 {
         crate::wire_bits_each(self.arrivals.received, self.bytes)
     }
 
-    /// The frames that are known to have been numbered: in each stream, up to its highest.
+    /// How many frames are known to have been sent: each stream's highest sequence number plus one,
+    /// summed.
     #[inline]
     pub fn next_expected(&self) -> u64 {
         self.streams().map(|stream| stream.sequence.next_expected()).sum()
     }
 
-    /// For each stream, the number of its first frame to arrive.
+    /// For each stream, the sequence number of the first frame that arrived.
     pub fn first_numbers(&self) -> Vec<u64> {
         self.streams().map(|stream| stream.first).collect()
     }
 
-    /// The foreign frames that are test frames of one stream too many.
+    /// The test frames that counted as foreign because `MOST_STREAMS` streams were already tracked.
     pub fn untracked(&self) -> u64 {
         self.untracked
     }
 
-    /// Each extent of reordering, ascending, with its number of frames. Those over 2048 have three
-    /// significant digits.
+    /// A histogram of reordering extents (RFC 4737), as ascending pairs of extent and frame count.
+    /// Extents over 2048 have three significant digits.
     pub fn extents(&self) -> Vec<(u64, u64)> {
         spread::buckets(&self.extents)
     }
@@ -299,19 +309,21 @@ impl Analyser {
     }
 }
 
-/// A hash of the flow that a frame was sent in, whatever a datapath has made of its headers.
+/// A hash of the flow that frame `number` was sent in. It comes from the sequence number, so it
+/// holds even if the datapath rewrites the headers.
 #[inline]
 fn flow_of(sent: &Stream, number: u64) -> u64 {
     (number % sent.traffic().flow_count()).wrapping_mul(filler::ODD)
 }
 
-/// What checksums cannot show: that a sound frame has its own addresses, ports and length.
+/// Whether the frame has the IP addresses, ports and length that frame `number` was sent with.
+/// Valid checksums do not prove that.
 #[inline(always)]
 fn is_as_sent(sent: &mut Stream, frame: &[u8], got: Layout, number: u64) -> bool {
     let (mut head, own) = ([0; HEAD], sent.traffic().head.layout);
     sent.skip_to(number);
     let len = sent.write_next(&mut head, 0);
-    // Lengths that the compiler knows make these comparisons short.
+    // These slices have lengths that are known at compile time, which makes the comparisons cheap.
     own.ipv6 == got.ipv6
         && head[own.addresses().start..].starts_with(&frame[got.addresses()])
         && head[own.transport..].starts_with(&frame[got.ports()])

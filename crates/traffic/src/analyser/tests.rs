@@ -1,4 +1,4 @@
-//! Faults are put into real frames, and must come back as exact counts.
+//! Injects faults into real frames, and checks that the analyser counts them exactly.
 
 use proptest::prelude::*;
 
@@ -19,12 +19,12 @@ fn feed(mut analyser: Analyser, frames: &[Vec<u8>]) -> Analyser {
     analyser
 }
 
-/// What a lab's analyser counts.
+/// The counts of an analyser that knows the traffic, as in a lab.
 fn analyse(traffic: &Traffic, frames: &[Vec<u8>]) -> Arrivals {
     feed(Analyser::of_stream(traffic, 1, false), frames).arrivals()
 }
 
-/// What one counts that knows nothing of the traffic.
+/// The counts of an analyser that knows nothing of the traffic.
 fn analyse_blind(frames: &[Vec<u8>]) -> Arrivals {
     feed(Analyser::of_any(true, None), frames).arrivals()
 }
@@ -75,7 +75,7 @@ fn a_datapath_may_rewrite_the_macs_the_ttl_and_the_vlan() {
 #[test]
 fn damage_that_checksums_miss_shows() {
     let traffic = traffic("128 l3:9", true);
-    // A frame that follows on from a good one takes a shorter way than a first one.
+    // Damage each of the two frames: the first takes the slow path, and the second the fast path.
     for nth in 0..2 {
         let damaged = |change: &dyn Fn(&mut Vec<u8>)| {
             let mut wire = frames(&traffic, 1, 2);
@@ -144,7 +144,8 @@ fn a_burst_found_by_one_look_is_timed_frame_by_frame() {
 proptest! {
     #![proptest_config(crate::seeded())]
 
-    /// Two flows take turns. Jumps carry the numbers to just under 2^32 first, or far past it.
+    /// Two flows alternate. Before the faults, the sequence numbers may jump to just under 2^32, or
+    /// far past it.
     #[test]
     fn injected_faults_are_counted_exactly(
         faults in prop::collection::vec(0..7u8, 1..100),

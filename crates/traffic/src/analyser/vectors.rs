@@ -4,7 +4,8 @@
 use super::*;
 use crate::{Shape, Stream};
 
-/// Analyses frames that are sent 20 apart. Each is given by its number, from 1, and its delay.
+/// Analyses frames that are sent 20 ns apart. Each arrival is a frame's number, from 1, and its
+/// delay.
 fn analyse(arrivals: &[(u64, u64)], clock: Clock, offset: u64) -> Analyser {
     let mut stream = Stream::new(&Shape::default().traffic().unwrap(), 1);
     let mut analyser = Analyser::of_any(false, Some(clock));
@@ -32,7 +33,7 @@ fn check_extents(arrivals: &[(u64, u64)], expected: &[(u64, u64)]) {
     assert_eq!((counts.received, counts.reordered), (arrivals.len() as u64, expected.len() as u64));
 }
 
-/// Checks the IPDV of all frames, by one clock and by two.
+/// Checks the IPDV of all frames, with a shared clock and with two clocks that have an offset.
 fn check_ipdv(arrivals: &[(u64, u64)], expected: &[i32]) {
     let mut sizes: Vec<u64> = expected.iter().map(|ipdv| ipdv.unsigned_abs().into()).collect();
     sizes.sort_unstable();
@@ -48,7 +49,7 @@ fn check_ipdv(arrivals: &[(u64, u64)], expected: &[i32]) {
     }
 }
 
-/// Frames in this order, with a delay of 68 unless they have another.
+/// Arrivals in this `order`. Each has a delay of 68, unless `delays` gives it another.
 fn table(order: &[u64], delays: &[(u64, u64)]) -> Vec<(u64, u64)> {
     let delay = |number| delays.iter().find(|late| late.0 == number).map_or(68, |late| late.1);
     order.iter().map(|&number| (number, delay(number))).collect()
@@ -81,7 +82,7 @@ fn rfc_4737_table_4() {
     check_extents(&arrivals, &[(4, 2), (5, 3), (11, 2)]);
 }
 
-/// Each frame's delay less the least, in ascending order.
+/// Each frame's delay minus the minimum delay, in ascending order.
 fn pdv(arrivals: &[(u64, u64)]) -> Vec<u64> {
     let latency = analyse(arrivals, Clock::Same, 0).delays().unwrap().latency.unwrap();
     let nth = |nth: usize| latency.above_least((nth as f64 + 0.5) / arrivals.len() as f64).0;

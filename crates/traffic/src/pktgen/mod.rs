@@ -10,17 +10,17 @@ use port::{Effect, ScriptedPort};
 use crate::quantity::{ParseError, refuse};
 use crate::{Rate, Shape};
 
-/// What a script has one port send.
+/// The traffic that a script sets up for one port.
 #[derive(Debug, Default, PartialEq)]
 pub struct Script {
     pub shape: Shape,
-    /// `None` at 100%.
+    /// `None` if the rate is 100%.
     pub rate: Option<Rate>,
     pub count: Option<u64>,
     pub burst: Option<u32>,
     /// The commands that do not shape traffic, each named once.
     pub passed_over: Vec<String>,
-    /// Where Pktgen does not do what a line seems to say.
+    /// Notes for the user on lines where Pktgen does not do what the line seems to say.
     pub notes: Vec<String>,
 }
 
@@ -57,9 +57,10 @@ struct Reader {
     number: u8,
     port: ScriptedPort,
     is_sending: bool,
-    /// The port as it was while time passed with traffic flowing.
+    /// The port's settings during the first period in which it sent traffic.
     sent: Option<ScriptedPort>,
-    /// Whether any line was for this port, and the first that was for others only.
+    /// Whether any line applied to this port. `first_for_others` is the first line that applied
+    /// only to other ports.
     addressed: bool,
     first_for_others: Option<usize>,
     passed_over: Vec<String>,
@@ -121,7 +122,7 @@ impl Reader {
     }
 }
 
-/// What `text` has Pktgen's port `number` send.
+/// Reads the script `text`, and returns the traffic that it sets up for Pktgen's port `number`.
 pub fn read(text: &str, number: u8) -> Result<Script, ScriptError> {
     let mut reader = Reader {
         number,

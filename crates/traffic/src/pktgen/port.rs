@@ -13,14 +13,16 @@ pub(super) enum Effect {
     None,
 }
 
-/// What Pktgen's `save` writes for settings that were never changed, and that hopbench lacks.
+/// The default values that Pktgen's `save` writes for settings that hopbench lacks. A line that
+/// sets one of them to such a value is ignored.
 const UNCHANGED: [&str; 9] =
     ["0", "0x0", "off", "74616", "74640", "305419896", "305419920", "4294967295", "-1"];
 
 #[derive(Clone, PartialEq)]
 pub(super) struct ScriptedPort {
     number: u8,
-    /// `set` fills one template and `range` the other. Neither has a say in the other's mode.
+    /// `set` fills `single`, and `range` fills `range`. Only the template of the current mode is
+    /// sent.
     single: Template,
     range: Template,
     in_range_mode: bool,
@@ -44,7 +46,7 @@ impl ScriptedPort {
         }
     }
 
-    /// `words` are those after the list of ports.
+    /// Applies one command. `words` are the words after its list of ports.
     pub fn apply(&mut self, verb: &str, words: &[&str], line: usize) -> Result<Effect, ParseError> {
         let is_on = verb == "enable";
         match (verb, words) {
@@ -126,7 +128,8 @@ fn shape(
         ["type", "ipv4" | "ip4" | "vlan"] => template.ipv6 = false,
         ["type", "ipv6" | "ip6"] => template.ipv6 = true,
         ["proto" | "type", other] => refuse!("hopbench sends UDP or TCP over IP, not {other}"),
-        // The payload is the signature and zeros, and TCP's flags are ACK and PSH.
+        // hopbench always sends the signature and zeros as the payload, and ACK and PSH as TCP's
+        // flags. So these commands are accepted and ignored.
         ["pattern", "abc" | "none" | "zero"]
         | ["tcp", "flag", "clr", _]
         | ["tcp", "flag", "set", "ack" | "psh"]

@@ -1,4 +1,4 @@
-//! The values that Pktgen puts in a frame. Each is a range: a start, a least, a most and a step.
+//! The values that Pktgen puts in a frame. Each is a range: start, minimum, maximum and increment.
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -19,7 +19,7 @@ pub(super) enum Slot {
 }
 
 impl Slot {
-    /// The slot that `words` begin with, and the words after its name.
+    /// Parses a slot's name at the start of `words`. Returns the slot and the remaining words.
     pub fn named<'w>(words: &'w [&'w str]) -> Option<(Slot, &'w [&'w str])> {
         let field = |end, name| format!("{end}-{name}").parse().ok().map(Slot::Field);
         Some(match words {
@@ -41,7 +41,7 @@ impl Slot {
     fn read(self, text: &str) -> Result<(u128, Kind), ParseError> {
         let largest = match self {
             Slot::Field(field) => {
-                // A source address comes with its network's length.
+                // Pktgen writes a source address with its prefix length, as in 10.0.0.1/24.
                 let text = text.split('/').next().unwrap_or_default();
                 let values = field.fixed(&mac_in_pairs(text, field))?;
                 return Ok((values.first, values.kind));
@@ -79,7 +79,7 @@ pub(super) enum Part {
 }
 
 impl Part {
-    /// In the order of the form with four values.
+    /// In the order of the four-value form of the `range` command.
     pub const ALL: [Part; 4] = [Part::Start, Part::Min, Part::Max, Part::Inc];
 }
 
@@ -97,7 +97,8 @@ impl FromStr for Part {
     }
 }
 
-/// The line that last set something. Two settings are equal wherever they were made.
+/// The script line that made a setting. All lines compare equal, so that settings compare by value
+/// alone.
 #[derive(Clone, Copy, Default)]
 struct Line(Option<usize>);
 
@@ -109,14 +110,15 @@ impl PartialEq for Line {
 
 #[derive(Clone, Copy, PartialEq)]
 struct Range {
-    /// By `Part`.
+    /// Indexed by `Part`.
     parts: [u128; 4],
     kind: Kind,
     line: Line,
 }
 
 impl Range {
-    /// The values that it settles into: from the least, in steps, as far as the most.
+    /// The values that Pktgen cycles through in the steady state: from the minimum to the maximum,
+    /// by the increment.
     fn values(self, slot: Slot, notes: &mut Vec<String>) -> Result<Values, ParseError> {
         let line = self.line.0.unwrap_or_default();
         let mut note = |text: &str| notes.push(format!("line {line}: as in Pktgen, {text}"));
@@ -142,7 +144,8 @@ impl Range {
         let Some(Ok(steps)) = max.checked_sub(min).map(|span| u32::try_from(span / step)) else {
             refuse!("a range from {} to {} has no values, or over 2^32", show(min), show(max));
         };
-        // Pktgen adds to an address in 32 bits, and only then compares it.
+        // Pktgen increments an IPv4 address in 32 bits before it compares it with the maximum, so
+        // the address can wrap.
         let wrapped = (min + u128::from(steps) * step).saturating_add(step).checked_sub(1 << 32);
         if self.kind == Kind::Ipv4 && wrapped.is_some_and(|next| next != min && next <= max) {
             refuse!("hopbench has no range that wraps past 255.255.255.255: try --order random");
@@ -160,7 +163,7 @@ impl Range {
 pub(super) struct Template {
     pub proto: Proto,
     pub ipv6: bool,
-    /// A MAC that is not here is the lab's, as Pktgen's would be its ports' own.
+    /// A MAC with no entry gets the lab's default, where Pktgen would use its ports' own MACs.
     ranges: BTreeMap<Slot, Range>,
     first_line: Line,
 }
@@ -203,7 +206,7 @@ impl Template {
         self.first_line.0.get_or_insert(line);
     }
 
-    /// The first line that changed it.
+    /// The first script line that changed this template.
     pub fn first_line(&self) -> Option<usize> {
         self.first_line.0
     }
@@ -247,7 +250,8 @@ impl Template {
             let Marks { ttl, tos, priority } = &mut shape.marks;
             match slot {
                 Slot::Field(_) => shape.fields.push(values),
-                // Pktgen's default would be too small for some headers, and ours never is.
+                // Pktgen's default size is too small for some headers. Left unset, the size is the
+                // smallest that fits.
                 Slot::Size if is_default => {}
                 Slot::Size => shape.sizes = Some(sizes(values).map_err(at_line)?),
                 _ if values.varies() => {
