@@ -1,7 +1,7 @@
 //! The kernel's structures that are passed as bytes, from linux/if_xdp.h and linux/if_packet.h.
 //!
-//! libc has them too, but only these are proved by the compiler to be valid with any bytes, and to
-//! have no padding.
+//! libc has them too. They are defined again so that zerocopy can prove at compile time that any
+//! bytes are valid for them, and that they have no padding.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 

@@ -1,4 +1,5 @@
-//! What a driver says that it can do in XDP. Only netlink's `netdev` family tells, since Linux 6.3.
+//! The XDP features that a driver reports. They are available only from netlink's `netdev` family,
+//! since Linux 6.3.
 
 use neli::consts::nl::NlmF;
 use neli::consts::socket::NlFamily;
@@ -38,7 +39,7 @@ impl XdpFeatures {
         XdpFeatures::of(interface).is_some_and(|features| features.zero_copy)
     }
 
-    /// `None` if the kernel does not tell.
+    /// `None` if the kernel does not report them.
     pub fn of(interface: &str) -> Option<XdpFeatures> {
         // NETDEV_XDP_ACT_BASIC, _NDO_XMIT and _XSK_ZEROCOPY in linux/netdev.h.
         let [native, takes_redirects, zero_copy] =

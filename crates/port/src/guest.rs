@@ -13,7 +13,8 @@ pub struct GuestProgram {
 }
 
 impl GuestProgram {
-    /// With a way `out`, frames are sent back. With an `own_mac`, those to other MACs are strays.
+    /// Attaches the program to `devices`. It sends frames back on `out`, or drops them if that is
+    /// `None`. With `own_mac`, frames to any other MAC count as strays.
     pub fn attach(
         devices: &[&str],
         out: Option<&str>,
@@ -34,7 +35,7 @@ impl GuestProgram {
         Ok(GuestProgram { _links, object })
     }
 
-    /// The frames that it has received, and the strays.
+    /// The received frames that were not strays, and the strays.
     pub fn counts(&self) -> Result<[u64; 2], OpenError> {
         let failure = OpenError::bpf("read the guest's counts");
         let map = self.object.map("counts").expect("the program has this map");

@@ -45,16 +45,17 @@ impl Receive for Receiver {
     }
 }
 
-/// How much of an interface the tester takes.
+/// Which of an interface's frames the tester takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Share {
     /// Every frame, in native XDP mode: for an interface that the lab owns.
     Everything,
-    /// Test frames, to any MAC. The rest go on to the stack. Without a mode, the best that works.
+    /// Test frames, to any MAC. The rest go on to the stack. With no XDP mode, it tries native and
+    /// then generic.
     TestFrames(Option<XdpMode>),
 }
 
-/// Holds an interface's frames for the tester, until it is dropped.
+/// The receive queues of a port. On an interface, frames are steered to them until this is dropped.
 pub struct Intake {
     steering: Option<Steering>,
     pub queues: Vec<Receiver>,
@@ -75,9 +76,11 @@ impl Intake {
         }
     }
 
-    /// `count_queues` is called after the attach, which may change their number.
+    /// Opens every receive queue. `count_queues` is called after the XDP program is attached, as
+    /// that may change the number of queues.
     ///
-    /// It also gives that many `senders`, on its first queues, as each can have only one AF_XDP socket.
+    /// It also returns senders for the first `senders` queues. A queue can have only one AF_XDP
+    /// socket, so its sender and receiver must share it.
     pub fn open(
         interface: Interface,
         share: Share,
@@ -85,7 +88,8 @@ impl Intake {
         count_queues: impl FnOnce() -> u32,
     ) -> Result<(Intake, Vec<Sender>), OpenError> {
         let is_own = share == Share::Everything;
-        // Nothing else runs on a lab's CPU, so it needs less room for a pause.
+        // Nothing else runs on a lab's CPU, so the receiver stalls less there, and needs fewer
+        // buffers.
         let buffers: u32 = if is_own { 4096 } else { 16_384 };
         let _promiscuous = (!is_own).then(|| packet::promiscuous(interface)).transpose()?;
         if interface.mode == Mode::Packet {
@@ -134,14 +138,15 @@ impl Intake {
         Ok(())
     }
 
-    /// Whether a ring has been full whose drops it cannot count.
+    /// Whether a virtio receive ring has ever been full. The resulting drops cannot be counted
+    /// here.
     pub fn has_overflowed(&self) -> bool {
         self.queues
             .iter()
             .any(|queue| matches!(queue, Receiver::Virtio(port) if port.has_overflowed))
     }
 
-    /// The frames that were left to the stack, and so not shown.
+    /// The frames that XDP passed to the stack, which the receivers never saw.
     pub fn passed(&self) -> io::Result<u64> {
         self.steering.as_ref().map_or(Ok(0), Steering::passed)
     }

@@ -1,4 +1,4 @@
-//! What is asked of a port on a network interface, and what it turned out to be.
+//! The settings that a port on a network interface asks for, and those that it got.
 
 use std::ffi::CString;
 
@@ -32,7 +32,7 @@ pub(crate) fn interface_index(name: &str) -> Result<u32, OpenError> {
     index.ok().filter(|&index| index != 0).ok_or_else(|| OpenError::NoSuchInterface(name.into()))
 }
 
-/// The argument of an ioctl about that interface.
+/// An `ifreq` that names the interface, for an ioctl.
 pub(crate) fn request_for(name: &str) -> libc::ifreq {
     // SAFETY: the structure holds only integers, and a pointer that may be null.
     let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
@@ -41,7 +41,7 @@ pub(crate) fn request_for(name: &str) -> libc::ifreq {
     request
 }
 
-/// What the kernel really gave.
+/// The settings that the kernel actually granted.
 #[derive(Clone, Copy, Debug)]
 pub struct Facts {
     /// Never `Auto`.

@@ -41,34 +41,35 @@ pub trait Transmit {
     /// Zeroes every buffer. No frame may be pending.
     fn clear(&mut self);
 
-    /// Queues up to `frames` frames and starts them on their way. Returns how many there was room
+    /// Queues up to `frames` frames and starts transmitting them. Returns how many there was room
     /// for.
     ///
     /// `write` puts a frame in a buffer and returns its length. The buffer is as `write` last left
     /// it, and holds the port's longest frame and a `HEAD`.
     fn send(&mut self, frames: u32, write: impl FnMut(&mut [u8]) -> usize) -> io::Result<u32>;
 
-    /// Pushes queued frames on, and returns how many have still not left.
+    /// Continues transmitting the queued frames, and returns how many are still pending.
     fn flush(&mut self) -> io::Result<u32>;
 
-    /// How many queued frames the device has turned away since the last call.
+    /// How many queued frames the device has dropped since the last call.
     fn take_refused(&mut self) -> u64;
 }
 
 /// The receiving half of a port.
 pub trait Receive {
-    /// Takes note of what has arrived, and returns its number of buffers.
+    /// Checks for arrivals, and returns the number of buffers that are ready. A frame may span
+    /// several.
     fn poll(&mut self) -> io::Result<u32>;
 
-    /// Shows each frame that the last `poll` found to `observe`, and recycles its buffer.
+    /// Calls `observe` with each frame that the last `poll` found, and recycles its buffer.
     fn receive(&mut self, observe: impl FnMut(&[u8]));
 
-    /// Whether frames are waiting for a full ring on their way here, so that more should not be sent.
+    /// Whether a full ring upstream is holding frames back, so that the sender should pause.
     fn is_backed_up(&self) -> bool {
         false
     }
 
-    /// The frames that it has had no room for, since it was opened.
+    /// The frames that were dropped for lack of room, since the port was opened.
     fn dropped(&mut self) -> io::Result<u64> {
         Ok(0)
     }

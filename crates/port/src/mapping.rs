@@ -16,11 +16,11 @@ pub(crate) struct Mapping {
 
 // SAFETY: a mapping belongs to the process, not to the thread that made it.
 unsafe impl Send for Mapping {}
-// SAFETY: it hands out only pointers, and each user answers for what it does with them.
+// SAFETY: it hands out only raw pointers, and each caller is responsible for how it uses them.
 unsafe impl Sync for Mapping {}
 
 impl Mapping {
-    /// Fails unless the host has that many hugepages reserved and free.
+    /// Fails unless the host has enough free 2 MB hugepages for `len` bytes.
     pub fn in_hugepages(len: usize) -> io::Result<Mapping> {
         Mapping::anonymous(len.next_multiple_of(2 << 20), MapFlags::HUGETLB | MapFlags::HUGE_2MB)
     }
@@ -29,8 +29,8 @@ impl Mapping {
         Mapping::anonymous(len, MapFlags::empty())
     }
 
-    /// At least `len` zeroed bytes, and then a page that faults. A system call that writes past them
-    /// fails with EFAULT.
+    /// At least `len` zeroed bytes, followed by a guard page. A system call that writes into that
+    /// page fails with EFAULT.
     pub fn fenced(len: usize) -> io::Result<Mapping> {
         let page = rustix::param::page_size();
         let len = len.next_multiple_of(page);
@@ -59,7 +59,8 @@ impl Mapping {
         Mapping { start: NonNull::new(start).expect("mmap gives no null address"), len }
     }
 
-    /// The place of `count` items at byte `offset`. Panics unless they are aligned and inside.
+    /// A pointer to `count` items at byte `offset`. Panics unless they are aligned and inside the
+    /// mapping.
     #[inline]
     pub fn place<T>(&self, offset: usize, count: usize) -> NonNull<T> {
         assert!(offset <= self.len && count <= (self.len - offset) / size_of::<T>());
@@ -71,7 +72,7 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        // SAFETY: whoever keeps a place in the mapping also owns the mapping.
+        // SAFETY: whoever keeps a pointer into the mapping also owns the mapping.
         let _ = unsafe { mm::munmap(self.start.as_ptr().cast(), self.len) };
     }
 }

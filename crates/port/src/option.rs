@@ -39,14 +39,15 @@ pub(crate) fn get<T: FromBytes + IntoBytes>(
     }
 }
 
-/// A number for the calling thread's network namespace that, unlike its inode, no later one is given.
+/// The cookie of the calling thread's network namespace. Unlike its inode number, it is never
+/// reused for a later namespace.
 pub fn namespace_cookie() -> io::Result<u64> {
     let socket = rustix::net::socket(AddressFamily::UNIX, SocketType::DGRAM, None)?;
     get(&socket, libc::SOL_SOCKET, libc::SO_NETNS_COOKIE)
 }
 
-/// With the default buffer, large frames in flight would hold a sender back before any ring
-/// filled, and an overloaded datapath would look like a slow tester.
+/// Enlarges the socket's send buffer. With the default size, large frames in flight would block the
+/// sender before any ring filled, and an overloaded datapath would look like a slow tester.
 pub(crate) fn make_send_buffer(socket: &OwnedFd, bytes: usize) -> Result<(), OpenError> {
     sockopt::set_socket_send_buffer_size_force(socket, bytes)
         .map_err(OpenError::system("enlarge the socket's send buffer"))

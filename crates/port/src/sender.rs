@@ -1,4 +1,4 @@
-//! The sending half of any kind of port. The kind is looked at once a batch.
+//! The sending half of any kind of port. It dispatches on the kind once for each batch.
 
 use std::io;
 

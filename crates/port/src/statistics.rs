@@ -1,4 +1,4 @@
-//! What `ethtool -S` prints, for where there is no ethtool.
+//! Reads the counters of `ethtool -S` by ioctl, for systems that have no ethtool.
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -16,12 +16,13 @@ const GET_SET_INFO: u32 = 0x37;
 const STATISTICS_SET: u32 = 1;
 const NAME_LEN: usize = 32;
 
-/// How often it asks again when the number of counters has changed, as it does with the queues.
+/// How many times to try if the number of counters changes during a read, as it does when the
+/// number of queues changes.
 const ATTEMPTS: usize = 100;
 
-/// Sends `header`, and gives it back as the kernel left it, with the `reply_len` bytes after it.
-/// `None` if the kernel had more to write: most kernels take no notice of the room that there
-/// is.
+/// Makes an ethtool ioctl with `header`. Returns the header as the kernel left it, and the
+/// `reply_len` bytes after it. Returns `None` if the reply was longer and hit the guard page: most
+/// kernels ignore the buffer size that the header gives.
 fn ask<H: FromBytes + IntoBytes + zerocopy::Immutable>(
     socket: &OwnedFd,
     interface: &str,
@@ -30,12 +31,13 @@ fn ask<H: FromBytes + IntoBytes + zerocopy::Immutable>(
 ) -> io::Result<Option<(H, Vec<u8>)>> {
     let len = size_of::<H>() + reply_len;
     let memory = Mapping::fenced(len)?;
-    // SAFETY: the mapping has that many zeroed bytes before its fence, and nothing else refers to them.
+    // SAFETY: the mapping has `len` zeroed bytes before its guard page, and nothing else refers to
+    // them.
     let buffer = || unsafe { std::slice::from_raw_parts_mut(memory.place(0, len).as_ptr(), len) };
     header.write_to_prefix(buffer()).expect("there is room for the header");
     let mut request = request_for(interface);
     request.ifr_ifru.ifru_data = memory.place(0, len).as_ptr();
-    // SAFETY: the kernel writes from the mapping's start onwards, and stops at its fence.
+    // SAFETY: the kernel writes from the mapping's start onwards, and stops at the guard page.
     if unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCETHTOOL, &mut request) } != 0 {
         let error = io::Error::last_os_error();
         return if error.raw_os_error() == Some(libc::EFAULT) { Ok(None) } else { Err(error) };
@@ -43,7 +45,7 @@ fn ask<H: FromBytes + IntoBytes + zerocopy::Immutable>(
     Ok(H::read_from_prefix(buffer()).ok().map(|(header, reply)| (header, reply.to_vec())))
 }
 
-/// `None` if the number of counters changed between the questions.
+/// `None` if the number of counters changed between the ioctls.
 fn read(socket: &OwnedFd, interface: &str) -> io::Result<Option<Vec<(String, u64)>>> {
     let [low, high]: [u32; 2] = zerocopy::transmute!(1u64 << STATISTICS_SET);
     let Some(([.., count], _)) = ask(socket, interface, [GET_SET_INFO, 0, low, high, 0], 0)? else {

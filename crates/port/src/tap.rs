@@ -1,4 +1,5 @@
-//! A tap's other end, where a virtual machine would be. It takes a system call for each frame.
+//! The file-descriptor end of a tap device, which a virtual machine would normally hold. It takes a
+//! system call for each frame.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -33,12 +34,13 @@ impl Tap {
         if unsafe { libc::ioctl(file.as_raw_fd(), libc::TUNSETIFF, &mut request) } != 0 {
             return Err(OpenError::system("attach to a tap")(io::Error::last_os_error()));
         }
-        // A frame that has grown must be seen to have.
+        // Leave spare room, so that a frame that has grown is not truncated to the expected length.
         let room = longest + 64;
         Ok(Tap { file, buffers: vec![0; BATCH * room], room, lens: Vec::with_capacity(BATCH) })
     }
 
-    /// Has `edit` change each frame that the last `poll` found, and sends it on `other`, or else back.
+    /// Calls `edit` on each frame that the last `poll` found, and writes it to `other`, or back to
+    /// this tap if that is `None`.
     #[inline]
     pub fn forward(
         &mut self,

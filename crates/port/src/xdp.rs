@@ -15,7 +15,8 @@ use aya::{Ebpf, EbpfLoader, include_bytes_aligned};
 
 use crate::{Interface, OpenError};
 
-/// Each of our objects has its program twice: as `name`, and for jumbo frames.
+/// Loads the XDP program `name` from `object`. With `jumbo`, it loads the multi-buffer variant,
+/// whose name ends in `_jumbo`.
 pub(crate) fn load<'a>(
     object: &'a mut Ebpf,
     name: &str,
@@ -56,7 +57,8 @@ pub(crate) fn attach(
             }
             other => OpenError::bpf("attach the XDP program")(other),
         })?;
-        // On EINVAL aya attaches by netlink instead, which would outlive a killed process.
+        // Insist on a BPF link. On EINVAL aya falls back to attaching by netlink, and that
+        // attachment would outlive a killed process.
         link.try_into().map_err(OpenError::bpf("hold the XDP program by a link"))
     };
     interfaces.iter().map(attach).collect()
@@ -74,14 +76,15 @@ pub(crate) enum Takes {
     None,
 }
 
-/// A program that passes every frame on, until it is dropped. Drivers such as ice and mlx5 bind a
-/// socket in zero-copy mode without a program, and then send nothing.
+/// An XDP program that passes every frame to the stack, attached until this is dropped. A zero-copy
+/// sender needs it: without a program, drivers such as ice and mlx5 bind the socket but send
+/// nothing.
 pub struct PassAll {
     _steering: Option<Steering>,
 }
 
 impl PassAll {
-    /// Another program that is already there does as well.
+    /// If the interface already has an XDP program, that serves as well, and nothing is attached.
     pub fn attach(interface: Interface) -> Result<PassAll, OpenError> {
         match Steering::attach(interface, Some(XdpMode::Native), Takes::None) {
             Err(OpenError::ProgramInUse(_)) => Ok(PassAll { _steering: None }),
@@ -99,7 +102,8 @@ pub(crate) struct Steering {
 }
 
 impl Steering {
-    /// Frames are dropped until there is a socket. Without a `mode` it takes the best that works.
+    /// Attaches bpf/steer.bpf.c. The frames that it takes are dropped until their queue has a
+    /// socket. Without a `mode`, it tries native and then generic.
     pub fn attach(
         interface: Interface,
         mode: Option<XdpMode>,
@@ -146,7 +150,7 @@ impl Steering {
     }
 }
 
-/// The programs in a compiled object that can be attached to an interface, in order.
+/// The sorted names of the XDP programs in a compiled object that can be attached to an interface.
 pub fn xdp_programs(object: &[u8]) -> Result<Vec<String>, OpenError> {
     use aya_obj::ProgramSection::Xdp;
     use aya_obj::programs::XdpAttachType::Interface;

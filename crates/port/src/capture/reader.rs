@@ -15,7 +15,7 @@ const OBSOLETE_PACKET_BLOCK: u32 = 2;
 pub struct Packet<'a> {
     /// As much as was captured.
     pub bytes: &'a [u8],
-    /// The length that it had on its link.
+    /// The packet's original length, before the capture cut it short.
     pub len: usize,
     pub is_ethernet: bool,
     pub time: Option<Duration>,
@@ -75,7 +75,7 @@ impl Link {
     }
 }
 
-/// The packet in a block, if it has one. Other blocks may describe `links`.
+/// Returns the packet in a block, if it has one. Blocks that describe interfaces update `links`.
 fn decode<'b>(
     block: &'b PcapBlockOwned,
     links: &mut Vec<Link>,
@@ -99,13 +99,14 @@ fn decode<'b>(
         }
         PcapBlockOwned::NG(Block::SimplePacket(block)) => {
             let (link, bytes) = (link(0)?, block.packet_data());
-            // Only the interface tells the packet's bytes from the block's padding.
+            // A simple packet block has no captured length, so only the interface's snapshot length
+            // separates the data from the padding.
             let bytes =
                 bytes.get(..link.snapshot_len).filter(|cut| !cut.is_empty()).unwrap_or(bytes);
             return Ok(Some(link.packet(bytes, block.origlen, None)));
         }
         PcapBlockOwned::LegacyHeader(header) => links.push(Link {
-            // Bit 26 says that the top four count the FCS, in pairs of bytes.
+            // If bit 26 is set, the top four bits give the length of the FCS in 16-bit words.
             fcs: if header.network.0 & (1 << 26) == 0 {
                 0
             } else {
@@ -121,7 +122,8 @@ fn decode<'b>(
         }),
         PcapBlockOwned::NG(Block::InterfaceDescription(block)) => links.push(Link {
             is_ethernet: block.linktype == Linktype::ETHERNET,
-            // The specification has given it both in bits and in bytes.
+            // The specification has given the FCS length both in bits and in bytes, so accept 32
+            // and 4.
             fcs: block.options.iter().find(|option| option.code.0 == IF_FCSLEN).map_or(
                 0,
                 |option| {
@@ -143,7 +145,7 @@ fn decode<'b>(
     Ok(None)
 }
 
-/// Shows each packet to `visit`, until the file ends or `visit` breaks off.
+/// Calls `visit` with each packet, until the file ends or `visit` returns `Break`.
 pub fn read(
     file: impl Read + Send,
     mut visit: impl FnMut(Packet) -> ControlFlow<()>,

@@ -3,7 +3,8 @@
 use std::io::{self, BufWriter, Write};
 use std::time::Duration;
 
-/// Stands in a word of the header that readers ignore, and that other writers leave at zero.
+/// Marks a file as hopbench's. It goes in a word of the header that readers ignore, and that other
+/// writers leave at zero.
 const MARK: u32 = u32::from_le_bytes(*b"hopb");
 
 /// The first bytes of a file that a [`Writer`] wrote.
@@ -16,7 +17,7 @@ pub fn header(is_marked: bool) -> [u8; 24] {
 pub struct Writer<W: Write>(BufWriter<W>);
 
 impl<W: Write> Writer<W> {
-    /// A file that `is_marked` can be told for hopbench's own, whatever frames it has.
+    /// With `is_marked`, the header identifies the file as hopbench's, whatever frames it holds.
     pub fn new(file: W, is_marked: bool) -> io::Result<Writer<W>> {
         let mut file = BufWriter::with_capacity(1 << 16, file);
         file.write_all(&header(is_marked))?;

@@ -1,4 +1,4 @@
-//! A table, as the arrays of bpf/forward.bpf.c.
+//! Converts a forwarding table to the array maps of bpf/forward.bpf.c.
 
 use std::collections::HashSet;
 
@@ -7,22 +7,22 @@ use super::prefixes::Prefixes;
 use super::{MOST_MEMBERS, Mac, Route, Table};
 
 const NO_LINK: u16 = 0xffff;
-/// Past the end of any array of routes.
+/// An index past the end of any array of routes, so that the lookup fails.
 const NO_ROUTE: u32 = u32::MAX;
 
 pub(super) struct Arrays {
-    /// By an interface's index, modulo their number.
+    /// Indexed by ifindex modulo the array's length.
     pub ingresses: Vec<[u8; 16]>,
     pub egresses: Vec<[u8; 26]>,
     pub stations: Buckets,
-    /// The words of a range's start, and then the index of its route.
+    /// Each range is the 32-bit words of its first address, and then the index of its route.
     pub ranges4: Vec<[u32; 2]>,
     pub ranges6: Vec<[u32; 5]>,
-    /// Each that differs, once.
+    /// The distinct routes.
     pub routes: Vec<[u8; 10]>,
 }
 
-/// One of the program's structures: some numbers of 16 bits, and then a MAC.
+/// Encodes one of the BPF program's structures: some 16-bit numbers, followed by a MAC.
 fn record<const BYTES: usize>(numbers: impl IntoIterator<Item = u16>, mac: Mac) -> [u8; BYTES] {
     let mut bytes = numbers.into_iter().flat_map(u16::to_ne_bytes).chain(mac);
     std::array::from_fn(|_| bytes.next().expect("the structure has that length"))
@@ -34,7 +34,8 @@ fn ingresses(table: &Table, indices: &[u32]) -> Vec<[u8; 16]> {
         let mut seen = HashSet::new();
         present().all(|index| seen.insert(index % modulus))
     };
-    // One above the highest index does, and as a rule a much smaller one.
+    // Find the smallest modulus under which no two ifindexes collide. The highest ifindex plus one
+    // always works, and usually a much smaller one does.
     let highest = present().copied().max().unwrap_or(0);
     let modulus = (1..=highest).find(tells_apart).unwrap_or(highest + 1);
     let mut all = vec![[0; 16]; modulus as usize];
@@ -61,7 +62,7 @@ fn ranges<const WORDS: usize>(
 }
 
 impl Arrays {
-    /// `indices` has each slot's interface.
+    /// `indices` has the ifindex of each slot.
     pub fn of(table: &Table, indices: &[u32]) -> Arrays {
         let egresses = (0..).zip(&table.links).map(|(nth, link)| {
             let mut slots = table.senders(nth);

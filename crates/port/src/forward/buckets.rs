@@ -1,20 +1,21 @@
-//! The stations, as bpf/forward.bpf.c finds them: in buckets of one cache line each.
+//! The MAC table of bpf/forward.bpf.c: a hash table with linear probing, whose buckets are one
+//! cache line each.
 //!
 //! The kernel's own hash map spends 64 bytes on an entry, and takes two cache misses to reach one.
 
 use super::Mac;
 
 const PLACES: usize = 6;
-/// Of each bucket's places, this many are in use on average.
+/// The mean number of entries in a bucket, out of `PLACES`.
 const FILLED: usize = 4;
 
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub(super) struct Bucket {
-    /// That of a free place is 0.
+    /// A key of 0 marks a free place.
     keys: [u64; PLACES],
     links: [u16; PLACES],
-    /// Whether a station that belongs here is in a later bucket.
+    /// Whether an entry has overflowed past this bucket, so that a lookup must go on to the next.
     has_spilt: u32,
 }
 
@@ -22,7 +23,7 @@ pub(super) struct Bucket {
 unsafe impl aya::Pod for Bucket {}
 
 pub(super) struct Buckets {
-    /// Those past `homes` take only what has spilt.
+    /// Keys hash to the first `homes` buckets. Any later ones hold only overflow.
     pub all: Vec<Bucket>,
     pub homes: u32,
     /// The most buckets that a search has to look at.
@@ -46,7 +47,7 @@ impl Buckets {
         let (mut all, mut reach) = (vec![Bucket::default(); homes], 1);
         let keyed = stations.iter().map(|(&(vlan, mac), &link)| (key(vlan, mac), link));
         let mut keyed: Vec<_> = keyed.map(|one| (home(one.0, homes as u32), one)).collect();
-        // In this order, no station goes further than it must.
+        // Inserting in the order of their home buckets keeps entries as near to home as possible.
         keyed.sort_unstable();
         let mut next_free = 0;
         for (home, (key, link)) in keyed {

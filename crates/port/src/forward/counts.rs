@@ -2,10 +2,10 @@
 
 use std::ops::{AddAssign, Index, IndexMut};
 
-/// Up to `Directed`, as in bpf/forward.bpf.c.
+/// The variants up to `Directed` must match `enum count` in bpf/forward.bpf.c.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Count {
-    // Each frame that comes in is one of these.
+    // Each received frame counts as exactly one of the variants before `Directed`, or as `NoEntry`.
     Forwarded,
     Passed,
     /// A runt, or a frame to be routed whose IP header is cut short or wrong.
@@ -15,13 +15,14 @@ pub enum Count {
     /// No member of the bond is up, or the interface has gone.
     LinkDown,
     SocketFull,
-    /// Forwarded to this interface. It was sent, unless it is one of the last three too.
+    /// Forwarded to this interface. It was sent, unless it also counts as `RedirectFailed`,
+    /// `RingFull` or `Refused`.
     Directed,
-    /// It came in, and its entry was removed while it waited in a socket.
+    /// Received, but its table entry was removed while it waited in an AF_XDP socket.
     NoEntry,
     RedirectFailed,
     RingFull,
-    /// The driver turned it away.
+    /// The driver dropped it on transmit.
     Refused,
 }
 

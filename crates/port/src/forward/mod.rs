@@ -33,14 +33,14 @@ use crate::{Interface, OpenError, packet, xdp};
 
 /// Forwards until it is dropped, or the process ends.
 pub struct Forwarder {
-    // First, so that no frame is steered to a socket that has closed.
-    /// For each slot, unless its interface has gone.
+    // Dropped first, so that no frame is steered to a socket that has closed.
+    /// The BPF link of each slot, or `None` if its interface has gone.
     links: Vec<Option<FdLink>>,
     mode: XdpMode,
     program: Program,
     pub relays: Option<Relays>,
     redirects: Result<Redirects, OpenError>,
-    /// What the programs before this one counted.
+    /// The counts of the programs that reloads have replaced.
     earlier: Vec<Counts>,
     jumbo: bool,
     _promiscuous: Vec<OwnedFd>,
@@ -59,7 +59,8 @@ impl Forwarder {
             .iter()
             .map(|name| packet::promiscuous(Interface { name, mode: Mode::Packet, longest: 0 }));
         let _promiscuous = promiscuous.collect::<Result<_, _>>()?;
-        // A driver may change its queues when it gets a program, so the sockets come after a first one.
+        // A driver may change its queues when a program is attached. So for AF_XDP, first attach
+        // one that passes every frame, and then open the sockets.
         let first = if relays.is_some() { &table.passing() } else { table };
         let mut forwarder = Forwarder {
             redirects: if relays.is_some() {
@@ -84,8 +85,9 @@ impl Forwarder {
         Ok(forwarder)
     }
 
-    /// Puts a table of the same interfaces in place of the old one, which forwards until then. An
-    /// interface that has been made again, as a restarted VM's tap is, is attached to afresh.
+    /// Replaces the table with another for the same interfaces. The old one forwards until the
+    /// switch. If an interface has been recreated, like the tap of a restarted VM, the program is
+    /// attached to the new one.
     pub fn replace(&mut self, table: &Table) -> Result<(), OpenError> {
         let mut program = Program::load(table, self.relays.as_ref(), self.jumbo)?;
         let mut fresh = BTreeMap::new();
@@ -105,7 +107,8 @@ impl Forwarder {
                     .try_for_each(|redirects| redirects.follow(index, slot))?;
             }
         }
-        // The threads get it first, so that they know every frame that the new program steers.
+        // Update the threads first, so that they have an entry for every frame that the new program
+        // steers to them.
         self.relays.iter().for_each(|relays| relays.replace(Arc::new(Switch::new(table))));
         let mut outcome = Ok(());
         for (slot, link) in self.links.iter_mut().enumerate() {
@@ -115,7 +118,7 @@ impl Forwarder {
             *link = kept.or(fresh.remove(&slot));
         }
         let old = std::mem::replace(&mut self.program, program);
-        // A frame may still be in the old program.
+        // Let the old program finish any frame that it is handling, before its counts are read.
         std::thread::sleep(Duration::from_millis(10));
         self.earlier.iter_mut().zip(old.counts()?).for_each(|(all, counts)| *all += counts);
         outcome
@@ -126,7 +129,7 @@ impl Forwarder {
         self.redirects.as_ref().err()
     }
 
-    /// For each interface, in the table's order.
+    /// The counts of each interface, in the table's order.
     pub fn counts(&self) -> Result<Vec<Counts>, OpenError> {
         let mut all = self.earlier.clone();
         let of_relays = self.relays.as_ref().map(Relays::counts).transpose()?;

@@ -1,17 +1,18 @@
-//! The longest prefix that has an address, by binary search.
+//! Longest-prefix match, by binary search over address ranges.
 
 use std::net::IpAddr;
 
 use super::{Route, Table};
 
-/// The ranges of addresses in which the answer is the same. Addresses are aligned to the left.
+/// The address space, split into ranges that each have one route or none. An IPv4 address is stored
+/// in the top 32 bits.
 pub(super) struct Prefixes {
     pub starts: Vec<u128>,
     pub values: Vec<Option<Route>>,
 }
 
 impl Prefixes {
-    /// Those of IPv4, and of IPv6.
+    /// The table's IPv4 ranges, and its IPv6 ranges.
     pub fn of(table: &Table) -> [Prefixes; 2] {
         [false, true].map(|ipv6| {
             let all = table.entries.iter().flat_map(|entries| &entries.routes);
@@ -29,7 +30,7 @@ impl Prefixes {
     /// `prefixes` must be in the order of their addresses, and then of their lengths.
     fn new(prefixes: impl Iterator<Item = (u128, u8, Option<Route>)>) -> Prefixes {
         let mut ranges = Prefixes { starts: vec![0], values: vec![None] };
-        // The prefixes round the place that has been reached, each with its last address.
+        // A stack of the prefixes that contain the current address, each with its last address.
         let mut open = Vec::new();
         for (start, len, value) in prefixes {
             ranges.close(&mut open, start);
@@ -40,7 +41,7 @@ impl Prefixes {
         ranges
     }
 
-    /// Of ranges that start alike, the last counts.
+    /// Starts a range. It replaces the previous range if that has the same start.
     fn begin(&mut self, start: u128, value: Option<Route>) {
         if self.starts.pop_if(|last| *last == start).is_some() {
             self.values.pop();

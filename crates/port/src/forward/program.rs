@@ -1,5 +1,5 @@
-//! bpf/forward.bpf.c, loaded with one table. A new table gets a new program, which takes the old
-//! one's place on an interface in one step.
+//! bpf/forward.bpf.c, loaded with one table. A new table gets a new program, which replaces the old
+//! one atomically on each interface.
 
 use std::os::fd::AsRawFd;
 
@@ -56,7 +56,7 @@ fn fill(
 
 pub struct Program {
     object: Ebpf,
-    /// Each slot's interface. That of one which has gone is 0.
+    /// The ifindex of each slot, or 0 if its interface has gone.
     pub(super) indices: Vec<u32>,
     jumbo: bool,
 }
@@ -133,8 +133,8 @@ impl Program {
         (0..self.indices.len()).map(of_slot).collect()
     }
 
-    /// Shows the program a frame, as though it had come in at `slot`, and gives its XDP action and
-    /// the frame as it left it. Nothing is sent.
+    /// Runs the program on `frame` with `BPF_PROG_TEST_RUN`, as if it had arrived at `slot`.
+    /// Returns the XDP action and the resulting frame. Nothing is sent.
     pub fn try_on(&mut self, slot: usize, frame: &[u8]) -> Result<(u32, Vec<u8>), OpenError> {
         // struct xdp_md
         let context = [0, frame.len() as u32, 0, self.indices[slot], 0, 0].map(u32::to_ne_bytes);

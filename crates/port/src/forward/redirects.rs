@@ -9,7 +9,7 @@ use aya::{Btf, Ebpf, EbpfLoader, include_bytes_aligned};
 use super::{Count, Counts};
 use crate::OpenError;
 
-/// By default, it watches nothing.
+/// The default value has no tracing program attached.
 #[derive(Default)]
 pub(super) struct Redirects {
     object: Option<Ebpf>,
@@ -42,7 +42,7 @@ impl Redirects {
         Ok(redirects)
     }
 
-    /// Counts the interface of that index as the slot's.
+    /// Counts the failed redirects of the interface with ifindex `index` under `slot`.
     pub fn follow(&mut self, index: u32, slot: usize) -> Result<(), OpenError> {
         let slots = self.object.as_mut().and_then(|object| object.map_mut("slots"));
         HashMap::<_, u32, u32>::try_from(slots.expect("it watches its slots"))

@@ -16,7 +16,8 @@ use crate::xsk::umem::CHUNK;
 use crate::{Interface, OpenError};
 
 const BATCH: u32 = 64;
-/// The buffers that the sockets have for receiving, together; and the least and most for each.
+/// The receive buffers of all of a relay's sockets together. Each socket's share is clamped to
+/// `FILLED_EACH`.
 const FILLED: u32 = 8192;
 const FILLED_EACH: (u32, u32) = (256, 2048);
 
@@ -28,28 +29,31 @@ struct End {
     socket: Socket,
     slot: usize,
     queue: u32,
-    /// The buffers that it lacks for receiving, and that it has for sending.
+    /// How many buffers its fill ring is short of, and how many it holds for transmitting.
     unfilled: u32,
     in_flight: u32,
     outgoing: Vec<Descriptor>,
     has_changed: bool,
-    /// While its interface is down: the frames that wait in its ring, which count as refused.
+    /// While its interface is down: the number of frames in its transmit ring, which count as
+    /// refused.
     stuck: Option<u64>,
 }
 
 pub(crate) struct Relay {
     ends: Vec<End>,
-    /// For each slot, the end that sends.
+    /// For each slot, the index in `ends` of the socket that transmits.
     exits: Vec<usize>,
     free: Vec<u64>,
     batch: Vec<Descriptor>,
-    /// With this bound, a device that stalls cannot take the buffers of the others.
+    /// The most buffers that one socket may hold for transmitting, so that a stalled device cannot
+    /// starve the others.
     most_in_flight: u32,
     pub zero_copy: bool,
 }
 
 impl Relay {
-    /// A socket for each of `queues`, which has the index of a name and the number of a queue.
+    /// Opens a socket for each of `queues`, which are pairs of an index into `names` and a queue
+    /// number.
     pub fn open(names: &[&str], queues: &[(usize, u32)], mode: Mode) -> Result<Relay, OpenError> {
         let filled = (FILLED / queues.len() as u32).clamp(FILLED_EACH.0, FILLED_EACH.1);
         let (mut ends, mut zero_copy) = (Vec::<End>::new(), false);
@@ -97,12 +101,12 @@ impl Relay {
         Ok(relay)
     }
 
-    /// Each with its slot and queue.
+    /// Each socket, with its slot and queue.
     pub fn sockets(&self) -> impl Iterator<Item = (usize, u32, BorrowedFd<'_>)> {
         self.ends.iter().map(|end| (end.slot, end.queue, end.socket.fd.as_fd()))
     }
 
-    /// Takes note of a batch on each socket, and returns their frames.
+    /// Polls each socket for up to one batch, and returns the total number of frames found.
     #[inline]
     pub fn poll(&mut self) -> io::Result<u32> {
         let look = |end: &mut End| match end.receive.poll_up_to(BATCH) {
@@ -112,7 +116,7 @@ impl Relay {
         self.ends.iter_mut().map(look).sum()
     }
 
-    /// Forwards what the last `poll` found. `counts` is by slot.
+    /// Forwards what the last `poll` found. `counts` is indexed by slot.
     #[inline]
     pub fn forward(&mut self, switch: &Switch, counts: &mut [Counts]) -> io::Result<()> {
         for from in 0..self.ends.len() {
@@ -152,13 +156,13 @@ impl Relay {
                     }
                     Err(fate) => {
                         self.free.push(start);
-                        // It is too late to give it to the stack.
+                        // A frame that has reached user space can no longer be passed to the stack.
                         if fate == Count::Passed { Count::NoEntry } else { fate }
                     }
                 };
                 counts[slot][fate] += 1;
             }
-            // Before the next batch, which may be for the same exit.
+            // Transmit now, as the next batch may go to the same socket.
             self.send(counts)?;
         }
         self.send(counts)
@@ -172,7 +176,7 @@ impl Relay {
             let before = *refused;
             *refused -= end.stuck.take().unwrap_or(0);
             *refused += match end.socket.kick(&end.transmit, self.zero_copy) {
-                // The interface is down, or has gone. The others go on.
+                // The interface is down, or has gone. Keep forwarding on the others.
                 Err(error)
                     if matches!(error.raw_os_error(), Some(libc::ENETDOWN | libc::ENXIO)) =>
                 {
@@ -208,13 +212,15 @@ impl Relay {
             .filter_map(|end| std::mem::take(&mut end.has_changed).then_some(end.slot))
     }
 
-    /// Until a frame comes. It wakes to see whether it should stop, and sooner if frames wait to leave.
+    /// Sleeps until a frame arrives. It returns after 100 ms so that the caller can check for a
+    /// stop, or after 1 ms if frames are waiting to be sent.
     pub fn sleep(&self) -> io::Result<()> {
         let is_sending =
             self.ends.iter().any(|end| end.transmit.pending() > 0 && end.stuck.is_none());
         let limit =
             Timespec { tv_sec: 0, tv_nsec: if is_sending { 1_000_000 } else { 100_000_000 } };
-        // `poll` would send what waits, and hide what the driver refused.
+        // Leave out sockets with frames to send: `poll` would transmit them, and hide the errors
+        // that count the driver's drops.
         let mut sockets: Vec<_> = self
             .ends
             .iter()

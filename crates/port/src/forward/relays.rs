@@ -1,7 +1,8 @@
 //! The threads of the AF_XDP forwarder.
 //!
 //! A queue can belong to only one UMEM, and each thread must be able to send on every interface. So
-//! there is a thread for each queue of the interface that has the fewest, and they share out the rest.
+//! the number of threads is the smallest number of queues that any interface has. The extra queues
+//! of other interfaces are divided among the threads.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -29,7 +30,7 @@ pub struct RelayWishes {
 
 struct Shared {
     switch: Mutex<Arc<Switch>>,
-    /// Rises when that is replaced.
+    /// Incremented whenever `switch` is replaced.
     version: AtomicU64,
     stop: AtomicBool,
 }
@@ -41,11 +42,11 @@ struct Published([AtomicU64; ALL]);
 
 type Thread = JoinHandle<io::Result<()>>;
 
-/// They forward until this is dropped.
+/// The forwarding threads, which run until this is dropped.
 pub struct Relays {
     shared: Arc<Shared>,
     threads: Vec<(Thread, Arc<[Published]>)>,
-    /// Each with its slot and queue.
+    /// Each socket's slot, queue and file descriptor.
     sockets: Vec<(u32, u32, OwnedFd)>,
     pub(super) most_queues: u32,
     pub zero_copy: bool,
@@ -57,7 +58,8 @@ fn work(mut relay: Relay, shared: &Shared, published: &[Published], spin: bool) 
     let mut counts = vec![Counts::default(); published.len()];
     while !shared.stop.load(Ordering::Relaxed) {
         let found = relay.poll()?;
-        // After the poll, so that no frame is newer than the table.
+        // Check for a new table after the poll, so that no frame was steered by a newer table than
+        // ours.
         let now = shared.version.load(Ordering::Acquire);
         if std::mem::replace(&mut version, now) != now {
             switch = latest();
@@ -95,7 +97,8 @@ impl Relays {
             };
             (0..threads).map(of_thread).collect()
         };
-        // Sockets that share a UMEM have one mode, so zero-copy needs it of every device.
+        // Sockets that share a UMEM have the same mode, so zero-copy works only if every device
+        // supports it.
         let all = match wishes.mode {
             Mode::Auto => open(Mode::ZeroCopy).or_else(|_| open(Mode::Copy)),
             mode => open(mode),

@@ -5,7 +5,7 @@ use super::{Count, Role, Route, Table};
 
 const HEADER: usize = 14;
 const TAG: usize = 4;
-/// The room that a buffer must have before its frame.
+/// The headroom that a buffer must have before its frame, for adding a VLAN tag.
 pub const ROOM: usize = TAG;
 const VLAN_ID: u16 = 0x0fff;
 
@@ -14,14 +14,14 @@ const IPV4: u16 = 0x0800;
 const IPV6: u16 = 0x86dd;
 const SLOW_PROTOCOLS: u16 = 0x8809;
 
-/// The slot that a frame leaves from and where in its buffer it now starts, or why it does not.
+/// The egress slot and the frame's new offset in its buffer, or the reason why it is not forwarded.
 pub type Fate = Result<(usize, usize), Count>;
 
 pub struct Switch {
     table: Table,
-    /// For each slot.
+    /// The link and bond role of each slot.
     ingresses: Vec<(u16, Role)>,
-    /// For each link.
+    /// The slots that each link sends on.
     senders: Vec<Vec<u16>>,
     /// IPv4, and IPv6.
     routes: [Prefixes; 2],
@@ -99,7 +99,8 @@ impl Switch {
             frame[..6].copy_from_slice(&route.next_hop);
             frame[6..12].copy_from_slice(&egress.mac);
         }
-        // Between two trunks a switched frame stays as it is, even if its tag has only a priority.
+        // A frame that is switched between two trunk ports stays unchanged, even if it is only
+        // priority-tagged.
         if self.table.entries.is_none() || (route.is_none() && ingress.vlan | egress.vlan == 0) {
             return Ok((out.into(), ROOM));
         }

@@ -1,16 +1,16 @@
-//! What both forwarders are told: their ports, and the entries that lead to them.
+//! The forwarding table that both forwarders use: ports, MAC entries and routes.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
 pub const MOST_MEMBERS: usize = 8;
-/// As in bpf/redirects.bpf.c.
+/// Must match the size of the map `failed` in bpf/redirects.bpf.c.
 pub const MOST_INTERFACES: usize = 1024;
 
 pub type Mac = [u8; 6];
 
-/// An interface's part in a bond. As in bpf/forward.bpf.c.
+/// An interface's role in a bond. Must match the enum in bpf/forward.bpf.c.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Alone,
@@ -29,11 +29,13 @@ pub struct Member {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Link {
     pub name: String,
-    /// Frames to it are routed, and routed frames leave from it.
+    /// The port's own MAC. Frames addressed to it are routed, and routed frames leave with it as
+    /// their source.
     pub mac: Mac,
-    /// The one VLAN that it carries, without tags. With 0 it carries all, with their tags.
+    /// The VLAN of an access port, whose frames are untagged. 0 makes it a trunk, which carries
+    /// every VLAN with its tag.
     pub vlan: u16,
-    /// Where its unicast frames go that have no entry.
+    /// The link that gets this port's unicast frames if they match no entry.
     pub fallback: Option<u16>,
     pub members: Vec<Member>,
 }
@@ -56,9 +58,9 @@ pub struct Route {
 pub struct Entries {
     /// The link of each unicast MAC in each VLAN. VLAN 0 is that of untagged frames.
     pub stations: foldhash::HashMap<(u16, Mac), u16>,
-    /// `None` leads to the stack.
+    /// A prefix whose route is `None` goes to the stack.
     pub routes: BTreeMap<Prefix, Option<Route>>,
-    /// How many of them the user wrote.
+    /// The number of entries in the user's file.
     pub written: usize,
 }
 

@@ -34,7 +34,8 @@ fn bind(socket: &OwnedFd, interface: Interface, protocol: u16) -> Result<(), Ope
     }
 }
 
-/// Has the device take frames for any MAC, until the socket is closed, however that comes about.
+/// Makes the device promiscuous until the returned socket is closed, even if that is because the
+/// process was killed.
 pub(crate) fn promiscuous(interface: Interface) -> Result<OwnedFd, OpenError> {
     let socket = socket()?;
     let request = Membership {

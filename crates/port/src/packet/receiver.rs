@@ -1,6 +1,7 @@
 //! Receives copies of an interface's frames through an AF_PACKET ring.
 //!
-//! The ring is of version 2, which hands over each frame at once. Version 3 waits for a block.
+//! The ring is `TPACKET_V2`, which hands over each frame at once. `TPACKET_V3` waits for a whole
+//! block.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -15,7 +16,7 @@ use crate::{Interface, OpenError, Receive, option};
 /// The room before a frame: the kernel's headers, and a VLAN tag.
 const HEADROOM: usize = 128;
 const TAG: usize = 4;
-/// The most frames that one look finds.
+/// The most frames that one poll returns.
 const BATCH: u32 = 256;
 const MOST_BYTES: usize = 64 << 20;
 
@@ -85,7 +86,8 @@ impl Receive for PacketReceiver {
             let place = self.ring.place::<u8>(offset + start, len);
             // SAFETY: likewise, and `place` checked the range.
             let frame = unsafe { std::slice::from_raw_parts_mut(place.as_ptr(), len) };
-            // The stack has taken the tag off, and it may be what tells flows apart.
+            // The kernel has stripped the VLAN tag. Put it back, as flows may differ only in their
+            // VLAN.
             let is_tagged = header.tp_status & TP_STATUS_VLAN_VALID != 0 && len >= 16;
             if is_tagged {
                 frame.copy_within(TAG..16, 0);

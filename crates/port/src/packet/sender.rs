@@ -9,7 +9,8 @@ use crate::{Interface, OpenError, Transmit, option};
 
 /// The longest burst.
 const BATCH: usize = 128;
-/// A driver says the same of a full ring and of a frame that it will never take.
+/// How long a rejected frame is retried before it counts as refused. A driver returns the same
+/// error for a full ring and for a frame that it will never accept.
 const PATIENCE: Duration = Duration::from_millis(2);
 
 pub struct PacketSender {
@@ -18,7 +19,7 @@ pub struct PacketSender {
     lengths: Vec<usize>,
     /// The buffers whose frames have not left. The driver's ring was full, and they wait for it.
     pending: Range<usize>,
-    /// Since when the first of them has been turned away.
+    /// When the driver first rejected the first pending frame.
     stuck_since: Option<Instant>,
     refused: u64,
 }
@@ -26,7 +27,7 @@ pub struct PacketSender {
 impl PacketSender {
     pub fn open(interface: Interface) -> Result<PacketSender, OpenError> {
         let socket = super::socket()?;
-        // A qdisc would take frames that it might drop later, unseen.
+        // Bypass the qdisc, which could accept a frame and drop it later without telling us.
         option::set(&socket, libc::SOL_PACKET, libc::PACKET_QDISC_BYPASS, &1)
             .map_err(OpenError::system("bypass the interface's qdisc"))?;
         option::make_send_buffer(&socket, 64 << 20)?;
@@ -81,7 +82,8 @@ impl Transmit for PacketSender {
             (message.msg_hdr.msg_iov, message.msg_hdr.msg_iovlen) = (part, 1);
         }
         let (fd, count) = (self.socket.as_raw_fd(), self.pending.len() as u32);
-        // SAFETY: each message points at one part, and that at a buffer, which all outlive the call.
+        // SAFETY: each message points at one `iovec`, and that at a buffer. All of them outlive the
+        // call.
         let sent =
             unsafe { libc::sendmmsg(fd, messages.as_mut_ptr(), count, libc::MSG_DONTWAIT as _) };
         // The call stops at the first frame that does not leave.

@@ -22,15 +22,16 @@ use super::{VirtioReceiver, VirtioSender};
 use crate::OpenError;
 use crate::mapping::Mapping;
 
-/// A receive ring holds all that can be on its way to it, so that it need not overflow when the
-/// tester stalls. So a device's transmit rings share their size, down to the longest burst.
+/// The size of all of a device's transmit rings together. A receive ring must hold every frame that
+/// can be in flight, so that it does not overflow when the tester stalls. So the transmit rings
+/// divide this size among them, but each holds at least the longest burst.
 const TRANSMIT_SIZE: u32 = 1024;
 const LEAST_TRANSMIT_SIZE: u32 = 128;
 const RECEIVE_SIZE: u16 = 2048;
-/// The most that one of several merged buffers holds.
+/// The largest receive buffer when buffers are mergeable.
 const MERGED: usize = 2048;
 const TIME_OUT: Duration = Duration::from_secs(5);
-/// How long a device that polls may take to begin.
+/// How long to wait for a poll-mode device to start polling.
 const START: Duration = Duration::from_millis(500);
 
 const VERSION_1: u64 = 1 << VIRTIO_F_VERSION_1;
@@ -39,12 +40,12 @@ const PROTOCOL: u64 = VhostUserVirtioFeatures::PROTOCOL_FEATURES.bits();
 
 #[derive(Clone, Copy, Debug)]
 pub struct Wishes {
-    /// Without one, the fastest that the other side offers.
+    /// `None` takes the fastest layout that the back end offers.
     pub layout: Option<RingLayout>,
     /// Pairs of a receive and a transmit queue.
     pub queues: u32,
-    /// The bytes of the longest frames, without their FCS. Buffers that are no longer than they
-    /// need be lie close together, which suits the caches.
+    /// The lengths of the longest frames, without their FCS. Buffers are sized to fit them, as
+    /// closely packed buffers use the CPU's caches better.
     pub longest_sent: usize,
     pub longest_received: usize,
 }
@@ -59,7 +60,8 @@ pub struct Device {
 impl Device {
     pub fn open(socket: UnixStream, wishes: Wishes) -> Result<Device, OpenError> {
         let socket = Arc::new(socket);
-        // The library would wait for a reply for ever.
+        // The vhost crate has no time-out, so a watchdog shuts the socket down if the back end does
+        // not reply.
         let (done, is_done) = mpsc::channel::<()>();
         let watched = socket.clone();
         let watchdog = thread::spawn(move || {
@@ -72,14 +74,16 @@ impl Device {
     }
 }
 
-/// Agrees on the features, and gives them.
+/// Negotiates the features, and returns them.
 ///
-/// The library takes the answer on pairs of queues for a limit on rings, so `second` asks that.
+/// The vhost crate treats the reply to `GET_QUEUE_NUM`, which counts queue pairs, as its limit on
+/// rings. So that request goes through `second`, another front end on the same socket.
 fn negotiate(front: &mut Frontend, mut second: Frontend, wishes: Wishes) -> Result<u64, OpenError> {
     front.set_owner()?;
     let offered = front.get_features()?;
     let best = RingLayout::of(offered);
-    // Merging costs both sides a cache line a frame.
+    // Use mergeable buffers only if needed: they cost both sides an extra cache line for each
+    // frame.
     let needs_merging = best.mergeable && wishes.longest_received > MERGED;
     let layout = wishes.layout.unwrap_or(RingLayout { mergeable: needs_merging, ..best });
     let mut most_queues = 1;
@@ -107,7 +111,8 @@ fn negotiate(front: &mut Frontend, mut second: Frontend, wishes: Wishes) -> Resu
     Ok(features)
 }
 
-/// The seal keeps the other side from shrinking it under us.
+/// Creates the memory to share with the back end. It is sealed, so that the back end cannot shrink
+/// it while it is mapped.
 fn shared_memory(len: usize) -> io::Result<(OwnedFd, Arc<Mapping>)> {
     let file = fs::memfd_create("virtio", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
     fs::ftruncate(&file, len as u64)?;
@@ -116,9 +121,9 @@ fn shared_memory(len: usize) -> io::Result<(OwnedFd, Arc<Mapping>)> {
     Ok((file, Arc::new(memory)))
 }
 
-/// Even queues receive, and odd ones transmit (5.1.2).
+/// Lays the queues out in the shared memory. Even queues receive, and odd ones transmit (5.1.2).
 fn plots(wishes: Wishes, layout: RingLayout) -> Vec<Plot> {
-    // With two tags that a datapath may have added.
+    // Leave room for two VLAN tags that a datapath may have added.
     let [room, receive_room] = [wishes.longest_sent, wishes.longest_received]
         .map(|longest| (longest + 8).max(hopbench_traffic::HEAD));
     let receive_room = if layout.mergeable { receive_room.min(MERGED) } else { receive_room };
@@ -145,7 +150,8 @@ fn set_up(socket: &Arc<UnixStream>, wishes: Wishes) -> Result<Device, OpenError>
     let plots = plots(wishes, layout);
     let len = plots[plots.len() - 1].end;
     let (file, memory) = shared_memory(len).map_err(&system)?;
-    // Rings are named by our addresses, and buffers by "physical" ones, which are their offsets.
+    // Rings are given by this process's virtual addresses, and buffers by guest-physical addresses,
+    // which here are offsets into the shared memory.
     let address = |offset: usize| memory.place::<u8>(offset, 0).as_ptr() as u64;
     front.set_mem_table(&[VhostUserMemoryRegionInfo {
         guest_phys_addr: 0,
@@ -157,13 +163,14 @@ fn set_up(socket: &Arc<UnixStream>, wishes: Wishes) -> Result<Device, OpenError>
 
     let mut queues = Vec::new();
     let call = EventFd::new(libc::EFD_CLOEXEC | libc::EFD_NONBLOCK).map_err(&system)?;
-    // VPP learns the number of rings from these.
+    // VPP learns the number of rings from these `SET_VRING_CALL` messages.
     (0..plots.len()).try_for_each(|index| front.set_vring_call(index, &call))?;
-    // DPDK starts a device as soon as its first pair is ready, and counts the queues only then.
+    // Set the rings up in reverse order. DPDK starts a device as soon as its first pair is ready,
+    // and counts the queues only at that moment.
     for (index, &plot) in plots.iter().enumerate().rev() {
         let queue = Queue::new(&memory, socket, plot, layout, index % 2 == 0).map_err(&system)?;
         front.set_vring_num(index, plot.areas.size)?;
-        // A packed ring's top bit is its wrap counter.
+        // For a packed ring, the top bit of the base is the wrap counter, which starts at 1.
         front.set_vring_base(index, if layout.packed { 1 << 15 } else { 0 })?;
         let areas = VringConfigData {
             queue_max_size: plot.areas.size,
@@ -192,7 +199,7 @@ fn set_up(socket: &Arc<UnixStream>, wishes: Wishes) -> Result<Device, OpenError>
             front.set_vring_enable(index, true)?;
         }
     }
-    // Its reply shows that all of the above was taken.
+    // The reply to this request shows that the back end has processed all earlier messages.
     front.get_features()?;
     let deadline = Instant::now() + START;
     while !device.senders[0].is_polled() && Instant::now() < deadline {

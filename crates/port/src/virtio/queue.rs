@@ -1,4 +1,5 @@
-//! A virtqueue with its buffers: which of them the device has, and whether it is still there.
+//! A virtqueue with its buffers. It tracks which buffers the device holds, and whether the device
+//! is still connected.
 
 use std::io;
 use std::os::unix::net::UnixStream;
@@ -16,7 +17,8 @@ use crate::mapping::Mapping;
 
 const LINE: usize = 64;
 const PAGE: usize = 4096;
-/// The socket is looked at after this many looks that found nothing, which take under 10 ms.
+/// After this many empty polls in a row, which take under 10 ms, check that the socket is still
+/// connected.
 const FRUITLESS_LOOKS: u32 = 1 << 14;
 
 /// Where a queue and its buffers are in the shared memory.
@@ -29,10 +31,11 @@ pub(super) struct Plot {
 }
 
 impl Plot {
-    /// From `start`, for `size` buffers that each hold `room` bytes after the header.
+    /// Lays out a queue from offset `start`, with `size` buffers that each hold `room` bytes after
+    /// the virtio header.
     ///
-    /// A frame begins a cache line, so its header ends the one before. Buffers are an odd number of
-    /// lines apart, so that they use every set of a cache.
+    /// Each frame starts on a cache line, so its header is at the end of the line before. Buffers
+    /// are an odd number of lines apart, so that they spread over every cache set.
     pub fn new(start: usize, size: u16, room: usize) -> Plot {
         let entries = usize::from(size);
         let after = |offset: usize, len: usize| (offset + len).next_multiple_of(PAGE);
@@ -45,7 +48,7 @@ impl Plot {
     }
 }
 
-/// Asks for the cache line at the start of `bytes`, to write it or to read it.
+/// Prefetches the cache line at the start of `bytes`, for writing or for reading.
 #[inline(always)]
 pub(super) fn prefetch<const TO_WRITE: bool>(bytes: &[u8]) {
     let line = bytes.as_ptr();
@@ -70,18 +73,20 @@ enum Form {
     Packed(Packed),
 }
 
-/// The buffers' side of a queue.
+/// A queue's buffers, and which of them are lent to the device.
 pub(super) struct Pool {
     memory: Arc<Mapping>,
     plot: Plot,
     in_order: bool,
     device_writes: bool,
-    /// How many buffers have been offered and used, wrapping.
+    /// Wrapping counts of the buffers that have been offered to the device, and used by it.
     offered: u16,
     used: u16,
-    /// A ring of ids, in the order in which they came back. In order, it never changes.
+    /// A ring of buffer ids, in the order in which the device returned them. With `in_order` it
+    /// never changes.
     turns: Box<[u16]>,
-    /// Whether the device has each buffer. In order, the two counts tell that.
+    /// Whether the device holds each buffer. With `in_order`, `offered` and `used` tell that
+    /// instead.
     is_lent: Box<[bool]>,
 }
 
@@ -107,7 +112,7 @@ impl Pool {
         self.offered.wrapping_sub(self.used)
     }
 
-    /// A buffer, from its header on. It must not be lent.
+    /// Buffer `id`, including its virtio header. The device must not be holding it.
     #[inline(always)]
     pub fn buffer(&mut self, id: u16) -> &mut [u8] {
         let start = self.memory.place::<u8>(self.header_at(id), self.capacity());
@@ -125,7 +130,8 @@ impl Pool {
     ) {
         assert!(count <= self.plot.areas.size - self.lent());
         if !self.device_writes {
-            // The device has read these lines. Asking for them all at once overlaps the waits.
+            // The device has read these cache lines, so writing to them will miss. Prefetching them
+            // all at once overlaps the misses.
             for ahead in 0..count {
                 let id = self.turns[self.slot(self.offered.wrapping_add(ahead))];
                 prefetch::<true>(&self.buffer(id)[HEADER..]);
@@ -160,7 +166,8 @@ impl Pool {
             let Some(used) = ring.used(self.used) else { break };
             let id = u16::try_from(used.id).ok().filter(|&id| id < self.plot.areas.size);
             let id = id.ok_or_else(|| broken("it used a buffer that does not exist"))?;
-            // In order, one entry may stand for the buffers before it too, used in full (2.7.9).
+            // With `VIRTIO_F_IN_ORDER`, one used entry may also cover the buffers before it, which
+            // count as used in full (2.7.9).
             let skipped =
                 if self.in_order { self.slot(id.wrapping_sub(self.used)) as u16 } else { 0 };
             let is_lent = self.in_order || std::mem::take(&mut self.is_lent[usize::from(id)]);
@@ -236,8 +243,8 @@ impl Queue {
         self.pool.plot.areas.size
     }
 
-    /// Lends the `count` buffers that have been ours the longest, at the next `publish`. `fill`
-    /// gives the length of each.
+    /// Offers the `count` buffers that have been free the longest. `fill` is called on each, and
+    /// returns its length. The device sees them at the next `publish`.
     #[inline(always)]
     pub fn offer(&mut self, count: u16, fill: impl FnMut(&mut [u8]) -> usize) {
         with_ring!(&mut self.form, ring => self.pool.offer(ring, count, fill))
@@ -246,9 +253,10 @@ impl Queue {
     #[inline(always)]
     pub fn publish(&mut self) {
         with_ring!(&mut self.form, ring => ring.publish(self.pool.offered));
-        // A device that turns notices on then looks at the ring again, and with a fence one of us
-        // sees the other. But a fence waits for every frame to reach the cache. So a device that
-        // was polling gets none, and if it has just stopped, `notice_change` sees that later.
+        // A device that re-enables notifications then checks the ring again. With a fence here,
+        // either it sees our buffers or we see its flag. But a fence waits until every frame has
+        // been written to the cache. So skip it if the device was polling. If it has just stopped
+        // polling, a later `notice_change` sees that and kicks it.
         if !self.was_polled {
             fence(Ordering::SeqCst);
             self.was_polled = true;
@@ -256,23 +264,25 @@ impl Queue {
         self.notice_change();
     }
 
-    /// Kicks a device that was taken to be polling, and is not.
+    /// Kicks the device if it was assumed to be polling, but has notifications enabled.
     #[inline(always)]
     pub fn notice_change(&mut self) {
         if self.was_polled && self.wants_notice() {
             self.was_polled = false;
-            // It fails only when the count is full, and then the device has notice enough.
+            // The write fails only if the eventfd's counter is full, and then a kick is already
+            // pending.
             let _ = self.kick.write(1);
         }
     }
 
-    /// A device that polls turns notices off.
+    /// Whether the device wants a kick for new buffers. A device that polls disables notifications.
     #[inline(always)]
     pub fn wants_notice(&self) -> bool {
         with_ring!(&self.form, ring => ring.wants_notice())
     }
 
-    /// Takes back about `most` used buffers, each with its id and the length that the device gave.
+    /// Takes back up to about `most` used buffers, and calls `take` with each one's id and the
+    /// length that the device reported.
     #[inline(always)]
     pub fn take_used(&mut self, most: u16, take: impl FnMut(u16, u32)) -> io::Result<()> {
         self.notice_change();

@@ -8,9 +8,9 @@ use crate::Receive;
 
 /// More than a sender's batch, so that a backlog shrinks.
 const BATCH: u16 = 256;
-/// Where the header says how many buffers its frame takes.
+/// The offset of `num_buffers` in the virtio header: how many buffers the frame spans.
 const NUM_BUFFERS: usize = 10;
-/// No frame is longer, with every offload that exists (5.1.6.3).
+/// The longest possible frame, even with every offload (5.1.6.3).
 const LONGEST: usize = 65_562;
 
 pub struct VirtioReceiver {
@@ -21,9 +21,11 @@ pub struct VirtioReceiver {
     /// The parts so far of a frame that comes in several buffers, and how many are to come.
     gathered: Vec<u8>,
     parts_left: u16,
-    /// What the device got wrong in the last batch.
+    /// A protocol violation by the device in the last batch. The next `poll` returns it as an
+    /// error.
     fault: Option<&'static str>,
-    /// Whether the device has ever had no buffer. Only it knows how many frames it dropped then.
+    /// Whether the device has ever run out of receive buffers. Only the device knows how many
+    /// frames it dropped then.
     pub(crate) has_overflowed: bool,
 }
 
@@ -44,8 +46,8 @@ impl VirtioReceiver {
         }
     }
 
-    /// Sends on the frames that have arrived, as far as there is room, after `edit` has changed
-    /// them. The rest wait in the ring, and it says whether there are any.
+    /// Copies as many received frames to `sender` as it has room for, and calls `edit` on each
+    /// copy. The rest stay queued. Returns whether any are left.
     #[inline]
     pub fn forward(
         &mut self,
@@ -64,7 +66,8 @@ impl VirtioReceiver {
         Ok(room < found)
     }
 
-    /// Shows the frames in the first `buffers` that were found, and lends those again.
+    /// Calls `observe` with the frames in the first `buffers` buffers of `found`, and offers those
+    /// buffers to the device again.
     #[inline]
     fn read(&mut self, buffers: usize, mut observe: impl FnMut(&[u8])) {
         for &(id, _) in &self.found[..buffers] {

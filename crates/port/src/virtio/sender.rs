@@ -8,7 +8,8 @@ use crate::Transmit;
 
 pub struct VirtioSender {
     queues: Vec<Queue>,
-    /// With several queues, a frame is written here first, to see which is its flow's.
+    /// With several queues, each frame is written here first, and its flow hash then picks the
+    /// queue.
     scratch: Vec<u8>,
 }
 
@@ -17,7 +18,8 @@ impl VirtioSender {
         VirtioSender { scratch: vec![0; queue.pool.capacity() - HEADER], queues: vec![queue] }
     }
 
-    /// One sender that keeps each flow to one of the queues, as a NIC's RSS does. There must be one.
+    /// Merges `senders` into one that keeps each flow on one queue, as a NIC's RSS does. `senders`
+    /// must not be empty.
     pub fn spreading(senders: Vec<VirtioSender>) -> VirtioSender {
         let join = |mut all: VirtioSender, next: VirtioSender| {
             all.queues.extend(next.queues);
@@ -26,8 +28,8 @@ impl VirtioSender {
         senders.into_iter().reduce(join).expect("a device has a queue")
     }
 
-    /// How many frames are sure to fit. It takes buffers back only if there are under `wanted`, as
-    /// each look takes a cache line away from the device.
+    /// How many of `wanted` frames are sure to fit. It reclaims used buffers only if fewer than
+    /// `wanted` are free, as reading the used ring takes a cache line away from the device.
     #[inline]
     pub(super) fn room(&mut self, wanted: u32) -> io::Result<u32> {
         let mut room = wanted;
@@ -108,7 +110,7 @@ impl Transmit for VirtioSender {
         Ok(self.queues.iter().map(|queue| u32::from(queue.pool.lent())).sum())
     }
 
-    /// A full ring takes no frame, and the device turns none away.
+    /// Always zero: `send` queues nothing on a full ring, and the device rejects no frame.
     fn take_refused(&mut self) -> u64 {
         0
     }

@@ -1,5 +1,6 @@
-//! The driver against a device in plain memory, written from the specification. It takes every
-//! liberty that its layout allows, and in the last tests some that it does not.
+//! Tests the driver against a model device in plain memory, written from the specification. The
+//! model does everything that its ring layout allows, and in the last tests it also breaks the
+//! rules.
 
 use hopbench_model::ring::RingLayout;
 use std::collections::VecDeque;
@@ -84,13 +85,13 @@ impl Model {
         }
     }
 
-    /// The oldest, or any if the order is free.
+    /// Picks a held buffer: the oldest with `in_order`, and otherwise a random one.
     fn choose(&mut self, random: &mut Rng) -> Buffer {
         let any = if self.layout.in_order { 0 } else { random.usize(..self.held.len()) };
         self.held.remove(any).unwrap()
     }
 
-    /// Writes one entry that stands for `buffers`.
+    /// Writes one used entry that covers `buffers` buffers.
     fn give_back(&mut self, id: u16, len: usize, buffers: u16) {
         let (areas, slot) = (self.plot.areas, usize::from(self.used % SIZE));
         let flags = if (self.used / SIZE).is_multiple_of(2) { 0x8080 } else { 0 };
@@ -235,7 +236,7 @@ fn a_device_is_kicked_unless_it_polls_and_is_missed_when_it_goes() {
         device.write(device.plot.areas.device + if layout.packed { 2 } else { 0 }, 2, 1);
         queue.publish();
         assert!(queue.kick.read().is_err());
-        // It stops polling, too soon to have seen that.
+        // The device stops polling, without having seen the last `publish`.
         device.write(device.plot.areas.device + if layout.packed { 2 } else { 0 }, 2, 0);
         queue.notice_change();
         assert_eq!(queue.kick.read().unwrap(), 1);

@@ -27,8 +27,8 @@ pub(crate) fn sender(interface: Interface, queue: u32) -> Result<XskSender, Open
     Ok(sender)
 }
 
-/// A receiver with that many `chunks`. With `sends`, its socket also has a sender, whose chunks
-/// come first.
+/// Opens a receiver with `chunks` UMEM chunks. With `sends`, it also returns a sender on the same
+/// socket, which gets extra chunks at the start of the UMEM.
 pub(crate) fn receiver(
     interface: Interface,
     queue: u32,

@@ -21,12 +21,13 @@ pub struct XskReceiver {
     /// The parts so far of a frame that comes in several chunks.
     gathered: Vec<u8>,
     pub(crate) zero_copy: bool,
-    /// `None` until the first frame, by which time the kernel knows whether it can.
+    /// Whether the socket busy-polls. After `try_busy_polling` it is `None` until the first frame,
+    /// as only then does the kernel know whether it can.
     pub(crate) busy_poll: Option<bool>,
 }
 
 impl XskReceiver {
-    /// It takes the chunks from `first` on, of a socket that is not yet bound.
+    /// Uses the UMEM's chunks from index `first` on. The socket must not be bound yet.
     pub(super) fn new(
         socket: &Arc<Socket>,
         interface: Interface,
@@ -47,8 +48,9 @@ impl XskReceiver {
         })
     }
 
-    /// Has each look at an empty ring run the driver's receive work, in place of an interrupt, if
-    /// the driver ties the socket to that work. A veth does not.
+    /// Asks for busy polling: each poll of an empty ring then runs the driver's NAPI poll, instead
+    /// of waiting for an interrupt. It works only if the driver gives the socket a NAPI id, which
+    /// veth does not.
     pub(crate) fn try_busy_polling(&mut self) {
         const SO_PREFER_BUSY_POLL: c_int = 69;
         const SO_BUSY_POLL_BUDGET: c_int = 70;

@@ -11,7 +11,8 @@ use zerocopy::{FromBytes, IntoBytes};
 use crate::abi::RingOffsets;
 use crate::mapping::Mapping;
 
-/// What a ring can hold: the other side may write any bytes, and reads all that we write.
+/// A type that a ring can hold. Any bytes must be valid for it, as the kernel writes them, and it
+/// must have no padding, as the kernel reads every byte.
 pub(crate) trait Entry: FromBytes + IntoBytes + Copy {}
 
 impl<T: FromBytes + IntoBytes + Copy> Entry for T {}

@@ -9,7 +9,7 @@ use super::umem::CHUNK;
 use crate::abi::Descriptor;
 use crate::{Interface, OpenError, Transmit};
 
-/// The frames that can be on their way at once. Half as many, if they are jumbo frames.
+/// The most frames that can be in flight at once. Half as many, if they are jumbo frames.
 const BUFFERS: u32 = 2048;
 
 pub struct XskSender {
@@ -18,7 +18,7 @@ pub struct XskSender {
     socket: Arc<Socket>,
     /// A buffer is this many chunks in a row, so that a frame can be written in one piece.
     chunks: u32,
-    /// The buffers that are ours. A stack, so that those still in the cache are used first.
+    /// The free buffers. It is a stack, so that those still in the cache are used first.
     free: Vec<u64>,
     /// For each buffer of several chunks, how many of them the kernel has.
     lent: Vec<u8>,
@@ -38,7 +38,7 @@ impl XskSender {
         buffers * chunks
     }
 
-    /// It takes the first chunks of a socket that is not yet bound.
+    /// Uses the first chunks of the UMEM. The socket must not be bound yet.
     pub(super) fn new(socket: &Arc<Socket>, interface: Interface) -> Result<XskSender, OpenError> {
         let (buffers, chunks) = XskSender::buffers_for(interface);
         let (transmit, completion) =
@@ -59,7 +59,7 @@ impl XskSender {
         })
     }
 
-    /// The socket has been bound.
+    /// Finishes the set-up. Call it after the socket is bound.
     pub(super) fn start(&mut self, zero_copy: bool) -> Result<(), OpenError> {
         self.zero_copy = zero_copy;
         self.socket.prepare_to_send()
@@ -132,7 +132,8 @@ impl Transmit for XskSender {
     fn flush(&mut self) -> io::Result<u32> {
         self.reclaim();
         self.kick()?;
-        // A zero-copy device reads a frame from the UMEM until it completes it.
+        // In zero-copy mode a frame is pending until its completion, as the device reads it from
+        // the UMEM until then.
         Ok(if self.zero_copy {
             (self.lent.len() - self.free.len()) as u32
         } else {

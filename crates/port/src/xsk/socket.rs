@@ -18,12 +18,13 @@ use crate::abi::{Descriptor, RingOffsets, SocketOffsets, UmemRegistration};
 use crate::mapping::Mapping;
 use crate::{Interface, OpenError, option};
 
-/// The kernel frees a closed socket's queue from a work queue, so it stays busy for a moment.
+/// How long to retry a bind that gives EBUSY. The kernel releases a closed socket's queue
+/// asynchronously, from a work queue.
 const QUEUE_RELEASE: Duration = Duration::from_secs(2);
 
-/// The descriptors that one `sendto` takes in copy mode, before it says EAGAIN.
+/// The descriptors that one `sendto` takes in copy mode, before it returns EAGAIN.
 const DEFAULT_BUDGET: u32 = 32;
-/// Raises that. Older kernels lack the option.
+/// The socket option that raises that budget. Older kernels lack it.
 const XDP_MAX_TX_SKB_BUDGET: c_int = 9;
 const BUDGET: u32 = 256;
 
@@ -47,7 +48,8 @@ impl Socket {
             other => OpenError::system("open an AF_XDP socket")(other),
         })?;
         let socket = Socket { fd, umem, ring_size };
-        // The kernel wants both of these rings, even on a socket that has one direction.
+        // The kernel requires both a fill and a completion ring, even on a socket that only sends
+        // or only receives.
         socket
             .set(libc::XDP_UMEM_FILL_RING, &ring_size)
             .and_then(|()| socket.set(libc::XDP_UMEM_COMPLETION_RING, &ring_size))
@@ -64,11 +66,12 @@ impl Socket {
         Socket::with_rings(chunks, chunks)
     }
 
-    /// No ring will be given more than `in_a_ring` of the chunks.
+    /// A socket with a UMEM of `chunks` chunks. The caller must put at most `in_a_ring` of them in
+    /// any one ring.
     pub fn with_rings(chunks: u32, in_a_ring: u32) -> Result<Socket, OpenError> {
         let umem = Umem::new(chunks).map_err(OpenError::system("allocate frame buffers"))?;
-        // The kernel publishes its place in a ring lazily, so a ring with just one place for each
-        // chunk could look full when a chunk came back.
+        // Make the rings twice as large as needed. The kernel publishes its consumer index lazily,
+        // so a ring with just one entry for each chunk could look full when a chunk came back.
         let socket = Socket::open(Arc::new(umem), (2 * in_a_ring).next_power_of_two())?;
 
         let registration = UmemRegistration {
@@ -104,12 +107,13 @@ impl Socket {
         ))
     }
 
-    /// Returns whether the kernel really gave zero-copy.
+    /// Binds the socket, and returns whether it is in zero-copy mode.
     pub fn bind(&self, interface: Interface, queue: u32) -> Result<bool, OpenError> {
         self.bind_beside(interface, queue, None)
     }
 
-    /// A socket that shares the UMEM of an `owner` gets its mode too, and may not ask for one.
+    /// Like `bind`. With an `owner`, the socket shares that one's UMEM and inherits its mode, and
+    /// the kernel allows no mode flags.
     pub fn bind_beside(
         &self,
         interface: Interface,
@@ -153,16 +157,17 @@ impl Socket {
         Ok(options & libc::XDP_OPTIONS_ZEROCOPY != 0)
     }
 
-    /// The socket has been bound.
+    /// Raises the transmit budget and the send buffer. Call it after the socket is bound.
     pub fn prepare_to_send(&self) -> Result<(), OpenError> {
         let _ = self.set(XDP_MAX_TX_SKB_BUDGET, &BUDGET);
         option::make_send_buffer(&self.fd, 2 * self.umem.bytes() as usize)
     }
 
-    /// Has the kernel take the queued frames, as far as it will, and gives those that were refused.
+    /// Makes the kernel transmit as many of the queued frames as it can. Returns the number that
+    /// the driver dropped.
     ///
-    /// Only the errors tell how far that was: until recently the kernel moved the ring's consumer
-    /// index only when it had emptied the ring.
+    /// Progress is judged from the errors alone, because all but recent kernels update the ring's
+    /// consumer index only once they have emptied the ring.
     #[inline]
     pub fn kick(&self, transmit: &Producer<Descriptor>, zero_copy: bool) -> io::Result<u64> {
         let pending = transmit.pending();
@@ -178,7 +183,7 @@ impl Socket {
                 Err(Errno::BUSY) if !zero_copy => refused += 1,
                 Err(Errno::AGAIN) if !zero_copy && full_calls > 0 => full_calls -= 1,
                 Ok(_) | Err(Errno::AGAIN | Errno::BUSY | Errno::NOBUFS | Errno::INTR) => break,
-                // A NIC resets for a moment when it gets a program or a socket.
+                // A NIC resets briefly when an XDP program is attached or a socket is bound.
                 Err(Errno::NETDOWN | Errno::NXIO) if zero_copy => break,
                 Err(other) => return Err(other.into()),
             }
@@ -186,7 +191,7 @@ impl Socket {
         Ok(refused)
     }
 
-    /// Has the driver look at the fill ring again, or runs its receive work if the socket busy-polls.
+    /// Makes the driver check the fill ring again, or runs its NAPI poll if the socket busy-polls.
     pub fn wake_receiver(&self) -> io::Result<()> {
         match rustix::net::recv(&self.fd, &mut [0u8; 0], RecvFlags::DONTWAIT) {
             Ok(_)

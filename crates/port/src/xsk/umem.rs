@@ -42,8 +42,8 @@ impl Umem {
     ///
     /// # Safety
     ///
-    /// The chunks must be ours: not handed to the kernel by a fill or transmit ring, or since
-    /// handed back. Nothing else may refer to them.
+    /// The kernel must not own the chunks: either they were never put on a fill or transmit ring,
+    /// or it has since handed them back. Nothing else may refer to them.
     #[inline]
     #[expect(
         clippy::mut_from_ref,

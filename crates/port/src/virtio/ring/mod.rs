@@ -1,7 +1,8 @@
-//! The two forms of a virtqueue's shared memory. Neither knows which buffers the device has.
+//! The two layouts of a virtqueue's shared memory, split and packed. Neither tracks which buffers
+//! the device holds.
 //!
-//! Everything in them is little-endian, and is reached through atomics. What hands work over is
-//! stored with release ordering, and what takes it is loaded with acquire ordering.
+//! Every field is little-endian, and is accessed atomically. A store that hands buffers to the
+//! device has release ordering, and a load that takes them back has acquire ordering.
 
 mod packed;
 mod split;
@@ -35,16 +36,17 @@ pub(super) struct Offer {
     pub device_writes: bool,
 }
 
-/// What the device says of a buffer that it is done with. None of it has been checked.
+/// A used-buffer entry as the device wrote it, not yet validated.
 #[derive(Clone, Copy)]
 pub(super) struct Used {
     pub id: u32,
     pub len: u32,
 }
 
-/// `position` counts the buffers that have been offered, or used, before the one in question.
+/// In these methods, `position` is a wrapping count of the buffers that were offered, or used,
+/// before the one in question.
 pub(super) trait Ring {
-    /// The device does not see it until `publish`.
+    /// Writes an available buffer to the ring. The device does not see it until `publish`.
     fn offer(&mut self, position: u16, offer: Offer);
 
     /// Shows the device all offers before `position`.
@@ -52,7 +54,8 @@ pub(super) trait Ring {
 
     fn wants_notice(&self) -> bool;
 
-    /// How many buffers have been used from `position` on, in a ring that says so beforehand.
+    /// How many buffers have been used from `position` on. `None` for a packed ring, which has no
+    /// used index.
     fn look(&self, position: u16) -> Option<u16>;
 
     fn used(&self, position: u16) -> Option<Used>;

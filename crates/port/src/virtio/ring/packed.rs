@@ -22,8 +22,8 @@ pub(crate) struct Packed {
     descriptors: Words<AtomicU64>,
     device_events: Words<AtomicU16>,
     size: u16,
-    /// The first offer since the last `publish`, with its second word. The device reads in order,
-    /// so holding that word back holds back them all.
+    /// The position and second word of the first offer since the last `publish`, which writes that
+    /// word. The device reads descriptors in order, so until then it sees none of the batch.
     held: Option<(u16, u64)>,
 }
 

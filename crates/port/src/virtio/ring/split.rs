@@ -41,7 +41,8 @@ impl Split {
 }
 
 impl Ring for Split {
-    /// Most words are what they were a lap ago. Left alone, they stay in the device's cache.
+    /// Writes only the words that have changed. Most are the same as on the previous lap, and not
+    /// writing them keeps them in the device's cache.
     #[inline(always)]
     fn offer(&mut self, position: u16, Offer { id, address, len, device_writes }: Offer) {
         let flags = u64::from(if device_writes { VRING_DESC_F_WRITE } else { 0 });
