@@ -1,4 +1,5 @@
-//! One line of JSON a message, over the standard streams of a child that is hopbench too.
+//! Requests to a child hopbench process and its replies: one line of JSON each, over the child's
+//! standard input and output.
 
 use std::fs::File;
 use std::io;
@@ -25,12 +26,13 @@ pub struct Channel {
     pub child: Owned,
     requests: Option<Arc<Mutex<ChildStdin>>>,
     replies: BufReader<ChildStdout>,
-    /// A request is unanswered, so the next reply would be the wrong one.
+    /// Set while a request is unanswered. A late reply would be mistaken for the answer to the next
+    /// request.
     pub is_broken: bool,
 }
 
 impl Channel {
-    /// Its input and output must be piped.
+    /// The child's standard input and output must be piped.
     pub fn to(mut child: Owned) -> Channel {
         let requests = child.inner.stdin.take().map(|input| Arc::new(Mutex::new(input)));
         let replies = BufReader::new(child.inner.stdout.take().expect("the output is piped"));
@@ -45,12 +47,12 @@ impl Channel {
         Pid::from_child(&self.child.inner)
     }
 
-    /// The child's input, until the channel is closed.
+    /// A handle to the child's standard input, valid until the channel is closed.
     pub fn input(&self) -> Weak<Mutex<ChildStdin>> {
         self.requests.as_ref().map_or_else(Weak::new, Arc::downgrade)
     }
 
-    /// `longer` is added to the usual time that an answer may take.
+    /// Sends a request and waits for the reply. `longer` is added to the usual time-out.
     pub fn ask<T: DeserializeOwned>(
         &mut self,
         request: &impl Serialize,
@@ -73,7 +75,7 @@ impl Channel {
         self.line_while(limit, || Ok(()))
     }
 
-    /// The same, giving up as soon as `healthy` fails.
+    /// Like `line`, but gives up as soon as `healthy` fails.
     pub fn line_while(
         &mut self,
         limit: Duration,
@@ -94,14 +96,15 @@ impl Channel {
         Ok(line.ends_with(b"\n").then(|| String::from_utf8_lossy(&line).into_owned()))
     }
 
-    /// Closes the child's input, which tells it to clean up and end, and gives it that long.
+    /// Closes the child's input, which tells it to clean up and exit, and waits up to `limit` for
+    /// that.
     pub fn close(&mut self, limit: Duration) {
         self.requests = None;
         self.child.wait_for(limit);
     }
 }
 
-/// For the child: its input.
+/// The child's end of a channel, which reads requests from standard input.
 pub struct Requests(BufReader<File>);
 
 impl Requests {
@@ -110,12 +113,13 @@ impl Requests {
         Ok(Requests(BufReader::new(input.into())))
     }
 
-    /// The next, or `None` once the input has closed.
+    /// The next request, or `None` once the input has closed.
     pub fn receive<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
         self.receive_after(|_| ())
     }
 
-    /// The same, for a child that has other work meanwhile. `wait` returns when the input can be read.
+    /// Like `receive`, for a child that has other work to do meanwhile. `wait` does that work, and
+    /// must return when the input is readable.
     pub fn receive_after<T: DeserializeOwned>(
         &mut self,
         mut wait: impl FnMut(BorrowedFd),
@@ -136,7 +140,8 @@ impl Requests {
     }
 }
 
-/// If the parent has gone, the next read finds the input closed.
+/// Writes a reply. A failure is ignored: if the parent has gone, the next read finds the input
+/// closed.
 pub fn reply<T: Serialize>(answer: Result<T>) {
     let line = serde_json::to_string(&answer).expect("an answer is plain data");
     let _ = writeln!(io::stdout(), "{line}");

@@ -1,4 +1,4 @@
-//! Running programs: their console, and their end.
+//! Child processes: talking to their consoles, and ending them.
 
 use std::io::Write;
 use std::os::fd::BorrowedFd;
@@ -19,12 +19,13 @@ pub struct Owned {
 
 impl Owned {
     pub fn spawn(name: &str, command: &mut Command) -> Result<Owned> {
-        // In a group of its own the terminal's Ctrl-C does not reach it, and look like its failure.
+        // In its own process group the child does not get the terminal's Ctrl-C, which would look
+        // like a failure of the child.
         let inner = command.process_group(0).spawn().cannot(format!("start {name}"))?;
         Ok(Owned { name: name.into(), inner })
     }
 
-    /// This binary, with one of its hidden commands.
+    /// A command that runs this binary with one of its hidden subcommands.
     pub fn own_command(subcommand: &str) -> Command {
         // This path still works when the binary has been replaced during a long run.
         let mut command = Command::new("/proc/self/exe");
@@ -32,7 +33,7 @@ impl Owned {
         command
     }
 
-    /// Starts that, with pipes for its standard streams.
+    /// Starts `own_command(subcommand)`, with its standard input and output piped.
     pub fn spawn_self(name: &str, subcommand: &str) -> Result<Owned> {
         Owned::spawn(
             name,
@@ -40,7 +41,8 @@ impl Owned {
         )
     }
 
-    /// Gives a process that is cleaning up that long to end, even after Ctrl-C.
+    /// Waits up to `limit` for the process to clean up and exit. Ctrl-C does not cut the wait
+    /// short.
     pub fn wait_for(&mut self, limit: Duration) {
         let deadline = Instant::now() + limit;
         while matches!(self.ended(), Ok(None)) && Instant::now() < deadline {
@@ -60,14 +62,15 @@ impl Drop for Owned {
     }
 }
 
-/// A program that goes on running, with what it has written. Its owner must keep reading that.
+/// A long-running program and its output. The owner must keep reading the output, or the program
+/// blocks.
 pub struct Process {
     pub child: Owned,
     stdout: Log,
     stderr: Log,
     pub may_finish: bool,
     prompt: Option<String>,
-    /// How much it had written when it was last asked something.
+    /// The length of its standard output at the last `ask` or `prod`.
     asked_at: usize,
 }
 
@@ -78,19 +81,20 @@ impl Process {
         Ok(Process { child, stdout, stderr, may_finish: false, prompt, asked_at: 0 })
     }
 
-    /// A program that cannot be written to has died, which its owner finds out.
+    /// Writes `command` to the console. A failure is ignored: it means that the program has died,
+    /// which its owner detects.
     pub fn ask(&mut self, command: &str) {
         self.asked_at = self.stdout.len();
         let _ = self.child.inner.stdin.as_mut().map(|console| writeln!(console, "{command}"));
     }
 
-    /// Asks by SIGUSR1.
+    /// Sends SIGUSR1, to have the program print its answer.
     pub fn prod(&mut self) {
         self.asked_at = self.stdout.len();
         let _ = kill_process(Pid::from_child(&self.child.inner), Signal::USR1);
     }
 
-    /// The first whole line that it has written since it was asked.
+    /// The first complete line of output since the last `ask` or `prod`.
     pub fn line(&mut self) -> Option<String> {
         self.stdout.text_from(self.asked_at).split_once('\n').map(|(line, _)| line.into())
     }
@@ -114,7 +118,7 @@ impl Process {
         self.stderr.read();
     }
 
-    /// They can be read when it has written more.
+    /// The output pipes, to poll for more output.
     pub fn pipes(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         self.stdout.pipe().into_iter().chain(self.stderr.pipe())
     }

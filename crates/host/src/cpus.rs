@@ -12,7 +12,8 @@ pub fn numa_node(cpu: CpuId) -> Option<usize> {
     folder.into_iter().find_map(|(name, _)| name.strip_prefix("node")?.parse().ok())
 }
 
-/// An isolated CPU is outside the affinity, yet just what a user wants: so this tries each.
+/// Fails if a thread cannot be pinned to each of `cpus`. It tries them rather than reading the
+/// affinity mask, which leaves out isolated CPUs: the very ones that a user wants.
 pub fn check_usable(cpus: &Cpus) -> Result<()> {
     match cpus.all().iter().find(|&&cpu| Pinned::to(cpu).is_err()) {
         Some(cpu) => Err(Error::usage(format!(

@@ -46,7 +46,8 @@ fn facts(folder: impl AsRef<Path>, files: &[(&str, &str)]) -> Facts {
         .collect()
 }
 
-/// `file` in each entry of `folder` whose name begins with `prefix`, by the rest of that name.
+/// Reads `file` in each entry of `folder` whose name begins with `prefix`. The keys are the names
+/// without the prefix.
 fn each(folder: &str, prefix: &str, file: &str) -> Facts {
     let fact = |(name, path): (String, std::path::PathBuf)| {
         let path = if file.is_empty() { path } else { path.join(file) };
@@ -60,8 +61,9 @@ fn os() -> Option<String> {
     shlex::split(release.lines().find_map(|line| line.strip_prefix("PRETTY_NAME="))?)?.pop()
 }
 
-/// The kernel's arguments that bear on a figure. A name that ends in `.` or `_` stands for all that begin so.
-/// The others may hold keys, addresses and the names of disks.
+/// The kernel command-line arguments that affect performance. A name that ends in `.` or `_` is a
+/// prefix. Other arguments are not recorded, as they may hold keys, addresses and the names of
+/// disks.
 const TELLING_ARGUMENTS: &str = "isolcpus nohz nohz_full rcu_nocbs rcu_nocb_poll irqaffinity threadirqs preempt \
     skew_tick nosmt maxcpus nr_cpus idle cpuidle. intel_idle. processor. intel_pstate amd_pstate cpufreq. \
     hugepages hugepagesz default_hugepagesz transparent_hugepage numa numa_balancing iommu iommu. intel_iommu \
@@ -82,7 +84,8 @@ fn telling_arguments(line: &str) -> String {
     own.filter(is_telling).collect::<Vec<_>>().join(" ")
 }
 
-/// A new network namespace cannot have its own value of these, or starts with the host's.
+/// The sysctls that a lab gets from the host: they are either global, or copied into a new network
+/// namespace.
 const INHERITED: &str = "kernel.bpf_stats_enabled kernel.sched_schedstats net.core.bpf_jit_enable \
     net.core.bpf_jit_harden net.core.busy_poll net.core.busy_read net.core.default_qdisc net.core.dev_weight \
     net.core.dev_weight_rx_bias net.core.dev_weight_tx_bias net.core.devconf_inherit_init_net \

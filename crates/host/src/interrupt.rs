@@ -1,4 +1,5 @@
-//! Ctrl-C and its kin set a flag. Every wait checks it, so that guards undo the lab on the way out.
+//! SIGINT, SIGTERM and SIGHUP set a flag. Every wait checks it and returns an error, so that the
+//! guards are dropped and tear the lab down.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -24,14 +25,15 @@ pub fn catch_signals() -> Result<()> {
     Ok(())
 }
 
-/// For a process that must finish its cleaning up. Those that it starts still get them.
+/// Ignores the signals, for a process that must finish cleaning up. It installs a handler rather
+/// than `SIG_IGN`, so its children still get them.
 pub fn ignore_signals() -> Result<()> {
     let ignore = |signal| signal_hook::flag::register(signal, Arc::default()).map(drop);
     SIGNALS.iter().copied().try_for_each(ignore).cannot("catch signals")
 }
 
-/// Catches them, but the process ends a few seconds after the signal, whatever it is doing. That is for
-/// commands that leave nothing to undo, and that may be blocked on a pipe.
+/// Like `catch_signals`, but the process also exits five seconds after the signal, whatever it is
+/// doing. This is for commands that leave nothing to undo, and that may be blocked on a pipe.
 pub fn catch_signals_briefly() -> Result<()> {
     let mut signals = Signals::new(&*SIGNALS).cannot("catch signals")?;
     std::thread::spawn(move || {
@@ -42,8 +44,8 @@ pub fn catch_signals_briefly() -> Result<()> {
     catch_signals()
 }
 
-/// Does `work` that leaves nothing to undo, and that may take long without looking at the flag. Meanwhile
-/// Ctrl-C ends the process at once.
+/// Runs `work`, during which Ctrl-C or SIGTERM ends the process at once. This is for work that
+/// leaves nothing to undo, and that may go a long time without checking the flag.
 pub fn exiting_at_once<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     let is_working = Arc::new(AtomicBool::new(true));
     for signal in [SIGINT, SIGTERM] {
@@ -56,7 +58,8 @@ pub fn exiting_at_once<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     outcome
 }
 
-/// A thread that panics then stops the others, as Ctrl-C would. They might otherwise run on for a day.
+/// Makes a panic in any thread set the flag, as Ctrl-C does. The other threads might otherwise run
+/// on for a day.
 pub fn raise_on_panic() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
@@ -74,7 +77,7 @@ pub fn check() -> Result<()> {
     if raised() { Err(Error::new(ErrorKind::Interrupted, "interrupted")) } else { Ok(()) }
 }
 
-/// Sleeps, without waking often enough to disturb a poller.
+/// Sleeps, checking the flag only every 100 ms so as not to disturb a polling thread.
 pub fn sleep(time: Duration) -> Result<()> {
     let deadline = Instant::now() + time;
     while let Some(left) = deadline.checked_duration_since(Instant::now()) {
@@ -84,7 +87,7 @@ pub fn sleep(time: Duration) -> Result<()> {
     Ok(())
 }
 
-/// Calls `attempt` until it gives something. `None` means that the time ran out.
+/// Calls `attempt` until it returns `Some`. Returns `None` if `limit` passes first.
 pub fn retry<T>(
     limit: Duration,
     mut attempt: impl FnMut() -> Result<Option<T>>,

@@ -22,7 +22,8 @@ pub struct Link {
     pub txqlen: Option<u32>,
     #[serde(default)]
     pub address: String,
-    /// The namespace and the index of its `link`, if that is in another namespace.
+    /// If the lower interface or veth peer is in another namespace: that namespace's id, and the
+    /// interface's index there.
     link_netnsid: Option<i32>,
     link_index: Option<u32>,
     /// Only `with_addresses` fills this in.
@@ -93,7 +94,7 @@ impl Link {
         links.iter().filter(|link| link.master.as_ref() == Some(&self.name))
     }
 
-    /// Whether its bond sends on it.
+    /// Whether this bond member is active and has a link, so that the bond sends on it.
     pub fn is_active_member(&self) -> bool {
         let MemberInfo { state, mii_status } = &self.linkinfo.info_slave_data;
         state.as_deref() == Some("ACTIVE") && mii_status.as_deref() == Some("UP")
@@ -104,24 +105,26 @@ impl Link {
         self.link.as_deref().filter(|_| self.is_a("veth") && self.link_netnsid.is_none())
     }
 
-    /// The id of the namespace that has a veth's peer, and the peer's index there, if that is another.
+    /// For a veth whose peer is in another namespace: that namespace's id, and the peer's index
+    /// there.
     pub fn peer_elsewhere(&self) -> Option<(i32, u32)> {
         self.link_netnsid.zip(self.link_index).filter(|_| self.is_a("veth"))
     }
 
-    /// If it is a VLAN or a tunnel, say, on an interface of another namespace: that namespace's id, and the
-    /// interface's index there.
+    /// For a device such as a VLAN or tunnel whose lower interface is in another namespace: that
+    /// namespace's id, and the lower interface's index there.
     pub fn lower_elsewhere(&self, links: &[Link]) -> Option<(i32, u32)> {
         let id = self.link_netnsid.filter(|_| !self.is_a("veth") && !self.is_a("netkit"))?;
         let Some(name) = self.linkinfo.info_data.get("link").and_then(|name| name.as_str()) else {
             return Some((id, self.link_index?));
         };
-        // `ip` names a tunnel's as if it were in this namespace.
+        // `ip` looks up a tunnel's lower ifindex in this namespace, and prints the name of the
+        // local interface with that index, or `ifN`. Map that back to the index.
         let namesake = links.iter().find(|link| link.name == name).map(|link| link.index);
         Some((id, namesake.or_else(|| name.strip_prefix("if")?.parse().ok())?))
     }
 
-    /// Only of a link from `with_addresses`.
+    /// The interface's IP addresses. Empty unless the link came from `with_addresses`.
     pub fn own_addresses(&self) -> impl Iterator<Item = IpAddr> {
         self.addr_info.iter().flat_map(|address| address.local)
     }
@@ -130,7 +133,7 @@ impl Link {
         self.xdp.is_some()
     }
 
-    /// Itself, and then each bond, bridge or VLAN above it.
+    /// This interface, followed by each bond, bridge or VLAN stacked on it.
     pub fn with_those_above<'a>(&'a self, links: &'a [Link]) -> Vec<&'a Link> {
         let mut stack = vec![self];
         let is_new =
@@ -146,7 +149,7 @@ impl Link {
 
     /// Whether traffic through `self` also passes through `lower`.
     fn rests_on(&self, lower: &Link) -> bool {
-        // VXLAN and HSR name what they rest on among their own settings.
+        // VXLAN and HSR devices name their lower interfaces in `info_data`.
         let own = ["link", "slave1", "slave2"].map(|key| self.linkinfo.info_data.get(key));
         lower.master.as_ref() == Some(&self.name)
             || (!self.is_a("veth") && self.link.as_ref() == Some(&lower.name))
@@ -162,7 +165,7 @@ pub fn with_addresses() -> Result<Vec<Link>> {
     IP.with("-json address show").run_json()
 }
 
-/// The addresses that this namespace's stack takes for its own.
+/// The local and broadcast addresses of this namespace's interfaces.
 pub fn addresses() -> Result<Vec<IpAddr>> {
     let all = with_addresses()?.into_iter().flat_map(|link| link.addr_info);
     Ok(all.flat_map(|address| [address.local, address.broadcast]).flatten().collect())

@@ -15,9 +15,10 @@ use crate::sysfs::{entries, read_value};
 
 pub const QEMU: Program = Program { name: "qemu-system-x86_64", package: "qemu-system-x86" };
 
-/// scripts/guest-kernel unpacks a kernel here, and what the probe found is kept here.
+/// scripts/guest-kernel unpacks a kernel here, and the result of the KVM probe is cached here.
 const CACHE: &str = "/var/cache/hopbench";
-/// With KVM a kernel gets to its end in a second or two.
+/// The KVM probe's time-out. With working KVM, the probe's kernel finishes booting in a second or
+/// two.
 const PROBE_FOR: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -29,7 +30,8 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// It must be laid out as a distribution's package has it.
+    /// The kernel whose image is at `path`. Its files must be laid out as in a distribution's
+    /// package.
     pub fn at(path: &Path) -> Result<Kernel, String> {
         let path = path.canonicalize().map_err(|error| error.to_string())?;
         let release = path.file_name().and_then(|name| name.to_str()?.strip_prefix("vmlinuz-"));
@@ -69,7 +71,8 @@ fn opens(device: &str) -> bool {
     fs::File::options().read(true).write(true).open(device).is_ok()
 }
 
-/// The file that says whether KVM works, and the words that say of which host and kernels.
+/// The path of the file that caches whether KVM works, and the key that ties the result to this
+/// host, its kernel and the guest's kernel.
 fn memory(kernel: &Kernel) -> (String, String) {
     let host = rustix::system::uname();
     (
@@ -84,7 +87,7 @@ fn remembered(kernel: &Kernel) -> Option<bool> {
 }
 
 impl Machine {
-    /// As far as that can be told without starting anything.
+    /// Predicts what `find` would return, without starting QEMU.
     pub fn expected(kernel: Option<&String>, accel: Accel) -> Machine {
         let kernel =
             Kernel::find(kernel).unwrap_or(Kernel { image: "KERNEL".into(), ..Kernel::default() });
@@ -118,7 +121,8 @@ impl Machine {
         Ok(Machine { is_emulated: !has_kvm, ..with_kvm })
     }
 
-    /// /dev/kvm may open and still not work. A kernel that has no files runs until it looks for them.
+    /// Tests KVM by booting the kernel, as /dev/kvm may open and still not work. The kernel has no
+    /// root file system, so it has booted if it gets as far as failing to mount one.
     fn probe(&self) -> Result<bool> {
         let mut qemu = self.booting("-m 256", "").spawn(None)?;
         let has_stopped = || {
@@ -128,7 +132,7 @@ impl Machine {
         interrupt::retry(PROBE_FOR, has_stopped)?;
         let works = qemu.log().contains("Unable to mount root");
         let (path, key) = memory(&self.kernel);
-        // Where it cannot be kept, it is found again.
+        // If the result cannot be cached, the probe just runs again next time.
         let _ = fs::create_dir_all(CACHE).and_then(|()| fs::write(path, format!("{key}{works}\n")));
         Ok(works)
     }
@@ -136,7 +140,7 @@ impl Machine {
     /// QEMU with no device but a console. It ends when its kernel panics.
     pub fn booting(&self, arguments: &str, kernel_arguments: &str) -> Invocation {
         let accel = if self.is_emulated { "tcg,thread=multi -cpu max" } else { "kvm -cpu host" };
-        // Without IPv6 the guest is silent.
+        // With IPv6 disabled, the guest sends no frames of its own.
         let line = format!("console=ttyS0 panic=-1 ipv6.disable=1 {kernel_arguments}");
         QEMU.with(format!(
             "-nodefaults -no-user-config -nic none -display none -no-reboot -serial stdio -accel {accel} {arguments}"
@@ -144,7 +148,7 @@ impl Machine {
         .words(["-kernel", &self.kernel.image, "-append", line.trim_end()])
     }
 
-    /// `has_taps` is whether vhost-net would be of use.
+    /// The facts to record with the results. vhost-net is reported only if the lab `has_taps`.
     pub fn observe(&self, has_taps: bool) -> Observed {
         let facts = [
             ("accelerator".into(), if self.is_emulated { "tcg" } else { "kvm" }.into()),

@@ -24,8 +24,8 @@ pub fn require_root(reason: &str) -> Result<()> {
 
 pub struct Namespace {
     network: File,
-    /// /sys/class/net shows the namespace in which sysfs was mounted, so each has its own mount.
-    /// It is attached nowhere.
+    /// A sysfs mount for this namespace, as /sys/class/net shows the namespace in which sysfs was
+    /// mounted. The mount is detached: it has no mount point.
     sysfs: OwnedFd,
 }
 
@@ -65,7 +65,7 @@ pub fn enter_at<T>(path: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
     enter(&File::open(path).cannot("open a network namespace")?, work)
 }
 
-/// The queues that an interface's folder in sysfs has in one `direction`, `rx` or `tx`.
+/// The number of `rx` or `tx` queues of an interface, given its folder in sysfs.
 pub fn queues_in(folder: &Path, direction: &str) -> u32 {
     let exists = |queue: &u32| folder.join(format!("queues/{direction}-{queue}")).exists();
     1 + (1..).take_while(exists).count() as u32
@@ -79,7 +79,7 @@ impl Namespace {
         Namespace::current()
     }
 
-    /// The one that the calling thread is in.
+    /// The namespace that the calling thread is in.
     pub fn current() -> Result<Namespace> {
         let sysfs = rustix::mount::fsopen("sysfs", FsOpenFlags::FSOPEN_CLOEXEC).and_then(|fs| {
             rustix::mount::fsconfig_create(&fs)?;
@@ -102,7 +102,8 @@ impl Namespace {
         format!("/proc/{}/fd/{}", std::process::id(), self.network.as_raw_fd())
     }
 
-    /// Its /sys/class/net, for this process and for as long as `self` lives.
+    /// The path of the namespace's /sys/class/net. It is valid only in this process, while `self`
+    /// lives.
     pub fn interfaces(&self) -> PathBuf {
         format!("/proc/self/fd/{}/class/net", self.sysfs.as_raw_fd()).into()
     }

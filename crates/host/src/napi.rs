@@ -14,7 +14,8 @@ use crate::sysfs::processes;
 
 /// Finds the receive threads of `device`, in the order of its queues.
 ///
-/// A thread's name carries no namespace, which is why a lab's devices have random names.
+/// It matches them by name, which does not show the namespace. That is why a lab's devices have
+/// random names.
 pub fn find(device: &str) -> Result<Vec<i32>> {
     let name = format!("napi/{device}");
     let threads = processes()?.filter(|thread| thread.comm.starts_with(&format!("{name}-")));

@@ -30,14 +30,14 @@ struct Named {
     id: Option<i32>,
 }
 
-/// Those that have a name or a process. The calling thread's own may be among them.
+/// The namespaces that have a name or a process. The calling thread's own may be among them.
 pub fn all() -> Result<Vec<OtherNamespace>> {
-    // With no names it may print nothing.
+    // If no namespace has a name, `ip` may print nothing instead of an empty list.
     let named = IP.with("-json netns list").run()?;
     let named = serde_json::from_str::<Vec<Named>>(&named).unwrap_or_default().into_iter();
     let named =
         named.map(|Named { name, id }| OtherNamespace { path: format!("/run/netns/{name}"), id });
-    // It fails, without a word, if a process ends while it reads /proc.
+    // lsns fails with no message if a process exits while it reads /proc, so retry.
     let mut listings =
         (0..10).map(|_| LSNS.with("--type net --list --json --output NETNSID,PID").run_json());
     let listing = listings.find(|listing: &Result<Listing>| {

@@ -1,4 +1,5 @@
-//! What other programs write: all of it for a command that ends, and its two ends for a daemon.
+//! Captures other programs' output: all of it for a short command, and the start and the end for a
+//! daemon.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -12,7 +13,7 @@ use rustix::fs::{MemfdFlags, OFlags, fcntl_setfl, memfd_create};
 /// How much of the start of a daemon's output is kept, and of its end.
 const HEAD: usize = 256 << 10;
 const TAIL: usize = 1 << 20;
-/// A daemon waits only if it writes more than this between two reads.
+/// The pipe's size. A daemon blocks only if it writes more than this between two reads.
 const PIPE: usize = 1 << 20;
 
 /// A file in memory that a program writes to. Unlike a pipe it needs no reader, and unlike a
@@ -41,16 +42,16 @@ impl Output {
 
 /// One of a daemon's streams, which may go on for days.
 pub struct Log {
-    /// `None` once all its writers have gone.
+    /// `None` once every writer has closed the pipe.
     pipe: Option<PipeReader>,
     head: Vec<u8>,
     tail: VecDeque<u8>,
-    /// The bytes between the two.
+    /// The number of bytes discarded between `head` and `tail`.
     left_out: usize,
 }
 
 impl Log {
-    /// With the end that the daemon is given.
+    /// Returns the log, and the pipe's write end for the daemon.
     pub fn new() -> Result<(Log, PipeWriter)> {
         let (reader, writer) = io::pipe().cannot("make a pipe")?;
         fcntl_setfl(&reader, OFlags::NONBLOCK).cannot("make a pipe")?;
@@ -65,10 +66,11 @@ impl Log {
         self.pipe.as_ref().map(AsFd::as_fd)
     }
 
-    /// Takes in what has been written.
+    /// Reads what is waiting in the pipe, without blocking.
     pub fn read(&mut self) {
         let (Some(pipe), mut new) = (&self.pipe, Vec::new()) else { return };
-        // Unless it has closed, an empty pipe gives an error.
+        // An empty pipe that is still open gives `WouldBlock`. So a short read with no error means
+        // that it has closed.
         if pipe.take(PIPE as u64).read_to_end(&mut new).is_ok_and(|len| len < PIPE) {
             self.pipe = None;
         }
@@ -80,13 +82,13 @@ impl Log {
         self.left_out += excess;
     }
 
-    /// The bytes that have been written so far.
+    /// The total number of bytes written so far, including those discarded.
     pub(crate) fn len(&mut self) -> usize {
         self.read();
         self.head.len() + self.left_out + self.tail.len()
     }
 
-    /// What has been written since `len` was `start`.
+    /// The output from byte offset `start` on. `start` is an earlier result of `len`.
     pub fn text_from(&mut self, start: usize) -> String {
         self.read();
         let mut bytes = self.head.get(start..).unwrap_or_default().to_vec();

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::sysfs::read_value;
 use crate::{cpus, other_runs};
 
-/// The most CPUs that a tester on NICs may be given, and that it takes by itself.
+/// The most CPUs that a user may give a tester on NICs. By default it takes at most
+/// `USUAL_WORKERS`.
 pub const MOST_WORKERS: usize = 16;
 const USUAL_WORKERS: u32 = 8;
 
@@ -20,7 +21,7 @@ pub struct Asked {
     pub guests: Option<Cpus>,
     pub tester_node: Option<usize>,
     pub datapath_node: Option<usize>,
-    /// On the nic wire.
+    /// The tester's number of queues. It is set only on the nic wire.
     pub tester_queues: Option<u32>,
 }
 
@@ -28,9 +29,9 @@ pub struct Asked {
 #[derive(Clone, Copy, Debug)]
 struct Cpu {
     id: CpuId,
-    /// The lowest CPU of its core, which SMT siblings have in common.
+    /// The lowest-numbered CPU of its core, which is the same for SMT siblings.
     core: usize,
-    /// The lowest CPU behind its last-level cache.
+    /// The lowest-numbered CPU that shares its last-level cache.
     cache: usize,
     /// Within a tenth of the fastest CPU's top frequency: not an efficiency core.
     fast: bool,
@@ -69,7 +70,8 @@ pub fn choose(asked: &Asked) -> Result<Placement> {
     Ok(Placement { guests, ..Chooser::new(asked)?.fill_in(asked) })
 }
 
-/// The same datapath, with a tester on this host that has it to itself.
+/// For a datapath on another host: keeps its placement `far`, and chooses the tester's CPUs on this
+/// host, where no datapath competes for them.
 pub fn with_tester_apart(far: Placement, asked: &Asked) -> Result<Placement> {
     let asked = Asked { datapath: None, guests: None, ..asked.clone() };
     Ok(Placement { tester: Chooser::new(&asked)?.tester(&asked), is_apart: true, ..far })
@@ -80,7 +82,7 @@ struct Chooser {
     /// The cores of other runs.
     taken: Vec<usize>,
     chosen: Vec<Cpu>,
-    /// That of the NIC that the next is for.
+    /// The NUMA node of the NIC that the next CPU is chosen for.
     node: Option<usize>,
 }
 
@@ -106,8 +108,9 @@ impl Chooser {
         })
     }
 
-    /// It gets a second core where one is free, as it can only measure what is slower than itself. On
-    /// NICs it gets one for each queue.
+    /// Chooses the tester's CPUs. It gets a second core if one is free, as it can only measure a
+    /// datapath that is slower than itself. On NICs it gets one for each queue, up to
+    /// `USUAL_WORKERS`.
     fn tester(&mut self, asked: &Asked) -> Cpus {
         self.node = asked.tester_node;
         asked.tester.clone().unwrap_or_else(|| {
@@ -120,7 +123,8 @@ impl Chooser {
         })
     }
 
-    /// Every datapath gets one core, so that their top rates compare.
+    /// Chooses the CPUs that the user did not name. Every datapath gets one core, so that their top
+    /// rates are comparable.
     fn fill_in(&mut self, asked: &Asked) -> Placement {
         self.node = asked.datapath_node;
         let datapath = asked.datapath.clone().unwrap_or_else(|| Cpus::of(&[self.take_best()]));
@@ -136,7 +140,7 @@ impl Chooser {
         Placement { tester, datapath, guests: Vec::new(), is_apart: false, reserve }
     }
 
-    /// What speaks against a CPU, the worst first.
+    /// The reasons to avoid a CPU, the worst first.
     fn flaws(&self, cpu: &Cpu) -> [bool; 7] {
         [
             self.chosen.iter().any(|chosen| chosen.id == cpu.id),

@@ -34,7 +34,8 @@ pub const HOPBENCH: Program = Program { name: "hopbench", package: "hopbench" };
 const STDBUF: Program = Program { name: "stdbuf", package: "coreutils" };
 
 impl Program {
-    /// `arguments` is our own text, and is split at spaces.
+    /// An invocation of the program. `arguments` is split at spaces, so it must be our own text and
+    /// not a user's.
     pub fn with(self, arguments: impl AsRef<str>) -> Invocation {
         Invocation {
             program: self.name.into(),
@@ -54,11 +55,11 @@ pub struct Invocation {
     package: String,
     arguments: Vec<String>,
     environment: Vec<(String, String)>,
-    /// Without one, it is looked for on the PATH.
+    /// The program's path. If it is `None`, the program is looked for on the PATH.
     path: Option<String>,
     /// What it prints when it waits for a command, if it has a console.
     prompt: Option<String>,
-    /// As a daemon, it has not died if it ends with status 0.
+    /// When it runs as a daemon, an exit with status 0 is not a failure.
     may_finish: bool,
 }
 
@@ -68,7 +69,7 @@ impl Invocation {
         self
     }
 
-    /// Adds arguments, each as it is.
+    /// Adds arguments without splitting them.
     pub fn words(mut self, words: impl IntoIterator<Item = impl Into<String>>) -> Invocation {
         self.arguments.extend(words.into_iter().map(Into::into));
         self
@@ -94,7 +95,8 @@ impl Invocation {
         })
     }
 
-    /// The same, for a place that has this one's files and another PATH.
+    /// Resolves the program's path now, for an environment that has this host's files but another
+    /// PATH, such as a guest.
     pub fn found(self) -> Result<Invocation> {
         Ok(Invocation { path: Some(self.find()?.display().to_string()), ..self })
     }
@@ -104,7 +106,8 @@ impl Invocation {
         let mut command = Command::new(&path);
         command.arg0(&self.program);
         if self.prompt.is_some() {
-            // Otherwise a prompt would overtake the answer before it, which waits in C's buffer.
+            // Make its output line-buffered. Otherwise a prompt could appear before the answer that
+            // precedes it, which would still be in stdio's buffer.
             command = Command::new(STDBUF.with("").find()?);
             command.arg("--output=L").arg(&path);
         }
@@ -118,7 +121,7 @@ impl Invocation {
         command.stdin(if self.prompt.is_some() { Stdio::piped() } else { Stdio::null() });
         let set = cpus.map(crate::cpus::mask);
         let prepare = move || {
-            // The tester's side has no PID namespace to end its programs with it.
+            // The tester's side has no PID namespace that would kill its children when it exits.
             set_parent_process_death_signal(Some(Signal::KILL))?;
             Ok(set.iter().try_for_each(|set| rustix::thread::sched_setaffinity(None, set))?)
         };
@@ -135,12 +138,12 @@ impl Invocation {
         Ok(process)
     }
 
-    /// Runs the program to its end, and gives its standard output.
+    /// Runs the program to completion, and returns its standard output.
     pub fn run(&self) -> Result<String> {
         self.run_while(|| Ok(()))
     }
 
-    /// The same, giving up as soon as `healthy` fails.
+    /// Like `run`, but gives up as soon as `healthy` fails.
     pub fn run_while(&self, mut healthy: impl FnMut() -> Result<()>) -> Result<String> {
         let ([output, errors], mut command) =
             ([Output::new()?, Output::new()?], self.child_command(None)?);
@@ -175,7 +178,7 @@ impl Invocation {
     }
 }
 
-/// The word as a shell must be given it.
+/// Quotes a word for a shell, if it needs that.
 pub fn quoted(word: &str) -> String {
     // `=` and `,` need no quotes in an argument, but shlex would give them some.
     let is_plain =

@@ -14,7 +14,8 @@ pub fn connect(path: &Path) -> Result<UnixStream> {
     UnixStream::connect(path).cannot(format!("connect to {}", path.display()))
 }
 
-/// The same, for a server that may still be starting. `healthy` fails if it has died.
+/// Like `connect`, but retries for up to `limit` while the server starts. `healthy` must fail if
+/// the server has died.
 pub fn connect_within(
     limit: Duration,
     path: &Path,
@@ -24,16 +25,17 @@ pub fn connect_within(
     stream.map_or_else(|| connect(path), Ok)
 }
 
-/// Its file is removed when it is dropped.
+/// A listening socket, whose file is removed when it is dropped.
 pub struct Listening {
     listener: UnixListener,
     path: PathBuf,
 }
 
 impl Listening {
-    /// Takes the place of a socket that a killed server has left, and of nothing else.
+    /// Listens at `path`. It replaces a stale socket that a killed server left, but no other file.
     pub fn at(path: &Path) -> Result<Listening> {
-        // A connection would disturb a live server. A datagram is turned away for its type.
+        // Probe with a datagram socket, as a real connection would disturb a live server. A live
+        // stream socket rejects it for its type, and only a dead one gives ECONNREFUSED.
         let is_dead = || {
             let knock = std::os::unix::net::UnixDatagram::unbound().and_then(|s| s.connect(path));
             knock.is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)

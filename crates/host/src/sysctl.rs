@@ -4,13 +4,14 @@ use std::io::ErrorKind::NotFound;
 
 use hopbench_model::error::{Context, Result};
 
-/// Those of ipv4/conf that change what the stack does with a frame, by the kernel's default for them.
+/// The settings in ipv4/conf that change what the stack does with a frame. The kernel's default is
+/// 0 for those in `OFF`, and 1 for those in `ON`.
 const OFF: &str = "forwarding rp_filter accept_local src_valid_mark route_localnet log_martians proxy_arp \
     proxy_arp_pvlan arp_filter arp_ignore arp_announce arp_accept arp_notify bc_forwarding disable_xfrm \
     disable_policy ignore_routes_with_linkdown drop_unicast_in_l2_multicast drop_gratuitous_arp promote_secondaries";
 const ON: &str = "accept_redirects send_redirects secure_redirects shared_media";
 
-/// A kernel that lacks the setting has nothing to set.
+/// Sets a sysctl under /proc/sys/net. It is not an error if the kernel lacks it.
 pub fn set_sysctl(name: &str, value: u64) -> Result<()> {
     match std::fs::write(format!("/proc/sys/net/{name}"), value.to_string()) {
         Err(error) if error.kind() == NotFound => Ok(()),
@@ -18,7 +19,8 @@ pub fn set_sysctl(name: &str, value: u64) -> Result<()> {
     }
 }
 
-/// A new namespace starts with the host's values, so that it would forward on a host that runs Docker.
+/// Resets ipv4/conf to the kernel's defaults. A new namespace inherits the host's values, so on a
+/// host that runs Docker it would start with forwarding on.
 pub fn reset_ipv4() -> Result<()> {
     for (names, value) in [(OFF, 0), (ON, 1)] {
         for name in names.split_whitespace() {

@@ -11,12 +11,14 @@ use hopbench_model::text::without_controls;
 /// The first failure to write a result.
 static FAILURE: OnceLock<io::Error> = OnceLock::new();
 
-/// Prints a result. A failure waits for [`check_output`], so that the work and its files are still finished.
+/// Prints a result. A write error is kept for [`check_output`] to report, so that the work still
+/// finishes and writes its files.
 pub fn show(text: impl Display) {
     note_output(writeln!(io::stdout(), "{}", without_controls(&text.to_string())));
 }
 
-/// A reader that has gone, as `head` does, has all that it wanted.
+/// Remembers a write error. A broken pipe is ignored: a reader such as `head` has all that it
+/// wanted.
 pub fn note_output(outcome: io::Result<()>) {
     if let Some(error) = outcome.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
         let _ = FAILURE.set(error);

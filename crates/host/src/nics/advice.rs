@@ -1,4 +1,5 @@
-//! What a NIC can do, and what about it or its host will hurt. It only reads.
+//! Reports what a NIC can do, and which settings of the NIC or its host will hurt a benchmark. It
+//! changes nothing.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +14,7 @@ use super::{dependents, journal};
 use crate::cpus;
 use crate::sysfs::{entries, irqbalance_runs, read_value};
 
-/// Each check by its name, with what it found or else what is amiss.
+/// Each check's name, with its finding or with an error that describes the problem.
 pub type Advice = Vec<(&'static str, Result<String>)>;
 
 fn unless(

@@ -1,8 +1,9 @@
-//! Refuses a port that could not be given back as it was.
+//! Refuses a port whose configuration could not be restored after a run.
 //!
-//! When an interface leaves its namespace, the kernel deletes all that refers to it or to its addresses. The
-//! journal puts back the port's own settings, addresses, plain routes and permanent neighbours. Whatever else
-//! the kernel would delete is looked for here. `--force` does not override this.
+//! When an interface leaves its namespace, the kernel deletes everything that refers to it or to
+//! its addresses. The journal restores the port's own settings, addresses, plain routes and
+//! permanent neighbours. This module looks for anything else that the kernel would delete.
+//! `--force` does not override these checks.
 
 use std::net::IpAddr;
 use std::os::unix::fs::MetadataExt;
@@ -20,10 +21,12 @@ use crate::{links, other_namespaces};
 
 const NFT: Program = Program { name: "nft", package: "nftables" };
 
-/// A kind of state, and the first such that depends on the port, as its own tool prints it.
+/// Something that depends on the port: a description of its kind, and the first instance as its own
+/// tool prints it.
 type Dependent = Option<(&'static str, String)>;
 
-/// What a listing prints. A host that lacks the program, or a kernel that lacks the feature, has no such state.
+/// Runs a listing command and returns its output. A missing program or kernel feature gives empty
+/// output, as the host then has no such state.
 fn listed(listing: Invocation) -> Result<String> {
     const LACKS: [&str; 5] =
         ["not supported", "does not exist", "is unknown", "No such file", "Dump terminated"];
@@ -55,7 +58,7 @@ fn is_unicast(mac: &str) -> bool {
     mac.parse::<MacAddr6>().is_ok_and(|mac| mac.is_unicast())
 }
 
-/// Whether a line of a listing is about the port, whose name comes second.
+/// Given a line of a listing and the port's name, whether the line is about that port.
 type Matches = fn(&str, &str) -> bool;
 
 fn in_listings(port: &Link) -> Result<Dependent> {
@@ -98,7 +101,8 @@ fn is_hooked(line: &str, port: &str) -> bool {
     words(line).skip_while(|word| !word.starts_with("device")).any(|word| word == port)
 }
 
-/// The routes that would be deleted or changed, other than those that leave by the port alone.
+/// Finds a route that moving the port would delete or change, and that the journal could not
+/// restore. It does restore plain routes that leave only by this port.
 fn in_routes(port: &Link) -> Result<Dependent> {
     let links = links::with_addresses()?;
     let own = links.iter().filter(|link| link.name == port.name).flat_map(Link::own_addresses);
@@ -108,7 +112,8 @@ fn in_routes(port: &Link) -> Result<Dependent> {
         let mut last_of_port = None;
         for route in routes.lines() {
             let by_port = names(route, &port.name);
-            // Of routes that have all this in common the first is taken, and one that is put back comes last.
+            // Among routes with the same prefix, table and metric, the kernel uses the first. A
+            // restored route is appended, so it would lose that precedence.
             let [table, metric] = ["table", "metric"].map(|key| values(route, key).next());
             let rank = (words(route).next(), table, metric);
             let is_for_each_link =
@@ -135,7 +140,8 @@ fn in_routes(port: &Link) -> Result<Dependent> {
     Ok(None)
 }
 
-/// A group that a program has joined. Those of the link itself are joined again when it comes back.
+/// Finds a multicast group that a program has joined on the port. Link-local groups are ignored, as
+/// they are joined again when the port comes back.
 fn in_groups(port: &Link) -> Result<Dependent> {
     let is_beyond_link = |group: &&str| match group.parse() {
         Ok(IpAddr::V4(group)) => group.octets()[..3] != [224, 0, 0],
@@ -159,7 +165,8 @@ fn in_other_namespaces(port: &Link) -> Result<Dependent> {
             else {
                 continue;
             };
-            // A third namespace may have an interface with the same index.
+            // The index may refer to an interface of a third namespace, so check that the id refers
+            // to ours.
             let others = other_namespaces::all()?;
             if others
                 .iter()
@@ -172,7 +179,7 @@ fn in_other_namespaces(port: &Link) -> Result<Dependent> {
         Ok(None)
     };
     for OtherNamespace { path, .. } in other_namespaces::all()? {
-        // It may have ended, and only root may enter it.
+        // Errors are ignored: the namespace may have gone, and only root may enter it.
         if let Some(upper) = enter_at(&path, upper).unwrap_or_default() {
             return Ok(Some((
                 "an interface of another namespace on top of it",
@@ -189,14 +196,15 @@ struct Qdisc {
     handle: String,
 }
 
-/// The kind of a queueing discipline that the kernel did not give the interface by itself.
+/// The kind of a qdisc that was configured on the interface, as opposed to the kernel's default.
 pub(super) fn own_qdisc(name: &str) -> Result<Option<String>> {
     let all: Vec<Qdisc> = TC.with(format!("-json qdisc show dev {name}")).run_json()?;
     Ok(all.into_iter().find(|qdisc| qdisc.handle != "0:").map(|qdisc| qdisc.kind))
 }
 
-/// Fails unless a lab may have the port: in its own namespace if the port `moves`, and else tuned where it is.
-/// `force` lets it carry the host's own traffic.
+/// Fails unless a lab may borrow the port. If `moves` is set, the port goes into the lab's
+/// namespace; otherwise it is tuned where it is. `force` allows a port that carries the host's own
+/// traffic.
 pub fn check_lendable(name: &str, moves: bool, force: bool) -> Result<()> {
     const AS_IT_IS: &str =
         "or, if it is the datapath's port, measure what is there with --datapath external";

@@ -1,4 +1,4 @@
-//! Reads what `ethtool` prints. What a driver does not have is `None`, or empty.
+//! Parses the output of `ethtool`. A setting that the driver lacks is `None`, or empty.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,8 @@ use serde::Deserialize;
 
 use crate::process::ETHTOOL;
 
-/// A missing ethtool is an error. A driver's refusal is not.
+/// Runs `ethtool` and returns its output, which is empty if the driver refuses. A missing ethtool
+/// is an error.
 fn shown(option: &str, interface: &str) -> Result<String> {
     match ETHTOOL.with(option).words([interface]).run() {
         Err(error) if error.kind == ErrorKind::Failed => Ok(String::new()),
@@ -20,7 +21,8 @@ fn value<'a>(text: &'a str, label: &str) -> Option<&'a str> {
     Some(value).filter(|value| !["", "n/a"].contains(value))
 }
 
-/// `ethtool`'s own words for setting each of `labels` to what `text` has.
+/// Builds the `ethtool` arguments that would restore the values in `text`. `labels` pairs each
+/// label in the output with its keyword on the command line.
 fn words(text: &str, labels: &[(&str, &str)]) -> Option<String> {
     let set = |(label, word): &(&str, &str)| Some(format!("{word} {}", value(text, label)?));
     let all: Vec<String> = labels.iter().filter_map(set).collect();
@@ -36,7 +38,8 @@ pub fn driver(interface: &str) -> Result<[Option<String>; 2]> {
 #[derive(Deserialize)]
 struct Feature {
     active: bool,
-    /// These two are null for one that only stands for several others.
+    /// `fixed` and `requested` are null for a name that stands for a group of features, such as
+    /// `tx-checksumming`.
     fixed: Option<bool>,
     requested: Option<bool>,
 }
@@ -50,7 +53,7 @@ impl Offloads {
     }
 
     fn among([shown]: [BTreeMap<String, serde_json::Value>; 1]) -> Offloads {
-        // The interface's own name stands among them.
+        // Skip entries that are not features, such as the interface's name.
         let feature = |(name, value)| Some((name, serde_json::from_value(value).ok()?));
         Offloads(shown.into_iter().filter_map(feature).collect())
     }
@@ -59,8 +62,8 @@ impl Offloads {
         self.0.iter().any(|(own, feature)| own == name && feature.active)
     }
 
-    /// Those that can be set by their own names, each with whether it was asked for. One may be off all the
-    /// same, while it waits for another.
+    /// The offloads that can be set individually, each with its requested state. A requested
+    /// offload may still be off, if it depends on another that is off.
     pub fn settable(&self) -> impl Iterator<Item = (&str, bool)> {
         let all = self.0.iter().filter(|(_, feature)| feature.fixed == Some(false));
         all.map(|(name, feature)| (name.as_str(), feature.requested.unwrap_or(feature.active)))
@@ -71,7 +74,7 @@ impl Offloads {
 pub struct Channels {
     pub are_combined: bool,
     pub most: u32,
-    /// As `ethtool -L` takes them.
+    /// The current channel counts, as arguments for `ethtool -L`.
     pub now: String,
 }
 
@@ -91,7 +94,7 @@ fn channels_in(text: &str) -> Option<Channels> {
     })
 }
 
-/// As `ethtool -A` takes it.
+/// The pause-frame settings, as arguments for `ethtool -A`.
 pub fn pause(interface: &str) -> Result<Option<String>> {
     let labels = [("Autonegotiate", "autoneg"), ("RX", "rx"), ("TX", "tx")];
     Ok(words(&shown("-a", interface)?, &labels))

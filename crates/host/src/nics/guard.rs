@@ -1,5 +1,5 @@
-//! Refuses an interface that carries the host's own traffic. `run`, `send`, `recv` and `forward` all ask
-//! here, and `--force` is the user's word that the traffic may suffer.
+//! Refuses an interface that carries the host's own traffic. `run`, `send`, `recv` and `forward`
+//! all use this check. With `--force`, the user accepts that the traffic may be disrupted.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -11,7 +11,8 @@ use crate::links;
 use crate::links::Link;
 use crate::process::IP;
 
-/// A busy server's other connections are judged only by their own addresses.
+/// The most connections whose route is looked up. On a busy server, the rest are matched to an
+/// interface only by their local address.
 const MOST_ROUTED: usize = 64;
 
 /// A route, or a nexthop object.
@@ -25,7 +26,8 @@ struct Route {
 }
 
 impl Route {
-    /// The interfaces that it leaves by. Members of a group of `objects` have only their ids.
+    /// The route's egress interfaces. A nexthop group lists its members only by id, so they are
+    /// looked up in `objects`.
     fn exits(&self, objects: &[Route]) -> Vec<String> {
         let object = |id: u32| objects.iter().find(|object| object.id == Some(id));
         let hops = self.nexthops.iter().map(|hop| hop.id.and_then(object).unwrap_or(hop));
@@ -49,8 +51,8 @@ fn default_exits() -> Result<Vec<String>> {
     Ok(routes.iter().flat_map(|route| route.exits(&objects)).collect())
 }
 
-/// The two ends of each connection with another host, those to well-known ports first. Neither sudo nor a
-/// jump host hides these.
+/// The local and remote address of each connection with another host, those on well-known ports
+/// first. This finds the user's SSH session even behind sudo or a jump host.
 fn connections() -> Result<Vec<[IpAddr; 2]>> {
     let process = procfs::process::Process::myself().cannot("list the connections")?;
     let tcp = [process.tcp(), process.tcp6()].into_iter().flatten().flatten();
@@ -66,7 +68,8 @@ fn connections() -> Result<Vec<[IpAddr; 2]>> {
     Ok(addresses.filter(|[own, peer]| !peer.is_loopback() && own != peer).collect())
 }
 
-/// The first of `stack` that the host uses, and what for.
+/// The first interface in `stack` that carries the host's own traffic, and a description of that
+/// traffic.
 fn use_of<'a>(stack: &[&'a Link]) -> Result<Option<(&'a Link, String)>> {
     let exits = default_exits()?;
     if let Some(link) = stack.iter().find(|link| exits.contains(&link.name)) {
@@ -88,8 +91,8 @@ fn use_of<'a>(stack: &[&'a Link]) -> Result<Option<(&'a Link, String)>> {
     Ok(None)
 }
 
-/// Fails if `link`, or a bond, bridge or VLAN above it, carries a default route or a connection. `harm` is
-/// what would then happen.
+/// Fails if `link`, or a bond, bridge or VLAN above it, carries a default route or a connection.
+/// `harm` describes the consequence, for the error message.
 pub fn check_not_live(link: &Link, links: &[Link], harm: &str) -> Result<()> {
     let Some((used, what)) = use_of(&link.with_those_above(links))? else { return Ok(()) };
     let through =

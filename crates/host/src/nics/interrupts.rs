@@ -9,7 +9,8 @@ use super::restorer::Restorer;
 use crate::namespace::Namespace;
 use crate::sysfs::read_value;
 
-/// Moves a NIC's interrupts, once `restorer` has noted where they were. Gives each with its CPU.
+/// Pins a NIC's interrupts to `cpus`, after `restorer` has recorded their affinities. Returns each
+/// interrupt with its CPU.
 pub fn place_interrupts(
     namespace: &Namespace,
     restorer: &Restorer,

@@ -1,7 +1,8 @@
-//! The record of a borrowed interface: written before it is touched, and removed once it is as it was.
+//! The journal of borrowed interfaces. An entry is written before its interface is changed, and
+//! removed once the interface is restored.
 //!
-//! The journal is in /run, since a reboot undoes all that it has. Its owner holds a lock on each entry,
-//! so an entry that is not locked is that of a run which was killed.
+//! The journal is in /run, since a reboot undoes every change that it records. A run holds a lock
+//! on each of its entries, so an unlocked entry was left by a run that was killed.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -24,16 +25,17 @@ use crate::sysfs::{entries, read_value};
 use crate::{interrupt, links};
 
 const FOLDER: &str = "/run/hopbench/journal";
-/// The kernel gives a NIC back in the background, when the namespace that had it ends.
+/// How long to wait for the kernel to return a NIC, which it does in the background when the NIC's
+/// namespace is destroyed.
 const KERNEL_S_RETURN: Duration = Duration::from_secs(3);
 
 /// An interface that a lab wants.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Loan {
     pub interface: String,
-    /// Its name in the lab's namespace. Without one it stays where it is.
+    /// Its name in the lab's namespace, or `None` if it stays in its own namespace.
     pub lab_name: Option<String>,
-    /// What puts its pause frames back, as `ethtool -A` takes it, if the lab turns them off.
+    /// If the lab turns pause frames off: the arguments for `ethtool -A` that restore them.
     pub pause: Option<String>,
     pub force: bool,
 }
@@ -43,10 +45,12 @@ struct Record {
     /// The cookie of the network namespace that it belongs in.
     home: u64,
     lab_name: Option<String>,
-    /// Its index there, which it loses if the lab's namespace has an interface with the same.
+    /// Its original ifindex. The kernel gives it another if that one is taken in the lab's
+    /// namespace.
     index: Option<u32>,
     settings: Settings,
-    /// The CPUs of each interrupt that the lab has moved. Those of a port that was down are not in `settings`.
+    /// The original affinity of each interrupt that the lab has moved. `settings` lacks the
+    /// interrupts of a port that was down.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     affinities: BTreeMap<u32, String>,
 }
@@ -75,7 +79,7 @@ pub fn affinity_file(interrupt: u32) -> String {
     format!("/proc/irq/{interrupt}/smp_affinity_list")
 }
 
-/// Writes the record in one step, and gives the file that holds its lock.
+/// Writes the record atomically, and returns the open file that holds its lock.
 fn store(path: &Path, record: &Record) -> Result<File> {
     let write = || {
         fs::create_dir_all(FOLDER)?;
@@ -87,11 +91,11 @@ fn store(path: &Path, record: &Record) -> Result<File> {
     write().cannot(format!("write {}", path.display()))
 }
 
-/// The entries for this namespace whose runs are alive, and those that killed runs left.
+/// This namespace's entries: first those of live runs, then those that killed runs left.
 fn entries_here() -> Result<(Vec<Record>, Vec<Entry>)> {
     let (mut alive, mut left) = (Vec::new(), Vec::new());
     for (_, path) in entries(FOLDER).into_iter().filter(|(name, _)| name.ends_with(".json")) {
-        // Its run may just have ended.
+        // The entry may have just been removed by its run.
         let Ok(file) = File::open(&path) else { continue };
         let is_left =
             flock(&file, FlockOperation::NonBlockingLockExclusive).is_ok() && path.exists();
@@ -110,7 +114,7 @@ pub fn left_behind() -> Result<Vec<Entry>> {
     entries_here().map(|(_, left)| left)
 }
 
-/// Whether a run that is alive has the interface.
+/// Whether a live run has borrowed the interface.
 pub fn is_lent(interface: &str) -> Result<bool> {
     Ok(entries_here()?.0.iter().any(|record| record.settings.interface == interface))
 }
@@ -130,14 +134,14 @@ pub fn check_free(interface: &str) -> Result<()> {
 }
 
 impl Entry {
-    /// Notes all of the interface's settings.
+    /// Writes an entry with all of the interface's settings.
     pub fn write(loan: &Loan) -> Result<Entry> {
         check_free(&loan.interface)?;
         dependents::check_lendable(&loan.interface, loan.lab_name.is_some(), loan.force)?;
         Entry::of(Settings::of(&loan.interface, loan.pause.clone())?, loan.lab_name.clone())
     }
 
-    /// Notes only its offloads.
+    /// Writes an entry with only the interface's offloads.
     pub fn write_offloads(interface: &str) -> Result<Entry> {
         check_free(interface)?;
         Entry::of(Settings::of_offloads(interface)?, None)
@@ -150,7 +154,8 @@ impl Entry {
         Ok(Entry { _lock: store(&path, &record)?, path, record })
     }
 
-    /// Notes the CPUs of interrupts that are about to be moved, unless it has them already.
+    /// Records the affinities of interrupts that are about to be moved. An affinity that is already
+    /// recorded is kept.
     pub fn note_affinities(&mut self, interrupts: &[u32]) -> Result<()> {
         for &interrupt in interrupts {
             if let Some(cpus) = read_value(affinity_file(interrupt)) {
@@ -166,7 +171,8 @@ impl Entry {
         self.record.lab_name.as_deref().unwrap_or(self.interface())
     }
 
-    /// Whether an interface that stayed where it was has since been deleted, so that nothing is left to undo.
+    /// Whether the interface was never moved and has since been deleted, so that there is nothing
+    /// to restore.
     pub fn is_void(&self) -> Result<bool> {
         let Record { lab_name: None, index: Some(index), .. } = self.record else {
             return Ok(false);
@@ -178,13 +184,14 @@ impl Entry {
         &self.record.settings.interface
     }
 
-    /// Where the lab's namespace is mounted. If that ended, the kernel would delete a virtual interface
-    /// in it, and give a NIC to the first namespace and not to its own.
+    /// The file on which the lab's namespace is bind-mounted, to keep it alive. If the namespace
+    /// were destroyed, the kernel would delete a virtual interface in it, and move a NIC to the
+    /// initial namespace rather than the one it came from.
     fn anchor(&self) -> PathBuf {
         self.path.with_extension("net")
     }
 
-    /// Moves the interface to the namespace at that path, if it is to move.
+    /// Moves the interface into the namespace at the path `namespace`, if it has a `lab_name`.
     pub fn lend(&self, namespace: &str) -> Result<()> {
         let (Some(lab_name), name) = (&self.record.lab_name, self.interface()) else {
             return Ok(());
@@ -205,7 +212,8 @@ impl Entry {
             IP.with(format!("link set dev {old} down")).run()?;
             IP.with(format!("link set dev {old} {place} name {name}")).run().map(drop)
         };
-        // An anchor that was never mounted, or is no longer, is an empty file of /run.
+        // If the namespace is not mounted, the anchor is an empty file on the same file system as
+        // the entry.
         if anchor
             .metadata()
             .is_ok_and(|file| self.path.metadata().is_ok_and(|own| own.dev() != file.dev()))
@@ -232,7 +240,7 @@ impl Entry {
     pub fn undo(self) -> Result<()> {
         let path = self.path.display();
         for (&interrupt, cpus) in &self.record.affinities {
-            // The driver may have given it up.
+            // The driver may have freed the interrupt.
             let _ = fs::write(affinity_file(interrupt), cpus);
         }
         self.record.lab_name.iter().try_for_each(|lab_name| self.fetch(lab_name))?;

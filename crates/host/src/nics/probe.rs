@@ -13,7 +13,8 @@ use crate::namespace::{Namespace, queues_in};
 use crate::sysfs::{entries, link_name, read_value};
 
 const PCI: &str = "/sys/bus/pci/devices";
-/// The folder of the PCI device behind an interface's folder. virtio has a device of its own between.
+/// The address and sysfs folder of an interface's PCI device, given the interface's folder. With
+/// virtio, a virtio device sits between the two.
 fn pci_device(interface: &Path) -> Option<(String, PathBuf)> {
     let names = interface.read_link().ok()?;
     let mut names = names.iter().rev().skip(2).take(2).filter_map(|name| name.to_str());
@@ -22,7 +23,8 @@ fn pci_device(interface: &Path) -> Option<(String, PathBuf)> {
     })
 }
 
-/// The interrupts of the device behind an interface's folder, each with the queue that its name ends in.
+/// The interrupts of an interface's device, given the interface's sysfs folder. Each comes with its
+/// queue, taken from the number at the end of its name.
 pub fn interrupts_in(interface: &Path) -> Vec<(u32, usize)> {
     let Some((_, device)) = pci_device(interface) else { return Vec::new() };
     let mut numbers: Vec<String> =
@@ -31,7 +33,7 @@ pub fn interrupts_in(interface: &Path) -> Vec<(u32, usize)> {
         numbers.extend(read_value(device.join("irq")).filter(|number| number != "0"));
     }
     let interrupt = |number: String| {
-        // One that is not in use has no name.
+        // An unused interrupt has no name.
         let name = read_value(format!("/sys/kernel/irq/{number}/actions"))?;
         Some((number.parse().ok()?, queue_in(&name))).filter(|_| !name.is_empty())
     };
@@ -46,9 +48,9 @@ fn queue_in(interrupt: &str) -> usize {
         .unwrap_or(0)
 }
 
-/// Does `work` with the folder that has the calling thread's interfaces.
+/// Calls `work` with the path of /sys/class/net for the calling thread's namespace.
 pub(super) fn in_sysfs<T>(work: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
-    // Only root can mount the sysfs of its own namespace, where /sys shows another.
+    // /sys may show another namespace, but only root can mount a sysfs for the current one.
     match rustix::process::geteuid().is_root() {
         true => work(&Namespace::current()?.interfaces()),
         false => work(Path::new("/sys/class/net")),

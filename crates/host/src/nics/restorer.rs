@@ -1,7 +1,7 @@
 //! A process that borrows interfaces for a lab or a forwarder, and gives them back when its input closes.
 //!
-//! It stays in the host's namespaces, and outlives a side that is killed. Only if it is killed too is
-//! there work for `hopbench clean`.
+//! It stays in the host's namespaces, and survives if the process that started it is killed.
+//! `hopbench clean` is needed only if the restorer is killed too.
 
 use std::cell::RefCell;
 use std::time::Duration;
@@ -16,7 +16,7 @@ use crate::{channel, interrupt};
 
 /// The hidden command that runs [`keep`].
 pub const COMMAND: &str = "internal-restorer";
-/// Each setting that is put back may reset a NIC, which takes seconds.
+/// How long restoring may take. Each restored setting may reset a NIC, which takes seconds.
 pub const GIVING_BACK: Duration = Duration::from_secs(60);
 
 #[derive(Serialize, Deserialize)]
@@ -26,7 +26,7 @@ enum Request {
     NoteOffloads { interface: String },
 }
 
-/// Dropping it waits until the interfaces are back.
+/// A handle to the restorer process. Dropping it waits until the interfaces are restored.
 pub struct Restorer(RefCell<Channel>);
 
 impl Restorer {
@@ -39,7 +39,7 @@ impl Restorer {
         self.0.borrow().pid().as_raw_pid()
     }
 
-    /// `namespace` is the path of the one that it moves to.
+    /// Borrows an interface. `namespace` is the path of the namespace to move it to.
     pub fn borrow(&self, loan: &Loan, namespace: &str) -> Result<()> {
         self.ask(Request::Borrow { loan: loan.clone(), namespace: namespace.into() })
     }
@@ -76,7 +76,7 @@ fn answer(request: Request, entries: &mut Vec<Entry>) -> Result<()> {
         }
         Request::NoteOffloads { interface } => {
             match entries.iter().position(|entry| entry.interface() == interface) {
-                // It has been made again.
+                // The interface was deleted and recreated, so its old entry is stale.
                 Some(nth) if entries[nth].is_void()? => entries.remove(nth).undo()?,
                 Some(_) => return Ok(()),
                 None => {}

@@ -1,4 +1,5 @@
-//! All that a lab, or a move between namespaces, can change of an interface; and how each is put back.
+//! Saves and restores every setting of an interface that a lab, or a move between namespaces, can
+//! change.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -14,34 +15,37 @@ use crate::links;
 use crate::process::{ETHTOOL, IP, TC};
 use crate::sysfs::{entries, read_value};
 
-/// A change can undo another, as new channels bring new interrupts.
-/// And a veth refuses some until its peer's XDP program has gone, so each pass waits twice as long.
+/// Restoring takes several passes, because one change can undo another: new channels bring new
+/// interrupts, for example. A veth also refuses some settings until its peer's XDP program has
+/// gone, so the wait doubles with each pass.
 const PASSES: u32 = 8;
 const FIRST_WAIT: Duration = Duration::from_millis(50);
 
-/// A setting, as what sets it.
+/// A setting, stored as the command or file write that restores it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 enum Setting {
-    /// The arguments, and then those that count down and so are not compared.
+    /// The arguments for `ip`, and separately the lifetimes, which count down and so are not
+    /// compared.
     Ip(String, String),
     Tc(String),
     Ethtool(String),
-    /// The ntuple rules that there are. Any other is deleted.
+    /// The ids of the existing ntuple rules. Restoring deletes any other rule.
     Rules(Vec<u32>),
-    /// The routes that the kernel has made for its addresses, after `ip route`. It makes them all again, so
-    /// one that the user had deleted is deleted again.
+    /// The prefix routes that the kernel made for the interface's addresses, as arguments for
+    /// `ip route`. The kernel recreates all of them, so one that the user had deleted must be
+    /// deleted again.
     PrefixRoutes(BTreeSet<String>),
     /// A file in the interface's folder in sysfs, and its text.
     Attribute(String, String),
     File(String, String),
 }
 
-/// In the order in which they can be set.
+/// An interface's saved settings, in the order in which they can be applied.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Settings {
     pub interface: String,
-    /// A driver may tell of pause frames as they were negotiated, which changes while the link is down. So
-    /// they are put back only if they were tuned, and just once.
+    /// The pause-frame settings. A driver may report the negotiated state, which changes while the
+    /// link is down. So they are restored only if the lab changed them, and only once.
     pause: Option<String>,
     all: Vec<Setting>,
 }
@@ -63,7 +67,7 @@ fn of_offloads(name: &str) -> Result<Vec<Setting>> {
 fn of_device(link: &links::Link) -> Result<Vec<Setting>> {
     let (name, mut all) = (&link.name, Vec::new());
     let set = |words: String| ip(format!("link set dev {name} {words}"));
-    // Open vSwitch and DPDK attach theirs so that it outlives them.
+    // Open vSwitch and DPDK attach XDP programs that outlive them, so restoring must detach those.
     if !link.has_xdp_program() {
         all.extend(["xdpdrv off", "xdpgeneric off"].map(|words| set(words.into())));
     }
@@ -107,13 +111,14 @@ fn of_queues(folder: &Path) -> Vec<Setting> {
         .collect()
 }
 
-/// Makes a line of `ip -oneline` into the setting that would add the same.
+/// Turns a line of `ip -oneline` output into the setting that would add it again.
 fn replayed(start: &str, line: &str) -> Setting {
     let (kept, times) = split_times(line);
     Setting::Ip(format!("{start}{kept}"), times)
 }
 
-/// The words of a line without its states, and those that count down.
+/// Splits a line into its settings and its lifetimes, which count down. State flags such as
+/// `linkdown` are dropped.
 fn split_times(line: &str) -> (String, String) {
     const STATES: [&str; 12] = [
         "dynamic",
@@ -163,14 +168,15 @@ fn prefix_routes(name: &str) -> Result<BTreeSet<String>> {
     Ok(all)
 }
 
-/// Its addresses, routes and permanent neighbours, but for those that the kernel makes again by itself.
+/// The interface's addresses, routes and permanent neighbours, except those that the kernel
+/// recreates by itself.
 fn of_stack(name: &str) -> Result<Vec<Setting>> {
     let (mut all, lines) =
         (Vec::new(), |arguments: String| IP.with(format!("-oneline {arguments}")).run());
     for line in lines(format!("address show dev {name}"))?.lines() {
         let (line, times) = line.split_once('\\').unwrap_or((line, ""));
         let mut words: Vec<&str> = line.split_whitespace().skip(2).collect();
-        // An IPv4 address ends in its label.
+        // The line of an IPv4 address ends with its label, but without the keyword `label`.
         if words.first() == Some(&"inet") {
             words.insert(words.len() - 1, "label");
         }
@@ -231,7 +237,8 @@ impl Setting {
             }
             Setting::Attribute(file, text) => {
                 let set = || in_sysfs(|sysfs| write(&sysfs.join(name).join(file), text));
-                // A veth takes it only while it receives through NAPI. The next pass undoes that.
+                // A veth accepts `threaded` only while it uses NAPI, so bring it up with GRO on.
+                // The next pass undoes both.
                 if file == "threaded" && set().is_err() {
                     IP.with(format!("link set dev {name} up")).run()?;
                     ETHTOOL.with(format!("-K {name} gro on")).run()?;
@@ -244,7 +251,7 @@ impl Setting {
 }
 
 impl Settings {
-    /// Those of an interface in the calling thread's namespace.
+    /// Reads the settings of an interface in the calling thread's namespace.
     pub fn of(name: &str, pause: Option<String>) -> Result<Settings> {
         let links = links::all()?;
         let link = links::named(name, &links, "")?;
@@ -261,12 +268,13 @@ impl Settings {
         Ok(Settings { interface: name.into(), pause, all })
     }
 
-    /// Its offloads alone, for an interface whose other settings stay the user's to change.
+    /// Reads only the offloads, for an interface whose other settings the user may still change.
     pub fn of_offloads(name: &str) -> Result<Settings> {
         Ok(Settings { interface: name.into(), pause: None, all: of_offloads(name)? })
     }
 
-    /// Sets each that now reads otherwise, and fails unless all then read as they did.
+    /// Applies each setting that has changed. Fails unless all of them then read back as they were
+    /// saved.
     pub fn restore(&self) -> Result<()> {
         let pause = self.pause.iter().map(|pause| format!("-A {} {pause}", self.interface));
         let pause = pause.map(Setting::Ethtool).try_for_each(|one| one.apply(&self.interface));
@@ -275,7 +283,8 @@ impl Settings {
             let now = Settings::of(&self.interface, None)?.all;
             let mut changed: Vec<&Setting> =
                 self.all.iter().filter(|then| !now.iter().any(|now| now.is_same(then))).collect();
-            // A driver may give its queues other interrupts when it starts again.
+            // Skip interrupts that the NIC no longer has: a driver may allocate new ones when it
+            // restarts.
             changed.retain(|setting| match setting {
                 Setting::File(path, _) if path.starts_with("/proc/irq/") => {
                     now.iter().any(|now| matches!(now, Setting::File(other, _) if other == path))
