@@ -24,9 +24,9 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1};
 use signal_hook::iterator::Signals;
 use summary::Summary;
 
-/// How the line begins that says that frames are being forwarded.
+/// The first word of the line that is printed once forwarding has started.
 pub const READY: &str = "forwarding";
-/// How often it looks at its threads, and at which members of a bond are active.
+/// How often the forwarder checks its threads, and which members of each bond are active.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Job {
@@ -53,7 +53,8 @@ fn explain(error: OpenError) -> Error {
     Error::from(error).help(help)
 }
 
-/// Reading a large table takes many times the memory that it then needs.
+/// Returns freed heap memory to the kernel. Parsing a large table takes many times the memory that
+/// the table needs afterwards.
 fn give_memory_back() {
     #[cfg(target_env = "gnu")]
     // SAFETY: it only returns free memory to the kernel.
@@ -63,7 +64,8 @@ fn give_memory_back() {
 }
 
 impl Job {
-    /// `bare` has the ports, and is what there is without a file.
+    /// Reads the table file. `bare` is a table with the ports and no entries, and is used as it is
+    /// if there is no file.
     fn read_table(&self, bare: &Table) -> Result<Table> {
         let table = match &self.table {
             Some(path) => table_file::read(path, bare)?,
@@ -99,7 +101,8 @@ impl Job {
         })
     }
 
-    /// `show` is given the counts on SIGUSR1, and at the end.
+    /// Forwards until a signal or `duration` ends it. Calls `show` with the counts on SIGUSR1, and
+    /// at the end.
     pub fn run(&self, show: impl Fn(&Summary)) -> Result<()> {
         let mut signals =
             Signals::new([SIGHUP, SIGUSR1, SIGINT, SIGTERM]).cannot("catch signals")?;
@@ -112,7 +115,8 @@ impl Job {
         let relays = (self.engine == Engine::AfXdp).then(|| self.relay_wishes(mtu)).transpose()?;
         let jumbo = mtu + FRAMING > ONE_BUFFER;
         let redirects = self.engine == Engine::Xdp && self.xdp_mode == XdpMode::Native;
-        // Before the forwarder, so that the offloads are put back once its program has gone.
+        // Declared before the forwarder, so that it is dropped later: the offloads are restored
+        // after the XDP program is detached.
         let mut offloads = OffloadSetter::new(redirects, self.force, self.keep_offloads);
         ports::check_no_program(&table).map_err(explain)?;
         offloads.prepare(&table)?;

@@ -1,5 +1,6 @@
-//! The offloads with which XDP would lose or break frames. They are set right for as long as the forwarder
-//! runs, through the journal. Where that cannot be done, it does not run.
+//! The offload settings that would make XDP lose or corrupt frames. The forwarder changes them
+//! while it runs, and records them in the journal so that they are restored. If it cannot change
+//! them, it refuses to run.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -22,10 +23,10 @@ type Need = (&'static str, bool, &'static str);
 const PUTTING_BACK: Duration = Duration::from_secs(10);
 
 const HIDDEN_TAGS: &str = "VLAN tags would be lost";
-/// Of a NIC.
+/// Needed on a NIC, so that it does not strip VLAN tags before XDP sees them.
 const TAGS_LEFT_IN: [Need; 2] =
     [("rx-vlan-offload", false, HIDDEN_TAGS), ("rx-vlan-stag-hw-parse", false, HIDDEN_TAGS)];
-/// The rest are of a veth's peer.
+/// This and the needs below apply to a veth's peer.
 const TAGS_PUT_IN: [Need; 2] =
     [("tx-vlan-offload", false, HIDDEN_TAGS), ("tx-vlan-stag-hw-insert", false, HIDDEN_TAGS)];
 const CHECKSUMS: Need =
@@ -38,7 +39,7 @@ fn unmet(interface: &str, needs: &[Need]) -> Result<Vec<Need>> {
     Ok(needs.iter().copied().filter(|&(name, on, _)| offloads.is_on(name) != on).collect())
 }
 
-/// As `ethtool -K` takes them.
+/// Formats `needs` as arguments for `ethtool -K`.
 fn in_words(needs: &[Need]) -> String {
     let each =
         needs.iter().map(|(name, on, _)| format!("{name} {}", if *on { "on" } else { "off" }));
@@ -50,7 +51,8 @@ fn check_peer_elsewhere(port: &Link, needs: &[Need]) -> Result<()> {
     let Some((id, index)) = port.peer_elsewhere() else { return Ok(()) };
     let others = other_namespaces::all()?;
     let Some(namespace) = others.iter().find(|other| other.id == Some(id)) else {
-        // A lab has set the offloads of the ports that it gives to a command.
+        // HOPBENCH_PORT0 means that a lab started this command, and a lab sets its ports' offloads
+        // itself.
         if std::env::var_os("HOPBENCH_PORT0").is_some() {
             return Ok(());
         }
@@ -71,7 +73,8 @@ fn check_peer_elsewhere(port: &Link, needs: &[Need]) -> Result<()> {
         let Some(peer) = all.iter().find(|link| is_peer(link)) else { return Ok(()) };
         let mut unmet = unmet(&peer.name, needs)?;
         unmet.retain(|&need| need != REDIRECTS || !peer.has_xdp_program());
-        // Only a device on top of it sends 802.1ad tags.
+        // The 802.1ad offload matters only if a device is stacked on the peer, as nothing else
+        // sends such tags.
         unmet.retain(|&need| need != TAGS_PUT_IN[1] || peer.with_those_above(&all).len() > 1);
         let Some((_, _, harm)) = unmet.first() else { return Ok(()) };
         let [path, name] = [&namespace.path, &peer.name].map(|word| quoted(word));
@@ -80,16 +83,16 @@ fn check_peer_elsewhere(port: &Link, needs: &[Need]) -> Result<()> {
     })
 }
 
-/// Dropping it puts back what it has changed.
+/// Changes offloads for the forwarder, and restores them when dropped.
 pub struct OffloadSetter {
     restorer: Option<Restorer>,
     /// The interfaces that it has changed.
     changed: BTreeSet<String>,
-    /// Frames are redirected in the driver.
+    /// Frames are redirected in native XDP mode.
     redirects: bool,
-    /// It may change a live interface.
+    /// Offloads may be changed even on an interface that carries the host's own traffic.
     force: bool,
-    /// It neither changes nor checks any.
+    /// `--keep-offloads`: offloads are neither changed nor checked.
     keeps: bool,
 }
 
@@ -104,7 +107,8 @@ impl OffloadSetter {
             return Ok(());
         }
         let (all, is_egress) = (links::all()?, table.egresses());
-        // A cross-connect would lose the tag of any frame.
+        // VLAN offloads matter if the table uses VLANs or default ports. They always matter in a
+        // cross-connect, where any frame may have a tag.
         let needs_tags = table.entries.as_ref().is_none_or(|entries| {
             table.links.iter().any(|link| link.vlan != 0 || link.fallback.is_some())
                 || entries.stations.keys().any(|key| key.0 != 0)
@@ -137,7 +141,7 @@ impl OffloadSetter {
     }
 
     fn set(&mut self, interface: &str, needs: &[Need]) -> Result<()> {
-        // A forwarder that was killed a moment ago is still putting them back.
+        // If a forwarder was killed a moment ago, its restorer may still be restoring the offloads.
         let is_free = || {
             Ok((self.changed.contains(interface) || !journal::is_lent(interface)?).then_some(()))
         };
@@ -160,7 +164,7 @@ impl OffloadSetter {
         };
         restorer.note_offloads(interface)?;
         self.changed.insert(interface.into());
-        // What it has come to is read back.
+        // ethtool's status is ignored, as the offloads are read back below.
         let _ = ETHTOOL.with(format!("-K {interface} {}", in_words(&changes))).run();
         let Some(&(name, _, harm)) = unmet(interface, needs)?.first() else {
             tell(format!("note: until it ends, {interface} has {}", in_words(&changes)));
@@ -170,7 +174,8 @@ impl OffloadSetter {
             .help("give --keep-offloads if no frame has a tag"))
     }
 
-    /// Fails if a port takes no redirects. Many drivers do only once they have a program.
+    /// Fails if an egress port cannot take XDP redirects. Many drivers can only once a program is
+    /// attached.
     pub fn check_redirects(&self, table: &Table) -> Result<()> {
         let is_egress = table.egresses();
         let egresses =

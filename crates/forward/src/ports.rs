@@ -11,7 +11,8 @@ fn role_in_bond(member: &links::Link) -> Role {
     if member.is_active_member() { Role::Member } else { Role::Standby }
 }
 
-/// A table with no entries, in which a cross-connect's ports lead to each other, or its one to itself; and the largest MTU.
+/// Looks up the interfaces, and returns a table with no entries and their largest MTU. In a
+/// cross-connect each port forwards to the other, and a single port forwards to itself.
 pub fn find(names: &[String], is_cross_connect: bool) -> Result<(Table, usize)> {
     let (all, mut table, mut mtu) = (links::all()?, Table { links: Vec::new(), entries: None }, 0);
     for (nth, name) in (0..).zip(names) {
@@ -40,7 +41,7 @@ pub fn find(names: &[String], is_cross_connect: bool) -> Result<(Table, usize)> 
     Ok((table, mtu))
 }
 
-/// Notes which members their bonds now send on, and returns whether that has changed.
+/// Updates which bond members are active, and returns whether any has changed.
 pub fn follow_bonds(table: &mut Table) -> Result<bool> {
     let members = table.links.iter_mut().flat_map(|link| &mut link.members);
     let members: Vec<&mut Member> = members.filter(|member| member.role != Role::Alone).collect();
@@ -54,7 +55,7 @@ pub fn follow_bonds(table: &mut Table) -> Result<bool> {
     Ok(has_changed)
 }
 
-/// Fails if a port has an XDP program, before anything is changed for ours.
+/// Fails if a port already has an XDP program. Call it before changing anything on the ports.
 pub fn check_no_program(table: &Table) -> Result<(), OpenError> {
     let all = links::all().unwrap_or_default();
     let is_taken = |link: &&links::Link| {
@@ -63,7 +64,7 @@ pub fn check_no_program(table: &Table) -> Result<(), OpenError> {
     all.iter().find(is_taken).map_or(Ok(()), |link| Err(OpenError::ProgramInUse(link.name.clone())))
 }
 
-/// Fails if the table would take the host's own traffic from it.
+/// Fails if the table would divert the host's own traffic from its stack.
 pub fn check_not_live(table: &Table) -> Result<()> {
     let all = links::all()?;
     for port in table.links.iter().filter(|port| port.fallback.is_some()) {
@@ -75,7 +76,8 @@ pub fn check_not_live(table: &Table) -> Result<()> {
                 "a cross-connect would take all its frames from this host",
             )?;
         }
-        // Frames to the port's own MAC reach the stack, and those to another's go to its default.
+        // Frames to the port's own MAC still reach the stack. Frames to a stacked device with
+        // another MAC would go to the port's default.
         for upper in
             link.with_those_above(&all).into_iter().filter(|upper| upper.address != link.address)
         {

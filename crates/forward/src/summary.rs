@@ -17,8 +17,8 @@ pub struct Summary {
     pub ports: Vec<PortCounts>,
 }
 
-/// `received = forwarded + passed + sum(drops)`. All that the ports forward is `sent`, or is in
-/// `send_drops`.
+/// One port's counters: `received = forwarded + passed + sum(drops)`. Every forwarded frame is
+/// counted again on its egress port, in `sent` or in `send_drops`.
 #[derive(Serialize, Deserialize)]
 pub struct PortCounts {
     pub name: String,

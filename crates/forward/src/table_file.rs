@@ -17,7 +17,8 @@ use toml::de::DeValue;
 use toml_parser::lexer::TokenKind;
 
 const MOST_ENTRIES: usize = 1_000_000;
-/// Words, signs, spaces and line ends. A route with every key and a comment has 35.
+/// The limit on TOML tokens: words, punctuation, spaces and line ends. A route with every key and a
+/// comment has 35.
 const MOST_TOKENS: usize = 45 * MOST_ENTRIES;
 const MOST_BYTES: u64 = 150_000_000;
 
@@ -46,11 +47,13 @@ fn prefix(net: IpNet) -> Prefix {
     Prefix { address: net.network(), len: net.prefix_len() }
 }
 
-/// `bare` has the ports that the file may name.
+/// Reads a table file. `bare` is a table with no entries, which has the ports that the file may
+/// name.
 pub fn read(path: &Path, bare: &Table) -> Result<Table> {
     let (links, mut entries) = parse(&Source::read(path, MOST_BYTES)?, bare.links.clone())?;
     let never = NEVER_ROUTED.iter().flat_map(|text| text.parse());
-    // A default route must not take this host's own packets away from it.
+    // Send the host's own addresses and `NEVER_ROUTED` to the stack, so that a default route does
+    // not capture them.
     entries.routes.extend(
         links::addresses()?
             .into_iter()
@@ -61,7 +64,8 @@ pub fn read(path: &Path, bare: &Table) -> Result<Table> {
     Ok(Table { links, entries: Some(Arc::new(entries)) })
 }
 
-/// Counts in one pass that keeps nothing, as parsing takes over a kilobyte for each entry.
+/// Rejects a file with too many entries before it is parsed, as parsing takes over a kilobyte for
+/// each entry. It counts in one pass, and stores nothing.
 fn check_size(source: &Source) -> Result<()> {
     let (mut tables, mut last) = (0, TokenKind::Newline);
     for (nth, token) in toml_parser::Source::new(&source.text).lex().enumerate() {
@@ -69,7 +73,7 @@ fn check_size(source: &Source) -> Result<()> {
             (last, token.kind()) == (TokenKind::LeftSquareBracket, TokenKind::LeftSquareBracket);
         tables += usize::from(opens_header || token.kind() == TokenKind::LeftCurlyBracket);
         last = token.kind();
-        // A port's table is no entry.
+        // Each port may have a TOML table too, which does not count as an entry.
         if tables > MOST_ENTRIES + MOST_INTERFACES || nth > MOST_TOKENS {
             return Err(Error::usage(format!("{} is too long: {}", source.name, limit())));
         }
@@ -98,7 +102,7 @@ fn parse(source: &Source, links: Vec<Link>) -> Result<(Vec<Link>, Entries)> {
 }
 
 impl Reader<'_> {
-    /// The values of a table that may have those keys.
+    /// The value of each of `keys` in a TOML table. Any other key is an error.
     fn fields<'v, 't, const N: usize>(
         &self,
         table: &'v Value<'t>,
@@ -122,7 +126,7 @@ impl Reader<'_> {
         Ok(fields)
     }
 
-    /// The text of a key that an entry must have, and where it stands.
+    /// The text of a required key's value, and its position in the file.
     fn needed(
         &self,
         entry: &Value,
@@ -153,7 +157,7 @@ impl Reader<'_> {
         }
     }
 
-    /// By default that of the link, which no other may contradict.
+    /// An entry's VLAN, by default that of its link. If the link has a VLAN, any other is an error.
     fn vlan(&self, value: Option<&Value>, link: u16) -> Result<u16> {
         let Link { name, vlan: own, .. } = &self.links[usize::from(link)];
         let Some(value) = value else { return Ok(*own) };
