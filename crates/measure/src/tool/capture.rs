@@ -1,4 +1,4 @@
-//! Sending to a capture file, and receiving from one. Neither waits for a clock.
+//! Sending to a capture file, and receiving from one. Both run at full speed, not in real time.
 
 use super::packets::{Packets, each_packet, is_signed};
 use std::fs::File;
@@ -23,15 +23,16 @@ use crate::tester::worker::Sending;
 
 const MOST_BYTES_WRITTEN: f64 = 4e9;
 
-/// Whether `send` wrote the file. A real capture of test frames has the time of day, and ours begins at the
-/// start of 1970. One that has other frames is marked.
+/// Whether `send` wrote the file. A real capture of test frames has wall-clock timestamps, while
+/// those of `send` begin at the Unix epoch. If `send` wrote other frames too, it marked the file's
+/// header.
 fn is_written_by_send(path: &Path) -> bool {
     let mut header = [0; 24];
     let is_read = File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok();
     if !is_read || header != capture::header(false) {
         return is_read && header == capture::header(true);
     }
-    // Jitter may delay the first burst by a minute.
+    // Jitter may delay the first burst by about a minute, so its timestamp need not be zero.
     let (mut is_ours, mut is_first) = (true, true);
     let read = each_packet(path, |packet| {
         let is_early = packet.time.is_some_and(|time| time <= Duration::from_secs(128));
@@ -48,13 +49,15 @@ pub fn read_frames(path: &Path, verify: bool) -> Result<(Heard, Packets)> {
     let (mut origin, mut is_timed, mut padded) = (None, true, Vec::new());
     let packets = each_packet(path, |packet| {
         let time = packet.time.unwrap_or_default();
-        // A capture of several queues is not in the order of time.
+        // Put the origin an hour before the first packet, as a capture of several queues is not
+        // sorted by time.
         let origin = *origin.get_or_insert(time.saturating_sub(Duration::from_secs(3600)));
         let by = time.saturating_sub(origin).as_nanos() as u64;
         let (window, before) = (PollWindow { after: by, by }, tally.analyser.arrivals().received);
         tally.take(by, |analyser| match packet.is_ethernet {
             true if packet.is_whole() => analyser.observe(packet.bytes, window),
-            // It was the capture that cut it. Its signature may be there, and its content is not.
+            // The capture's snapshot length cut this frame short. If the signature is there, pad
+            // the frame and count it without verifying its content.
             true if ParsedFrame::of(packet.bytes, false).is_some() => {
                 packet.bytes.clone_into(&mut padded);
                 padded.resize(packet.len.min(1 << 16), 0);
@@ -71,7 +74,8 @@ pub fn read_frames(path: &Path, verify: bool) -> Result<(Heard, Packets)> {
 /// Writes the frames of a paced `schedule`, each with the time at which it is due. The same flags
 /// always give the same file.
 pub fn write_frames(path: &Path, load: &Load, schedule: Schedule) -> Result<Sending> {
-    // Of the 24 bytes that a frame has on the wire and not in a buffer, a record has 16.
+    // A frame takes 24 bytes more on the wire than in a buffer, and a pcap record takes 16 more. So
+    // a record is 8 bytes shorter than the frame on the wire.
     let bytes = schedule.frames().unwrap_or(u64::MAX) as f64 * (load.wire_bits() / 8.0 - 8.0);
     if bytes > MOST_BYTES_WRITTEN {
         let (bytes, most) = (BYTES.show(bytes), BYTES.show(MOST_BYTES_WRITTEN));
@@ -109,7 +113,8 @@ fn write(
     let mut sending = Sending::default();
     while let Some(due) = pacer.frames_due(pacer.due_at()).filter(|_| !interrupt::raised()) {
         let now = pacer.due_at();
-        // The stamp in a frame agrees with that of its record.
+        // Round to the microsecond, so that the timestamp in the frame equals that of its pcap
+        // record.
         let stamp = now / 1000 * 1000;
         for _ in 0..due {
             let len = source.write_next(&mut buffer, stamp);

@@ -1,4 +1,4 @@
-//! A port on which frames really move: an interface, or a vhost-user socket.
+//! A live port, as opposed to a capture file: an interface, or a vhost-user socket.
 
 use super::opened::{Needs, Opened};
 use std::path::PathBuf;
@@ -23,7 +23,7 @@ pub enum Endpoint {
 }
 
 impl Endpoint {
-    /// `force` lets an interface carry the host's own traffic.
+    /// `force` allows an interface that carries the host's own traffic.
     pub fn new(port: &PortAddress, force: bool) -> Result<Endpoint> {
         match port {
             PortAddress::Interface(name) => Checked::new(name, force).map(Endpoint::Interface),
@@ -70,7 +70,8 @@ impl Endpoint {
             layout: needs.ring,
             queues: needs.queues,
             longest_sent: if needs.sends { needs.largest.buffer_len() } else { 0 },
-            // A foreign frame that did not fit would take the test frames behind it along.
+            // Make room for at least a standard frame: if a foreign frame did not fit, the test
+            // frames behind it would be lost too.
             longest_received: needs.largest.max(FrameSize::STANDARD).buffer_len(),
         };
         let device = Device::open(stream, wishes)?;

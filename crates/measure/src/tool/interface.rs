@@ -22,7 +22,7 @@ pub struct Checked {
 }
 
 impl Checked {
-    /// `force` lets it carry the host's own traffic.
+    /// `force` allows an interface that carries the host's own traffic.
     pub fn new(name: &str, force: bool) -> Result<Checked> {
         let links = links::all()?;
         let link = links::named(name, &links, "write pcap:FILE for a file. ")?;
@@ -36,7 +36,7 @@ impl Checked {
         Ok(Checked { name: link.name.clone(), mtu: link.mtu })
     }
 
-    /// `mtu` is what frames of up to `largest` need.
+    /// Fails if the interface's MTU is below `mtu`, which is what frames of size `largest` need.
     pub fn check_mtu(&self, largest: FrameSize, mtu: usize) -> Result<()> {
         let name = &self.name;
         if mtu <= self.mtu {
@@ -86,7 +86,7 @@ impl Checked {
                 self.name
             ));
         }
-        // Many drivers reset the link when they take a program or a socket.
+        // Many drivers reset the link when an XDP program is attached or an AF_XDP socket is bound.
         let is_up = |link: &Link| link.name == self.name && link.has_flag("LOWER_UP");
         interrupt::retry(LINK_RESET, || Ok(links::all()?.iter().any(is_up).then_some(())))?
             .ok_or_else(|| {
@@ -95,7 +95,8 @@ impl Checked {
         Ok(opened)
     }
 
-    /// It receives if it is given the namespace in which to count the queues.
+    /// Opens the interface in `mode`. To receive as well, pass `here`: the namespace in which to
+    /// count its queues.
     fn open_in(
         &self,
         mode: Mode,
@@ -103,7 +104,7 @@ impl Checked {
         here: Option<&Namespace>,
     ) -> Result<Opened, OpenError> {
         let interface = |longest| Interface { name: &self.name, mode, longest };
-        // With two tags.
+        // The longest frame that the MTU allows, with two VLAN tags.
         let for_any = interface(FrameSize::filling(self.mtu).buffer_len() + 8);
         let mut opened = Opened::default();
         if let Some(here) = here {

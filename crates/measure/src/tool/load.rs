@@ -11,7 +11,7 @@ use hopbench_traffic::{FrameSize, Recording, Traffic, pktgen};
 use super::packets::{Packets, each_packet, is_signed};
 
 const MOST_SCRIPT_BYTES: u64 = 1_000_000;
-/// A replay is held in memory.
+/// The largest capture that can be replayed, as all of it is held in memory.
 const MOST_REPLAY_BYTES: u64 = 1_000_000_000;
 
 pub enum Load {
@@ -19,7 +19,7 @@ pub enum Load {
     Recorded(Recording, Packets),
 }
 
-/// What a Pktgen-DPDK script has its port `number` send.
+/// Reads a Pktgen-DPDK script, and returns the traffic that it sets up for port `number`.
 pub fn read_script(path: &Path, number: u8) -> Result<Script> {
     let text = read_text(path, MOST_SCRIPT_BYTES)?;
     pktgen::read(&text, number).map_err(|error| {
@@ -31,7 +31,7 @@ pub fn read_script(path: &Path, number: u8) -> Result<Script> {
 }
 
 impl Load {
-    /// The whole Ethernet frames of a capture.
+    /// Loads a capture for replay, keeping only the Ethernet frames that were captured in full.
     pub fn recorded(path: &Path) -> Result<Load> {
         let too_large = || too_large(path, MOST_REPLAY_BYTES).help("split it with `editcap -c`");
         if path.metadata().is_ok_and(|file| file.len() > MOST_REPLAY_BYTES) {
@@ -43,7 +43,7 @@ impl Load {
                 recording.push(packet.bytes);
                 has_unsigned = has_unsigned || !is_signed(packet);
             }
-            // A pipe has no length to check beforehand.
+            // Count the bytes here too, as the length of a pipe cannot be checked beforehand.
             bytes += 16 + packet.bytes.len() as u64;
             if bytes > MOST_REPLAY_BYTES {
                 ControlFlow::Break(())
@@ -79,7 +79,7 @@ impl Load {
         }
     }
 
-    /// The mean bit times for which a frame occupies a link.
+    /// The mean size of a frame on the wire, in bits, with preamble and gap.
     pub fn wire_bits(&self) -> f64 {
         match self {
             Load::Generated(traffic) => traffic.sizes.wire_bits(),

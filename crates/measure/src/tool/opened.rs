@@ -11,11 +11,11 @@ use crate::observed;
 /// What a command asks of a port.
 #[derive(Clone, Copy)]
 pub struct Needs {
-    /// Of the test frames.
+    /// The size of the largest test frame.
     pub largest: FrameSize,
     pub sends: bool,
     pub receives: bool,
-    /// An interface receives on all that it has.
+    /// The number of queues to open. An interface always receives on all of its queues.
     pub queues: u32,
     pub mode: Mode,
     pub xdp_mode: Option<XdpMode>,

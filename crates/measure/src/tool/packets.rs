@@ -12,16 +12,16 @@ use hopbench_port::capture::{CaptureError, Packet};
 use hopbench_traffic::{FrameSize, ParsedFrame};
 use serde::Serialize;
 
-/// What the packets of a capture were.
+/// How many packets of each kind a capture has.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Packets {
     pub packets: u64,
     pub whole_ethernet_frames: u64,
-    /// Those of the whole frames that are longer than hopbench sends.
+    /// The `whole_ethernet_frames` that are longer than hopbench can send.
     pub too_long: u64,
     pub cut_short: u64,
     pub not_ethernet: u64,
-    /// Of a capture that is replayed: whether any is not a test frame.
+    /// For a capture that is replayed: whether any frame is not a test frame.
     #[serde(skip)]
     pub(super) has_unsigned: bool,
 }

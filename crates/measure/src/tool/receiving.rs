@@ -14,18 +14,20 @@ use hopbench_traffic::{Analyser, Clock, ParsedFrame, PollWindow, Span};
 
 use super::ticker::{Rise, watch};
 
-/// With a count, it ends this long after the last frame if all are in, and else this long.
+/// With a `count`, receiving ends `LINGER` after the last frame once all have arrived. If some are
+/// missing and there is no `duration`, it ends `PATIENCE` after the last frame.
 const LINGER: Duration = Duration::from_millis(50);
 const PATIENCE: Duration = Duration::from_secs(2);
-/// A thread spins while frames come, and naps when none has for a second.
+/// How long an idle thread sleeps between polls. A thread spins until no frame has come for a
+/// second.
 const NAP: Duration = Duration::from_micros(200);
-/// A rate is given only for frames that took this long to arrive.
+/// A rate is reported only if the frames arrived over at least this long.
 const SHORTEST_NS: u64 = 10_000_000;
 
 /// The analysis so far, with the time over which the frames came.
 pub struct Tally {
     pub analyser: Analyser,
-    /// When the first frames were found, and how many they were.
+    /// The time of the first batch of test frames, and the number of frames in it.
     first: Option<(u64, u64)>,
     last: u64,
 }
@@ -39,7 +41,8 @@ impl Tally {
         Tally { analyser, first: Some((0, 0)), last: duration_ns }
     }
 
-    /// Has `observe` analyse what was found at the time `now`.
+    /// Calls `observe` to analyse a batch that was found at time `now`, and updates the times of
+    /// the first and last arrival.
     #[inline]
     pub(super) fn take(&mut self, now: u64, observe: impl FnOnce(&mut Analyser)) {
         let before = self.analyser.arrivals().distinct();
@@ -66,14 +69,14 @@ impl Tally {
 /// All that a port has received.
 pub struct Heard {
     pub tally: Tally,
-    /// Foreign frames that the analyser was not shown.
+    /// Foreign frames that XDP passed to the stack, and that the analyser never saw.
     pub passed: u64,
     pub drops: Counters,
     /// Whether the time of each arrival was known.
     pub is_timed: bool,
-    /// A ring has been full whose drops are not counted.
+    /// A receive ring was full at some point, and its drops cannot be counted.
     pub has_overflowed: bool,
-    /// What ended it early. The counts until then hold.
+    /// The error that ended receiving early. The counts up to then are valid.
     pub failure: Option<Error>,
 }
 
@@ -104,11 +107,11 @@ pub struct Listening {
     pub verify: bool,
     pub threads: usize,
     pub duration: Option<Duration>,
-    /// The frames that are being sent.
+    /// The number of frames that the sender sends.
     pub count: Option<u64>,
 }
 
-/// What the threads have in common. They take the lock once a batch.
+/// The state that the threads share. They take the lock once for each batch.
 struct Shared {
     tally: Mutex<Tally>,
     start: Instant,
@@ -169,11 +172,12 @@ impl Listening {
             || self.count.is_some_and(has_ended)
     }
 
-    /// Gives the frames that the queues had no room for, before they fill for want of a reader.
+    /// One thread's receive loop. Returns the queues' drops, read as soon as the loop ends: later
+    /// the unread queues would fill, and drop more.
     fn work(self, queues: &mut [Receiver], shared: &Shared) -> io::Result<u64> {
         let mut parsed_frames = Vec::with_capacity(if self.threads > 1 { 1 << 14 } else { 0 });
         let (mut before_last_look, mut now, mut spin_until, mut stopped_at) = (0, 0, 0, None);
-        // A virtio ring can fill in the time of a nap.
+        // Never sleep on a virtio ring, as it can fill within one `NAP`.
         let may_nap = !matches!(queues, [Receiver::Virtio(_), ..]);
         loop {
             let is_stopping = shared.stop.load(Relaxed) || interrupt::raised();
@@ -193,7 +197,7 @@ impl Listening {
                     parsed_frames.drain(..).for_each(|parsed| analyser.count(parsed, window));
                 });
             }
-            // What is in the rings at the end is taken, unless they keep filling.
+            // After the stop, drain the rings, but for at most `SHORTEST_NS` if frames keep coming.
             if is_stopping && (found == 0 || now > *stopped_at.get_or_insert(now) + SHORTEST_NS) {
                 return queues.dropped();
             }

@@ -20,15 +20,17 @@ use crate::tester::worker::{Gauge, Listener, Sending, Worker};
 /// How long frames may take to come back (RFC 2544, section 23).
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// A stream that no sender beside this one has, nor any in the minutes before: a later process has
-/// a higher id, and no earlier start. Those of one sender's queues lie far apart.
+/// A stream id that differs from those of concurrent senders, and of senders in the last few
+/// minutes. It adds the process's start time to its id: a later process has a higher id, and no
+/// earlier start. The ids of one sender's queues are spaced far apart.
 fn stream_id(queue: u64) -> u16 {
     let started =
         Process::myself().and_then(|process| process.stat()).map_or(0, |stat| stat.starttime);
     (started + u64::from(std::process::id()) + 1021 * queue) as u16
 }
 
-/// Runs each job on a CPU of its own, beginning with the one that hopbench started on.
+/// Runs each job in a pinned thread. The jobs take the allowed CPUs in turn, beginning with the one
+/// that this thread is on.
 fn run<T: Send>(
     jobs: Vec<impl FnOnce(&Gauge) -> io::Result<T> + Send>,
     listens: bool,
@@ -81,7 +83,7 @@ pub fn send_on(ports: &mut [Sender], load: &Load, schedule: Schedule) -> Result<
     Ok(run(jobs.collect(), false)?.into_iter().fold(Sending::default(), Sending::beside))
 }
 
-/// Sends, and receives on `intake` by the same clock.
+/// Sends on `port` and receives on `intake` in one thread, so that both use the same clock.
 pub fn send_and_receive(
     port: &mut Sender,
     intake: &mut Intake,

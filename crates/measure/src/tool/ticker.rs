@@ -1,14 +1,15 @@
-//! The main thread's part while workers run: a line a second, so that they never wait on a terminal.
+//! Prints a progress line each second from the main thread, so that the workers never block on the
+//! terminal.
 
 use std::thread::ScopedJoinHandle;
 use std::time::{Duration, Instant};
 
 use hopbench_host::terminal::tell;
 
-/// Calls `look` every few milliseconds until `workers` have ended, and gives what they return.
+/// Calls `look` every 10 ms until `workers` have ended, and returns their results.
 ///
-/// `look` is told the time so far. When a line is due it is also told the time since the last, and
-/// gives the line.
+/// `look` gets the elapsed time. When a progress line is due, it also gets the time since the last
+/// line, and returns the line to print.
 pub(super) fn watch<T>(
     workers: Vec<ScopedJoinHandle<T>>,
     mut look: impl FnMut(Duration, Option<Duration>) -> Option<String>,
