@@ -1,4 +1,4 @@
-//! The datapath's side, from the tester's.
+//! The client through which the tester drives the datapath's side.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -20,8 +20,9 @@ pub struct Side {
 }
 
 impl Side {
-    /// `ends` are the paths of the near and the far namespace. It also gives what builds the lab, or why
-    /// the datapath's host cannot have it.
+    /// Starts the side. `ends` are the paths of the near and the far namespace. It also returns the
+    /// machine for guests and the steps that build the lab, or the reason why the datapath's host
+    /// cannot run it.
     pub fn start(
         blueprint: &Blueprint,
         ends: [String; 2],
@@ -34,7 +35,8 @@ impl Side {
         Ok((Side { connection, init_pid }, plan))
     }
 
-    /// Where this process finds a file that a side on this host has at `path`.
+    /// Translates `path` in the side's mount namespace to a path that this process can open. The
+    /// side must be on this host.
     pub fn path_to(&self, path: &str) -> PathBuf {
         format!("/proc/{}/root{path}", self.init_pid).into()
     }
@@ -56,7 +58,8 @@ impl Side {
         self.ask(&Request::Observe)
     }
 
-    /// Those that the datapath and its guests are running. Another host adds the files that its command names.
+    /// The programs that the datapath and its guests are running. A remote side also lists the
+    /// files that the user's command names.
     pub fn programs(&mut self) -> Result<Vec<Input>> {
         let on_dut = self.connection.dut().is_some();
         let all: Vec<Input> = self.ask(&Request::Programs { with_files: on_dut })?;
@@ -67,7 +70,8 @@ impl Side {
         self.ask(&Request::Logs)
     }
 
-    /// Does `work` while the side spins, and gives what the spinners saw too.
+    /// Runs `work` while a spinner process runs on each of the side's chosen CPUs. Returns its
+    /// result and what the spinners measured.
     pub fn spinning<T>(
         &mut self,
         how: &Spinning,

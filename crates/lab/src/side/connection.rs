@@ -1,4 +1,4 @@
-//! The way to a datapath's side, on this host or another.
+//! The connection to the datapath's side, on this host or another.
 
 use std::time::Duration;
 
@@ -17,7 +17,8 @@ use crate::enquiry::{Enquiry, Survey};
 /// Dropping it waits until the side has cleaned up.
 pub struct Connection {
     channel: Channel,
-    /// With what `ssh` and the other host have complained of.
+    /// For a remote side: its host, and the standard error of `ssh` and of the commands that run
+    /// there.
     remote: Option<(Dut, Output)>,
     pub(super) has_nics: bool,
 }
@@ -53,7 +54,8 @@ impl Connection {
         self.remote.as_ref().map(|(dut, _)| dut)
     }
 
-    /// Fails if the other host has been lost. That says nothing of the case, and ends the run.
+    /// Fails if the connection to the other host has been lost. That is no fault of the case being
+    /// measured, and it ends the run.
     pub fn check(&self) -> Result<()> {
         let Some((dut, said)) = self.remote.as_ref().filter(|_| self.channel.is_broken) else {
             return Ok(());
@@ -70,7 +72,7 @@ impl Drop for Connection {
             let _ = kill_process(self.channel.pid(), Signal::TERM);
         }
         self.channel.close(if self.has_nics { GIVING_BACK } else { Duration::from_secs(2) });
-        // Its restorer could not give a NIC back.
+        // Show any error from the remote restorer, which means that it could not restore a NIC.
         if let Some((dut, said)) = &self.remote
             && let Some((_, error)) = said.text().unwrap_or_default().split_once("error: ")
         {

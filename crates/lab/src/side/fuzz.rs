@@ -34,7 +34,8 @@ static MESSAGES: LazyLock<Vec<String>> = LazyLock::new(|| {
     Plan::default().expand().unwrap().cases.iter().flat_map(of_case).chain([times]).collect()
 });
 
-/// Whether it is understood. What is can be sent on, and then means the same.
+/// Whether `line` parses as a `T`. If it does, this also checks that it survives a round trip
+/// through JSON.
 fn is_understood<T: Serialize + DeserializeOwned>(line: &[u8]) -> bool {
     let Ok(message) = serde_json::from_slice::<T>(line) else { return false };
     let sent = serde_json::to_string(&message).unwrap();
@@ -53,7 +54,7 @@ fn is_any(line: &[u8]) -> bool {
 proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(2544), failure_persistence: None, ..Config::default() })]
 
-    /// An edit takes the place of one word or number, so that the line mostly stays JSON.
+    /// Each edit replaces one word or number, so that the line usually stays valid JSON.
     #[test]
     fn messages(
         which: Index,

@@ -1,7 +1,8 @@
 //! The datapath's side of a lab: a child process that holds the datapath and its meters.
 //!
-//! It is driven by one line of JSON a message over its standard streams, and tears itself down
-//! when they close. So nothing outlives a killed hopbench, and the same child can run on another host.
+//! It reads requests and writes replies on its standard streams, one line of JSON each, and tears
+//! itself down when they close. So nothing outlives a killed hopbench, and the same child can run
+//! on another host.
 
 mod client;
 mod connection;
@@ -28,11 +29,11 @@ use crate::step::{Step, Steps};
 pub const SERVE_COMMAND: &str = "internal-datapath-side";
 pub const INIT_COMMAND: &str = "internal-init";
 
-/// Each is answered by a `Result`, of the type that the client's method by that name returns. A change
-/// to either needs a new `PROTOCOL` in remote.rs.
+/// Each request is answered by the `Result` that the client's method of the same name returns. Any
+/// change to a request or a reply needs a new `PROTOCOL` in remote.rs.
 #[derive(Debug, Serialize, Deserialize)]
 enum Request {
-    /// The only request, if it is made.
+    /// Asks about the host without starting a lab. No other request may come before or after it.
     Survey(Box<Enquiry>),
     /// The first request of a lab, with the paths of the near and the far namespace.
     Start(Box<Blueprint>, [String; 2]),
@@ -52,6 +53,7 @@ enum Request {
 struct Started {
     /// A process that is in all of the side's namespaces.
     init_pid: u32,
-    /// What builds the lab. It depends on what the datapath's host has.
+    /// The machine for guests, and the steps that build the lab. They depend on what the datapath's
+    /// host has.
     plan: Result<(Machine, Steps)>,
 }

@@ -1,8 +1,8 @@
 //! The datapath's side on another host, behind the user's own `ssh`.
 //!
-//! The command that runs there only greets, becomes root, and passes all that it reads to the same side
-//! that a local lab has. It also watches for the tester's heartbeat: when a cable is cut, sshd takes
-//! hours to notice.
+//! The remote command only prints a greeting, becomes root, and relays its input to the same side
+//! process that a local lab uses. It also watches for the tester's heartbeat: when a cable is cut,
+//! sshd takes hours to notice.
 
 use std::io;
 use std::io::Write;
@@ -28,12 +28,12 @@ use super::SERVE_COMMAND;
 
 /// The hidden command that runs [`stand_in`]. Its name and its greeting must never change.
 pub const COMMAND: &str = "internal-remote-side";
-/// It rises with any change to a request or a reply.
+/// The protocol's version. Raise it with any change to a request or a reply.
 const PROTOCOL: u32 = 2;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
-/// After this much silence, each end takes the other for lost.
+/// After this long with nothing heard, each end treats the connection as lost.
 const SILENCE: Duration = Duration::from_secs(10);
 const LOGGING_IN: Duration = Duration::from_secs(30);
 /// A login script may print this many lines before the greeting.
@@ -42,9 +42,10 @@ const MOST_CHATTER: usize = 1000;
 const SSH: Program = Program { name: "ssh", package: "openssh-client" };
 const SUDO: Program = Program { name: "sudo", package: "sudo" };
 
-/// What sudo on the other host is told to say when it wants the password.
+/// The password prompt that the remote sudo is told to use, so that it can be recognised.
 const PROMPT: &str = "hopbench-wants-the-password";
-/// It is asked for once, and given to sudo for each lab. So the other host needs no rule that outlasts the run.
+/// The remote sudo password. The user types it once, and it is reused for each lab. So the other
+/// host needs no sudoers rule that outlasts the run.
 static PASSWORD: OnceLock<String> = OnceLock::new();
 
 #[derive(Serialize, Deserialize)]
@@ -92,10 +93,12 @@ fn fault(dut: &Dut, status: Option<i32>, greeting: Option<&Greeting>, said: &str
     }
 }
 
-/// Logs in, and gives a channel to a side that is root, with what `ssh` and that side complain of.
+/// Logs in. Returns a channel to a side that runs as root, and the standard error of `ssh` and that
+/// side.
 pub(super) fn connect(dut: &Dut) -> Result<(Channel, Output)> {
     let Dut { destination, binary } = dut;
-    // The first login finds where hopbench is there, and whether sudo runs it without a password.
+    // The first login finds hopbench's path on the other host, and whether sudo runs it without a
+    // password.
     let (greeting, refusal) = match log_in(dut, &[binary, COMMAND], None)? {
         Login::Root(channel, complaints) => return Ok((channel, complaints)),
         Login::Ended(Some(greeting), refusal) => (greeting, refusal),
@@ -106,7 +109,8 @@ pub(super) fn connect(dut: &Dut) -> Result<(Channel, Output)> {
         interrupt::check()?;
         let _ = PASSWORD.set(typed.map_err(|_no_terminal| refusal)?);
     }
-    // With -k it always reads the password, which so never reaches the side.
+    // With -k, sudo ignores cached credentials and always reads the password, so the password never
+    // reaches the side as input.
     let sudo = ["sudo", "-k", "-S", "-p", PROMPT, "--", &greeting.path, COMMAND];
     match log_in(dut, &sudo, PASSWORD.get())? {
         Login::Root(channel, complaints) => Ok((channel, complaints)),
@@ -116,12 +120,14 @@ pub(super) fn connect(dut: &Dut) -> Result<(Channel, Output)> {
 
 enum Login {
     Root(Channel, Output),
-    /// With the greeting of a hopbench that could not become root.
+    /// The remote command exited. There is a greeting if hopbench started but could not become
+    /// root.
     Ended(Option<Greeting>, Error),
 }
 
 fn log_in(dut: &Dut, command: &[&str], password: Option<&String>) -> Result<Login> {
-    // In a process group of its own, ssh could not ask at the terminal.
+    // ssh runs in its own process group, where it cannot prompt at the terminal, so it needs
+    // BatchMode.
     let (interval, count) = (HEARTBEAT.as_secs(), SILENCE.as_secs() / HEARTBEAT.as_secs());
     let ssh = SSH.with(format!(
         "-T -o BatchMode=yes -o ConnectTimeout=15 -o ServerAliveInterval={interval} -o ServerAliveCountMax={count} --"
@@ -185,12 +191,12 @@ fn not_root(dut: &Dut, said: &str) -> Error {
     .help("it wants the password of a user who may run hopbench as root")
 }
 
-/// `None` once the channel has been closed.
+/// Writes `text` to the channel. Returns `None` once the channel has been closed.
 fn send(input: &Weak<Mutex<ChildStdin>>, text: &str) -> Option<()> {
     input.upgrade()?.lock().ok()?.write_all(text.as_bytes()).ok()
 }
 
-/// Sends empty lines, until the channel is closed.
+/// Starts a thread that sends an empty line as a heartbeat, until the channel is closed.
 fn beat(channel: &Channel) {
     let input = channel.input();
     std::thread::spawn(move || {
@@ -214,7 +220,7 @@ pub fn stand_in() -> Result<()> {
 
     interrupt::catch_signals()?;
     let mut command = Owned::own_command(SERVE_COMMAND);
-    // A sudo without `secure_path` leaves the user's own.
+    // A sudo without `secure_path` keeps the user's PATH, which may lack the sbin folders.
     let own = std::env::var("PATH").unwrap_or_default();
     command.env("PATH", format!("{own}:/usr/local/sbin:/usr/sbin:/sbin"));
     let mut side = Owned::spawn("the lab's datapath side", command.stdin(Stdio::piped()))?;
@@ -235,8 +241,9 @@ pub fn stand_in() -> Result<()> {
         }
     }
     drop(requests);
-    // It may be waiting for a datapath, or blocked on a reply that nobody reads. Once it has been killed,
-    // its restorer gives the NICs back.
+    // The side may not notice its closed input, if it is waiting for a datapath or blocked on a
+    // reply that nobody reads. So signal it. Once it has been killed, its restorer gives the NICs
+    // back.
     let is_lost = heard.elapsed() >= SILENCE;
     let _ = kill_process(Pid::from_child(&side.inner), Signal::TERM);
     side.wait_for(if is_lost { Duration::from_secs(5) } else { GIVING_BACK });

@@ -1,4 +1,4 @@
-//! The namespaces that keep a datapath off the host, and end it with the lab.
+//! The namespaces that isolate a datapath from the host, and kill it when the lab ends.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -23,20 +23,22 @@ impl Sandbox {
     /// own, and its future children into a PID namespace. The process itself stays in the host's,
     /// where the kernel's threads are. It can start no thread afterwards.
     ///
-    /// For a datapath that is already running, it `keeps_network`.
+    /// With `keeps_network` it stays in the current network namespace, to measure a datapath that
+    /// is already running there.
     pub fn enter(keeps_network: bool) -> Result<Sandbox> {
         let network = if keeps_network { UnshareFlags::empty() } else { UnshareFlags::NEWNET };
         unshare(network | UnshareFlags::NEWNS | UnshareFlags::NEWPID)?;
         let fresh = |kind: &str, path: &str| mount(kind, path, kind, MountFlags::empty(), None);
         mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
-            // It is busy if that of this very network namespace is there already.
+            // EBUSY means that this network namespace's sysfs is already mounted there.
             .and_then(|()| {
                 fresh("sysfs", "/sys")
                     .or_else(|error| if error == Errno::BUSY { Ok(()) } else { Err(error) })
             })
             // libxdp pins its programs here, which would keep them loaded after a kill.
             .and_then(|()| fresh("bpf", "/sys/fs/bpf"))
-            // This hides the sockets of the host's own daemons, and vanishes with ours.
+            // A new /run hides the sockets of the host's own daemons, and our daemons' sockets
+            // vanish with it.
             .and_then(|()| fresh("tmpfs", "/run"))
             .cannot("give the datapath mounts of its own")
             .map_err(|error| error.or_unsupported(PRIVILEGE_HELP))?;

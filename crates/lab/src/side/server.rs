@@ -1,4 +1,4 @@
-//! The datapath's side, from within.
+//! The process on the datapath's side, which answers the tester's requests.
 
 use std::rc::Rc;
 use std::time::SystemTime;
@@ -25,18 +25,20 @@ struct Server {
     blueprint: Blueprint,
     began: SystemTime,
     spinners: Option<Spinners>,
-    // Before the sandbox: its init cannot be reaped until the room has reaped the daemons.
+    // Must be dropped before `sandbox`, whose init cannot be reaped until `node` has reaped the
+    // daemons.
     node: Node,
     sandbox: Sandbox,
     // Last, so that no process still uses a NIC when it is given back.
     restorer: Option<Rc<Restorer>>,
-    /// That of a program which a user's command has attached.
+    /// The mode of the XDP program that a user's command has attached, if any.
     command_xdp_mode: Option<XdpMode>,
 }
 
 /// Answers requests until standard input closes.
 pub fn serve() -> Result<()> {
-    // The signal cuts short a wait for a datapath that hangs, during which no request is read.
+    // While this process waits for a hung datapath it reads no requests, and cannot see its input
+    // close. A signal when the parent dies interrupts that wait.
     interrupt::catch_signals()?;
     set_parent_process_death_signal(Some(Signal::TERM)).cannot("watch the parent process")?;
 
@@ -45,7 +47,7 @@ pub fn serve() -> Result<()> {
         Ok(Some(Request::Start(blueprint, ends))) => Server::start(*blueprint, ends),
         Ok(Some(Request::Survey(enquiry))) => {
             reply(enquiry.answer());
-            // The connection stays for as long as the tester wants it.
+            // Keep the connection open until the tester closes it.
             let _ = requests.receive::<Request>();
             return Ok(());
         }
@@ -87,7 +89,8 @@ pub fn serve() -> Result<()> {
 
 impl Server {
     fn start(mut blueprint: Blueprint, [near, far]: [String; 2]) -> Result<(Server, Started)> {
-        // While this process still sees the host's own settings.
+        // This must come before the sandbox is entered, while this process still sees the host's
+        // own settings.
         let plan = blueprint.fit_to_host().map(|()| {
             let steps = blueprint.steps(|place| match place {
                 Place::Near => near.clone(),
@@ -200,7 +203,8 @@ impl Server {
             observed.extend(
                 self.command_xdp_mode.map(|mode| ("xdp_mode".into(), mode.to_string().into())),
             );
-            // A loader may have ended, and need not name its object.
+            // Identify the XDP programs by their tags: their loader may have exited, and its
+            // command line need not name the object file.
             let tags = self.node.namespace.enter(links::xdp_tags)?;
             observed.extend(
                 (!tags.is_empty()).then(|| ("xdp_tags".into(), tags.into_iter().collect())),

@@ -15,7 +15,7 @@ use procfs::process::{MMapPath, Process};
 use super::inside::{MODULES, TASK, Task};
 
 const MODPROBE: Program = Program { name: "modprobe", package: "kmod" };
-/// Every x86-64 program that is linked with glibc names it.
+/// The dynamic loader's path in every x86-64 program that is linked with glibc.
 const LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
 
 type Files = BTreeMap<PathBuf, Vec<u8>>;
@@ -28,7 +28,8 @@ fn read(path: impl AsRef<Path>, most: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Each file only as far as it is mapped here, which leaves out its symbols.
+/// This binary, as /init, and its libraries. Each file is cut off after its last mapped byte, which
+/// leaves out the symbols.
 fn program() -> Result<Files> {
     let (own, mut ends) = (std::env::current_exe().cannot("find this binary")?, BTreeMap::new());
     for map in Process::myself()
@@ -53,7 +54,8 @@ fn program() -> Result<Files> {
     ends.into_iter().filter_map(file).collect()
 }
 
-/// Their names begin with the order in which they must be loaded.
+/// The `wanted` kernel modules and their dependencies. Each file's name is prefixed with its place
+/// in the load order.
 fn modules(kernel: &Kernel, wanted: &str) -> Result<Files> {
     let list = MODPROBE
         .with(format!(

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub const INSIDE_COMMAND: &str = "internal-guest";
 pub const TASK: &str = "/task.json";
 pub const MODULES: &str = "/modules";
-/// On its console, any line is answered with [`Counts`].
+/// The prompt of the guest's console, which answers any line with [`Counts`].
 pub const PROMPT: &str = "guest> ";
 pub const COUNT: &str = "count";
 
@@ -26,11 +26,11 @@ pub const COUNT: &str = "count";
 pub struct Task {
     /// The PCI addresses of its ports.
     pub devices: Vec<String>,
-    /// Send frames back by the last port, and do not drop them.
+    /// Send frames back on the last port, instead of dropping them.
     pub returns: bool,
-    /// Only frames to its own MAC are meant for it.
+    /// Count frames to any MAC but the guest's own as strays.
     pub knows_strays: bool,
-    /// To be run from the host's files, in place of all that.
+    /// If set, run this testpmd from the host's file system, instead of the XDP program.
     pub testpmd: Option<Invocation>,
 }
 
@@ -38,9 +38,9 @@ pub struct Task {
 pub struct Counts {
     pub received: u64,
     pub strays: u64,
-    /// Its transmit ring was full.
+    /// The frames that were dropped because the transmit ring was full.
     pub not_sent: u64,
-    /// What its driver and the device agreed on.
+    /// The virtio feature bits that the driver and the device negotiated.
     pub features: u64,
     pub queues: u32,
 }
@@ -81,7 +81,8 @@ fn become_testpmd(testpmd: &Invocation, devices: &[String]) -> Result<()> {
     set("/proc/sys/vm/nr_hugepages", 128)?;
     for device in devices {
         set(format!("/sys/bus/pci/devices/{device}/driver_override"), "uio_pci_generic")?;
-        // It has a driver only if the kernel has virtio's PCI transport.
+        // Unbinding may fail: the device has a driver only if the kernel has virtio's PCI
+        // transport.
         let _ = set(format!("/sys/bus/pci/devices/{device}/driver/unbind"), device);
         set("/sys/bus/pci/drivers_probe", device)?;
     }
@@ -114,7 +115,8 @@ fn serve(task: &Task) -> Result<()> {
         .and_then(|mac| mac.parse().ok())
         .map(MacAddr6::into_array);
 
-    // The loader would read all the kernel's types, which takes seconds under emulation.
+    // Hide the kernel's BTF. The BPF loader would parse all of it, which takes seconds under
+    // emulation.
     let _ = fresh("tmpfs", "/sys/kernel/btf");
     let program = GuestProgram::attach(
         &names,
@@ -125,7 +127,7 @@ fn serve(task: &Task) -> Result<()> {
         set(format!("/sys/class/net/{name}/flags"), libc::IFF_UP | libc::IFF_PROMISC)?;
     }
 
-    // Bit 0 comes first.
+    // sysfs prints the features as a string of 0s and 1s, with bit 0 first.
     let bits = read_value(first.join("device/features")).unwrap_or_default();
     let features =
         bits.bytes().take(64).rev().fold(0, |all, bit| all << 1 | u64::from(bit == b'1'));
@@ -140,7 +142,8 @@ fn serve(task: &Task) -> Result<()> {
     say("")?;
     for _ in io::stdin().lock().lines() {
         let [received, strays] = program.counts()?;
-        // Each queue has such a counter. Since Linux 6.10 so does their sum, which has no digit.
+        // Sum only the per-queue counters, whose names have a digit. Since Linux 6.10 there is also
+        // a total, whose name has none.
         let is_drop = |name: &str| {
             name.ends_with("xdp_tx_drops") && name.contains(|c: char| c.is_ascii_digit())
         };
