@@ -1,6 +1,6 @@
-// `hopbench forward`: switches by VLAN and destination MAC, routes by longest prefix, and leaves all
-// else to the stack. crates/port/src/forward/switch.rs does the same in user space, and a test holds
-// the two alike.
+// `hopbench forward`: switches by VLAN and destination MAC, routes by longest prefix, and passes
+// everything else to the stack. crates/port/src/forward/switch.rs does the same in user space, and
+// a test checks that the two agree.
 
 #include <linux/bpf.h>
 #include <linux/if_ether.h>
@@ -17,20 +17,23 @@
 // As Count in crates/port/src/forward/counts.rs.
 enum count { FORWARDED, PASSED, MALFORMED, SAME_PORT, LINK_DOWN, SOCKET_FULL, DIRECTED, COUNTS };
 
-// An interface's part in a bond. As Role in crates/port/src/forward/table.rs.
+// An interface's role in a bond. Must match Role in crates/port/src/forward/table.rs.
 enum { ALONE, MEMBER, STANDBY };
 
 // Set by the loader.
 const volatile __u32 is_cross_connect = 0;
 // If not zero, the frames that would be forwarded go unchanged to the AF_XDP socket of their queue.
 const volatile __u32 queues_per_slot = 0;
-// No two of the interfaces' indices leave the same remainder by this.
+// `ingresses` is indexed by ifindex modulo this. The loader picks it so that no two interfaces
+// collide.
 const volatile __u32 ingress_modulus = 1;
-// As Buckets in crates/port/src/forward/buckets.rs.
+// The number of buckets that keys hash to, and the most that a lookup probes. See Buckets in
+// crates/port/src/forward/buckets.rs.
 const volatile __u32 homes = 1, reach = 1;
 const volatile __u32 range_count4 = 1, range_count6 = 1;
 
-// A link is a port as the user sees it: one interface, or a bond of several. Each has a slot.
+// A link is a port as the user sees it: one interface, or a bond of several. Each interface has a
+// slot, which is its index in `devices` and `counts`.
 struct ingress {
 	__u16 slot, link, vlan, fallback, role;
 	__u8 mac[ETH_ALEN];
@@ -52,7 +55,7 @@ struct route {
 	__u8 next_hop[ETH_ALEN];
 };
 
-// The addresses from `start` to that of the next range have one route. As Prefixes in
+// All addresses from `start` up to the next range's start have the same route. See Prefixes in
 // crates/port/src/forward/prefixes.rs.
 struct range4 {
 	__u32 start, route;
@@ -76,11 +79,11 @@ struct counts {
 		__type(value, value_type);           \
 	} name SEC(".maps")
 
-// The kernel's hash and trie would together cost a third as much as a redirect. An array's lookup is
-// compiled into the program.
+// The tables are arrays, because the kernel inlines an array's lookup. Its hash and LPM trie maps
+// would together cost a third as much as a redirect.
 MAP(ingresses, ARRAY, __u32, struct ingress, 0);
 MAP(egresses, ARRAY, __u32, struct egress, 0);
-// That flag aligns it, so that a bucket is one cache line.
+// The MAC table. BPF_F_MMAPABLE aligns the array, so that each bucket is one cache line.
 MAP(stations, ARRAY, __u32, struct bucket, BPF_F_MMAPABLE);
 MAP(ranges4, ARRAY, __u32, struct range4, 0);
 MAP(ranges6, ARRAY, __u32, struct range6, 0);
@@ -130,8 +133,9 @@ static __always_inline __u32 find_station(__u16 vlan, __u16 *mac)
 	return NO_LINK;
 }
 
-// All ones if the number `one` is below `other`, and else zero. Each has that many words, the highest
-// first. With a branch, the verifier would follow each of the million ways through a search.
+// Returns all ones if `one` is below `other`, and else zero. Each has `words` 32-bit words, the
+// most significant first. It has no branch, or the verifier would explore each of the million paths
+// through the binary search.
 static __always_inline __u64 is_below(__u32 *one, __u32 *other, int words)
 {
 	__s64 borrow = 0;
@@ -165,7 +169,7 @@ static __always_inline struct route *search(void *ranges, __u32 count, __u32 *pa
 	return range ? bpf_map_lookup_elem(&routes, range + words) : 0;
 }
 
-// Gives FORWARDED if the packet at `ip`, which has `len` bytes, has a route.
+// Returns FORWARDED and sets `*route` if the IP packet at `ip`, of `len` bytes, has a route.
 static __always_inline enum count find_route(__u16 type, __u8 *ip, __u8 *end, __u32 len,
 					     struct route **route)
 {
@@ -175,7 +179,7 @@ static __always_inline enum count find_route(__u16 type, __u8 *ip, __u8 *end, __
 
 		if (ip + 20 > end || ip[0] < 0x45 || ip[0] > 0x4f)
 			return MALFORMED;
-		// Options, like the end of its time to live, are for the stack to deal with.
+		// Packets with IP options go to the stack, as do those whose TTL runs out.
 		if (ip[0] != 0x45)
 			return PASSED;
 		for (int word = 0; word < 10; word++)
@@ -206,7 +210,8 @@ static __always_inline void age(__u16 type, __u8 *ip, __u8 *end)
 	*checksum = ~fold((__u16)~*checksum + (__u16)~bpf_htons(0x0100));
 }
 
-// Moves the start of the frame by a tag's length, keeping its MACs at the start.
+// Moves the start of the frame by `by` bytes to add or remove a VLAN tag, and moves the MACs with
+// it.
 static __always_inline int move_macs(struct xdp_md *frame, int by)
 {
 	__u8 macs[2 * ETH_ALEN];
@@ -269,7 +274,7 @@ static __always_inline int forward(struct xdp_md *frame, __u32 len)
 		if (type == bpf_htons(ETH_P_8021Q)) {
 			if (payload + TAG > end)
 				return count(in->slot, MALFORMED, XDP_DROP);
-			// A guest must not choose its own VLAN.
+			// A tagged frame on an access port goes to the stack: a guest must not choose its own VLAN.
 			if (vlan)
 				return count(in->slot, PASSED, XDP_PASS);
 			vlan = bpf_ntohs(((__u16 *)payload)[0]) & VLAN_ID;
@@ -315,11 +320,12 @@ static __always_inline int forward(struct xdp_md *frame, __u32 len)
 		__builtin_memcpy(start, route->next_hop, ETH_ALEN);
 		__builtin_memcpy(start + ETH_ALEN, out->mac, ETH_ALEN);
 	}
-	// Between two trunks a switched frame stays as it is, even if its tag has only a priority.
+	// A frame that is switched between two trunk ports stays unchanged, even if it is only
+	// priority-tagged.
 	if (!is_cross_connect && (route || in->vlan || out->vlan) &&
 	    retag(frame, is_tagged, out->vlan ? 0 : vlan))
 		return count(in->slot, MALFORMED, XDP_DROP);
-	// An interface that has gone has left the map.
+	// This fails if the interface has been deleted, as the kernel then removes it from the devmap.
 	action = bpf_redirect_map(&devices, slot, XDP_DROP);
 	if (action != XDP_REDIRECT)
 		return count(in->slot, LINK_DOWN, action);

@@ -4,9 +4,9 @@
 #include <linux/if_ether.h>
 #include <bpf/bpf_helpers.h>
 
-// Set by the loader. Without a way out, frames are dropped.
+// The interface to send frames back on, set by the loader. If it is zero, frames are dropped.
 const volatile __u32 out_ifindex = 0;
-// If it is not all zeros, frames to other MACs are strays.
+// Unless this is all zeros, frames to any other MAC count as STRAY.
 const volatile __u16 own_mac[3] = {};
 
 enum { RECEIVED, STRAY };

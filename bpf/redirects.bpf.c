@@ -1,5 +1,5 @@
-// Counts the redirects of forward.bpf.c that fail. The kernel tries them after that program has
-// returned, and tells only its tracepoints.
+// Counts the redirects of forward.bpf.c that fail. The kernel carries out a redirect after that
+// program has returned, and reports a failure only through tracepoints.
 
 #include <linux/bpf.h>
 #include <bpf/bpf_helpers.h>
@@ -23,19 +23,20 @@ struct net_device {
 	possible_net_t nd_net;
 } KERNEL_TYPE;
 
-// Set by the loader. Tracepoints see every namespace, and an ifindex is unique only in one.
+// The inode number of the forwarder's network namespace, set by the loader. Tracepoints fire for
+// every namespace, and an ifindex is unique only within one.
 const volatile __u32 namespace = 0;
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
-	// With room for interfaces that are made again.
+	// Leaves room for interfaces that are recreated, and so get a new ifindex.
 	__uint(max_entries, 65536);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__type(key, __u32);
 	__type(value, __u32);
 } slots SEC(".maps");
 
-// By the slot that the frames were to leave from.
+// Failed redirects, indexed by the slot of the egress interface.
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
 	__uint(max_entries, 1024);

@@ -1,5 +1,5 @@
-// Hands frames to the tester's AF_XDP socket for their queue, and drops them if there is none.
-// The frames that it does not take go on to the stack.
+// Redirects the frames that `takes` selects to the tester's AF_XDP socket for their queue, or drops
+// them if the queue has no socket. All other frames go on to the stack.
 
 #include <linux/bpf.h>
 #include <linux/if_ether.h>
@@ -36,7 +36,7 @@ static __always_inline int is_signed(__u16 *lead, __u16 *stamp, __u16 check)
 	return lead[0] == bpf_htons(MAGIC) && sum % 0xffff == 0;
 }
 
-// As crates/traffic/src/layout.rs does.
+// Finds the signature in the same way as crates/traffic/src/layout.rs.
 static __always_inline int is_test_frame(__u8 *at, __u8 *end)
 {
 	__u16 type, *words;
