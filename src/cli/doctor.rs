@@ -11,7 +11,7 @@ use hopbench_measure::tester::Tester;
 use hopbench_model::error::{Error, Result};
 use hopbench_model::modes::Mode;
 use hopbench_model::placement::Placement;
-use hopbench_model::plan::{DatapathId, Setup, Topology};
+use hopbench_model::plan::{DatapathId, Plan, Setup, Topology};
 use hopbench_model::results::{Observed, WarningKind};
 use hopbench_model::testbed::{Nic, PortName};
 use hopbench_report::indented;
@@ -101,7 +101,8 @@ impl Doctor {
         let probe = |setup| root.clone().and_then(|()| probe(setup, &placement));
 
         let datapaths = DatapathId::own().map(|datapath| {
-            Finding::new(datapath, probe(Setup::default().with_datapath(datapath, None, None)))
+            let case = Plan::of(&format!("datapath={datapath}")).first_case();
+            Finding::new(datapath, case.and_then(|case| probe(case.setup)))
         });
         let datapaths: Vec<Finding> = datapaths.collect();
         let checks = [

@@ -5,14 +5,15 @@ mod cpus;
 mod diff;
 mod doctor;
 mod forward;
-mod frames;
 mod manual;
+mod named_files;
 mod port;
 mod reception;
 mod recv;
 mod report;
 mod run;
 mod send;
+mod settings;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

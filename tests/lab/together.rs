@@ -5,7 +5,7 @@ use hopbench_lab::devices::FarEnd;
 use hopbench_lab::side;
 use hopbench_measure::method::{Bench, TrialSpec};
 use hopbench_measure::tester::Tester;
-use hopbench_model::plan::{DatapathId, Setup};
+use hopbench_model::plan::{DatapathId, Plan};
 use hopbench_traffic::{Pace, Schedule};
 
 crate::tests![two_labs_stay_up_and_take_turns];
@@ -24,7 +24,7 @@ fn two_labs_stay_up_and_take_turns() {
     let placement = placement::choose(&Asked::default()).unwrap();
     let mut labs =
         [(DatapathId::Bridge, 300), (DatapathId::Route, 500)].map(|(datapath, frames)| {
-            let setup = Setup::default().with_datapath(datapath, None, None);
+            let setup = Plan::of(&format!("datapath={datapath}")).first_case().unwrap().setup;
             let mut tester = Tester::new(&setup, &placement).unwrap();
             tester.connect().unwrap();
             tester.lab.place_far_end(FarEnd::Batched).unwrap();

@@ -168,7 +168,7 @@ impl Chooser {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use hopbench_model::plan::{Guest, Guests, Setup, Topology, Wire};
+    use hopbench_model::plan::{Plan, Topology};
 
     /// The tester's and the datapath's CPUs, where CPU n is on core `cores[n]`.
     fn choice(cores: &[usize], taken: &[usize], change: impl Fn(&mut Cpu)) -> String {
@@ -196,12 +196,10 @@ mod tests {
                 .collect();
             let chosen = Chooser { allowed, taken: Vec::new(), chosen: Vec::new(), node: None }
                 .fill_in(&Asked::default());
-            let mut setup =
-                Setup { wire: Wire::Virtio, ..Setup::default().with_topology(topology) };
-            setup.guests = setup
-                .guests
-                .map(|one| Guests { count: guests, ..one.of_kind(Guest::Testpmd, topology) });
-            setup.tuning.pmd_cores = pollers;
+            let words = format!(
+                "datapath=ovs-dpdk topology={topology} guest=testpmd guests={guests} pmd-cores={pollers}"
+            );
+            let setup = Plan::of(&words).first_case().unwrap().setup;
             let lab = chosen.for_lab(&setup);
             format!("{} {} {}", lab.tester, lab.datapath, Cpus::of(&lab.guests))
         };

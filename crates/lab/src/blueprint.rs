@@ -6,13 +6,15 @@ use hopbench_model::error::{Error, Result};
 use hopbench_model::modes::XdpMode;
 use hopbench_model::placement::Placement;
 use hopbench_model::plan::{
-    DatapathId, Guest, Guests, Rules, RulesFile, Setup, Switch, Topology, Tuning, Vm, Wire,
+    DatapathId, Graph, Guest, Guests, PortId, Rules, RulesFile, Setup, Switch, Topology, Tuning,
+    Vm, Wire,
 };
 use hopbench_traffic::{FAR_END, Field, NEAR_END, Values};
 use serde::{Deserialize, Serialize};
 
 use crate::devices::Devices;
 use crate::nics::Nics;
+use crate::wire;
 
 /// Where the vhost-user sockets are, as the datapath's side sees it.
 pub(crate) const SOCKETS: &str = "/run/hopbench";
@@ -20,6 +22,7 @@ pub(crate) const SOCKETS: &str = "/run/hopbench";
 /// One of the datapath's ports.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DatapathPort {
+    pub id: PortId,
     /// A veth's or a tap's name, or the same with no device behind it.
     pub name: String,
     /// `None` for a device.
@@ -28,17 +31,18 @@ pub struct DatapathPort {
     pub address: Option<String>,
     /// Those that it receives on.
     pub queues: u32,
-    pub faces_guest: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Blueprint {
     pub datapath: DatapathId,
+    pub wire: Wire,
     pub topology: Topology,
+    pub graph: Graph,
     pub rules: Rules,
     pub rules_file: Option<RulesFile>,
-    /// Under `l3` rules: each address that frames are sent to, with the index of its port.
-    pub routes: Vec<(String, usize)>,
+    /// Under `l3` rules: each address that frames are sent to, with its port.
+    pub routes: Vec<(String, PortId)>,
     /// Whether frames come in on both ports of `p2p`.
     pub is_two_way: bool,
     pub xdp_mode: Option<XdpMode>,
@@ -53,8 +57,9 @@ pub struct Blueprint {
     pub mtu: usize,
     /// Without its FCS.
     pub longest_frame: usize,
-    /// The MAC of the far end, or that of each of several guests; and the frames' first VLAN.
-    pub destinations: Vec<String>,
+    /// The MAC of the far end, or of each guest, with the port that leads to it.
+    pub stations: Vec<(String, PortId)>,
+    /// The frames' first VLAN.
     pub vlan: Option<String>,
     strips_tags: bool,
     pub placement: Placement,
@@ -64,67 +69,66 @@ pub struct Blueprint {
     pub machine: Machine,
 }
 
+/// The datapath's ports. The bare wire has none, and neither has a datapath that is out of reach.
+fn ports(setup: &Setup, devices: Option<&Devices>, tag: &str) -> Vec<DatapathPort> {
+    let port =
+        |id, name| DatapathPort { id, name, socket: None, address: None, queues: setup.queues };
+    let vhost = |id: PortId| DatapathPort {
+        socket: Some(format!("{SOCKETS}/{id}")),
+        ..port(id, id.to_string())
+    };
+    let interface = |id, devices: &Devices, name: &String| {
+        let tuned = devices.nics.as_ref().and_then(|nics| nics.named(name));
+        let own = tuned.map(|tuned| &tuned.nic).filter(|nic| {
+            nic.is_by_address && (setup.datapath.takes_pci_address || nic.interface.is_none())
+        });
+        DatapathPort {
+            address: own.and_then(|nic| nic.pci_address.clone()),
+            queues: tuned.map_or(1, |tuned| tuned.queues_in_use()),
+            ..port(id, name.clone())
+        }
+    };
+    let of_id = |id| match (id, devices) {
+        (PortId::Uplink(nth), Some(devices)) => {
+            Some(interface(id, devices, devices.ports.get(nth as usize)?))
+        }
+        (PortId::Guest(nth), _) if setup.has_taps() => Some(port(id, format!("g{nth}-{tag}"))),
+        (PortId::Uplink(_) | PortId::Guest(_), _) => Some(vhost(id)),
+    };
+    setup.graph().ports.into_iter().filter_map(of_id).collect()
+}
+
 impl Blueprint {
     pub fn new(setup: &Setup, placement: &Placement) -> Blueprint {
         let tag = format!("{:06x}", fastrand::u32(..1 << 24));
         let placement = placement.for_lab(setup);
-        let devices = (setup.wire != Wire::Virtio).then(|| Devices::new(setup, &tag, &placement));
-        let port = |name, faces_guest| DatapathPort {
-            name,
-            socket: None,
-            address: None,
-            queues: setup.queues,
-            faces_guest,
-        };
-        let vhost = |name: String, faces_guest| DatapathPort {
-            socket: Some(format!("{SOCKETS}/{name}")),
-            ..port(name, faces_guest)
-        };
-        let uplink = |devices: &Devices, name: &String| {
-            let tuned = devices.nics.as_ref().and_then(|nics| nics.named(name));
-            let own = tuned.map(|tuned| &tuned.nic).filter(|nic| {
-                nic.is_by_address && (setup.datapath.takes_pci_address || nic.interface.is_none())
-            });
-            let address = own.and_then(|nic| nic.pci_address.clone());
-            DatapathPort {
-                address,
-                queues: tuned.map_or(1, |tuned| tuned.queues_in_use()),
-                ..port(name.clone(), false)
-            }
-        };
-        let mut ports: Vec<DatapathPort> = match &devices {
-            Some(devices) => devices.ports.iter().map(|name| uplink(devices, name)).collect(),
-            None => (0..setup.uplinks()).map(|nth| vhost(format!("port{nth}"), false)).collect(),
-        };
-        let guest_ports = setup.guests.map_or(0, |guests| guests.count * guests.ports);
-        ports.extend((0..guest_ports).map(|nth| match setup.has_taps() {
-            true => port(format!("g{nth}-{tag}"), true),
-            false => vhost(format!("guest{nth}"), true),
-        }));
-
-        let traffic = setup.traffic();
+        let devices = wire::devices(setup, &tag, &placement);
+        let ports = ports(setup, devices.as_ref(), &tag);
+        let (traffic, graph) = (setup.traffic(), setup.graph());
         let values = |field| {
             traffic
                 .fields()
                 .filter(move |values| values.field == field)
                 .flat_map(|values| values.each())
         };
-        let guest_count = setup.guests.map_or(1, |guests| guests.count);
-        let exits = if ports.len() == 1 { 0..=0 } else { 1..=guest_count as usize };
-        let there = values(Field::DstIp).zip(exits.cycle());
-        let back = values(Field::SrcIp).filter(|_| setup.is_two_way()).map(|address| (address, 0));
-        let own_macs =
-            Field::DstMac.fixed(FAR_END.mac).and_then(|first| first.counting(guest_count.into()));
-        let (routes, destinations) = match setup.rules {
-            Rules::L3 if setup.datapath != DatapathId::External => {
-                (there.chain(back).collect(), own_macs.into_iter().flat_map(Values::each).collect())
+        let mut routes = Vec::new();
+        let stations = if setup.rules == Rules::L3 && setup.datapath != DatapathId::External {
+            routes.extend(values(Field::DstIp).zip(graph.destinations().cycle()));
+            if setup.is_two_way() {
+                routes.extend(values(Field::SrcIp).map(|address| (address, graph.entry())));
             }
-            _ => (Vec::new(), values(Field::DstMac).take(guest_count as usize).collect()),
+            let count = graph.destinations().count() as u64;
+            let macs = Field::DstMac.fixed(FAR_END.mac).and_then(|first| first.counting(count));
+            macs.into_iter().flat_map(Values::each).zip(graph.destinations()).collect()
+        } else {
+            values(Field::DstMac).zip(graph.destinations()).collect()
         };
         let is_one_vlan = setup.shape.unusual(Field::Vlan).is_some();
         let lab = Blueprint {
             routes,
-            destinations,
+            stations,
+            graph,
+            wire: setup.wire,
             rules_file: setup.rules_file.clone(),
             strips_tags: is_one_vlan && setup.guests.is_some() && setup.datapath.knows_vlans,
             datapath: setup.datapath,
@@ -204,17 +208,24 @@ impl Blueprint {
 
     /// The VLAN that is tagged on the uplink, and not at the guests.
     pub fn access_vlan(&self) -> Option<&str> {
-        self.vlan.as_deref().filter(|_| self.strips_tags)
+        if self.strips_tags { self.vlan.as_deref() } else { None }
     }
 
-    /// Each of `destinations`, with the port that leads to it.
-    pub fn stations(&self) -> impl Iterator<Item = (&str, &DatapathPort)> {
-        self.destinations.iter().map(String::as_str).zip(&self.ports[1.min(self.ports.len() - 1)..])
+    pub fn port(&self, id: PortId) -> &DatapathPort {
+        &self.ports[self.index_of(id)]
+    }
+
+    /// A port's place in `ports`.
+    pub fn index_of(&self, id: PortId) -> usize {
+        self.graph.index_of(id).expect("the lab has the port")
     }
 
     /// The MAC of what is behind a port.
-    pub fn next_hop(&self, port: usize) -> &str {
-        port.checked_sub(1).map_or(NEAR_END.mac, |nth| &self.destinations[nth])
+    pub fn next_hop(&self, port: PortId) -> &str {
+        match self.stations.iter().find(|station| station.1 == port) {
+            Some((mac, _)) if port != self.graph.entry() => mac,
+            _ => NEAR_END.mac,
+        }
     }
 
     pub fn vm(&self) -> Option<Vm> {
@@ -222,7 +233,7 @@ impl Blueprint {
     }
 
     pub fn taps(&self) -> impl Iterator<Item = &str> {
-        let taps = self.ports.iter().filter(|port| port.faces_guest && port.socket.is_none());
+        let taps = self.ports.iter().filter(|port| port.id.faces_guest() && port.socket.is_none());
         taps.map(|port| port.name.as_str())
     }
 
@@ -232,25 +243,13 @@ impl Blueprint {
         if is_builtin { "tester.guest_ring" } else { hopbench_model::results::GUEST_RING }
     }
 
-    /// The hops of a test frame through the datapath, each from one port to another, by index.
-    pub fn hops(&self) -> Vec<(usize, usize)> {
-        let last = self.ports.len() - 1;
-        match self.topology {
-            Topology::P2p if last == 0 => vec![(0, 0)],
-            Topology::P2p if self.is_two_way => vec![(0, 1), (1, 0)],
-            Topology::P2p | Topology::Pv => (1..=last).map(|out| (0, out)).collect(),
-            Topology::Pvp => vec![(0, 1), (last, 0)],
-            Topology::Loop => vec![(0, 0)],
-        }
-    }
-
     /// The ports that test frames leave by, each with the name of the place where they are lost
     /// if it takes no more. `own` is that of a device's, whose ring is the datapath's own.
-    pub fn exits<'a>(&'a self, own: &'a str) -> impl Iterator<Item = (usize, &'a str)> {
-        self.hops().into_iter().map(move |(_, out)| match &self.ports[out] {
-            DatapathPort { socket: None, .. } => (out, own),
-            DatapathPort { faces_guest: false, .. } => (out, "tester.wire_ring"),
-            _ => (out, self.guest_ring()),
+    pub fn exits<'a>(&'a self, own: &'a str) -> impl Iterator<Item = (&'a DatapathPort, &'a str)> {
+        self.graph.hops.iter().map(|hop| self.port(hop.to)).map(move |port| match port.id {
+            _ if port.socket.is_none() => (port, own),
+            PortId::Uplink(_) => (port, "tester.wire_ring"),
+            PortId::Guest(_) => (port, self.guest_ring()),
         })
     }
 

@@ -4,7 +4,7 @@ use hopbench_model::cpus::Cpus;
 use hopbench_model::error::Result;
 use hopbench_model::modes::Mode;
 use hopbench_model::placement::Placement;
-use hopbench_model::plan::{DatapathId, Rules, Setup, Test, Topology, Uplink};
+use hopbench_model::plan::{DatapathId, Rules, Setup, Test, Uplink, Wire};
 use hopbench_model::results::SOCKET_RING;
 use hopbench_model::testbed::Tune;
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,7 @@ use crate::{nic_drops, veth};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Devices {
+    pub(crate) wire: Wire,
     pub near: String,
     /// The bare wire has none.
     pub ports: Vec<String>,
@@ -28,7 +29,8 @@ pub struct Devices {
     pub(crate) returns_to: Option<Place>,
     /// The far end's stack sees the test frames, as it does beside AF_PACKET.
     pub(crate) stack_sees_frames: bool,
-    pub(crate) is_routed: bool,
+    /// Under `l3` rules, the MAC of the port that each end is joined to.
+    pub(crate) router_macs: Vec<String>,
     /// The near end and the first port are bonds, each of two veths.
     pub(super) is_bonded: bool,
     pub(crate) is_two_way: bool,
@@ -60,10 +62,9 @@ impl FarEnd {
 }
 
 impl Devices {
-    /// With `napi/` before it, a name still fits in the 15 characters of a thread's name.
-    pub fn new(setup: &Setup, tag: &str, placement: &Placement) -> Devices {
-        let name = |device: &str| format!("{device}-{tag}");
-        let nics = setup.testbed.as_ref().map(|testbed| Nics::new(setup, testbed, placement, name));
+    /// `name` gives a device its name in the lab.
+    pub(crate) fn new(setup: &Setup, name: impl Fn(&str) -> String, nics: Option<Nics>) -> Devices {
+        let graph = setup.graph();
         let veths = if setup.datapath == DatapathId::None { 0 } else { setup.uplinks() };
         Devices {
             near: name("t0"),
@@ -73,15 +74,18 @@ impl Devices {
             },
             far: name("t1"),
             nics,
-            returns_to: match setup.topology {
-                Topology::Pv | Topology::Loop => None,
-                _ => Some(if setup.uplinks() == 2 { Place::Far } else { Place::Near }),
-            },
+            wire: setup.wire,
+            returns_to: graph
+                .returns_on
+                .map(|port| if port == graph.entry() { Place::Near } else { Place::Far }),
             stack_sees_frames: setup.mode == Mode::Packet,
             is_two_way: setup.is_two_way(),
             tcp: setup.tcp,
             is_bonded: setup.uplink == Uplink::Lacp,
-            is_routed: setup.rules == Rules::L3,
+            router_macs: match setup.rules {
+                Rules::L3 => graph.ports.iter().map(|&port| graph.router_mac(port)).collect(),
+                Rules::Port | Rules::Learning | Rules::File => Vec::new(),
+            },
         }
     }
 
@@ -138,7 +142,8 @@ impl Devices {
     /// The devices whose work of receiving is the datapath's. On the bare wire they are the far ends.
     fn ingresses(&self) -> Vec<(Place, &str)> {
         match &self.ports[..] {
-            [] => self.far_ends().filter(|_| !self.tcp && self.nics.is_none()).collect(),
+            [] if self.tcp || self.nics.is_some() => Vec::new(),
+            [] => self.far_ends().collect(),
             ports => {
                 let ports = ports.iter().take(1 + usize::from(self.is_two_way));
                 ports.map(|port| (Place::Datapath, port.as_str())).collect()

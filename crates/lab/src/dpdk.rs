@@ -69,12 +69,11 @@ impl Blueprint {
     }
 
     /// The number by which DPDK knows a port. It takes PCI devices first, in the order of their addresses.
-    pub fn dpdk_port(&self, port: usize) -> usize {
-        let address = self.ports[port].address.as_ref();
+    pub fn dpdk_port(&self, port: &DatapathPort) -> usize {
         let lower = |own| {
             self.ports.iter().flat_map(|port| &port.address).filter(|other| *other < own).count()
         };
-        address.map_or(port, lower)
+        port.address.as_ref().map_or(self.index_of(port.id), lower)
     }
 
     /// DPDK's own arguments, for a program that needs that much memory and touches no device but `ports`.

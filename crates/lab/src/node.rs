@@ -27,6 +27,9 @@ use crate::meter::{number_after, threads_of};
 use crate::step::Step;
 use crate::vm::initramfs::write_initramfs;
 
+/// With this variable set, a hopbench that ends because the host lacks something prints its error as JSON.
+pub const ERROR_AS_JSON: &str = "HOPBENCH_ERROR_AS_JSON";
+
 /// Dropping it ends the daemons and detaches the programs.
 pub struct Node {
     daemons: Vec<Process>,
@@ -156,11 +159,11 @@ impl Node {
                 self.programs.push(self.namespace.enter(attach)?);
             }
             Step::Needs { step, reason, help } => {
-                self.apply(step).map_err(|error| {
-                    match reason.as_ref().filter(|_| error.kind == ErrorKind::Failed) {
-                        Some(reason) => Error::unsupported(reason).help(help),
-                        None => error.or_unsupported(help),
+                self.apply(step).map_err(|error| match reason {
+                    Some(reason) if error.kind == ErrorKind::Failed => {
+                        Error::unsupported(reason).help(help)
                     }
+                    _ => error.or_unsupported(help),
                 })?;
             }
         }
@@ -201,13 +204,10 @@ impl Node {
         let has_said = || {
             let daemon = self.daemon(name)?;
             let (status, log) = (daemon.child.ended()?, daemon.log());
-            // That is how hopbench itself says that the host lacks something.
-            if status.is_some_and(|status| {
-                status.code() == Some(i32::from(ErrorKind::Unsupported.exit_status()))
-            }) {
-                let said = log.trim().trim_start_matches("error: ");
-                let (message, help) = said.split_once("\n  help: ").unwrap_or((said, ""));
-                return Err(Error::unsupported(message).help(help));
+            if status.is_some()
+                && let Some(lack) = log.lines().find_map(|line| serde_json::from_str(line).ok())
+            {
+                return Err(lack);
             }
             self.check_alive().map(|()| log.contains(words).then_some(()))
         };

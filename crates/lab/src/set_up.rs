@@ -2,7 +2,7 @@
 
 use hopbench_host::process::IP;
 use hopbench_model::cpus::Cpus;
-use hopbench_model::plan::{DatapathId, router_mac};
+use hopbench_model::plan::DatapathId;
 
 use crate::blueprint::{Blueprint, DatapathPort, SOCKETS};
 use crate::devices::FarEnd;
@@ -27,16 +27,13 @@ impl Blueprint {
             devices.lay(&mut steps, self.mtu, path_of);
         }
         tap::lay(self, &mut steps);
-        let devices = self
-            .ports
-            .iter()
-            .enumerate()
-            .filter(|(_, port)| port.socket.is_none() && port.address.is_none());
+        let devices =
+            self.ports.iter().filter(|port| port.socket.is_none() && port.address.is_none());
         if !self.routes.is_empty() {
-            for (nth, DatapathPort { name, .. }) in devices {
+            for DatapathPort { id, name, .. } in devices {
                 steps.push(
                     Place::Datapath,
-                    IP.with(format!("link set {name} address {}", router_mac(nth))),
+                    IP.with(format!("link set {name} address {}", self.graph.router_mac(*id))),
                 );
             }
         }

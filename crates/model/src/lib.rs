@@ -6,6 +6,7 @@ pub mod choice;
 pub mod cpus;
 pub mod error;
 pub mod files;
+pub mod metrics;
 pub mod modes;
 pub mod placement;
 pub mod plan;

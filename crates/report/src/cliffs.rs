@@ -1,5 +1,6 @@
 //! Where the top rate falls in a sweep of flows or of OVS's settings, and what changed in the datapath there.
 
+use hopbench_model::metrics::MetricId;
 use hopbench_model::results::{CaseResult, Comparison, LimitedBy, OvsUse, median};
 use hopbench_model::units;
 use hopbench_model::units::PPS;
@@ -73,7 +74,7 @@ fn changes(before: &CaseResult, after: &CaseResult) -> Vec<String> {
 }
 
 fn cliff(before: &CaseResult, after: &CaseResult) -> Option<String> {
-    let [high, low] = [before, after].map(|result| result.metrics.get("pps"));
+    let [high, low] = [before, after].map(|result| result.metric(MetricId::Pps));
     let (high, low) = (high?, low?);
     let doubt = match low.compare(high) {
         Comparison::Differs(..) => "",
@@ -132,7 +133,7 @@ pub(super) fn sentences(results: &[&CaseResult], names: &Names) -> Vec<String> {
         },
     );
     let fastest_first = |result: &CaseResult| {
-        (false, result.metrics.get("pps").map_or(0, |pps| -pps.median as i64))
+        (false, result.metric(MetricId::Pps).map_or(0, |pps| -pps.median as i64))
     };
     let by_config = neighbours(results, names, "other_config", fastest_first)
         .into_iter()

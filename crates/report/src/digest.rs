@@ -30,16 +30,12 @@ impl<'a> Digest<'a> {
         // A case that failed still shows its earlier repeats, unless all they say is that nothing was wrong.
         let has_figures = |result: &&CaseResult| {
             result.status == Status::Ok
-                || (!result.metrics.is_empty() && result.setting("test") != "verify")
+                || (!result.metrics.is_empty() && result.test() != Some(Test::Verify))
         };
         let measured: Vec<&CaseResult> = all.iter().copied().filter(has_figures).collect();
         let names = Names::among(&all);
         let of_test = |&test: &Test| {
-            let name = test.to_string();
-            (
-                test,
-                measured.iter().copied().filter(|result| result.setting("test") == name).collect(),
-            )
+            (test, measured.iter().copied().filter(|result| result.test() == Some(test)).collect())
         };
         let mut tests: Vec<(Test, Vec<_>)> = Test::VARIANTS.iter().map(of_test).collect();
         tests.retain(|(_, results)| !results.is_empty());
@@ -130,14 +126,5 @@ impl<'a> Digest<'a> {
         }
         facts.retain(|fact| !fact.1.is_empty());
         facts
-    }
-}
-
-/// With a capital, unless it begins with a datapath's name.
-pub fn sentence(finding: &str) -> String {
-    match finding.split_once(' ') {
-        Some(("the", rest)) => format!("The {rest}"),
-        Some(("ranking", rest)) => format!("Ranking {rest}"),
-        _ => finding.into(),
     }
 }

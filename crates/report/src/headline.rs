@@ -1,8 +1,9 @@
 //! The figures that a case is judged by.
 
+use hopbench_model::metrics::MetricId;
 use hopbench_model::plan::Test;
 use hopbench_model::results::{CaseResult, Metric};
-use hopbench_model::units::{COUNT, GBPS, PPS, Scale, TIME};
+use hopbench_model::units::Scale;
 
 use crate::layouts;
 
@@ -15,42 +16,33 @@ pub struct Headline {
     pub more_is_better: bool,
 }
 
+impl Headline {
+    pub fn of(id: MetricId, what: &'static str) -> Headline {
+        let kind = id.kind();
+        Headline {
+            metric: id.to_string(),
+            what,
+            scale: kind.scale,
+            more_is_better: kind.more_is_better,
+        }
+    }
+}
+
 /// The main one first.
 pub fn all(result: &CaseResult) -> Vec<Headline> {
-    let rate = |metric: &str, what, scale| Headline {
-        metric: metric.into(),
-        what,
-        scale,
-        more_is_better: true,
+    let Some(test) = result.test() else { return Vec::new() };
+    let mut all: Vec<Headline> =
+        test.headlines.iter().map(|&(id, what)| Headline::of(id, what)).collect();
+    let throughput = |goal: &str| Headline {
+        metric: MetricId::Pps.name_in(goal),
+        ..Headline::of(MetricId::Pps, "throughput")
     };
-    let time = |metric: &str, what| Headline { more_is_better: false, ..rate(metric, what, TIME) };
-    let Ok(test) = result.setting("test").parse() else { return Vec::new() };
-    match test {
-        Test::Max => vec![rate("pps", "top rate", PPS)],
-        Test::Ndr => layouts::goals(result)
-            .into_iter()
-            .map(|(_, goal)| rate(&(goal + "pps"), "throughput", PPS))
-            .collect(),
-        Test::BackToBack => {
-            vec![rate("burst_frames", "longest burst", COUNT), rate("ndr_pps", "throughput", PPS)]
-        }
-        Test::Loss => vec![rate("pps", "highest delivered rate", PPS)],
-        Test::Cost => vec![time("cpu_ns_per_packet", "CPU a packet")],
-        Test::Latency => {
-            vec![time("latency_p50_ns", "median latency"), time("latency_p99_ns", "p99 latency")]
-        }
-        Test::TcpStream => {
-            vec![rate("gbps", "TCP goodput", GBPS), time("cpu_ns_per_byte", "CPU a byte")]
-        }
-        Test::TcpRr => {
-            vec![time("rtt_p50_ns", "median round trip"), time("rtt_p99_ns", "p99 round trip")]
-        }
-        Test::TcpCrr => vec![
-            time("rtt_p50_ns", "median connection time"),
-            time("rtt_p99_ns", "p99 connection time"),
-        ],
-        Test::Verify => Vec::new(),
+    if test == Test::Ndr {
+        all = layouts::goals(result).iter().map(|(_, goal)| throughput(goal)).collect();
+    } else if test.searches {
+        all.push(throughput("ndr_"));
     }
+    all
 }
 
 pub fn main(result: &CaseResult) -> Option<(Headline, &Metric)> {

@@ -3,7 +3,7 @@
 use hopbench_model::results::Results;
 
 use crate::Table;
-use crate::digest::{Digest, UNFINISHED, sentence};
+use crate::digest::{Digest, UNFINISHED};
 use crate::trend::Trend;
 
 /// On one line, and with nothing in it taken as markup.
@@ -36,7 +36,7 @@ pub fn markdown(runs: &[Results]) -> String {
     let digest = Digest::of(&runs[runs.len() - 1]);
     let mut parts = vec![format!("## {}", text(digest.title()))];
     parts.extend((!digest.results.complete).then(|| UNFINISHED.into()));
-    parts.extend(list("Findings", digest.findings.iter().map(|finding| sentence(finding))));
+    parts.extend(list("Findings", digest.findings.iter().cloned()));
     parts.extend(list("What this lab cannot show", digest.results.caveat.iter().cloned()));
     if let Some(trend) = Trend::of(runs) {
         parts.push(table(&trend.table()));

@@ -3,11 +3,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use hopbench_model::plan::Rules;
-use hopbench_model::results::{CaseResult, Results, Settings};
+use hopbench_model::plan::{DatapathId, Rules, SETTINGS, Settings};
+use hopbench_model::results::{CaseResult, Results};
 
 /// The settings whose value may be the path of a file.
-pub const FILES: [&str; 4] = ["rules", "xdp_object", "binary", "guest_kernel"];
+pub fn files() -> impl Iterator<Item = &'static str> {
+    SETTINGS.iter().filter(|setting| setting.path.is_some()).map(|setting| &*setting.name)
+}
 
 /// For each path, the fewest of its last parts that none of the others ends in.
 pub fn short_names<'a>(paths: &BTreeSet<&'a str>) -> BTreeMap<&'a str, &'a str> {
@@ -48,14 +50,14 @@ impl Matcher {
                 values(run, setting).len() <= 1 && !(setting == "binary" && has_usual_too(run))
             })
         };
-        Matcher { single: FILES.into_iter().chain(["command"]).filter(is_single).collect() }
+        Matcher { single: files().chain(["command"]).filter(is_single).collect() }
     }
 
     /// Each of the run's cases, with what its match has too.
     pub fn keys<'a>(&self, run: &'a Results) -> Vec<(Settings, &'a CaseResult)> {
         let mut keys: Vec<_> =
             run.results.iter().map(|result| (result.case.clone(), result)).collect();
-        for setting in FILES.into_iter().chain(["command"]) {
+        for setting in files().chain(["command"]) {
             let names = short_names(&values(run, setting));
             for (key, result) in &mut keys {
                 let Some(short) = names.get(result.setting(setting)) else { continue };
@@ -69,7 +71,7 @@ impl Matcher {
             }
         }
         for (key, result) in
-            keys.iter_mut().filter(|(_, result)| result.setting("datapath") == "bridge")
+            keys.iter_mut().filter(|(_, result)| result.datapath() == Some(DatapathId::Bridge))
         {
             // Where it was not asked for, stored results may have it either way.
             let ran = result.observed.get("bridge_netfilter").and_then(|ran| ran.as_str());

@@ -1,112 +1,29 @@
 //! What a case is called in a report.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
 
+use hopbench_model::plan::{Label, SETTINGS, Setting};
 use hopbench_model::results::{CaseResult, Results};
 
 use crate::grouped;
 use crate::matching::{Matcher, values};
 
 /// The settings under which datapaths are compared, in the order in which they are named.
-pub const CONDITIONS: &[&str] = &[
-    "wire",
-    "topology",
-    "rules",
-    "direction",
-    "guest",
-    "guest_app",
-    "vcpus",
-    "guest_ring",
-    "ring_size",
-    "accel",
-    "guest_kernel",
-    "uplink",
-    "guests",
-    "guest_ports",
-    "queues",
-    "ring",
-    "size",
-    "flows",
-    "vary",
-    "proto",
-    "ip",
-    "vlan",
-    "seed",
-    "rate",
-    "burst",
-    "pacing",
-    "link_speed",
-    "mode",
-    "src_mac",
-    "dst_mac",
-    "src_ip",
-    "dst_ip",
-    "src_port",
-    "dst_port",
-    "standard",
-    "duration",
-    "count",
-    "spinner",
-    "loss_goals",
-    "exceed_ratio",
-    "duration_sum",
-    "width",
-    "latency_at",
-];
-
-/// The conditions from this one on are about the trials, and are named only where they are swept.
-pub const FIRST_OF_TRIALS: &str = "duration";
+pub static CONDITIONS: LazyLock<Vec<&Setting>> = LazyLock::new(|| {
+    let mut all: Vec<&Setting> =
+        SETTINGS.iter().filter(|setting| setting.label <= Label::Trial).collect();
+    all.sort_by_key(|setting| setting.label);
+    all
+});
 
 /// The settings that make a datapath another contender, each with what is written before it.
-const VARIANTS: [(&str, &str); 10] = [
-    ("command", ""),
-    ("xdp_object", ""),
-    ("xdp_mode", ""),
-    ("bridge_netfilter", "netfilter "),
-    ("binary", ""),
-    ("forwarding", ""),
-    ("virtio_path", ""),
-    ("pmd_cores", "PMD cores "),
-    ("queue_affinity", "affinity "),
-    ("other_config", ""),
-];
-
-/// Conditions that any case may have, so that to lack one is a value too.
-const OPTIONAL: [&str; 16] = [
-    "vary",
-    "ip",
-    "vlan",
-    "seed",
-    "link_speed",
-    "src_mac",
-    "dst_mac",
-    "src_ip",
-    "dst_ip",
-    "src_port",
-    "dst_port",
-    "standard",
-    "duration",
-    "count",
-    "guest_kernel",
-    "latency_at",
-];
-
-/// These go without saying, unless a case differs from another in just that.
-const USUAL: [&str; 13] = [
-    "veth",
-    "p2p",
-    "port",
-    "one",
-    "single",
-    "auto",
-    "off",
-    "udp",
-    "builtin",
-    "64",
-    "l2:1",
-    "1",
-    "split+mergeable",
-];
+fn variants() -> impl Iterator<Item = (&'static Setting, &'static str)> {
+    SETTINGS.iter().filter_map(|setting| match setting.label {
+        Label::Contender(lead) => Some((setting, lead)),
+        Label::Lab | Label::Traffic | Label::Trial | Label::None => None,
+    })
+}
 
 /// The conditions of a case that are swept. They are shown as briefly as is clear, and compared in full.
 #[derive(Clone, Default)]
@@ -138,7 +55,7 @@ pub struct Names {
     /// The settings that are no part of any name.
     pub ignored: Vec<&'static str>,
     /// Each test with a setting that is swept in it.
-    swept: Vec<(String, &'static str)>,
+    swept: Vec<(String, &'static Setting)>,
     /// Each setting, with the test and all the other conditions, where cases differ in just that.
     telling: HashSet<(&'static str, String)>,
 }
@@ -147,13 +64,11 @@ impl Names {
     pub fn among(results: &[&CaseResult]) -> Names {
         let mut swept = Vec::new();
         for (test, results) in grouped(results, |result| result.setting("test")) {
-            for name in VARIANTS.map(|(name, _)| name).into_iter().chain(CONDITIONS.iter().copied())
-            {
-                let values = results.iter().map(|result| result.setting(name));
-                let mut values =
-                    values.filter(|value| !value.is_empty() || OPTIONAL.contains(&name));
+            for setting in variants().map(|variant| variant.0).chain(CONDITIONS.iter().copied()) {
+                let values = results.iter().map(|result| result.setting(&setting.name));
+                let mut values = values.filter(|value| !value.is_empty() || setting.is_optional);
                 if values.next().is_some_and(|first| values.any(|value| value != first)) {
-                    swept.push((test.to_owned(), name));
+                    swept.push((test.to_owned(), setting));
                 }
             }
         }
@@ -189,11 +104,10 @@ impl Names {
         left_out: &str,
     ) -> impl Iterator<Item = (&'static str, &'a str)> {
         let test = result.setting("test");
-        let swept = self
-            .swept
-            .iter()
-            .filter(move |(of, name)| of == test && *name != left_out && CONDITIONS.contains(name));
-        swept.map(|&(_, name)| (name, result.setting(name)))
+        let swept = self.swept.iter().filter(move |(of, setting)| {
+            of == test && setting.name != left_out && setting.label <= Label::Trial
+        });
+        swept.map(|&(_, setting)| (&*setting.name, result.setting(&setting.name)))
     }
 
     fn all_but(&self, result: &CaseResult, left_out: &str) -> String {
@@ -202,7 +116,7 @@ impl Names {
     }
 
     pub fn is_swept(&self, test: &str, name: &str) -> bool {
-        self.swept.iter().any(|swept| swept.0 == test && swept.1 == name)
+        self.swept.iter().any(|swept| swept.0 == test && swept.1.name == name)
     }
 
     /// "xdp", or "xdp (generic)" where a setting of its own is swept or is not the usual one.
@@ -211,24 +125,20 @@ impl Names {
     }
 
     pub fn subject_but(&self, result: &CaseResult, left_out: &str) -> String {
-        let variant = |&(name, lead): &(&str, &str)| {
-            let value = result.setting(name);
-            let is_usual = ["native", "io", "1"].contains(&value)
-                && !self.is_swept(result.setting("test"), name);
-            // One command needs no name, and of an object's path the end is enough.
-            let is_usual =
-                is_usual || (name == "command" && !self.is_swept(result.setting("test"), name));
-            let value = match name {
-                "xdp_object" if !self.is_swept(result.setting("test"), name) => {
-                    value.rsplit('/').next()?
-                }
-                _ => value,
+        let variant = |(setting, lead): (&Setting, &str)| {
+            let name = setting.name.as_str();
+            let value = match result.setting(name) {
+                "" => return None,
+                _ if name == left_out || self.ignored.contains(&name) => return None,
+                value if self.is_swept(result.setting("test"), name) => value,
+                // One command needs no name, and of one object's path the end is enough.
+                value if setting.usual == Some(value) || name == "command" => return None,
+                value if name == "xdp_object" => value.rsplit('/').next()?,
+                value => value,
             };
-            (!value.is_empty() && !is_usual && name != left_out && !self.ignored.contains(&name))
-                .then(|| format!("{lead}{value}"))
+            Some(format!("{lead}{value}"))
         };
-        match (result.setting("datapath"), VARIANTS.iter().filter_map(variant).collect::<Vec<_>>())
-        {
+        match (result.setting("datapath"), variants().filter_map(variant).collect::<Vec<_>>()) {
             (datapath, variants) if variants.is_empty() => datapath.into(),
             (datapath, variants) => format!("{datapath} ({})", variants.join(", ")),
         }
@@ -242,7 +152,9 @@ impl Names {
     pub fn conditions_but(&self, result: &CaseResult, left_out: &str) -> Conditions {
         let is_worth_saying = |&(name, value): &(&'static str, &str)| {
             let is_telling = || self.telling.contains(&(name, self.all_but(result, name)));
-            !value.is_empty() && (!USUAL.contains(&value) || is_telling())
+            let is_usual =
+                Setting::of_name(name).is_some_and(|setting| setting.usual == Some(value));
+            !value.is_empty() && (!is_usual || is_telling())
         };
         let said = self.swept_of(result, left_out).filter(is_worth_saying);
         let said: Vec<String> =

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use hopbench_model::results::Results;
 use hopbench_model::text::excerpt;
 
-use crate::matching::{FILES, short_names, values};
+use crate::matching::{files, short_names, values};
 
 /// The keys of a plan that only say where the other host is.
 const PRIVATE_KEYS: [&str; 2] = ["dut", "dut-binary"];
@@ -15,7 +15,7 @@ struct Replacements(Vec<(String, String)>);
 
 impl Replacements {
     fn of(run: &Results) -> Replacements {
-        let named = FILES.iter().flat_map(|&setting| {
+        let named = files().flat_map(|setting| {
             // An XDP object has its program's name after its path.
             let file = move |value| match setting {
                 "xdp_object" => str::rsplit_once(value, ':').map_or(value, |(file, _)| file),

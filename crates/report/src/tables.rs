@@ -1,15 +1,12 @@
 //! The tables of figures.
 
 use comfy_table::{CellAlignment, presets};
-use hopbench_model::plan::Test;
+use hopbench_model::plan::{Label, Setting, Test};
 use hopbench_model::results::{Bound, CaseResult};
 
 use crate::layouts;
 use crate::layouts::Layout;
-use crate::names::{CONDITIONS, FIRST_OF_TRIALS, Names};
-
-/// A title gives the conditions that are not swept, unless they have these values.
-const UNSAID: [&str; 4] = ["veth", "p2p", "port", "auto"];
+use crate::names::{CONDITIONS, Names};
 
 pub struct Table {
     pub title: String,
@@ -20,16 +17,16 @@ pub struct Table {
 /// The settings that all rows share go in the title, and the swept ones in columns. A column or a
 /// row that has no figure is left out.
 fn table(layout: Layout, test: Test, results: &[&CaseResult], names: &Names) -> Table {
-    let swept: Vec<&str> =
-        CONDITIONS.iter().copied().filter(|name| names.is_swept(&test.to_string(), name)).collect();
-    let shared =
-        CONDITIONS.iter().take_while(|&&name| name != FIRST_OF_TRIALS).filter_map(|name| {
-            let value = results[0]
-                .case
-                .get(*name)
-                .filter(|value| !swept.contains(name) && !UNSAID.contains(&value.as_str()))?;
-            Some(format!("{} {value}", name.replace('_', " ")))
-        });
+    let is_swept = |setting: &&Setting| names.is_swept(&test.to_string(), &setting.name);
+    let (swept, shared): (Vec<&Setting>, Vec<&Setting>) =
+        CONDITIONS.iter().copied().partition(is_swept);
+    let swept: Vec<&str> = swept.into_iter().map(|setting| &*setting.name).collect();
+    let shared = shared.into_iter().filter_map(|setting| {
+        let value = results[0].case.get(&setting.name)?;
+        let is_said = setting.label == Label::Traffic
+            || (setting.label == Label::Lab && setting.usual != Some(value));
+        is_said.then(|| format!("{} {value}", setting.name.replace('_', " ")))
+    });
     let title = match shared.collect::<Vec<_>>().join(", ") {
         shared if shared.is_empty() => layout.title.into(),
         shared => format!("{} ({shared})", layout.title),
@@ -103,9 +100,10 @@ pub(super) fn legend(tables: &[Table], results: &[&CaseResult]) -> Vec<&'static 
     let has = |mark| {
         tables.iter().flat_map(|table| table.rows.iter().flatten()).any(|cell| cell.contains(mark))
     };
-    let costs = || results.iter().filter(|r| r.setting("test") == "cost");
-    let has_copy =
-        costs().any(|r| r.setting("wire") == "veth" && !r.setting("xdp_mode").is_empty());
+    let costs = || results.iter().filter(|r| r.test() == Some(Test::Cost));
+    let has_copy = costs().any(|r| {
+        r.wire().is_some_and(|wire| wire.copies_for_xdp) && !r.setting("xdp_mode").is_empty()
+    });
     let has_least_cost =
         costs().any(|r| r.metrics.values().any(|m| m.bound == Some(Bound::AtLeast)));
     let is_partial = results

@@ -1,8 +1,9 @@
 //! What the figures mean, in plain sentences. It ranks only what the evidence can.
 
-use hopbench_model::plan::Test;
+use hopbench_model::metrics::MetricId;
+use hopbench_model::plan::{DatapathId, Test, Topology};
 use hopbench_model::results::{CaseResult, Comparison, LimitedBy, Metric};
-use hopbench_model::units::{COUNT, GBPS, PERCENT, PPS, Scale, TIME};
+use hopbench_model::units::{COUNT, PERCENT, PPS, Scale, TIME};
 
 use crate::layouts::median;
 use crate::names::Conditions;
@@ -39,40 +40,41 @@ fn of_datapaths(texts: Vec<String>) -> Vec<Finding> {
     texts.into_iter().map(Finding::from).collect()
 }
 
-/// Turns entries into findings.
-type Judge = fn(Vec<Entry>) -> Vec<Finding>;
+/// A test is judged by its main metric, unless it needs words of its own.
+fn judge(test: Test, entries: Vec<Entry>) -> Vec<Finding> {
+    match (test, test.headlines.first()) {
+        (Test::Verify, _) => verified(entries),
+        (Test::Cost, _) => costs(entries),
+        (Test::BackToBack, _) => buffers(entries),
+        (_, Some(&(id, what))) if id.kind().more_is_better => {
+            rates(entries, test, what, id.kind().scale)
+        }
+        (_, Some(&(id, what))) => times(entries, what, id.kind().scale),
+        (_, None) => Vec::new(),
+    }
+}
+
+fn plural(noun: &str) -> String {
+    noun.strip_suffix('y').map_or(format!("{noun}s"), |stem| format!("{stem}ies"))
+}
 
 /// Datapaths are compared only under the same conditions.
 pub(super) fn findings(test: Test, results: &[&CaseResult], names: &Names) -> Vec<Finding> {
-    let judge: Judge = match test {
-        Test::Max => |entries| rates(entries, Test::Max, "top rate", PPS),
-        Test::Ndr => |entries| rates(entries, Test::Ndr, "throughput", PPS),
-        Test::Loss => |entries| rates(entries, Test::Loss, "highest delivered rate", PPS),
-        Test::TcpStream => |entries| rates(entries, Test::TcpStream, "TCP goodput", GBPS),
-        Test::Cost => costs,
-        Test::Latency => |entries| times(entries, "median latency", "median latencies"),
-        Test::TcpRr => |entries| times(entries, "median round trip", "median round trips"),
-        Test::TcpCrr => {
-            |entries| times(entries, "median connection time", "median connection times")
-        }
-        Test::BackToBack => buffers,
-        Test::Verify => verified,
-    };
     let of_group = |(conditions, results): (Conditions, Vec<&CaseResult>)| {
         let entries = results.into_iter().filter_map(|result| {
             let metric = match test {
-                Test::Verify => result.metrics.get("verified_frames"),
-                Test::BackToBack => result.metrics.get("buffer_frames"),
+                Test::Verify => result.metric(MetricId::VerifiedFrames),
+                Test::BackToBack => result.metric(MetricId::BufferFrames),
                 _ => headline::main(result).map(|(_, metric)| metric),
             };
             // "none delivered every frame" would read as its opposite.
-            let is_wire = result.setting("datapath") == "none";
+            let is_wire = result.datapath() == Some(DatapathId::None);
             let name = if is_wire { "the bare wire".into() } else { names.subject(result) };
             Some(Entry { name, result, metric: metric? })
         });
         let is_spoilt = |entry: &Entry| test != Test::Verify && entry.result.is_spoilt();
         let (spoilt, sound): (Vec<_>, Vec<_>) = entries.partition(is_spoilt);
-        let mut findings = judge(sound);
+        let mut findings = judge(test, sound);
         if !spoilt.is_empty() {
             let text = format!("{} cannot be ranked by {test}: see the warnings", named(&spoilt));
             findings.push(Finding { topic: Topic::Spoilt, text });
@@ -128,7 +130,7 @@ fn named<'a>(entries: impl IntoIterator<Item = &'a Entry<'a>>) -> String {
 /// The bare wire, which is a reference and takes no part in a ranking; and the rest, lowest first.
 fn wire_and_rest(entries: Vec<Entry>) -> (Option<Entry>, Vec<Entry>) {
     let (mut wire, mut rest): (Vec<_>, Vec<_>) =
-        entries.into_iter().partition(|entry| entry.result.setting("datapath") == "none");
+        entries.into_iter().partition(|entry| entry.result.datapath() == Some(DatapathId::None));
     rest.sort_by(|a, b| a.metric.median.total_cmp(&b.metric.median));
     (wire.pop(), rest)
 }
@@ -176,7 +178,7 @@ fn rates(entries: Vec<Entry>, test: Test, what: &str, scale: Scale) -> Vec<Findi
     let is_alone = entries.len() == 1;
     // One repeat in which something else was the limit is enough to doubt a rank.
     let (mut ranked, unranked): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| {
-        entry.result.setting("topology") == "loop"
+        entry.result.topology() == Some(Topology::Loop)
             || entry.result.limited_by_repeat.iter().all(|&limit| limit == LimitedBy::Datapath)
     });
     ranked.sort_by(|a, b| b.metric.median.total_cmp(&a.metric.median));
@@ -224,7 +226,7 @@ fn costs(entries: Vec<Entry>) -> Vec<Finding> {
         _ => ranking(&entries, |a, ratio, b| format!("{a} costs {ratio} what {b} does"), "costs"),
     };
     let floor =
-        entries.iter().chain(&wire).find_map(|e| e.result.metrics.get("floor_ns_per_packet"));
+        entries.iter().chain(&wire).find_map(|e| e.result.metric(MetricId::FloorNsPerPacket));
     with_wire(
         texts,
         floor.map(|floor| format!("the wire alone costs {} a packet", median(floor, TIME))),
@@ -245,8 +247,9 @@ pub(super) fn curves(results: &[&CaseResult], names: &Names) -> Vec<String> {
     let series =
         grouped(&sound, |result| (names.subject(result), names.conditions_but(result, "rate")));
     let curve = |((name, conditions), results): ((String, Conditions), Vec<&CaseResult>)| {
-        let points =
-            results.iter().filter_map(|r| r.metrics.get("pps").zip(r.metrics.get("busy_percent")));
+        let points = results
+            .iter()
+            .filter_map(|r| r.metric(MetricId::Pps).zip(r.metric(MetricId::BusyPercent)));
         let mut points: Vec<_> = points.collect();
         points.sort_by(|a, b| a.0.median.total_cmp(&b.0.median));
         let point = |(pps, busy): &(&Metric, &Metric)| {
@@ -260,15 +263,19 @@ pub(super) fn curves(results: &[&CaseResult], names: &Names) -> Vec<String> {
     series.into_iter().filter_map(curve).collect()
 }
 
-fn times(entries: Vec<Entry>, what: &str, plural: &str) -> Vec<Finding> {
+fn times(entries: Vec<Entry>, what: &str, scale: Scale) -> Vec<Finding> {
     let (wire, entries) = wire_and_rest(entries);
     let texts = match entries.as_slice() {
-        [only] => vec![format!("{}'s {what} is {}", only.name, median(only.metric, TIME))],
-        _ => ranking(&entries, |a, ratio, b| format!("{a} has {ratio} the {what} of {b}"), plural),
+        [only] => vec![format!("{}'s {what} is {}", only.name, median(only.metric, scale))],
+        _ => ranking(
+            &entries,
+            |a, ratio, b| format!("{a} has {ratio} the {what} of {b}"),
+            &plural(what),
+        ),
     };
     with_wire(
         texts,
-        wire.map(|wire| format!("the wire alone has a {what} of {}", median(wire.metric, TIME))),
+        wire.map(|wire| format!("the wire alone has a {what} of {}", median(wire.metric, scale))),
     )
 }
 

@@ -2,16 +2,12 @@
 
 mod dry_run;
 mod hold;
-mod machines;
 mod paths;
 mod plan_file;
 mod progress;
 mod request;
 mod schema;
-mod search;
-mod sweep;
 mod testbed;
-mod virtio;
 
 use hopbench_model::text::counted;
 use std::path::{Path, PathBuf};
@@ -35,13 +31,10 @@ pub use paths::reading_paths_later;
 use progress::Bar;
 use request::{PROSE, Request};
 pub use schema::plan_schema;
-use sweep::SweepFlags;
 use testbed::TestbedFlags;
 
+use super::settings::CaseFlags;
 use super::{CpuFlags, EXIT_STATUS, show, tell};
-
-/// Stands before the path of a file that only the datapath's host has.
-const ON_DUT: &str = "dut:";
 
 /// Build a private lab and measure datapaths in it
 ///
@@ -84,7 +77,7 @@ pub struct Run {
     repeat: Option<u32>,
 
     #[command(flatten)]
-    sweep: SweepFlags,
+    settings: CaseFlags,
 
     #[command(flatten)]
     cpus: CpuFlags,

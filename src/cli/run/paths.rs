@@ -5,6 +5,8 @@ use std::path::Path;
 use clap::{Arg, Command, ValueHint, value_parser};
 use hopbench_model::plan::Rules;
 
+use crate::cli::named_files::ON_DUT;
+
 /// A path may have this many commas.
 const MOST_COMMAS: usize = 20;
 
@@ -44,7 +46,7 @@ pub fn split(folder: &Path, flag: &Arg, text: &str) -> Vec<String> {
 /// `word` as it is, unless it is a relative path: then as seen from `folder`.
 pub fn from_folder(folder: &Path, flag: &Arg, word: &str) -> String {
     let is_path = match flag.get_value_hint() {
-        _ if word.starts_with(super::ON_DUT) => false,
+        _ if word.starts_with(ON_DUT) => false,
         ValueHint::DirPath => true,
         ValueHint::FilePath => {
             !word.eq_ignore_ascii_case("builtin") && word.parse::<Rules>().is_err()

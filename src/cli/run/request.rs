@@ -11,19 +11,16 @@ use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use hopbench_model::error::{Error, Result};
 use hopbench_model::plan;
-use hopbench_model::plan::{Case, Expansion, Plan};
+use hopbench_model::plan::{Case, DatapathId, Expansion, Plan};
 use hopbench_model::source::Source;
 use hopbench_model::testbed::Testbed;
 use hopbench_model::units::BYTES;
 
-use super::sweep::SweepFlags;
 use super::{Run, paths};
 
 /// What these say is about one start of the command, and is not kept with the results.
 const NOT_KEPT: [&str; 5] = ["out", "resume", "dry-run", "hold", "testbed"];
 
-/// Each case has all of these lists. Of any other list it has one value.
-const NOT_SWEPT: [&str; 4] = ["loss-goal", "latency-at", "vary", "other-config"];
 /// Each case has its own copy of its settings, in memory and in the results.
 const MOST_BYTES_IN_CASES: usize = 50_000_000;
 
@@ -38,7 +35,6 @@ static RUN: LazyLock<Command> =
 /// The same for values that have been split already.
 static PARSER: LazyLock<Command> =
     LazyLock::new(|| RUN.clone().mut_args(|flag| flag.value_delimiter(None)));
-static SWEEP: LazyLock<Command> = LazyLock::new(|| SweepFlags::augment_args(Command::new("sweep")));
 
 /// Each flag of `run`, with its name.
 pub fn flags() -> impl Iterator<Item = (&'static str, &'static Arg)> {
@@ -47,11 +43,30 @@ pub fn flags() -> impl Iterator<Item = (&'static str, &'static Arg)> {
 
 /// Whether the flag makes cases. The others are about the whole run.
 pub fn makes_cases(name: &str) -> bool {
-    SWEEP.get_arguments().any(|flag| flag.get_long() == Some(name))
+    plan::Setting::of_flag(name).is_some()
+}
+
+/// Whether a case has only one of the flag's values.
+fn is_swept(name: &str) -> bool {
+    plan::Setting::of_flag(name).is_some_and(plan::Setting::is_swept)
+}
+
+/// What a case must have for the flag to apply to it, if none of `cases` has that.
+fn unmet_need(name: &str, cases: &[Case]) -> Option<&'static str> {
+    let none_has = |has: fn(&Case) -> bool| !cases.iter().any(has);
+    match name {
+        "gateway" if none_has(|case| case.setup.datapath == DatapathId::External) => {
+            Some("the datapath external")
+        }
+        "guest-cpus" if none_has(|case| case.setup.has_real_guest()) => {
+            Some("--guest testpmd or qemu")
+        }
+        _ => plan::Setting::of_flag(name)?.unmet_need(cases),
+    }
 }
 
 pub fn most_values(name: &str) -> usize {
-    if makes_cases(name) && !NOT_SWEPT.contains(&name) { plan::MOST_CASES } else { 100 }
+    if is_swept(name) { plan::MOST_CASES } else { 100 }
 }
 
 pub fn is_switch(flag: &Arg) -> bool {
@@ -164,7 +179,7 @@ impl Request {
     fn bytes_in_a_case(&self, sweep: &Settings) -> usize {
         let of_setting = |(name, setting): (&&str, &Setting)| {
             let each = setting.words.iter().map(String::len);
-            if NOT_SWEPT.contains(name) { each.sum() } else { each.max().unwrap_or(0) }
+            if is_swept(name) { each.max().unwrap_or(0) } else { each.sum() }
         };
         self.settings(sweep).filter(|(name, _)| makes_cases(name)).map(of_setting).sum()
     }
@@ -173,7 +188,7 @@ impl Request {
     fn plans(&self, sweeps: &[Settings], testbed: Option<Arc<Testbed>>) -> Result<Vec<Plan>> {
         let (mut cases, mut bytes) = (0_usize, 0_usize);
         let plan = |sweep| {
-            let plan = Plan { testbed: testbed.clone(), ..self.with(sweep)?.sweep.plan()? };
+            let plan = Plan { testbed: testbed.clone(), ..self.with(sweep)?.settings.0 };
             cases = cases.saturating_add(plan.combinations());
             bytes = bytes
                 .saturating_add(plan.combinations().saturating_mul(self.bytes_in_a_case(sweep)));
@@ -244,9 +259,7 @@ impl Request {
         for (name, Setting { words, key, .. }) in settings.clone() {
             let asks_nothing =
                 words.iter().all(|word| ["auto", "false"].contains(&&*word.to_lowercase()));
-            let Some(needs) = plan::what_it_needs(name, cases).filter(|_| !asks_nothing) else {
-                continue;
-            };
+            let (Some(needs), false) = (unmet_need(name, cases), asks_nothing) else { continue };
             let fault = format!("applies to none of the cases: it needs {needs}");
             let error = match key.zip(self.plan.as_ref()) {
                 Some(_) if is_narrowed => {

@@ -1,8 +1,7 @@
 //! The JSON Schema of plans, for editors. It is made from the flags, so it cannot lag behind them.
 
 use clap::Arg;
-use hopbench_model::modes::{Mode, XdpMode};
-use hopbench_model::plan::{DatapathId, *};
+use hopbench_model::plan::Setting;
 use hopbench_model::testbed::Tune;
 use serde_json::{Map, Value, json};
 use strum::VariantArray;
@@ -10,33 +9,11 @@ use strum::VariantArray;
 use super::plan_file::takes_pairs;
 use super::request::{PROSE, flags, is_list, is_switch, makes_cases};
 
-fn names<T: ToString>(all: &[T]) -> Vec<String> {
-    all.iter().map(T::to_string).collect()
-}
-
 fn choices(flag: &str) -> Option<Vec<String>> {
-    Some(match flag {
-        "datapath" => names(DatapathId::VARIANTS),
-        "test" => names(Test::VARIANTS),
-        "wire" => names(Wire::VARIANTS),
-        "topology" => names(Topology::VARIANTS),
-        "direction" => names(Direction::VARIANTS),
-        "proto" => names(Proto::VARIANTS),
-        "pacing" => names(Pacing::VARIANTS),
-        "mode" => names(Mode::VARIANTS),
-        "xdp-mode" => names(XdpMode::VARIANTS),
-        "bridge-netfilter" => names(Switch::VARIANTS),
-        "standard" => names(Standard::VARIANTS),
-        "order" => names(Order::VARIANTS),
-        "guest" => names(Guest::VARIANTS),
-        "guest-app" => names(GuestApp::VARIANTS),
-        "accel" => names(Accel::VARIANTS),
-        "uplink" => names(Uplink::VARIANTS),
-        "virtio-path" => names(VirtioPath::VARIANTS),
-        "tune" => names(Tune::VARIANTS),
-        "forwarding" => names(Forwarding::VARIANTS),
-        _ => return None,
-    })
+    match flag {
+        "tune" => Some(Tune::VARIANTS.iter().map(Tune::to_string).collect()),
+        _ => Setting::of_flag(flag)?.choices.clone(),
+    }
 }
 
 fn property((name, flag): (&str, &Arg)) -> (String, Value) {

@@ -10,8 +10,8 @@ use hopbench_model::plan::{Pacing, Proto, check_schedule};
 use hopbench_traffic::pktgen::Script;
 use hopbench_traffic::{BitRate, Count, Flows, Pace, Rate, Schedule, Shape, Sizes, Span};
 
-use crate::cli::frames::FrameFlags;
 use crate::cli::port::PortFlags;
+use crate::cli::settings::FrameFlags;
 use crate::cli::{EXIT_STATUS, tell};
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
@@ -80,7 +80,7 @@ pub struct Send {
     /// Replay the frames of a pcap or pcapng file: once, unless there is a count or a duration
     #[arg(long, value_name = "FILE", help_heading = "Files")]
     #[arg(conflicts_with_all = ["size", "flows", "proto", "verify", "pktgen", "queues", "recv"])]
-    #[arg(conflicts_with_all = FrameFlags::NAMES)]
+    #[arg(conflicts_with_all = FrameFlags::names())]
     pub(super) pcap: Option<PathBuf>,
 
     /// Send what a Pktgen-DPDK command script says. Flags override it
@@ -115,7 +115,11 @@ impl Send {
         let load = match &self.pcap {
             Some(path) => Load::recorded(path)?,
             None => {
-                let shape = self.frames.over(std::mem::take(&mut script.shape))?;
+                // The flags take the place of what a script says.
+                let (given, mut shape) =
+                    (self.frames.0.shape()?, std::mem::take(&mut script.shape));
+                shape.fields.retain(|old| given.fields.iter().all(|new| new.field != old.field));
+                shape.fields.extend(given.fields);
                 let shape = Shape {
                     sizes: self
                         .size
@@ -123,6 +127,8 @@ impl Send {
                         .map(|sizes| sizes.with_mtu(mtu.unwrap_or(1500)))
                         .or(shape.sizes),
                     flows: self.flows.unwrap_or_default(),
+                    ipv6: shape.ipv6 || given.ipv6,
+                    seed: given.seed,
                     proto: self.proto.map_or(shape.proto, Into::into),
                     ..shape
                 };

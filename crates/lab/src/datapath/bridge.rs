@@ -38,39 +38,37 @@ impl Datapath for Bridge {
             calls("bridge/bridge-nf-call-ip6tables"),
             calls("bridge/bridge-nf-call-arptables"),
         ];
-        let vlan = lab.access_vlan().map(|vlan| format!("vlan {vlan}")).unwrap_or_default();
-        if !vlan.is_empty() {
+        if lab.access_vlan().is_some() {
             let filter = Step::from(IP.with("link set br0 type bridge vlan_filtering 1"));
             steps.push(filter.needs("boot a kernel built with CONFIG_BRIDGE_VLAN_FILTERING"));
         }
         let learning = if lab.rules == Rules::Learning { Switch::On } else { Switch::Off };
-        for DatapathPort { name, faces_guest, .. } in &lab.ports {
+        for DatapathPort { id, name, .. } in &lab.ports {
             steps.push(IP.with(format!("link set {name} master br0")).into());
-            let flood = if *faces_guest && lab.topology == Topology::Pvp && lab.ports.len() > 2 {
-                "flood off"
-            } else {
-                ""
-            };
-            steps.push(
-                BRIDGE.with(format!("link set dev {name} learning {learning} {flood}")).into(),
-            );
-            steps.extend(
-                (lab.ports.len() == 1)
-                    .then(|| BRIDGE.with(format!("link set dev {name} hairpin on")).into()),
-            );
-            let untagged = if *faces_guest { "pvid untagged" } else { "" };
-            steps.extend(
-                lab.access_vlan().map(|id| {
-                    BRIDGE.with(format!("vlan add dev {name} vid {id} {untagged}")).into()
-                }),
-            );
+            let mut set = BRIDGE.with(format!("link set dev {name} learning {learning}"));
+            // A frame that a guest returns must not be flooded to that guest's other port.
+            if id.faces_guest() && lab.topology == Topology::Pvp && lab.ports.len() > 2 {
+                set = set.words(["flood", "off"]);
+            }
+            steps.push(set.into());
+            if lab.ports.len() == 1 {
+                steps.push(BRIDGE.with(format!("link set dev {name} hairpin on")).into());
+            }
+            if let Some(vlan) = lab.access_vlan() {
+                let mut add = BRIDGE.with(format!("vlan add dev {name} vid {vlan}"));
+                if id.faces_guest() {
+                    add = add.words(["pvid", "untagged"]);
+                }
+                steps.push(add.into());
+            }
         }
         // The destinations are always known, so that nothing is flooded.
-        let source = (learning == Switch::Off).then_some((NEAR_END.mac, &lab.ports[0]));
-        for (mac, DatapathPort { name, .. }) in source.into_iter().chain(lab.stations()) {
-            steps.push(
-                BRIDGE.with(format!("fdb replace {mac} dev {name} master static {vlan}")).into(),
-            );
+        let source =
+            (learning == Switch::Off).then(|| (NEAR_END.mac.to_owned(), lab.graph.entry()));
+        for (mac, port) in source.iter().chain(&lab.stations) {
+            let add = format!("fdb replace {mac} dev {} master static", lab.port(*port).name);
+            let vlan = lab.access_vlan().into_iter().flat_map(|vlan| ["vlan", vlan]);
+            steps.push(BRIDGE.with(add).words(vlan).into());
         }
         steps.push(IP.with("link set br0 up").into());
         steps

@@ -5,13 +5,13 @@ use hopbench_forward::summary::{PortCounts, Summary};
 use hopbench_host::process::HOPBENCH;
 use hopbench_model::error::{Context, Result};
 use hopbench_model::modes::XdpMode;
-use hopbench_model::plan::{Engine, Rules};
+use hopbench_model::plan::{Engine, PortId, Rules};
 use hopbench_model::results::Observed;
 
 use super::Datapath;
-use crate::blueprint::Blueprint;
+use crate::blueprint::{Blueprint, DatapathPort};
 use crate::meter::DatapathCounters;
-use crate::node::Node;
+use crate::node::{ERROR_AS_JSON, Node};
 use crate::step::Step;
 use crate::veth::transmit_drops;
 
@@ -22,7 +22,7 @@ pub struct Forwarder(pub Engine);
 
 /// `None` for a cross-connect.
 fn table(lab: &Blueprint) -> Option<String> {
-    let (name, mut text) = (|port: usize| &lab.ports[port].name, String::new());
+    let (name, mut text) = (|port: PortId| &lab.port(port).name, String::new());
     if lab.rules == Rules::L3 {
         for (prefix, port) in &lab.routes {
             let (port, hop) = (name(*port), lab.next_hop(*port));
@@ -33,15 +33,18 @@ fn table(lab: &Blueprint) -> Option<String> {
     }
     let guests = lab.guests?;
     text += "[ports]\n";
+    let uplink = name(lab.graph.entry());
     if guests.count == 1 {
-        text += &format!("{} = {{ default = '{}' }}\n", name(0), name(1));
+        text += &format!("{uplink} = {{ default = '{}' }}\n", name(PortId::Guest(0)));
     }
-    let vlan = lab.access_vlan().map(|vlan| format!(", vlan = {vlan}")).unwrap_or_default();
-    for port in lab.ports.iter().filter(|port| port.faces_guest) {
-        text += &format!("{} = {{ default = '{}'{vlan} }}\n", port.name, name(0));
+    for DatapathPort { name, .. } in lab.ports.iter().filter(|port| port.id.faces_guest()) {
+        text += &match lab.access_vlan() {
+            Some(vlan) => format!("{name} = {{ default = '{uplink}', vlan = {vlan} }}\n"),
+            None => format!("{name} = {{ default = '{uplink}' }}\n"),
+        };
     }
-    for (mac, port) in lab.stations() {
-        text += &format!("[[mac]]\naddress = '{mac}'\nport = '{}'\n", port.name);
+    for (mac, port) in &lab.stations {
+        text += &format!("[[mac]]\naddress = '{mac}'\nport = '{}'\n", name(*port));
     }
     Some(text)
 }
@@ -64,6 +67,7 @@ impl Datapath for Forwarder {
         let invocation = HOPBENCH
             .with(format!("forward {} --json --xdp-mode {mode}", self.0))
             .at(Some("/proc/self/exe".into()))
+            .env(ERROR_AS_JSON, "1")
             .words(lab.ports.iter().map(|port| &port.name))
             .words(table.iter().flat_map(|_| ["--table", TABLE]))
             .words((table.is_none() && lab.ports.len() == 1).then_some("--reflect"))
@@ -88,14 +92,11 @@ impl Datapath for Forwarder {
             );
         } else if lab.tuning.xdp_object.is_none() && lab.has_hardware_ports() {
             // No NIC's driver has these among its standard counters.
-            for (nth, port) in summary(node)?
-                .ports
-                .iter()
-                .enumerate()
-                .filter(|(nth, _)| !lab.ports[*nth].faces_guest)
-            {
-                if let Some(&frames) = port.send_drops.get("redirect_failed") {
-                    counters.add_drops(&format!("port{nth}.redirect_failed"), frames);
+            for (DatapathPort { id, .. }, counts) in lab.ports.iter().zip(summary(node)?.ports) {
+                if let Some(&frames) = counts.send_drops.get("redirect_failed")
+                    && !id.faces_guest()
+                {
+                    counters.add_drops(&format!("{id}.redirect_failed"), frames);
                 }
             }
         }

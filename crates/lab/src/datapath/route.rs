@@ -18,7 +18,7 @@ impl Datapath for Route {
         let set = |name: String, value| Step::Sysctl { name, value };
         // Until it has a local address, the kernel takes every gateway for a broadcast address.
         let (mut steps, mut text) = (vec![IP.with("link set lo up").into()], String::new());
-        for (nth, port) in lab.ports.iter().enumerate() {
+        for port in &lab.ports {
             let name = &port.name;
             if is_ipv6 {
                 // So that it says nothing of its own.
@@ -29,13 +29,12 @@ impl Datapath for Route {
             }
             steps.push(set(format!("ipv4/conf/{name}/rp_filter"), 0));
             steps.push(set(format!("ipv4/conf/{name}/send_redirects"), 0));
-            text += &format!("neighbour add {gateway} lladdr {} dev {name}\n", lab.next_hop(nth));
+            text +=
+                &format!("neighbour add {gateway} lladdr {} dev {name}\n", lab.next_hop(port.id));
         }
         for (address, port) in &lab.routes {
-            text += &format!(
-                "route add {address} via {gateway} dev {} onlink\n",
-                lab.ports[*port].name
-            );
+            text +=
+                &format!("route add {address} via {gateway} dev {} onlink\n", lab.port(*port).name);
         }
         steps.extend([
             set("ipv4/conf/all/rp_filter".into(), 0),

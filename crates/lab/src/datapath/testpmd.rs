@@ -40,15 +40,17 @@ impl Datapath for Testpmd {
     fn counters(&self, lab: &Blueprint, node: &mut Node) -> Result<DatapathCounters> {
         let forwarded = Forwarded::by(NAME, node)?;
         let mut counters = DatapathCounters::default();
-        let first = lab.dpdk_port(0);
+        let first = lab.dpdk_port(&lab.ports[0]);
         for (port, place) in lab.exits("testpmd.transmit_ring") {
             counters.add_drops(place, forwarded.dropped(lab.dpdk_port(port))?);
             counters.passed =
                 Some([forwarded.received(first)?, forwarded.sent(lab.dpdk_port(port))?]);
         }
-        for port in (0..lab.ports.len()).filter(|&port| lab.ports[port].address.is_some()) {
-            counters
-                .add_drops(&format!("port{port}.nic_ring"), forwarded.missed(lab.dpdk_port(port))?);
+        for port in lab.ports.iter().filter(|port| port.address.is_some()) {
+            counters.add_drops(
+                &format!("{}.nic_ring", port.id),
+                forwarded.missed(lab.dpdk_port(port))?,
+            );
         }
         // It gives only the total, so its threads share that evenly.
         let cpus = lab.poller_cpus();

@@ -81,7 +81,7 @@ fn device(lab: &Blueprint, vm: Vm, (slot, port): (u32, &DatapathPort), mac: &str
 
 pub(super) fn start(lab: &Blueprint, vm: Vm) -> Vec<Step> {
     let guests = lab.guests.expect("a virtual machine is a guest");
-    let ports: Vec<&DatapathPort> = lab.ports.iter().filter(|port| port.faces_guest).collect();
+    let ports: Vec<&DatapathPort> = lab.ports.iter().filter(|port| port.id.faces_guest()).collect();
     let devices: Vec<String> = (FIRST_SLOT..)
         .take(guests.ports as usize)
         .map(|slot| format!("0000:00:{slot:02x}.0"))
@@ -116,8 +116,8 @@ pub(super) fn start(lab: &Blueprint, vm: Vm) -> Vec<Step> {
         task,
     });
 
-    for (((name, cpus), ports), mac) in
-        super::each(lab).zip(ports.chunks(guests.ports as usize)).zip(&lab.destinations)
+    for (((name, cpus), ports), (mac, _)) in
+        super::each(lab).zip(ports.chunks(guests.ports as usize)).zip(&lab.stations)
     {
         let devices: Vec<String> = (FIRST_SLOT..)
             .zip(ports.iter().copied())

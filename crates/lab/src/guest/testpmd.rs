@@ -57,8 +57,12 @@ pub fn start(lab: &Blueprint) -> Vec<Step> {
             "net_virtio_user{nth},path={socket},server={server},queues={queues},queue_size={RING},{path}"
         )
     };
-    let sockets: Vec<&String> =
-        lab.ports.iter().filter(|port| port.faces_guest).flat_map(|port| &port.socket).collect();
+    let sockets: Vec<&String> = lab
+        .ports
+        .iter()
+        .filter(|port| port.id.faces_guest())
+        .flat_map(|port| &port.socket)
+        .collect();
     let guest = |((name, cpu), sockets): ((String, &[_]), &[&String])| {
         let testpmd = Testpmd {
             name,

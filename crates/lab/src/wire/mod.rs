@@ -1,27 +1,44 @@
-//! The steps that lay a wire of interfaces. The virtio wire needs none.
+//! How each wire is laid. What it gives is declared in the model's `Wire`.
 
 mod nic;
 mod veth;
 
 use hopbench_host::process::IP;
-use hopbench_model::plan::router_mac;
+use hopbench_model::placement::Placement;
+use hopbench_model::plan::{Setup, Wire};
 use hopbench_traffic::{FAR_END, NEAR_END};
 
 use crate::devices::Devices;
+use crate::nics::Nics;
 use crate::step::{Place, Steps};
+
+/// The wire's interfaces, if it has any. `tag` makes their names the lab's own.
+pub fn devices(setup: &Setup, tag: &str, placement: &Placement) -> Option<Devices> {
+    // With `napi/` before it, a name still fits in the 15 characters of a thread's name.
+    let name = |device: &str| format!("{device}-{tag}");
+    let nics = match setup.wire {
+        Wire::Virtio => return None,
+        Wire::Veth => None,
+        Wire::Nic => {
+            setup.testbed.as_ref().map(|testbed| Nics::new(setup, testbed, placement, name))
+        }
+    };
+    Some(Devices::new(setup, name, nics))
+}
 
 impl Devices {
     /// Lays the wire. `path_of` says how `ip` can name a namespace.
     pub fn lay(&self, steps: &mut Steps, mtu: usize, path_of: impl Fn(Place) -> String) {
-        match &self.nics {
-            Some(nics) => nics.lay(self, steps, mtu),
-            None => self.lay_veths(steps, mtu, path_of),
+        match self.wire {
+            Wire::Virtio => {}
+            Wire::Veth => self.lay_veths(steps, mtu, path_of),
+            Wire::Nic => self.nics.iter().for_each(|nics| nics.lay(self, steps, mtu)),
         }
         let gateways = self.nics.as_ref().map_or(&[][..], |nics| &nics.testbed.gateways);
         if self.tcp {
             for (nth, ((place, device), peer)) in self.ends().zip([FAR_END, NEAR_END]).enumerate() {
                 let (ip, mac) =
-                    (peer.ip, if self.is_routed { router_mac(nth) } else { peer.mac.into() });
+                    (peer.ip, self.router_macs.get(nth).map_or(peer.mac, String::as_str));
                 let way = match gateways.get(nth) {
                     Some(gateway) => format!("route add {ip} via {gateway} dev {device} onlink"),
                     // A datapath need not carry ARP.

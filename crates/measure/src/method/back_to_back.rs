@@ -1,6 +1,7 @@
 //! `back-to-back`: the longest burst that is not lost, and the buffer that this implies (RFC 9004).
 
 use hopbench_model::error::Result;
+use hopbench_model::metrics::MetricId::{self, *};
 use hopbench_model::results::{Figure, LimitedBy, Role, Trial, WarningKind};
 use hopbench_traffic::{Pace, Pacer, Schedule};
 
@@ -62,7 +63,7 @@ fn longest(session: &mut Session, most: u64) -> Result<(Option<usize>, LimitedBy
 pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
     let case = session.case;
     let throughput = search::run(session, case.search.as_ref().expect("the test has a goal"))?[0];
-    let mut figures = ndr::figures_of(session, "ndr", &throughput);
+    let mut figures = ndr::figures_of(session, "ndr_", &throughput);
     let (mut trial, mut limited_by) = (throughput.trial, throughput.limited_by);
     // A datapath that keeps up never fills its buffer (RFC 9004, section 6.1).
     if limited_by != LimitedBy::Datapath {
@@ -88,17 +89,17 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
         is_short |= case.link_speed.is_some() && !bottleneck::offered_enough(best);
     }
 
-    let figure = |name: &str, value| (name.to_owned(), Figure::limited_by(limited_by, value));
-    figures.push(figure("burst_frames", frames));
+    let figure = |metric: MetricId, value| metric.with(Figure::limited_by(limited_by, value));
+    figures.push(figure(BurstFrames, frames));
     if frames > 0.0 {
         // The burst's own rate stands for the line rate. What was forwarded meanwhile was not held.
         let burst_pps = frames * 1e9 / ns;
         let held = (1.0 - throughput.lower_pps as f64 / burst_pps).max(0.0);
-        figures.push(("burst_pps".into(), Figure::exact(burst_pps)));
+        figures.push(BurstPps.exactly(burst_pps));
         figures.extend([
-            figure("implied_buffer_ns", ns),
-            figure("buffer_ns", ns * held),
-            figure("buffer_frames", frames * held),
+            figure(ImpliedBufferNs, ns),
+            figure(BufferNs, ns * held),
+            figure(BufferFrames, frames * held),
         ]);
     }
     session.warnings.extend(is_short.then(|| {
@@ -115,7 +116,7 @@ mod tests {
     #[test]
     fn what_was_forwarded_during_the_burst_is_taken_off_the_buffer() {
         let device = Device { buffer: 3000, ..Device::delivering(|offered| offered.min(250e3)) };
-        let sample = device.measure("back-to-back", None).0.unwrap();
+        let sample = device.measure("test=back-to-back").0.unwrap();
         assert_eq!(sample.limited_by, LimitedBy::Datapath);
         for (name, truth) in
             [("burst_frames", 4000.0), ("buffer_frames", 3000.0), ("buffer_ns", 3e6)]
@@ -130,7 +131,7 @@ mod tests {
 
     #[test]
     fn a_datapath_that_keeps_up_gets_no_buffer() {
-        let sample = Device::delivering(|offered| offered).measure("back-to-back", None).0.unwrap();
+        let sample = Device::delivering(|offered| offered).measure("test=back-to-back").0.unwrap();
         assert!(sample.figures.iter().all(|(name, _)| name.starts_with("ndr_")));
         assert_eq!(sample.warnings[0].kind, WarningKind::NoBuffer);
     }

@@ -4,6 +4,7 @@
 use hopbench_lab::meter::Spinning;
 use hopbench_model::cpus::CpuId;
 use hopbench_model::error::{Error, Result};
+use hopbench_model::metrics::MetricId::*;
 use hopbench_model::plan::DatapathId;
 use hopbench_model::results::{
     CoreUse, Figure, Figures, Role, SpinnerUse, Trial, Warning, WarningKind,
@@ -52,9 +53,9 @@ pub(super) fn cost(session: &mut Session, plain: usize) -> Result<Figures> {
         )
     };
     let mut figures = vec![
-        ("user_percent".into(), share(|core| core.user_ns)),
-        ("system_percent".into(), share(|core| core.system_ns)),
-        ("softirq_percent".into(), share(|core| core.softirq_ns)),
+        UserPercent.with(share(|core| core.user_ns)),
+        SystemPercent.with(share(|core| core.system_ns)),
+        SoftirqPercent.with(share(|core| core.softirq_ns)),
     ];
     // A poller leaves a spinner nothing at any load, and counts its own time.
     let cpus: Vec<CpuId> = cpus_of(&plain).filter(|cpu| !plain.cpu.has_poller(cpu.0)).collect();
@@ -77,9 +78,9 @@ pub(super) fn cost(session: &mut Session, plain: usize) -> Result<Figures> {
         let least_ns = (plain.cpu.busy_ns - plain.cpu.doubtful_ns) as f64;
         let percent = Figure::at_least(100.0 * least_ns / plain.duration_ns as f64);
         figures.extend([
-            ("cpu_ns_per_packet".into(), Figure::at_least(least_ns / plain.ledger.received as f64)),
-            ("busy_percent".into(), percent),
-            ("cpu_percent".into(), percent),
+            CpuNsPerPacket.with(Figure::at_least(least_ns / plain.ledger.received as f64)),
+            BusyPercent.with(percent),
+            CpuPercent.with(percent),
         ]);
         let message = "the traffic took less from the spinner than the host does by itself, so the cost is only a bound";
         let remedy = "give a higher --rate, or quieten the host".into();
@@ -107,10 +108,10 @@ pub(super) fn cost(session: &mut Session, plain: usize) -> Result<Figures> {
         |least, most| if is_whole { Figure::within(least, most) } else { Figure::at_least(least) };
     let occupied = (taken_ns + occupied_ns as f64) / hundredth;
     figures.extend([
-        ("cpu_ns_per_packet".into(), figure(least_ns / frames, all_ns / frames)),
-        ("busy_percent".into(), figure(least_ns / hundredth, all_ns / hundredth)),
-        ("cpu_percent".into(), figure(occupied, occupied)),
-        ("spinner_left_percent".into(), Figure::exact(left_percent)),
+        CpuNsPerPacket.with(figure(least_ns / frames, all_ns / frames)),
+        BusyPercent.with(figure(least_ns / hundredth, all_ns / hundredth)),
+        CpuPercent.with(figure(occupied, occupied)),
+        SpinnerLeftPercent.exactly(left_percent),
     ]);
     if idle_left_percent < QUIET {
         warn_of_others(session, idle_left_percent);
@@ -127,7 +128,7 @@ pub(super) fn contend(session: &mut Session, best: usize, spec: TrialSpec) -> Re
     let (trial, seen) = beside(session, spec, Spinning { cpus, competes: true })?;
 
     Ok(vec![
-        ("contended_pps".into(), Figure::limited_by(trial.limited_by, trial.pps)),
-        ("contended_left_percent".into(), Figure::exact(seen.left_percent)),
+        ContendedPps.with(Figure::limited_by(trial.limited_by, trial.pps)),
+        ContendedLeftPercent.exactly(seen.left_percent),
     ])
 }

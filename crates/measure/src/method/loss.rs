@@ -1,6 +1,7 @@
 //! `loss`: the share of frames that is lost, from the full load down (RFC 2544, section 26.3).
 
 use hopbench_model::error::Result;
+use hopbench_model::metrics::{MetricId::*, step_part};
 use hopbench_model::results::{Figure, LimitedBy, Role, Trial, WarningKind};
 
 use super::{Outcome, Session, bottleneck};
@@ -31,8 +32,8 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
             continue;
         }
         let loss = Figure::within(session.datapath_loss(trial), trial.ledger.loss_ratio());
-        figures.push((format!("step_{percent}_pps"), Figure::exact(pps as f64)));
-        figures.push((format!("step_{percent}_loss_ratio"), loss));
+        figures.push((Pps.name_in(&step_part(percent)), Figure::exact(pps as f64)));
+        figures.push((LossRatio.name_in(&step_part(percent)), loss));
         clean = if trial.ledger.missing() == 0 { clean + 1 } else { 0 };
         session.trials[index].role = Role::Extra;
         steps.push(index);
@@ -55,7 +56,7 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
         _ => LimitedBy::Tester,
     };
     let most = steps.iter().map(|&step| session.trials[step].pps).reduce(f64::max);
-    figures.extend(most.map(|pps| ("pps".into(), Figure::limited_by(limited_by, pps))));
+    figures.extend(most.map(|pps| Pps.with(Figure::limited_by(limited_by, pps))));
     Ok(Outcome { trial, limited_by, figures })
 }
 
@@ -63,12 +64,11 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
 mod tests {
     use super::*;
     use crate::method::simulated::{Device, figure};
-    use hopbench_model::plan::Plan;
 
     #[test]
     fn the_curve_ends_after_two_clean_steps() {
         let (sample, trials) =
-            Device::delivering(|offered| offered.min(600e3)).measure("loss", None);
+            Device::delivering(|offered| offered.min(600e3)).measure("test=loss");
         let sample = sample.unwrap();
         let loss = |percent| figure(&sample, &format!("step_{percent}_loss_ratio")).value;
         assert_eq!([100, 80, 60, 50].map(loss), [0.4, 0.25, 0.0, 0.0]);
@@ -77,8 +77,8 @@ mod tests {
 
     #[test]
     fn a_load_that_was_not_offered_is_no_point_of_the_curve() {
-        let plan = Plan { link_speed: "1G".parse().ok(), ..Device::plan("loss") };
-        let sample = Device::delivering(|offered| offered).follow(plan).0.unwrap();
+        let sample =
+            Device::delivering(|offered| offered).measure("test=loss link-speed=1G").0.unwrap();
         assert_eq!(
             (sample.figures[0].0.as_str(), sample.limited_by),
             ("step_60_pps", LimitedBy::Tester)

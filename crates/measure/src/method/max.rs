@@ -1,7 +1,8 @@
 //! `max`: the highest delivered rate.
 
 use hopbench_model::error::Result;
-use hopbench_model::plan::{Topology, Wire};
+use hopbench_model::metrics::MetricId::*;
+use hopbench_model::plan::Topology;
 use hopbench_model::results::{Figure, LimitedBy, Trial};
 use hopbench_traffic::{Pace, Pacer, Schedule};
 
@@ -31,11 +32,9 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
     let is_loop = session.case.setup.topology == Topology::Loop;
     let figure =
         if limited_by == LimitedBy::Datapath || is_loop { Figure::exact } else { Figure::at_least };
-    let mut figures = vec![("pps".into(), figure(pps)), ("gbps".into(), figure(gbps))];
-    figures.extend(
-        session.line_percent(pps, limited_by).map(|figure| ("line_percent".into(), figure)),
-    );
-    if session.case.setup.wire == Wire::Nic {
+    let mut figures = vec![Pps.with(figure(pps)), Gbps.with(figure(gbps))];
+    figures.extend(session.line_percent(pps, limited_by).map(|figure| LinePercent.with(figure)));
+    if session.case.setup.wire.has_interrupts {
         let (full, pps) = (session.spec(), session.trials[best].asked_pps);
         let pace = pps.map(|pps| Pace { pps, burst: Pacer::BATCH, jitter: false });
         let spec = TrialSpec { schedule: Schedule { pace, ..full.schedule }, ..full };
@@ -115,7 +114,7 @@ mod tests {
 
     #[test]
     fn a_datapath_faster_than_the_tester_gets_a_lower_bound() {
-        let (sample, trials) = Device::delivering(|offered| offered).measure("max", None);
+        let (sample, trials) = Device::delivering(|offered| offered).measure("test=max");
         let rate = &sample.unwrap().figures[0].1;
         assert_eq!(
             (rate.value, rate.bound, trials.len()),
@@ -125,8 +124,7 @@ mod tests {
 
     #[test]
     fn a_hard_limit_is_found_by_the_flood() {
-        let (sample, trials) =
-            Device::delivering(|offered| offered.min(300e3)).measure("max", None);
+        let (sample, trials) = Device::delivering(|offered| offered.min(300e3)).measure("test=max");
         let sample = sample.unwrap();
         assert_eq!((sample.figures[0].1.value, sample.figures[0].1.bound), (300e3, None));
         assert_eq!((sample.limited_by, trials[0].role), (LimitedBy::Datapath, Role::Result));
@@ -135,7 +133,7 @@ mod tests {
     #[test]
     fn a_peak_that_the_tester_could_not_search_for_is_a_lower_bound() {
         let device = Device { stalls: 99, ..Device::delivering(collapsing) };
-        let sample = device.measure("max", None).0.unwrap();
+        let sample = device.measure("test=max").0.unwrap();
         assert_eq!(
             (sample.limited_by, sample.figures[0].1.bound),
             (LimitedBy::Tester, Some(Bound::AtLeast))
@@ -145,14 +143,14 @@ mod tests {
     #[test]
     fn loss_that_no_lower_load_repeats_gives_a_lower_bound() {
         let only_the_flood = |offered| if offered < Device::TESTER_PPS { offered } else { 5e5 };
-        let sample = Device::delivering(only_the_flood).measure("max", None).0.unwrap();
+        let sample = Device::delivering(only_the_flood).measure("test=max").0.unwrap();
         assert_eq!(sample.limited_by, LimitedBy::Tester);
         assert!(sample.figures[0].1.value > 0.95 * Device::TESTER_PPS);
     }
 
     #[test]
     fn a_collapse_is_reported_by_its_peak() {
-        let (sample, trials) = Device::delivering(collapsing).measure("max", None);
+        let (sample, trials) = Device::delivering(collapsing).measure("test=max");
         let sample = sample.unwrap();
         assert_eq!((trials[0].pps, sample.limited_by), (20e3, LimitedBy::Datapath));
         assert!((285e3..=300e3).contains(&sample.figures[0].1.value), "{:?}", sample.figures);

@@ -21,7 +21,8 @@ use std::time::Duration;
 pub use bottleneck::met_rate;
 use hopbench_lab::meter::Spinning;
 use hopbench_model::error::{Error, Result};
-use hopbench_model::plan::{Case, DatapathId, Test, Topology, Wire};
+use hopbench_model::metrics::MetricId::*;
+use hopbench_model::plan::{Case, DatapathId, Test, Topology};
 use hopbench_model::results::{Figure, Figures, LimitedBy, Role, Sample, Trial, Warning};
 use hopbench_traffic::{Pace, Schedule, Traffic};
 
@@ -94,7 +95,7 @@ pub fn measure(case: &Case, bench: &mut dyn Bench, trials: &mut Vec<Trial>) -> R
     trial.role = Role::Result;
     let mut figures = outcome.figures;
     if !trial.ledger.is_empty() && !case.test.is_of_rfc2544 {
-        figures.push(("loss_ratio".into(), Figure::exact(trial.ledger.loss_ratio())));
+        figures.push(LossRatio.exactly(trial.ledger.loss_ratio()));
     }
     let cpus = trial.cpu.threads.iter().map(|thread| thread.cpu);
     let cpus: std::collections::BTreeSet<usize> = cpus.collect();
@@ -120,7 +121,7 @@ pub fn expected_time(case: &Case) -> Duration {
     let repetitions = |standard| if case.is_full_standard { standard } else { 1 };
     let Some(search) = &case.search else {
         let is_on_cores =
-            case.setup.wire == Wire::Nic && matches!(case.test, Test::Max | Test::Cost);
+            case.setup.wire.has_interrupts && matches!(case.test, Test::Max | Test::Cost);
         return trial
             * if case.test == Test::Loss { 8 } else { 1 + u32::from(case.spinner || is_on_cores) };
     };

@@ -2,8 +2,10 @@
 
 use hopbench_lab::meter::Spinning;
 use hopbench_model::error::{Error, Result};
-use hopbench_model::plan::Wire;
-use hopbench_model::results::{DelayVariation, Figure, Figures, Role, SOFTIRQ, SpinnerUse, Trial};
+use hopbench_model::metrics::MetricId::{self, *};
+use hopbench_model::results::{
+    DelayVariation, Figure, Figures, LATENCIES, Role, SOFTIRQ, SpinnerUse, Trial,
+};
 
 use super::{Outcome, Session, TrialSpec, check_unbroken, cores};
 
@@ -16,12 +18,12 @@ fn measure(session: &mut Session, figures: impl Fn(&Trial) -> Figures) -> Result
             .help("ask for a lower --rate"));
     }
     let mut figures = figures(trial);
-    figures.push(("pps".into(), Figure::exact(trial.pps)));
+    figures.push(Pps.exactly(trial.pps));
     Ok(Outcome { trial: index, limited_by: trial.limited_by, figures })
 }
 
 /// The datapath's busy time for each of that many things, and what it occupied meanwhile.
-pub(super) fn cost_of(trial: &Trial, name: &str, things: u64) -> Figures {
+pub(super) fn cost_of(trial: &Trial, metric: MetricId, things: u64) -> Figures {
     let Trial { cpu, memory_bytes, .. } = trial;
     let each = |ns: u64| ns as f64 / things as f64;
     // The tick misses softirq work on a CPU that is otherwise idle.
@@ -31,21 +33,19 @@ pub(super) fn cost_of(trial: &Trial, name: &str, things: u64) -> Figures {
         if is_sampled { Figure::at_least(least) } else { Figure::within(least, most) }
     };
     vec![
-        (
-            format!("cpu_ns_per_{name}"),
-            within(each(cpu.busy_ns - cpu.doubtful_ns), each(cpu.busy_ns)),
-        ),
-        ("cpu_percent".into(), within(cpu.percent, cpu.percent)),
-        ("busy_percent".into(), {
+        metric.with(within(each(cpu.busy_ns - cpu.doubtful_ns), each(cpu.busy_ns))),
+        CpuPercent.with(within(cpu.percent, cpu.percent)),
+        BusyPercent.with({
             let percent = |ns: u64| (100.0 * ns as f64 / trial.duration_ns as f64).min(cpu.percent);
             within(percent(cpu.busy_ns - cpu.doubtful_ns), percent(cpu.busy_ns))
         }),
-        ("memory_bytes".into(), Figure::exact(*memory_bytes as f64)),
+        MemoryBytes.exactly(*memory_bytes as f64),
     ]
 }
 
 pub(super) fn cost(session: &mut Session) -> Result<Outcome> {
-    let mut outcome = measure(session, |trial| cost_of(trial, "packet", trial.ledger.received))?;
+    let mut outcome =
+        measure(session, |trial| cost_of(trial, CpuNsPerPacket, trial.ledger.received))?;
     let trial = &session.trials[outcome.trial];
     if let Some(guests) = trial.guests.as_ref()
         && session.case.setup.vm().is_some()
@@ -56,13 +56,13 @@ pub(super) fn cost(session: &mut Session) -> Result<Outcome> {
             threads.map(|thread| thread.run_ns).sum::<u64>() as f64
         };
         let figures = [
-            ("vcpu_percent", 100.0 * ns(true) / trial.duration_ns as f64),
-            ("vhost_percent", 100.0 * ns(false) / trial.duration_ns as f64),
-            ("vhost_ns_per_packet", ns(false) / trial.ledger.received as f64),
+            VcpuPercent.exactly(100.0 * ns(true) / trial.duration_ns as f64),
+            VhostPercent.exactly(100.0 * ns(false) / trial.duration_ns as f64),
+            VhostNsPerPacket.exactly(ns(false) / trial.ledger.received as f64),
         ];
-        outcome.figures.extend(figures.map(|(name, value)| (name.into(), Figure::exact(value))));
+        outcome.figures.extend(figures);
     }
-    if session.case.setup.wire == Wire::Nic {
+    if session.case.setup.wire.has_interrupts {
         let figures = cores::cost(session, outcome.trial)?;
         outcome.figures.retain(|old| figures.iter().all(|new| new.0 != old.0));
         outcome.figures.extend(figures);
@@ -81,7 +81,7 @@ fn spin(session: &mut Session) -> Result<Figures> {
     let Some(SpinnerUse { idle_left_percent, left_percent }) = trial.spinner else {
         return Ok(Vec::new());
     };
-    let mut figures = vec![("spinner_left_percent".into(), Figure::exact(left_percent))];
+    let mut figures = vec![SpinnerLeftPercent.exactly(left_percent)];
     // A poller takes all that there is, at any load; and the spinner sees only one CPU.
     if trial.cpu.poller_counted.is_some() {
         return Ok(figures);
@@ -94,10 +94,7 @@ fn spin(session: &mut Session) -> Result<Figures> {
     {
         let taken_ns =
             (idle_left_percent - left_percent).max(0.0) / 100.0 * trial.duration_ns as f64;
-        figures.push((
-            "spinner_ns_per_packet".into(),
-            Figure::exact(taken_ns / trial.ledger.received as f64),
-        ));
+        figures.push(SpinnerNsPerPacket.exactly(taken_ns / trial.ledger.received as f64));
     }
 
     Ok(figures)
@@ -105,11 +102,11 @@ fn spin(session: &mut Session) -> Result<Figures> {
 
 pub(super) fn latency(session: &mut Session) -> Result<Outcome> {
     measure(session, |trial| {
-        let latency = trial.latency.iter().flat_map(|delays| &delays.percentiles);
-        let mut figures: Figures = latency.map(|at| at.figure("latency")).collect();
+        let latency = trial.latency.iter().flat_map(|delays| delays.figures(LATENCIES));
+        let mut figures: Figures = latency.map(|(metric, figure)| metric.with(figure)).collect();
         if let Some(DelayVariation { ipdv, pdv: Some(pdv), .. }) = &trial.delay_variation {
-            figures.extend(ipdv.percentile("p99").map(|at| at.figure("ipdv")));
-            figures.extend(pdv.percentile("p99").map(|at| at.figure("pdv")));
+            figures.extend(ipdv.percentile("p99").map(|at| IpdvP99Ns.with(at.figure())));
+            figures.extend(pdv.percentile("p99").map(|at| PdvP99Ns.with(at.figure())));
         }
         figures
     })
@@ -122,7 +119,7 @@ mod tests {
 
     #[test]
     fn cost_is_for_each_delivered_frame() {
-        let (sample, _) = Device::delivering(|offered| offered / 2.0).measure("cost", None);
+        let (sample, _) = Device::delivering(|offered| offered / 2.0).measure("test=cost");
         let sample = sample.unwrap();
         assert_eq!(sample.figures[0].1.value, 2.0 * Device::NS_PER_OFFERED_FRAME as f64);
         assert_eq!(sample.limited_by, LimitedBy::Datapath);
@@ -132,16 +129,16 @@ mod tests {
     #[test]
     fn a_trial_that_a_stall_spoilt_is_run_again() {
         let device = Device { stalls: 1, ..Device::delivering(|offered| offered) };
-        let (sample, trials) = device.measure("cost", None);
+        let (sample, trials) = device.measure("test=cost");
         assert_eq!(trials.iter().map(|t| t.role).collect::<Vec<_>>(), [Role::Spoilt, Role::Result]);
         assert_eq!(sample.unwrap().limited_by, LimitedBy::None);
     }
 
     #[test]
     fn a_rate_that_was_never_offered_does_not_pass() {
-        for (stalls, rate, attempts) in [(99, None, 3), (0, Some("5Mpps"), 1)] {
+        for (stalls, rate, attempts) in [(99, "100kpps", 3), (0, "5Mpps", 1)] {
             let device = Device { stalls, ..Device::delivering(|offered| offered) };
-            let (sample, trials) = device.measure("cost", rate);
+            let (sample, trials) = device.measure(&format!("test=cost rate={rate}"));
             let sample = sample.unwrap();
             assert_eq!(trials.len(), attempts);
             assert!(![LimitedBy::None, LimitedBy::Datapath].contains(&sample.limited_by));
@@ -151,7 +148,7 @@ mod tests {
 
     #[test]
     fn nothing_delivered_is_no_figure() {
-        let (sample, trials) = Device::delivering(|_| 0.0).measure("cost", None);
+        let (sample, trials) = Device::delivering(|_| 0.0).measure("test=cost");
         assert_eq!(
             (sample.unwrap_err().message.as_str(), trials.len()),
             ("none of 50000 frames arrived", 1)

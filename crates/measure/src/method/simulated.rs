@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use hopbench_model::error::Result;
-use hopbench_model::plan::{Case, DatapathId, Plan};
+use hopbench_model::plan::{Case, Plan};
 use hopbench_model::results::{Counters, CpuUse, Figure, Ledger, Sample, TesterUse, Trial};
 use hopbench_traffic::Arrivals;
 
@@ -32,23 +32,11 @@ impl Device {
         Device { delivers: Box::new(delivers), buffer: 0, tester_pps: Self::TESTER_PPS, stalls: 0 }
     }
 
-    pub fn plan(test: &str) -> Plan {
-        Plan {
-            datapaths: vec![DatapathId::Bridge],
-            tests: vec![test.parse().unwrap()],
-            ..Plan::default()
-        }
-    }
-
-    pub fn measure(self, test: &str, rate: Option<&str>) -> (Result<Sample>, Vec<Trial>) {
-        let rates = rate.iter().map(|rate| rate.parse().unwrap()).collect();
-        self.follow(Plan { rates, ..Device::plan(test) })
-    }
-
-    /// Measures the plan's first case.
-    pub fn follow(mut self, plan: Plan) -> (Result<Sample>, Vec<Trial>) {
+    /// Measures the first case of a plan such as `test=cost rate=1Mpps`.
+    pub fn measure(mut self, plan: &str) -> (Result<Sample>, Vec<Trial>) {
+        let case = Plan::of(&format!("datapath=bridge {plan}")).first_case().unwrap();
         let mut trials = Vec::new();
-        (super::measure(&plan.expand().unwrap().cases[0], &mut self, &mut trials), trials)
+        (super::measure(&case, &mut self, &mut trials), trials)
     }
 }
 

@@ -1,7 +1,7 @@
 //! `verify`: the order and content of every frame.
 
 use hopbench_model::error::Result;
-use hopbench_model::results::Figure;
+use hopbench_model::metrics::MetricId::*;
 
 use super::{Outcome, Session, TrialSpec, check_unbroken};
 
@@ -12,7 +12,7 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
     let trial = &session.trials[index];
     check_unbroken(trial)?;
     trial.ledger.check_faultless()?;
-    let figures = vec![("verified_frames".into(), Figure::exact(trial.ledger.offered as f64))];
+    let figures = vec![VerifiedFrames.exactly(trial.ledger.offered as f64)];
     Ok(Outcome { trial: index, limited_by: trial.limited_by, figures })
 }
 
@@ -22,7 +22,7 @@ mod tests {
 
     #[test]
     fn one_lost_frame_is_a_fault() {
-        let (sample, trials) = Device::delivering(|offered| offered - 2.0).measure("verify", None);
+        let (sample, trials) = Device::delivering(|offered| offered - 2.0).measure("test=verify");
         assert_eq!(
             (sample.unwrap_err().message.as_str(), trials.len()),
             ("of 500000 frames: 1 lost", 1)

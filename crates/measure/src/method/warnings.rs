@@ -155,7 +155,7 @@ mod tests {
     use hopbench_model::results::{CpuUse, Delays, WarningKind};
 
     fn kinds(test: Test, change: impl Fn(&mut Trial)) -> Vec<WarningKind> {
-        let cases = Plan { tests: vec![test], ..Plan::default() }.expand().unwrap().cases;
+        let cases = Plan::of(&format!("test={test}")).expand().unwrap().cases;
         let mut trial = Trial { duration_ns: 60_000_000_000, ..Trial::default() };
         (trial.ledger.offered, trial.ledger.received) = (50_000, 50_000);
         change(&mut trial);

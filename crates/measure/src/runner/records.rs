@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use hopbench_model::error::{Error, Result};
+use hopbench_model::metrics::MetricId::{CpuNsPerPacket, FloorNsPerPacket};
 use hopbench_model::placement::Placement;
 use hopbench_model::plan::Case;
 use hopbench_model::results::{
@@ -174,12 +175,12 @@ impl Records {
         let floor = self.floors.get(index).copied().flatten().map(|floor| &self.all[floor]);
         let cost = floor
             .filter(|floor| !floor.has_spoilt_figures())
-            .and_then(|floor| floor.metrics.get("cpu_ns_per_packet"));
-        case.metrics.remove("floor_ns_per_packet");
+            .and_then(|floor| floor.metric(CpuNsPerPacket));
+        case.metrics.remove(&FloorNsPerPacket.to_string());
         if let Some(cost) = cost
             && !case.metrics.is_empty()
         {
-            case.metrics.insert("floor_ns_per_packet".into(), cost.clone());
+            case.metrics.insert(FloorNsPerPacket.to_string(), cost.clone());
         }
         case
     }

@@ -12,7 +12,7 @@ use hopbench_lab::devices::Devices;
 use hopbench_lab::step::Place;
 use hopbench_model::error::Result;
 use hopbench_model::modes::Mode;
-use hopbench_model::plan::{DatapathId, Guest, Rules, Setup, Topology, router_mac};
+use hopbench_model::plan::{DatapathId, Guest, PortId, Rules, Setup, Topology, Wire};
 use hopbench_model::results::Observed;
 use hopbench_model::ring::RingLayout;
 use hopbench_port::{
@@ -109,8 +109,9 @@ fn interfaces(lab: &Lab, devices: &Devices, setup: &Setup) -> Result<(Ends, Opti
 /// The MACs of each direction under `l3` rules. A router of the user's is asked for its own.
 fn routed_macs(lab: &Lab, setup: &Setup, patience: Duration) -> Result<[Vec<Values>; 2]> {
     let mut macs = [Vec::new(), Vec::new()];
-    if setup.rules == Rules::L3 {
-        macs[1] = vec![Field::SrcMac.fixed(FAR_END.mac)?, Field::DstMac.fixed(&router_mac(1))?];
+    if setup.rules == Rules::L3 && setup.uplinks() == 2 {
+        let router = lab.blueprint.graph.router_mac(PortId::Uplink(1));
+        macs[1] = vec![Field::SrcMac.fixed(FAR_END.mac)?, Field::DstMac.fixed(&router)?];
     }
     let gateways = setup
         .testbed
@@ -151,7 +152,7 @@ impl Ports {
         }
         let mut ports = lab.blueprint.ports.clone();
         let is_builtin = setup.has_guest(Guest::Builtin);
-        ports.retain(|port| port.socket.is_some() && (!port.faces_guest || is_builtin));
+        ports.retain(|port| port.socket.is_some() && (!port.id.faces_guest() || is_builtin));
         let open = |name| Ok(Tap::open(name, lab.blueprint.longest_frame)?);
         let mut taps: Vec<Tap> = match is_builtin {
             true => lab.enter_datapath(|| lab.blueprint.taps().map(open).collect())?,
@@ -160,13 +161,15 @@ impl Ports {
         let macs = routed_macs(lab, setup, patience)?;
         let mut uplinks = devices(lab, &ports, setup)?;
         let ring = uplinks.first().map(|device| device.layout);
-        let mut guests =
-            uplinks.split_off(uplinks.len() - ports.iter().filter(|port| port.faces_guest).count());
+        let mut guests = uplinks
+            .split_off(uplinks.len() - ports.iter().filter(|port| port.id.faces_guest()).count());
 
         let devices = lab.blueprint.devices.as_ref();
-        let (ends, _program) = match devices {
-            Some(devices) => interfaces(lab, devices, setup)?,
-            None => (virtio(uplinks, setup), None),
+        let (ends, _program) = match setup.wire {
+            Wire::Veth | Wire::Nic => {
+                interfaces(lab, devices.expect("the wire has interfaces"), setup)?
+            }
+            Wire::Virtio => (virtio(uplinks, setup), None),
         };
         let far_end = devices.and_then(Devices::far_end);
         let is_on_hardware =

@@ -4,8 +4,9 @@ use hopbench_traffic::FrameSize;
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 use strum::{Display, VariantArray};
 
-use super::names::{Rules, Wire};
+use super::names::Rules;
 use super::tuning::Tunable;
+use super::wires::Wire;
 use crate::choice::chosen_by_name;
 use crate::modes::{FRAMING, ONE_BUFFER};
 
@@ -15,7 +16,6 @@ use crate::modes::{FRAMING, ONE_BUFFER};
 )]
 #[strum(serialize_all = "kebab-case")]
 pub enum DatapathId {
-    /// The bare wire, with nothing between the tester's ends.
     None,
     Bridge,
     Route,
@@ -27,7 +27,6 @@ pub enum DatapathId {
     Testpmd,
     /// The user's own program.
     Command,
-    /// Whatever is already between the tester's NICs.
     External,
 }
 
@@ -35,6 +34,8 @@ chosen_by_name!(DatapathId: "datapath");
 
 /// Ask a datapath for these, and not for its name.
 pub struct Abilities {
+    /// What the help says of it, if its name is not enough.
+    pub note: Option<&'static str>,
     /// It needs nothing from the user, and so is in the quick comparison.
     pub is_own: bool,
     pub default_wire: Wire,
@@ -70,6 +71,7 @@ pub struct Abilities {
 }
 
 const KERNEL: Abilities = Abilities {
+    note: None,
     is_own: true,
     default_wire: Wire::Veth,
     default_rules: Rules::Port,
@@ -115,7 +117,7 @@ impl std::ops::Deref for DatapathId {
 
     fn deref(&self) -> &Abilities {
         match self {
-            DatapathId::None => &KERNEL,
+            DatapathId::None => &Abilities { note: Some("the bare wire"), ..KERNEL },
             DatapathId::Bridge => &Abilities { takes_bond: true, ..KERNEL },
             DatapathId::Route => {
                 &Abilities { takes_bond: true, default_rules: Rules::L3, ..KERNEL }
@@ -161,7 +163,12 @@ impl std::ops::Deref for DatapathId {
                 is_vhost_server: true,
                 ..KERNEL
             },
-            DatapathId::External => &Abilities { is_own: false, default_wire: Wire::Nic, ..KERNEL },
+            DatapathId::External => &Abilities {
+                note: Some("what is already between the tester's NICs"),
+                is_own: false,
+                default_wire: Wire::Nic,
+                ..KERNEL
+            },
         }
     }
 }
@@ -176,9 +183,6 @@ impl DatapathId {
     }
 
     pub fn largest_frame_on(self, wire: Wire) -> FrameSize {
-        match wire {
-            Wire::Virtio => FrameSize::MAX,
-            Wire::Veth | Wire::Nic => (self.largest_frame)(),
-        }
+        if wire.has_interfaces { (self.largest_frame)() } else { FrameSize::MAX }
     }
 }

@@ -31,14 +31,11 @@ pub struct Vm {
 const MERGEABLE: RingLayout = RingLayout { packed: false, in_order: false, mergeable: true };
 
 impl Guests {
-    pub const BUILTIN: Guests =
-        Guests { kind: Guest::Builtin, count: 1, ports: 1, path: None, vm: None };
-
-    pub fn of_kind(self, kind: Guest, topology: Topology) -> Guests {
+    pub(super) fn of_kind(kind: Guest, topology: Topology) -> Guests {
         let app = if topology == Topology::Pv { GuestApp::Drop } else { GuestApp::MacSwap };
         let vm = Vm { app, vcpus: 1, ring: MERGEABLE, ring_size: 256, accel: Accel::Auto };
         let path = (kind == Guest::Testpmd).then_some(VirtioPath::Mergeable);
-        Guests { kind, path, vm: (kind == Guest::Qemu).then_some(vm), ..self }
+        Guests { kind, path, vm: (kind == Guest::Qemu).then_some(vm), count: 1, ports: 1 }
     }
 
     pub(super) fn set_app(&mut self, app: GuestApp) {

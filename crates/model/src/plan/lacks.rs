@@ -3,8 +3,9 @@
 use strum::VariantArray;
 
 use super::datapaths::{DatapathId, one_buffer};
-use super::names::{Guest, Rules, Topology, Uplink, Wire};
+use super::names::{Guest, Rules, Uplink};
 use super::setup::Setup;
+use super::topology::Topology;
 use crate::error::first_fault;
 use crate::modes::XdpMode;
 
@@ -32,7 +33,7 @@ pub(super) fn lacks(setup: &Setup) -> Option<String> {
             (*rules != Rules::Port, "rules but its own"),
         ]),
         DatapathId::External => first([
-            (setup.wire != Wire::Nic, "wire but nic"),
+            (!setup.wire.needs_testbed, "wire but nic"),
             (*topology != Topology::P2p, "topology but p2p"),
             (setup.queues > 1, "queues for hopbench to set"),
             (setup.has_gateways() && *rules != Rules::L3, "rules but l3 with a --gateway"),
@@ -49,7 +50,7 @@ fn first<const N: usize>(lacks: [(bool, &str); N]) -> Option<String> {
 /// For a datapath that has those `rules`, and no vhost-user ports.
 fn on_interfaces(rules: &[Rules], setup: &Setup) -> Option<String> {
     first([
-        (setup.wire == Wire::Virtio, &format!("{} wire", setup.wire)),
+        (!setup.wire.has_interfaces, &format!("{} wire", setup.wire)),
         (setup.topology == Topology::Loop, "topology loop"),
         (setup.has_guest(Guest::Testpmd), "vhost-user port for a testpmd guest"),
         (setup.rules == Rules::File && !rules.contains(&Rules::File), "use for a file of flows"),
@@ -85,10 +86,7 @@ fn testpmd(setup: &Setup) -> Option<String> {
     let streams = setup.queues * (setup.uplinks() + setup.guests.map_or(0, |guests| guests.ports));
     first([
         (setup.rules != Rules::Port, "rules but port"),
-        (
-            setup.wire == Wire::Veth && setup.queues > 1,
-            "way to give only some ports several queues",
-        ),
+        (!setup.wire.has_queues && setup.queues > 1, "way to give only some ports several queues"),
         (setup.guests.is_some_and(|guests| guests.count > 1), "way to tell several guests apart"),
         (setup.tuning.pmd_cores > streams, "work for more cores than its ports have queues"),
     ])

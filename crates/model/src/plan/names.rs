@@ -11,27 +11,6 @@ use crate::choice::chosen_by_name;
     Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
 )]
 #[strum(serialize_all = "kebab-case")]
-pub enum Wire {
-    Veth,
-    Virtio,
-    Nic,
-}
-
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
-)]
-#[strum(serialize_all = "kebab-case")]
-pub enum Topology {
-    P2p,
-    Pv,
-    Pvp,
-    Loop,
-}
-
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
-)]
-#[strum(serialize_all = "kebab-case")]
 pub enum Rules {
     Port,
     Learning,
@@ -154,7 +133,16 @@ pub enum Order {
 }
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Display,
+    VariantArray,
+    SerializeDisplay,
+    DeserializeFromStr,
+    strum::IntoStaticStr,
 )]
 #[strum(serialize_all = "kebab-case")]
 pub enum Pacing {
@@ -172,8 +160,6 @@ pub enum Switch {
 }
 
 chosen_by_name! {
-    Wire: "wire",
-    Topology: "topology",
     Rules: "kind of rules",
     Engine: "forwarder",
     Guest: "guest",

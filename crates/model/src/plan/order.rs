@@ -26,11 +26,10 @@ pub fn labs(cases: &[Case]) -> Vec<Vec<usize>> {
 mod tests {
     use super::*;
     use crate::plan::Plan;
-    use crate::plan::tests::list;
 
     #[test]
     fn tests_share_a_lab_and_sizes_do_not() {
-        let plan = Plan { datapaths: list("xdp"), sizes: list("64,128"), ..Plan::default() };
+        let plan = Plan::of("datapath=xdp size=64,128");
         assert_eq!(labs(&plan.expand().unwrap().cases), [[1, 2, 0], [4, 5, 3]]);
     }
 }

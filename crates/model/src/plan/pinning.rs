@@ -1,6 +1,6 @@
 //! Fits a run's CPUs to one lab.
 
-use super::{Setup, Topology, Wire};
+use super::{Setup, Topology};
 use crate::cpus::{CpuId, Cpus};
 use crate::placement::Placement;
 
@@ -9,8 +9,8 @@ impl Placement {
     /// that has a thread.
     pub fn for_lab(&self, setup: &Setup) -> Placement {
         let (mut tester, mut spare) = (self.tester.clone(), self.reserve.spare.clone());
-        // Only on a veth does the kernel receive for the tester.
-        if let ([first, second], Wire::Virtio) = (self.tester.all(), setup.wire) {
+        // Only on an interface does the kernel receive for the tester.
+        if let ([first, second], false) = (self.tester.all(), setup.wire.has_interfaces) {
             tester = Cpus::of(&[*first]);
             spare.retain(|cpu| cpu != second);
             spare.splice(..0, Some(*second).filter(|cpu| !self.datapath.all().contains(cpu)));

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use hopbench_traffic::{Share, Span};
+use hopbench_traffic::Share;
 
-use super::{Plan, Standard, Test};
+use super::Test;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Search {
@@ -20,51 +20,16 @@ pub struct Search {
     pub latency_at: Vec<Share>,
 }
 
-fn sorted(given: &[Share], default: &[Share]) -> Vec<Share> {
-    let mut shares = super::or(given, default).to_vec();
-    shares.sort();
-    shares.dedup();
-    shares
-}
-
-impl Plan {
-    /// `None` for a test that makes no search. `duration` is that of a final trial.
-    pub(super) fn search(&self, test: Test, duration: Duration) -> Option<Search> {
-        let is_full = self.standard == Some(Standard::Rfc2544);
-        let (losses, latency_at): (&[Share], &[Share]) = match is_full {
-            true => (&[Share(0)], &[Share::ALL]),
-            false => (&[Share(0), Share(5000)], &[10, 50, 90].map(Share::percent)),
-        };
-        let (losses, mut latency_at) = match test {
-            Test::Ndr => (sorted(&self.loss_goals, losses), sorted(&self.latency_at, latency_at)),
-            Test::BackToBack => (vec![Share(0)], Vec::new()),
-            _ => return None,
-        };
-        latency_at.retain(|share| share.0 > 0);
-        let exceed = self.exceed_ratio.unwrap_or(Share::percent(if is_full { 0 } else { 50 }));
-        // The best of three, so that no single trial decides a load.
-        let sum = duration * if exceed.0 == 0 { 1 } else { 3 };
-        Some(Search {
-            losses,
-            exceed,
-            duration_sum: self.duration_sum.map_or(sum, |sum| sum.0),
-            width: self.width.unwrap_or(Share(5000)),
-            latency_at,
-        })
-    }
-}
-
 impl Search {
-    pub(super) fn settings(&self) -> [(&'static str, Option<String>); 5] {
-        let joined = |shares: &[Share]| {
-            shares.iter().map(Share::to_string).reduce(|all, next| all + "+" + &next)
-        };
-        [
-            ("loss_goals", joined(&self.losses)),
-            ("exceed_ratio", Some(self.exceed.to_string())),
-            ("duration_sum", Some(Span(self.duration_sum).to_string())),
-            ("width", Some(self.width.to_string())),
-            ("latency_at", joined(&self.latency_at)),
-        ]
+    /// One whose settings are still to be given. `None` for a test that makes no search.
+    pub(super) fn of(test: Test) -> Option<Search> {
+        test.searches.then(|| Search {
+            // `ndr` has the user's goals, and any other search allows no loss.
+            losses: if test == Test::Ndr { Vec::new() } else { vec![Share(0)] },
+            exceed: Share(0),
+            duration_sum: Duration::ZERO,
+            width: Share(0),
+            latency_at: Vec::new(),
+        })
     }
 }

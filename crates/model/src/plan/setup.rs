@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use hopbench_traffic::{FAR_END, Field, ParseError, Shape, Traffic};
 
-use super::names::{Direction, Forwarding, Guest, Rules, Switch, Topology, Uplink, Wire};
-use super::tuning::{RulesFile, Tunable, Tuning};
-use super::{Guests, Vm};
+use super::names::{Direction, Guest, Rules, Switch, Uplink};
+use super::tuning::{RulesFile, Tuning};
+use super::{Graph, Guests, Topology, Vm, Wire};
 use crate::modes::{Mode, XdpMode};
 use crate::plan::DatapathId;
 use crate::ring::RingLayout;
@@ -40,11 +40,6 @@ pub struct Setup {
     pub tuning: Tuning,
 }
 
-/// The MAC of a port under `l3` rules.
-pub fn router_mac(port: usize) -> String {
-    format!("02:02:00:00:00:{port:02x}")
-}
-
 impl Default for Setup {
     fn default() -> Setup {
         Setup {
@@ -70,52 +65,35 @@ impl Default for Setup {
 }
 
 impl Setup {
-    /// The same with another datapath, and with that one's own defaults for what is not given.
-    pub fn with_datapath(
-        self,
-        datapath: DatapathId,
-        wire: Option<Wire>,
-        rules: Option<Rules>,
-    ) -> Setup {
-        let wire = wire.unwrap_or(datapath.default_wire);
-        let forwarding = datapath.takes(Tunable::Forwarding).then_some(Forwarding::Io);
-        let is_by_address = self.testbed.as_ref().is_some_and(|testbed| testbed.is_by_address());
-        let has_interfaces = wire != Wire::Virtio && !(is_by_address && datapath.takes_pci_address);
-        let is_router = datapath == DatapathId::External && self.has_gateways();
-        Setup {
-            datapath,
-            wire,
-            rules: rules.unwrap_or(if is_router { Rules::L3 } else { datapath.default_rules }),
-            xdp_mode: (datapath.uses_xdp && has_interfaces).then_some(XdpMode::Native),
-            tuning: Tuning { forwarding, ..Tuning::default() },
-            ..self
-        }
-    }
-
-    pub fn with_topology(self, topology: Topology) -> Setup {
-        let one = Guests::BUILTIN;
-        let guests = match topology {
+    pub fn set_topology(&mut self, topology: Topology) {
+        self.topology = topology;
+        self.guests = match topology {
             Topology::P2p => None,
-            Topology::Pv | Topology::Pvp => Some(one),
-            Topology::Loop => Some(one.of_kind(Guest::Testpmd, topology)),
+            Topology::Pv | Topology::Pvp => Some(Guests::of_kind(Guest::Builtin, topology)),
+            Topology::Loop => Some(Guests::of_kind(Guest::Testpmd, topology)),
         };
-        Setup { topology, guests, ..self }
     }
 
-    /// The same without what only the tester's frames have.
-    pub(super) fn for_tcp(self) -> Setup {
-        let Setup { direction, mode, shape, ring, .. } = Setup::default();
-        Setup { tcp: true, direction, mode, shape, ring, ..self }
+    fn cables(&self) -> u32 {
+        self.testbed.as_ref().map_or(2, |testbed| testbed.tester_ports.len() as u32)
     }
 
     /// The datapath's ports that face the tester.
     pub fn uplinks(&self) -> u32 {
-        let cables = self.testbed.as_ref().map_or(2, |testbed| testbed.tester_ports.len() as u32);
-        match self.topology {
-            Topology::P2p => cables,
-            Topology::Pv | Topology::Pvp => 1,
-            Topology::Loop => 0,
-        }
+        self.topology.uplinks(self.cables())
+    }
+
+    pub fn graph(&self) -> Graph {
+        let guest_ports = self.guests.map_or(0, |guests| guests.count * guests.ports);
+        self.topology.graph(self.cables(), guest_ports, self.is_two_way())
+    }
+
+    /// A datapath that drives a NIC with its own driver has none.
+    pub(super) fn has_xdp_program(&self) -> bool {
+        let is_by_address = self.testbed.as_ref().is_some_and(|testbed| testbed.is_by_address());
+        self.datapath.uses_xdp
+            && self.wire.has_interfaces
+            && !(is_by_address && self.datapath.takes_pci_address)
     }
 
     pub fn has_gateways(&self) -> bool {
@@ -148,7 +126,7 @@ impl Setup {
     /// Whether the tester drives a virtio device, as a port or as the guest.
     pub fn tester_has_virtio(&self) -> bool {
         self.topology != Topology::Loop
-            && (self.wire == Wire::Virtio || (self.has_guest(Guest::Builtin) && !self.has_taps()))
+            && (!self.wire.has_interfaces || (self.has_guest(Guest::Builtin) && !self.has_taps()))
     }
 
     /// Whether the guests are behind taps, and not vhost-user ports.
@@ -162,7 +140,8 @@ impl Setup {
         let mut shape = self.shape.clone();
         let mut first_guest = Field::DstMac.fixed(FAR_END.mac)?;
         if self.rules == Rules::L3 {
-            shape.fields.push(Field::DstMac.fixed(&router_mac(0))?);
+            let graph = self.graph();
+            shape.fields.push(Field::DstMac.fixed(&graph.router_mac(graph.entry()))?);
             let ip = if shape.is_ipv6() { FAR_END.ipv6.into() } else { FAR_END.ip.to_string() };
             first_guest = Field::DstIp.fixed(&ip)?;
         }

@@ -1,315 +1,172 @@
-//! Multiplies a plan's lists. A setting multiplies only the cases that have it.
+//! Multiplies a plan's lists into cases.
 
-use super::or;
-use std::time::Duration;
+use std::collections::HashSet;
 
-use hopbench_traffic::{FrameSize, Rate, Sizes, Span};
+use hopbench_traffic::Shape;
 
-use super::{
-    Case, Direction, GuestApp, Guests, Plan, Setup, Standard, Test, Topology, Tunable, Tuning,
-    Uplink, Vm, Wire,
-};
+use super::case::Case;
+use super::lacks::lacks;
+use super::setting::{Plan, Setting, Value};
+use super::settings::SETTINGS;
+use super::validity::{check, check_binaries};
 use crate::error::{Error, Result};
-use crate::modes::{Mode, XdpMode};
-use crate::plan::DatapathId;
 
-/// RFC 2544, section 9.1.
-const STANDARD_SIZES: [u64; 7] = [64, 128, 256, 512, 1024, 1280, 1518];
+pub const MOST_CASES: usize = 10_000;
 
-struct Sweep<T>(Vec<T>);
-
-impl<T: Clone + PartialEq> Sweep<T> {
-    /// Each item with each of `values`, less repeats. With no values, the items as they are.
-    fn over<V: Clone>(self, values: &[V], set: impl Fn(&mut T, V)) -> Sweep<T> {
-        if values.is_empty() {
-            return self;
-        }
-        let mut swept = Vec::new();
-        for item in self.0 {
-            let first = swept.len();
-            for value in values {
-                let mut item = item.clone();
-                set(&mut item, value.clone());
-                if !swept[first..].contains(&item) {
-                    swept.push(item);
-                }
-            }
-        }
-        Sweep(swept)
-    }
+/// What one plan comes to.
+pub struct Expansion {
+    pub cases: Vec<Case>,
+    /// How many combinations cannot exist, and why the most telling of them cannot.
+    pub left_out: Option<(usize, Error)>,
 }
 
-impl Sweep<Setup> {
-    /// The same for a setting of the guests, in one topology or in any.
-    fn over_guests<V: Clone>(
-        self,
-        values: &[V],
-        only: Option<Topology>,
-        set: impl Fn(&mut Guests, V),
-    ) -> Self {
-        self.over(values, |setup, value| {
-            let applies = only.is_none_or(|topology| topology == setup.topology);
-            if applies && let Some(guests) = setup.guests.as_mut() {
-                set(guests, value);
-            }
-        })
-    }
+/// The values of which each case has one. With none, the setting has its default.
+struct Axis {
+    setting: &'static Setting,
+    values: Vec<Value>,
+}
 
-    fn over_vm<V: Clone>(self, values: &[V], set: impl Fn(&mut Vm, V)) -> Self {
-        self.over_guests(values, None, |guests, value| {
-            if let Some(vm) = &mut guests.vm {
-                set(vm, value);
-            }
-        })
-    }
+fn without_repeats(cases: impl IntoIterator<Item = Case>) -> Vec<Case> {
+    let mut seen = HashSet::new();
+    cases.into_iter().filter(|case| seen.insert(case.settings())).collect()
+}
 
-    fn over_tuning<V: Clone>(
-        self,
-        values: &[V],
-        tunable: Tunable,
-        set: impl Fn(&mut Tuning, V),
-    ) -> Self {
-        self.over(values, |setup, value| {
-            if setup.datapath.takes(tunable) {
-                set(&mut setup.tuning, value);
-            }
-        })
-    }
+/// The cases of several plans, each in the place where it first stands.
+pub fn distinct(cases: impl IntoIterator<Item = Case>) -> Result<Vec<Case>> {
+    let cases = without_repeats(cases);
+    check_binaries(&cases).map(|()| cases)
 }
 
 impl Plan {
-    fn is_full_standard(&self) -> bool {
-        self.standard == Some(Standard::Rfc2544)
-    }
-
-    /// By default, the user's own programs if there are any, and else all of hopbench's.
-    fn datapaths(&self) -> Vec<DatapathId> {
-        let implied =
-            [(self.commands.len(), DatapathId::Command), (self.xdp_objects.len(), DatapathId::Xdp)];
-        let implied: Vec<_> =
-            implied.iter().filter(|given| given.0 > 0).map(|given| given.1).collect();
-        let all: Vec<DatapathId> = match &self.testbed {
-            None => DatapathId::own().collect(),
-            Some(testbed) if !testbed.has_datapath_ports() || !testbed.gateways.is_empty() => {
-                vec![DatapathId::External]
-            }
-            Some(_) => DatapathId::own().filter(|&datapath| datapath != DatapathId::None).collect(),
+    fn axes(&self) -> Vec<Axis> {
+        let of_setting = |setting: &'static Setting| {
+            let lists = match self.given.get(setting.flag) {
+                None => vec![(setting.default_values)(self)],
+                Some(all) if setting.is_swept() => {
+                    vec![all.iter().flat_map(|given| given.values.clone()).collect()]
+                }
+                Some(all) => all.iter().map(|given| given.values.clone()).collect(),
+            };
+            lists.into_iter().map(move |values| Axis { setting, values })
         };
-        or(or(&self.datapaths, &implied), &all).to_vec()
-    }
-
-    fn sizes(&self) -> Vec<Sizes> {
-        let standard = STANDARD_SIZES.iter().filter(|_| self.is_full_standard());
-        let standard: Vec<Sizes> =
-            standard.flat_map(|&size| FrameSize::new(size)).map(Sizes::from).collect();
-        or(&self.sizes, &standard).to_vec()
-    }
-
-    fn tests(&self) -> &[Test] {
-        match self.is_full_standard() {
-            true => or(&self.tests, &[Test::Ndr, Test::Loss, Test::BackToBack]),
-            false if self.testbed.as_ref().is_some_and(|testbed| !testbed.has_datapath_ports()) => {
-                or(&self.tests, &[Test::Max, Test::Latency])
-            }
-            false => or(&self.tests, &[Test::Max, Test::Cost, Test::Latency]),
-        }
+        SETTINGS.iter().flat_map(of_setting).collect()
     }
 
     /// The product of the lengths of its lists: the most cases that it can have.
     pub fn combinations(&self) -> usize {
-        macro_rules! lengths {
-            ($($list:ident)+) => { [$(self.$list.len()),+] };
+        self.axes().iter().fold(1, |all, axis| all.saturating_mul(axis.values.len().max(1)))
+    }
+
+    /// The case that has the `nth` combination of values. A setting changes only a case to which it applies.
+    fn case(&self, axes: &[Axis], mut nth: usize) -> Result<Case> {
+        let mut chosen = Vec::new();
+        for Axis { setting, values } in axes.iter().rev() {
+            let count = values.len().max(1);
+            chosen.push((*setting, values.get(nth % count)));
+            nth /= count;
         }
-        let lists = lengths!(
-            commands xdp_objects wires directions topologies rules modes xdp_modes bridge_netfilter
-            guests guest_counts guest_ports virtio_paths rings queues binaries pmd_cores forwardings
-            queue_affinities protos flows rates bursts pacings guest_apps guest_rings guest_kernels
-            ring_sizes vcpus accels uplinks
+        chosen.reverse();
+        chosen.sort_by_key(|(setting, _)| !setting.is_basic);
+
+        let mut case = Case::blank(self.testbed.clone());
+        for (setting, value) in chosen {
+            match value {
+                _ if !(setting.applies)(&case) => {}
+                Some(value) => value.set(&mut case)?,
+                None => (setting.default)(&mut case, self),
+            }
+        }
+        Ok(case)
+    }
+
+    /// Its first case, which may be one that cannot exist.
+    pub fn first_case(&self) -> Result<Case> {
+        self.case(&self.axes(), 0)
+    }
+
+    /// The frames of its first case.
+    pub fn shape(&self) -> Result<Shape> {
+        self.first_case().map(|case| case.setup.shape)
+    }
+
+    pub fn expand(&self) -> Result<Expansion> {
+        let axes = self.axes();
+        let all = (0..self.combinations()).map(|nth| self.case(&axes, nth));
+        let (cases, mut impossible): (Vec<Case>, Vec<Case>) =
+            without_repeats(all.collect::<Result<Vec<_>>>()?)
+                .into_iter()
+                .partition(|case| check(case).is_ok());
+        // Of the reasons, the most telling is that of a datapath that could otherwise do it.
+        impossible.sort_by_key(|case| lacks(&case.setup).is_some());
+        // A rate that no case can have is a mistake, and not just a corner of the sweep.
+        if !cases.is_empty() && self.has("rate") {
+            let is_lost = |case: &&Case| cases.iter().all(|other| other.rate != case.rate);
+            impossible.iter().filter(is_lost).try_for_each(check)?;
+        }
+        let reason = impossible.first().and_then(|case| check(case).err());
+        Ok(Expansion { cases, left_out: reason.map(|reason| (impossible.len(), reason)) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::DatapathId;
+
+    fn spelt(plan: &str, names: &[&str]) -> Vec<String> {
+        let spell = |case: &Case| {
+            let settings = case.settings();
+            names
+                .iter()
+                .filter_map(|&name| settings.get(name).cloned())
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
+        Plan::of(plan).expand().unwrap().cases.iter().map(spell).collect()
+    }
+
+    #[test]
+    fn the_quick_comparison_has_three_tests_of_every_datapath() {
+        let cases = spelt("", &["datapath", "test", "rate", "burst"]);
+        assert_eq!(cases.len(), 3 * DatapathId::own().count());
+        assert_eq!(cases[..3], ["none max", "none cost 100kpps 32", "none latency 10kpps 1"]);
+    }
+
+    #[test]
+    fn a_setting_multiplies_only_the_cases_that_have_it() {
+        let plan = "datapath=bridge,xdp,bridge xdp-mode=native,generic test=max,cost rate=1k,2kpps,1000pps";
+        let expected = "bridge max|bridge cost 1kpps|bridge cost 2kpps|\
+            xdp native max|xdp native cost 1kpps|xdp native cost 2kpps|\
+            xdp generic max|xdp generic cost 1kpps|xdp generic cost 2kpps";
+        assert_eq!(spelt(plan, &["datapath", "xdp_mode", "test", "rate"]).join("|"), expected);
+    }
+
+    #[test]
+    fn impossible_cases_are_left_out_with_one_note() {
+        let plan = "datapath=xdp test=cost size=64,1518 link-speed=1Gbps";
+        assert_eq!(spelt(plan, &["size"]), ["64"]);
+        let (count, reason) = Plan::of(plan).expand().unwrap().left_out.unwrap();
+        assert!(count == 1 && reason.message.contains("carries 81274 frames of 1518 bytes"));
+    }
+
+    #[test]
+    fn frames_do_not_multiply_tcp_and_it_takes_the_wire_that_it_needs() {
+        let plan = "datapath=testpmd test=tcp-stream,max size=64,128 duration=1.5s";
+        assert_eq!(
+            spelt(plan, &["test", "wire", "size", "duration"]),
+            ["tcp-stream veth 2s", "max virtio 64 1.5s", "max virtio 128 1.5s"]
         );
-        let configs = self.other_config.iter().map(|config| config.values.len());
-        let defaulted = [self.datapaths().len(), self.sizes().len(), self.tests().len()];
-        lists
-            .into_iter()
-            .chain(configs)
-            .chain(defaulted)
-            .fold(1, |all, list| all.saturating_mul(list.max(1)))
     }
 
-    fn setups(&self) -> Result<Vec<Setup>> {
-        let wires = or(&self.wires, if self.testbed.is_some() { &[Wire::Nic] } else { &[] });
-        let first =
-            Setup { shape: self.shape.clone(), testbed: self.testbed.clone(), ..Setup::default() };
-        let mut setups = Sweep(vec![first])
-            .over(wires, |setup, wire| setup.wire = wire)
-            .over(&self.topologies, |setup, topology| {
-                *setup = setup.clone().with_topology(topology)
-            })
-            .over(&self.rules, |setup, rules| (setup.rules, setup.rules_file) = rules)
-            .over(
-                or(
-                    &self.directions,
-                    if self.is_full_standard() { &[Direction::Both] } else { &[] },
-                ),
-                |setup, direction| {
-                    setup.direction = if setup.topology == Topology::P2p
-                        && (setup.uplinks() == 2 || !self.directions.is_empty())
-                    {
-                        direction
-                    } else {
-                        Direction::One
-                    }
-                },
-            )
-            .over(&self.sizes(), |setup, sizes| setup.shape.sizes = Some(sizes))
-            .over(&self.flows, |setup, flows| setup.shape.flows = flows)
-            .over(&self.protos, |setup, proto| setup.shape.proto = proto.into())
-            .over(&self.datapaths(), |setup, datapath| {
-                let wire = (!wires.is_empty()).then_some(setup.wire);
-                let rules = (!self.rules.is_empty()).then_some(setup.rules);
-                *setup = setup.clone().with_datapath(datapath, wire, rules);
-            })
-            .over(&self.uplinks, |setup, uplink| {
-                setup.uplink = uplink;
-                // The tester's own bond chooses the member, and AF_XDP would go round it.
-                setup.mode = if uplink == Uplink::Lacp { Mode::Packet } else { Mode::Auto };
-            })
-            .over(&self.modes, |setup, mode| {
-                if setup.wire != Wire::Virtio && mode != Mode::Auto {
-                    setup.mode = mode;
-                }
-            })
-            .over(&self.xdp_modes, |setup, mode| setup.xdp_mode = setup.xdp_mode.and(Some(mode)))
-            .over(&self.bridge_netfilter, |setup, switch| {
-                setup.bridge_netfilter = (setup.datapath == DatapathId::Bridge).then_some(switch);
-            })
-            .over(&self.guests, |setup, kind| {
-                setup.guests = setup.guests.map(|guests| guests.of_kind(kind, setup.topology))
-            })
-            .over_guests(&self.guest_apps, None, Guests::set_app)
-            .over_guests(&self.guest_counts, Some(Topology::Pv), |guests, count| {
-                guests.count = count
-            })
-            .over_guests(&self.guest_ports, Some(Topology::Pvp), |guests, ports| {
-                guests.ports = ports
-            })
-            .over_guests(&self.virtio_paths, None, Guests::set_path)
-            .over(&self.rings, |setup, ring| {
-                setup.ring = ring.0.filter(|_| setup.tester_has_virtio())
-            })
-            .over(&self.queues, |setup, queues| {
-                setup.queues =
-                    if setup.wire != Wire::Veth || setup.vm().is_some() { queues } else { 1 };
-                setup
-                    .guests
-                    .iter_mut()
-                    .flat_map(|guests| &mut guests.vm)
-                    .for_each(|vm| vm.vcpus = queues);
-            })
-            .over_vm(&self.vcpus, |vm, vcpus| vm.vcpus = vcpus)
-            .over_vm(&self.ring_sizes, |vm, size| vm.ring_size = size)
-            .over_vm(&self.accels, |vm, accel| vm.accel = accel)
-            .over_vm(&self.guest_rings, |vm, ring| {
-                vm.ring = if vm.app == GuestApp::Testpmd { vm.ring } else { ring }
-            })
-            .over(&self.guest_kernels, |setup, path| {
-                setup.tuning.guest_kernel = setup.vm().and(Some(path))
-            })
-            .over_tuning(&self.commands, Tunable::Command, |tuning, command| {
-                tuning.command = Some(command)
-            })
-            .over_tuning(&self.xdp_objects, Tunable::XdpObject, |tuning, object| {
-                tuning.xdp_object = object
-            })
-            .over_tuning(&self.binaries, Tunable::Program, |tuning, path| {
-                tuning.binary = Some(path)
-            })
-            .over_tuning(&self.pmd_cores, Tunable::Program, |tuning, cores| {
-                tuning.pmd_cores = cores
-            })
-            .over_tuning(&self.forwardings, Tunable::Forwarding, |tuning, mode| {
-                tuning.forwarding = Some(mode)
-            })
-            .over_tuning(&self.queue_affinities, Tunable::Ovs, |tuning, pairs| {
-                tuning.queue_affinity = Some(pairs)
-            });
-        for (index, config) in self.other_config.iter().enumerate() {
-            if self.other_config[..index].iter().any(|earlier| earlier.key == config.key) {
-                return Err(Error::usage(format!("{} is given twice", config.key))
-                    .help("to sweep it, write KEY=VALUE,VALUE"));
-            }
-            setups = setups.over_tuning(&config.values, Tunable::Ovs, |tuning, value| {
-                tuning.other_config.insert(config.key.clone(), value);
-            });
-        }
-        Ok(setups.0)
+    #[test]
+    fn the_full_standard_has_its_own_sizes_and_lengths() {
+        let names = ["test", "size", "direction", "duration", "exceed_ratio"];
+        let cases = spelt("datapath=xdp standard=rfc2544", &names);
+        assert_eq!((cases.len(), cases[18].as_str()), (21, "ndr 1518 both 60s 0%"));
     }
 
-    pub(super) fn multiply(&self) -> Result<Vec<Case>> {
-        let cases = self.setups()?.into_iter().map(|setup| self.case(setup, Test::Max)).collect();
-        let cases = Sweep(cases)
-            .over(self.tests(), |case: &mut Case, test| {
-                // A loop has only one of the usual tests.
-                if !(self.tests.is_empty() && case.setup.topology == Topology::Loop) {
-                    *case = self.case(case.setup.clone(), test);
-                }
-            })
-            // A case that TCP has moved to veth has an XDP program only now.
-            .over(&self.xdp_modes, |case, mode| {
-                if self.wires.is_empty()
-                    && self.testbed.is_none()
-                    && case.setup.datapath.default_wire != case.setup.wire
-                {
-                    case.setup.xdp_mode = Some(mode);
-                }
-            })
-            .over(&self.rates, |case, rate| {
-                if case.test.takes_rate {
-                    (case.rate, case.burst) = (Some(rate), Some(case.test.burst));
-                }
-            })
-            .over(&self.pacings, |case, pacing| {
-                case.pacing =
-                    case.rate.and(Some(pacing)).filter(|&pacing| pacing != case.test.pacing);
-            })
-            .over(&self.bursts, |case, burst| case.burst = case.rate.and(Some(burst)));
-        Ok(cases.0)
-    }
-
-    fn case(&self, mut setup: Setup, test: Test) -> Case {
-        let rate = if setup.vm().is_some() { test.pps_to_vm } else { test.pps }.map(Rate::Frames);
-        let (burst, mut duration) = (test.burst, test.duration);
-        let is_full_standard = self.is_full_standard() && test.is_of_rfc2544;
-        if is_full_standard {
-            duration = Duration::from_secs(60);
-        }
-        duration = self.duration.map_or(duration, |span| span.0);
-        if test == Test::TcpStream {
-            // iperf3 takes whole seconds.
-            duration = Duration::from_secs(duration.as_secs_f64().ceil() as u64);
-        }
-        if test.is_tcp {
-            setup = setup.for_tcp();
-            if self.wires.is_empty() && setup.wire == Wire::Virtio {
-                let xdp_mode = Some(XdpMode::Native);
-                setup = Setup { wire: Wire::Veth, xdp_mode, queues: 1, ..setup };
-            }
-        }
-        let count = self.count.filter(|_| test.takes_count);
-        Case {
-            setup,
-            test,
-            rate,
-            burst: rate.and(Some(burst)),
-            pacing: None,
-            duration: (self.duration.is_some() || count.is_none()).then_some(Span(duration)),
-            count,
-            // On NICs it always runs.
-            spinner: self.spinner && test == Test::Cost && self.testbed.is_none(),
-            is_full_standard,
-            search: self.search(test, duration),
-            link_speed: self
-                .link_speed
-                .or(self.testbed.as_ref().and_then(|testbed| testbed.speed())),
-        }
+    #[test]
+    fn a_count_replaces_the_default_duration() {
+        assert_eq!(spelt("test=verify count=5000", &["duration", "count"])[0], "5000");
     }
 }

@@ -7,6 +7,7 @@ use strum::{Display, VariantArray};
 
 use super::names::Pacing;
 use crate::choice::chosen_by_name;
+use crate::metrics::MetricId::{self, *};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
@@ -27,8 +28,21 @@ pub enum Test {
 
 chosen_by_name!(Test: "test");
 
-/// A test's settings, and their values where the plan is silent.
+/// A metric, with what people call it in a test.
+pub type Headline = (MetricId, &'static str);
+
+/// A test's metrics and settings, and the settings' values where the plan is silent.
 pub struct TestSettings {
+    /// What the help says of it, if its name is not enough.
+    pub note: Option<&'static str>,
+    /// That of its table.
+    pub title: &'static str,
+    /// The metrics that its cases are compared by, the main one first.
+    pub headlines: &'static [Headline],
+    /// It looks for the most that the datapath can do, so its table says what the limit was.
+    pub finds_limit: bool,
+    /// It looks for the rates at which no more than a given share is lost.
+    pub searches: bool,
     /// It sends at a rate that the user may set. The others find their own.
     pub takes_rate: bool,
     /// Its trials can end at a count.
@@ -47,6 +61,11 @@ pub struct TestSettings {
 }
 
 const FLOOD: TestSettings = TestSettings {
+    note: None,
+    title: "",
+    headlines: &[],
+    finds_limit: true,
+    searches: false,
     takes_rate: false,
     takes_count: true,
     is_of_rfc2544: false,
@@ -60,17 +79,31 @@ const FLOOD: TestSettings = TestSettings {
 };
 const RFC2544: TestSettings =
     TestSettings { is_of_rfc2544: true, takes_count: false, report_order: 1, ..FLOOD };
-const PACED: TestSettings = TestSettings { takes_rate: true, report_order: 2, ..FLOOD };
-const TCP: TestSettings =
-    TestSettings { is_tcp: true, duration: Duration::from_secs(2), report_order: 3, ..FLOOD };
+const PACED: TestSettings =
+    TestSettings { takes_rate: true, finds_limit: false, report_order: 2, ..FLOOD };
+const TCP: TestSettings = TestSettings {
+    is_tcp: true,
+    finds_limit: false,
+    duration: Duration::from_secs(2),
+    report_order: 3,
+    ..FLOOD
+};
 
 impl std::ops::Deref for Test {
     type Target = TestSettings;
 
     fn deref(&self) -> &TestSettings {
         match self {
-            Test::Max => &FLOOD,
+            Test::Max => &TestSettings {
+                note: Some("top rate"),
+                title: "Top rate",
+                headlines: &[(Pps, "top rate")],
+                ..FLOOD
+            },
             Test::Cost => &TestSettings {
+                note: Some("CPU a packet"),
+                title: "Cost",
+                headlines: &[(CpuNsPerPacket, "CPU a packet")],
                 pps: Some(100_000),
                 pps_to_vm: Some(10_000),
                 pacing: Pacing::Jittered,
@@ -80,6 +113,11 @@ impl std::ops::Deref for Test {
             Test::Latency => {
                 &const {
                     TestSettings {
+                        title: "One-way latency",
+                        headlines: &[
+                            (LatencyP50Ns, "median latency"),
+                            (LatencyP99Ns, "p99 latency"),
+                        ],
                         pps: Some(10_000),
                         pps_to_vm: Some(2000),
                         burst: 1,
@@ -88,10 +126,50 @@ impl std::ops::Deref for Test {
                     }
                 }
             }
-            Test::Verify => &PACED,
-            Test::Ndr | Test::Loss | Test::BackToBack => &RFC2544,
-            Test::TcpStream => &TestSettings { takes_count: false, ..TCP },
-            Test::TcpRr | Test::TcpCrr => &TCP,
+            Test::Verify => &TestSettings {
+                note: Some("order and content"),
+                title: "Order and content",
+                ..PACED
+            },
+            // It has the rate once for each goal.
+            Test::Ndr => &TestSettings {
+                note: Some("rates with little or no loss"),
+                title: "Throughput",
+                headlines: &[(Pps, "throughput")],
+                searches: true,
+                ..RFC2544
+            },
+            Test::Loss => &TestSettings {
+                title: "Loss",
+                headlines: &[(Pps, "highest delivered rate")],
+                ..RFC2544
+            },
+            Test::BackToBack => &TestSettings {
+                title: "Back-to-back frames",
+                headlines: &[(BurstFrames, "longest burst")],
+                searches: true,
+                ..RFC2544
+            },
+            Test::TcpStream => &TestSettings {
+                title: "TCP stream",
+                headlines: &[(Gbps, "TCP goodput"), (CpuNsPerByte, "CPU a byte")],
+                finds_limit: true,
+                takes_count: false,
+                ..TCP
+            },
+            Test::TcpRr => &TestSettings {
+                title: "TCP request and response",
+                headlines: &[(RttP50Ns, "median round trip"), (RttP99Ns, "p99 round trip")],
+                ..TCP
+            },
+            Test::TcpCrr => &TestSettings {
+                title: "TCP connect, request and response",
+                headlines: &[
+                    (RttP50Ns, "median connection time"),
+                    (RttP99Ns, "p99 connection time"),
+                ],
+                ..TCP
+            },
         }
     }
 }

@@ -3,7 +3,7 @@
 use hopbench_traffic::{Field, Flows, FrameSize, Schedule, Shape, Span, Values};
 
 use super::lacks::lacks;
-use super::{Case, Guest, GuestApp, Rules, Setup, Test, Topology, Tunable, Uplink, Vm, Wire};
+use super::{Case, Guest, GuestApp, Rules, Setup, Test, Topology, Tunable, Uplink, Vm};
 use crate::error::{Error, Result, first_fault};
 use crate::modes::Mode;
 use crate::plan::DatapathId;
@@ -55,16 +55,16 @@ pub(super) fn check(case: &Case) -> Result<()> {
 fn check_testbed(case: &Case) -> Result<()> {
     let setup = &case.setup;
     let Some(testbed) = &setup.testbed else {
-        let lack = Error::usage("the nic wire needs ports")
+        let lack = Error::usage(format!("the {} wire needs ports", setup.wire))
             .help("name them with --tester-ports, or in a --testbed file");
-        return if setup.wire == Wire::Nic { Err(lack) } else { Ok(()) };
+        return if setup.wire.needs_testbed { Err(lack) } else { Ok(()) };
     };
     let is_ours = ![DatapathId::None, DatapathId::External].contains(&setup.datapath);
     let is_hairpin = setup.topology == Topology::P2p && setup.uplinks() == 1;
     let needs_ports = format!("{} needs --datapath-ports", setup.datapath);
     let is_ipv6 = setup.shape.is_ipv6();
     let faults = [
-        (setup.wire != Wire::Nic, "with --tester-ports the wire is nic", "leave --wire out"),
+        (!setup.wire.needs_testbed, "with --tester-ports the wire is nic", "leave --wire out"),
         (
             is_ours && !setup.has_meters(),
             &needs_ports,
@@ -171,10 +171,10 @@ fn wiring_fault(case: &Case) -> Option<&'static str> {
         && (0..tuning.pmd_cores).all(|pmd| affinity.clone().any(|pin| pin.1 == pmd));
     let faults = [
         (
-            case.setup.tcp && (*wire == Wire::Virtio || *topology != Topology::P2p),
+            case.setup.tcp && (!wire.has_interfaces || *topology != Topology::P2p),
             "TCP needs p2p, and a wire whose ends have network stacks",
         ),
-        (is_loop && *wire == Wire::Veth, "a loop has no veth"),
+        (is_loop && wire.has_interfaces, "a loop has no veth"),
         (
             case.setup.uplink == Uplink::Lacp && !case.setup.datapath.takes_bond,
             "a bond is for the datapaths bridge, route, xdp, af-xdp and ovs-kernel",

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Figure;
+use crate::metrics::MetricId::{self, *};
 
 const PERCENTILES: [(&str, f64); 7] = [
     ("min", 0.0),
@@ -17,6 +18,19 @@ const PERCENTILES: [(&str, f64); 7] = [
     ("p9999", 0.9999),
     ("max", 1.0),
 ];
+
+/// The metrics of those percentiles, for one-way delays and for round trips.
+pub const LATENCIES: [MetricId; 7] = [
+    LatencyMinNs,
+    LatencyP50Ns,
+    LatencyP90Ns,
+    LatencyP99Ns,
+    LatencyP999Ns,
+    LatencyP9999Ns,
+    LatencyMaxNs,
+];
+pub const ROUND_TRIPS: [MetricId; 7] =
+    [RttMinNs, RttP50Ns, RttP90Ns, RttP99Ns, RttP999Ns, RttP9999Ns, RttMaxNs];
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Delays {
@@ -33,12 +47,8 @@ pub struct Percentile {
 }
 
 impl Percentile {
-    /// As the metric `KIND_NAME_ns`.
-    pub fn figure(&self, kind: &str) -> (String, Figure) {
-        (
-            format!("{kind}_{}_ns", self.name),
-            Figure::within(self.at_least_ns as f64, self.ns as f64),
-        )
+    pub fn figure(&self) -> Figure {
+        Figure::within(self.at_least_ns as f64, self.ns as f64)
     }
 }
 
@@ -56,6 +66,11 @@ impl Delays {
         Delays::by(spread.samples(), |quantile| {
             (spread.quantile(quantile), spread.quantile_at_least(quantile))
         })
+    }
+
+    /// `metrics` are [`LATENCIES`] or [`ROUND_TRIPS`].
+    pub fn figures(&self, metrics: [MetricId; 7]) -> impl Iterator<Item = (MetricId, Figure)> {
+        metrics.into_iter().zip(self.percentiles.iter().map(Percentile::figure))
     }
 
     pub fn percentile(&self, name: &str) -> Option<&Percentile> {

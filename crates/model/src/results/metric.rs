@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::LimitedBy;
+use crate::metrics::MetricId;
 
 /// A figure of which more than this share may not be the datapath's is only an upper bound.
 pub const DOUBT: f64 = 0.1;
@@ -25,6 +26,17 @@ pub struct Figure {
     pub bound: Option<Bound>,
     /// The least that the true value can be.
     pub least: f64,
+}
+
+impl MetricId {
+    /// A figure, with its name.
+    pub fn with(self, figure: Figure) -> (String, Figure) {
+        (self.to_string(), figure)
+    }
+
+    pub fn exactly(self, value: f64) -> (String, Figure) {
+        self.with(Figure::exact(value))
+    }
 }
 
 impl Figure {

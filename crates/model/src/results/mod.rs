@@ -16,7 +16,7 @@ mod warning;
 
 use std::collections::BTreeMap;
 
-pub use arrival::{DelayVariation, Delays, Percentile, Reordering};
+pub use arrival::{DelayVariation, Delays, LATENCIES, Percentile, ROUND_TRIPS, Reordering};
 pub use cpu::{CoreUse, CpuLoad, CpuUse, SOFTIRQ, ThreadUse};
 pub use folder::{Folder, PLAN, REPORT};
 pub use host::{Facts, Host};
@@ -32,13 +32,13 @@ pub use trial::{GuestUse, Role, SpinnerUse, TcpUse, TesterUse, Trial};
 pub use warning::{Warning, WarningKind};
 
 use crate::error::{Error, ErrorKind};
+use crate::metrics::MetricId;
+use crate::plan::{self, DatapathId, Settings, Test, Topology, Wire};
 use crate::testbed::Testbed;
 use crate::text::excerpt;
 
 pub const FORMAT: u32 = 1;
 
-/// A case's settings, each in its canonical spelling.
-pub type Settings = BTreeMap<String, String>;
 /// Named places, each with a number of frames.
 pub type Counters = BTreeMap<String, u64>;
 /// What was seen to run, as against what was asked for.
@@ -139,12 +139,6 @@ pub const MODES: [&str; 14] = [
 /// Figures by the names of their metrics.
 pub type Figures = Vec<(String, Figure)>;
 
-/// How the metrics of a search's goals begin, from the strictest goal on.
-pub fn goal_names(first_is_lossless: bool) -> impl Iterator<Item = String> {
-    let first = ["ndr", "pdr"].into_iter().skip(usize::from(!first_is_lossless));
-    first.map(String::from).chain((2..).map(|nth| format!("pdr{nth}")))
-}
-
 /// What one repeat of a case gave.
 #[derive(Clone, Debug, Default)]
 pub struct Sample {
@@ -179,7 +173,7 @@ impl CaseResult {
         let is_emulated =
             sample.warnings.iter().any(|warning| warning.kind == WarningKind::EmulatedGuest);
         for (name, figure) in sample.figures {
-            let emulated = is_emulated && self.depends_on_guest(&name);
+            let emulated = is_emulated && self.depends_on_guest(name.parse().ok());
             let metric = self.metrics.entry(name).or_default();
             metric.emulated |= emulated;
             metric.add_of_repeat(self.limited_by_repeat.len() + 1, figure);
@@ -195,13 +189,12 @@ impl CaseResult {
         self.observed.extend(sample.observed);
     }
 
-    /// At a rate that the guest keeps up with, the datapath's own cost does not.
-    fn depends_on_guest(&self, metric: &str) -> bool {
-        match self.setting("test") {
-            "cost" => ["vcpu_", "vhost_", "spinner_", "loss_", "user_", "system_"]
-                .iter()
-                .any(|start| metric.starts_with(start)),
-            test => test != "verify",
+    /// Whether that metric, or else the test's main one, depends on the guest's speed. At a rate that the guest keeps up
+    /// with, the datapath's own cost does not.
+    fn depends_on_guest(&self, metric: Option<MetricId>) -> bool {
+        match self.test() {
+            Some(Test::Cost) => metric.is_some_and(|metric| metric.kind().depends_on_guest),
+            test => test != Some(Test::Verify),
         }
     }
 
@@ -232,7 +225,7 @@ impl CaseResult {
             .trials
             .last()
             .is_some_and(|trial| trial.repeat as usize > self.limited_by_repeat.len());
-        self.status == Status::Failed && !(self.setting("test") == "verify" && has_failed_trial)
+        self.status == Status::Failed && !(self.test() == Some(Test::Verify) && has_failed_trial)
     }
 
     /// The repeats that it has figures of.
@@ -286,7 +279,7 @@ impl CaseResult {
         [SharedCore, RateNotOffered, Overload, FewBursts]
             .into_iter()
             .any(|kind| self.has_warning(kind))
-            || (self.has_warning(WarningKind::EmulatedGuest) && self.depends_on_guest(""))
+            || (self.has_warning(WarningKind::EmulatedGuest) && self.depends_on_guest(None))
     }
 
     /// The trials that its figures come from, one for each repeat.
@@ -296,29 +289,27 @@ impl CaseResult {
 
     /// The setting's text, or nothing where it does not apply.
     pub fn setting(&self, name: &str) -> &str {
-        self.case.get(name).map_or_else(|| self.default_of(name), String::as_str)
+        plan::value_of(&self.case, name).unwrap_or_default()
     }
 
-    /// What a setting is where the case leaves it out.
-    fn default_of(&self, name: &str) -> &'static str {
-        match name {
-            "proto" if self.case.contains_key("size") => "udp",
-            "direction" if self.case.contains_key("size") => "one",
-            "spinner" if self.setting("test") == "cost" => "off",
-            "guests" if self.setting("topology") == "pv" => "1",
-            "guest_ports" if self.setting("topology") == "pvp" => "1",
-            "queues" if self.setting("wire") != "veth" || self.setting("guest") == "qemu" => "1",
-            "uplink" if self.setting("wire") == "veth" => "single",
-            "accel" if self.setting("guest") == "qemu" => "auto",
-            "ring" if self.observed.contains_key("ring") => "auto",
-            "pmd_cores"
-                if ["ovs-afxdp", "ovs-dpdk", "testpmd"].contains(&self.setting("datapath")) =>
-            {
-                "1"
-            }
-            "pacing" if self.setting("test") == "cost" => "jittered",
-            "pacing" if self.case.contains_key("rate") => "smooth",
-            _ => "",
-        }
+    /// These four are `None` for a name that only a later hopbench has.
+    pub fn test(&self) -> Option<Test> {
+        self.setting("test").parse().ok()
+    }
+
+    pub fn datapath(&self) -> Option<DatapathId> {
+        self.setting("datapath").parse().ok()
+    }
+
+    pub fn wire(&self) -> Option<Wire> {
+        self.setting("wire").parse().ok()
+    }
+
+    pub fn topology(&self) -> Option<Topology> {
+        self.setting("topology").parse().ok()
+    }
+
+    pub fn metric(&self, id: MetricId) -> Option<&Metric> {
+        self.metrics.get(&id.to_string())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use hopbench_model::metrics::MetricId;
 use hopbench_model::results::{CaseResult, Ledger, median};
 use hopbench_model::units;
 use hopbench_model::units::{PERCENT, Scale, TIMES};
@@ -29,7 +30,7 @@ pub fn headlines(results: &[&CaseResult], names: &Names) -> Vec<Chart> {
     let of_case = |result: &&CaseResult| {
         let label = names.conditions(result).after(&names.subject(result), ", ");
         let bar = bar(label, result, headline::main(result)?.1, headline.scale);
-        let floor = result.metrics.get("floor_ns_per_packet").map(|floor| floor.median);
+        let floor = result.metric(MetricId::FloorNsPerPacket).map(|floor| floor.median);
         Some((Bar { reference: floor, ..bar }, String::new()))
     };
     let all: Vec<_> = results.iter().filter_map(of_case).collect();
@@ -151,7 +152,7 @@ pub fn cores(results: &[&CaseResult], names: &Names) -> Vec<Chart> {
     };
     // At a set rate on one core, the cost says the same.
     let tells = |result: &&&CaseResult| {
-        ["max", "tcp-stream"].contains(&result.setting("test"))
+        result.test().is_some_and(|test| test.finds_limit && !test.is_of_rfc2544)
             || result
                 .observed
                 .get("datapath_cpus")

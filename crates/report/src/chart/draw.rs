@@ -1,5 +1,6 @@
 //! Charts as SVG, by plotters. Their text is small enough for a phone, and needs no script.
 
+use hopbench_model::plan::DatapathId;
 use hopbench_model::results::CaseResult;
 use hopbench_model::units::{COUNT, PERCENT, Scale};
 use plotters::coord::Shift;
@@ -35,17 +36,17 @@ impl Colour {
 
     /// That of its datapath, from Paul Tol's muted palette. Both palettes are made for colour-blind readers.
     pub fn of(result: &CaseResult) -> Colour {
-        Colour(match result.setting("datapath") {
-            "bridge" => 0xcc6677,
-            "route" => 0xddcc77,
-            "xdp" => 0x332288,
-            "af-xdp" => 0x88ccee,
-            "ovs-kernel" => 0x882255,
-            "ovs-afxdp" => 0x999933,
-            "ovs-dpdk" => 0x117733,
-            "testpmd" => 0xaa4499,
-            "command" | "external" => 0x44aa99,
-            _ => 0x888888,
+        Colour(match result.datapath().unwrap_or(DatapathId::None) {
+            DatapathId::None => 0x888888,
+            DatapathId::Bridge => 0xcc6677,
+            DatapathId::Route => 0xddcc77,
+            DatapathId::Xdp => 0x332288,
+            DatapathId::AfXdp => 0x88ccee,
+            DatapathId::OvsKernel => 0x882255,
+            DatapathId::OvsAfxdp => 0x999933,
+            DatapathId::OvsDpdk => 0x117733,
+            DatapathId::Testpmd => 0xaa4499,
+            DatapathId::Command | DatapathId::External => 0x44aa99,
         })
     }
 

@@ -1,5 +1,6 @@
 //! The charts of lines: a figure against what was swept, against its own percentiles, or across runs.
 
+use hopbench_model::metrics::MetricId;
 use hopbench_model::plan::Test;
 use hopbench_model::results::CaseResult;
 use hopbench_model::units::{COUNT, PERCENT, PPS, RATIO, Scale, TIME};
@@ -146,8 +147,8 @@ pub fn of_test<'a>(
 
     let busy = |result: &CaseResult| {
         Some((
-            result.metrics.get("pps")?.median,
-            Value::of(result.metrics.get("busy_percent")?, result),
+            result.metric(MetricId::Pps)?.median,
+            Value::of(result.metric(MetricId::BusyPercent)?, result),
         ))
     };
     let (by_load, _) = against("rate", results, names, |_| "", busy);

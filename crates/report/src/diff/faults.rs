@@ -1,5 +1,7 @@
 //! Judges loss and damage, as shares of the frames. A ratio would not do, since they are mostly zero.
 
+use hopbench_model::metrics::MetricId;
+use hopbench_model::plan::Test;
 use hopbench_model::results::{CaseResult, Ledger, Role, Trial, WarningKind};
 
 use super::{Doubt, Judgement, Rule, Verdict, welch};
@@ -47,13 +49,13 @@ pub fn pairs(cases: [&CaseResult; 2]) -> Vec<Pair<'_>> {
         Pair { cases, metric, shares, is_damage }
     };
     let losses = cases.map(|case| {
-        case.metrics.get("loss_ratio").map(|loss| loss.samples.clone()).unwrap_or_default()
+        case.metric(MetricId::LossRatio).map(|loss| loss.samples.clone()).unwrap_or_default()
     });
-    let loss = match cases[0].setting("test") {
-        "max" if welch::mean(&losses[0]) > OVERLOAD => {
+    let loss = match cases[0].test() {
+        Some(Test::Max) if welch::mean(&losses[0]) > OVERLOAD => {
             of_ledgers("discarded_ratio", discarded, false)
         }
-        "loss" => Pair {
+        Some(Test::Loss) => Pair {
             cases,
             metric: "least_loss_ratio",
             shares: cases.map(least_losses),

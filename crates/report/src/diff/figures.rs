@@ -1,7 +1,7 @@
 //! Judges a rate, a cost or a time by the ratio of its geometric means.
 
+use hopbench_model::metrics::MetricId;
 use hopbench_model::results::{Bound, CaseResult, LimitedBy, Metric, WarningKind};
-use hopbench_model::units::PPS;
 
 use super::{Doubt, Judgement, Rule, Verdict, welch};
 use crate::headline;
@@ -19,7 +19,7 @@ pub struct Pair<'a> {
 
 /// How far the bare wire's cost has moved, if that is far.
 pub fn drift(cases: [&CaseResult; 2]) -> Option<f64> {
-    let [old, new] = cases.map(|case| case.metrics.get("floor_ns_per_packet"));
+    let [old, new] = cases.map(|case| case.metric(MetricId::FloorNsPerPacket));
     Some(new?.median / old?.median).filter(|ratio| !(1.0 / DRIFT..=DRIFT).contains(ratio))
 }
 
@@ -39,12 +39,7 @@ pub fn pairs(cases: [&CaseResult; 2]) -> Vec<Pair<'_>> {
         .collect();
     // An overload spoils a cost or a latency, but is itself a change.
     if has(WarningKind::Overload) {
-        let headline = Headline {
-            metric: "pps".into(),
-            what: "delivered rate",
-            scale: PPS,
-            more_is_better: true,
-        };
+        let headline = Headline::of(MetricId::Pps, "delivered rate");
         pairs.push(Pair { cases, headline, is_spoilt: has(WarningKind::RateNotOffered) });
     }
     pairs

@@ -7,7 +7,8 @@ mod welch;
 
 use std::collections::{BTreeSet, HashMap};
 
-use hopbench_model::results::{CaseResult, MODES, Results, Settings, Status};
+use hopbench_model::plan::Settings;
+use hopbench_model::results::{CaseResult, MODES, Results, Status};
 use hopbench_model::units::{RATIO, Scale};
 use serde::Serialize;
 

@@ -10,7 +10,7 @@ use hopbench_model::text::counted;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::chart::{Body, Chart};
-use crate::digest::{Digest, UNFINISHED, sentence};
+use crate::digest::{Digest, UNFINISHED};
 use crate::trend::Trend;
 use crate::{Table, chart};
 
@@ -21,7 +21,7 @@ const MARKS: &str = "Bars and points are medians, and thin lines the range of th
     ! spoilt, or from only some repeats.";
 
 fn list(entries: &[String]) -> Markup {
-    html! { ul { @for entry in entries { li { (sentence(entry)) } } } }
+    html! { ul { @for entry in entries { li { (entry) } } } }
 }
 
 fn figure(chart: &Chart) -> Markup {

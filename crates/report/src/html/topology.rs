@@ -20,7 +20,7 @@ pub fn diagrams(digest: &Digest) -> Markup {
     let tester = cpus(digest.results.host.pinning.tester.all().iter().map(|cpu| cpu.0));
     let lab = |result: &CaseResult| {
         let is_two_way =
-            result.setting("direction") == "both" || result.setting("test").starts_with("tcp");
+            result.setting("direction") == "both" || result.test().is_some_and(|test| test.is_tcp);
         (["topology", "wire", "guest"].map(|name| result.setting(name).to_owned()), is_two_way)
     };
     let diagram = |([topology, wire, guest], is_two_way): &([String; 3], bool),
@@ -38,8 +38,9 @@ pub fn diagrams(digest: &Digest) -> Markup {
             "builtin" => tester.clone(),
             _ => on(|trial| trial.guests.as_ref().map_or(&[], |guests| &guests.threads)),
         };
-        let is_vhost =
-            |result: &&CaseResult| ["ovs-dpdk", "testpmd"].contains(&result.setting("datapath"));
+        let is_vhost = |result: &&CaseResult| {
+            result.datapath().is_some_and(|datapath| datapath.takes_vhost_user)
+        };
         let to_guest: BTreeSet<&str> =
             results.iter().map(|r| if is_vhost(r) { "vhost-user" } else { "tap" }).collect();
         let arrow =

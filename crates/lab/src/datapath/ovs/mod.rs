@@ -50,7 +50,7 @@ impl Datapath for Ovs {
         // The kernel's datapath has no rings of its own.
         if *self != Ovs::Kernel {
             for (port, place) in lab.exits("ovs.transmit_ring") {
-                let name = &lab.ports[port].name;
+                let name = &port.name;
                 let mut drops = statistics::of_port(&shown, name, "TX", "dropped:")?;
                 if *self == Ovs::AfXdp {
                     // It adds the kernel's count to its own, and the wire already has that.
@@ -64,9 +64,9 @@ impl Datapath for Ovs {
             }
         }
 
-        for (nth, port) in lab.ports.iter().enumerate().filter(|(_, port)| port.address.is_some()) {
+        for port in lab.ports.iter().filter(|port| port.address.is_some()) {
             let missed = statistics::of_port(&shown, &port.name, "RX", "dropped:")?;
-            counters.add_drops(&format!("port{nth}.nic_ring"), missed);
+            counters.add_drops(&format!("{}.nic_ring", port.id), missed);
         }
 
         // An OVS that lacks one of these is still measured. Those counts are then unknown, and its cost a bound.

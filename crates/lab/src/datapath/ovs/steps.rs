@@ -127,8 +127,9 @@ impl Ovs {
                 // `best-effort` takes zero-copy where a NIC has it. If it falls back to generic XDP, that
                 // is seen in how its program is attached.
                 (None, Some(mode)) if self == Ovs::AfXdp => {
-                    let is_nic =
-                        lab.has_hardware_ports() && !port.faces_guest && mode == XdpMode::Native;
+                    let is_nic = lab.has_hardware_ports()
+                        && !port.id.faces_guest()
+                        && mode == XdpMode::Native;
                     let mode = if is_nic { "best-effort".into() } else { mode.to_string() };
                     format!("afxdp options:xdp-mode={mode} options:n_rxq={}", port.queues)
                 }
@@ -147,7 +148,7 @@ impl Ovs {
             );
             // Only NORMAL heeds it.
             if let Some(vlan) = lab.access_vlan()
-                && port.faces_guest
+                && port.id.faces_guest()
             {
                 tags.extend(["--", "set", "Port", name, &format!("tag={vlan}")].map(String::from));
             }

@@ -3,8 +3,12 @@
 use std::time::Duration;
 
 use hopbench_model::error::Result;
+use hopbench_model::metrics::{
+    MetricId::{self, *},
+    goal_parts, load_part,
+};
 use hopbench_model::plan::Case;
-use hopbench_model::results::{Figure, Figures, Role, WarningKind, goal_names};
+use hopbench_model::results::{Figure, Figures, LATENCIES, Role, WarningKind};
 use hopbench_model::units;
 use hopbench_traffic::Share;
 
@@ -22,7 +26,7 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
     let search = session.case.search.as_ref().expect("the test has goals");
     let found = search::run(session, search)?;
     let mut figures = Vec::new();
-    for (name, found) in goal_names(search.losses[0].0 == 0).zip(&found) {
+    for (name, found) in goal_parts(search.losses[0].0 == 0).zip(&found) {
         figures.extend(figures_of(session, &name, found));
         session.trials[found.trial].role = Role::Extra;
     }
@@ -40,27 +44,29 @@ pub(super) fn figures_of(session: &Session, goal: &str, found: &Found) -> Figure
     let (lower, figure) = (lower_pps as f64, |value| Figure::limited_by(limited_by, value));
     let upper = upper_pps.map_or(Figure::at_least(lower), |pps| Figure::exact(pps as f64));
     let mut figures = vec![
-        ("pps", figure(lower)),
-        ("upper_pps", upper),
-        ("conditional_pps", figure(conditional_pps)),
-        ("gbps", figure(lower * session.case.wire_bits() / 1e9)),
+        (Pps, figure(lower)),
+        (UpperPps, upper),
+        (ConditionalPps, figure(conditional_pps)),
+        (Gbps, figure(lower * session.case.wire_bits() / 1e9)),
     ];
-    figures.extend(session.line_percent(lower, limited_by).map(|figure| ("line_percent", figure)));
-    figures.into_iter().map(|(name, figure)| (format!("{goal}_{name}"), figure)).collect()
+    figures.extend(session.line_percent(lower, limited_by).map(|figure| (LinePercent, figure)));
+    figures.into_iter().map(|(metric, figure)| (metric.name_in(goal), figure)).collect()
 }
 
 /// Each percentile's mean over the repetitions, at a share of the rate that was found.
 fn latency(session: &mut Session, share: Share, found_pps: u64) -> Result<Figures> {
     let (case, pps) = (session.case, (found_pps as f64 * share.ratio()).ceil() as u64);
     let spec = TrialSpec { latency: true, ..session.load(Some(pps), latency_duration(case)) };
-    let kind = format!("latency_at_{}", share.to_string().trim_end_matches('%'));
+    let part = load_part(&share.to_string());
     let mut all: Vec<Figures> = Vec::new();
     for _ in 0..if case.is_full_standard { STANDARD_REPETITIONS } else { 1 } {
         let index = session.run_unspoilt(&spec)?;
         let trial = &mut session.trials[index];
         trial.role = Role::Extra;
-        let percentiles = trial.latency.as_ref().map(|delays| delays.percentiles.iter());
-        all.extend(percentiles.map(|each| each.map(|at| at.figure(&kind)).collect()));
+        let named = |(metric, figure): (MetricId, Figure)| (metric.name_in(&part), figure);
+        all.extend(
+            trial.latency.iter().map(|delays| delays.figures(LATENCIES).map(named).collect()),
+        );
         if bottleneck::lossy(trial) || !bottleneck::offered_enough(trial) {
             session.warnings.push(WarningKind::UnsettledSearch.with(format!(
                 "the latency at {share} of the rate is from a trial that delivered {} of {}",
@@ -69,10 +75,11 @@ fn latency(session: &mut Session, share: Share, found_pps: u64) -> Result<Figure
             )));
         }
     }
-    let mean = |(nth, (name, _)): (usize, &(String, Figure))| {
-        (name.clone(), Figure::mean(&all.iter().map(|figures| figures[nth].1).collect::<Vec<_>>()))
+    let mean = |(name, _): &(String, Figure)| {
+        let own = all.iter().flatten().filter(|figure| figure.0 == *name);
+        (name.clone(), Figure::mean(&own.map(|figure| figure.1).collect::<Vec<_>>()))
     };
-    Ok(all.iter().take(1).flatten().enumerate().map(mean).collect())
+    Ok(all.iter().take(1).flatten().map(mean).collect())
 }
 
 #[cfg(test)]

@@ -1,20 +1,14 @@
-use hopbench_model::plan::{Plan, Standard};
 use hopbench_model::results::{Bound, LimitedBy, Sample, Trial};
-use hopbench_traffic::Span;
 
 use super::*;
 use crate::method::simulated::{Device, figure};
-
-fn plan() -> Plan {
-    Plan { latency_at: vec![Share(0)], ..Device::plan("ndr") }
-}
 
 fn limit(capacity: f64) -> Device {
     Device::delivering(move |offered| offered.min(capacity))
 }
 
-fn search(device: Device, plan: Plan) -> (Sample, Vec<Trial>) {
-    let (sample, trials) = device.follow(plan);
+fn search(device: Device, settings: &str) -> (Sample, Vec<Trial>) {
+    let (sample, trials) = device.measure(&format!("test=ndr {settings}"));
     (sample.unwrap(), trials)
 }
 
@@ -38,8 +32,7 @@ fn it_agrees_with_the_reference_library_in_no_more_trials() {
         (3850e3, 3_846_840.0, 3_866_163.0),
         (14e6, 13_942_556.0, 14_012_590.0),
     ] {
-        let [duration, duration_sum] = ["1s", "21s"].map(|text| text.parse::<Span>().ok());
-        let plan = Plan { duration, duration_sum, link_speed: "10G".parse().ok(), ..plan() };
+        let plan = "latency-at=none duration=1s duration-sum=21s link-speed=10G";
         let (sample, trials) = search(Device { tester_pps: 20e6, ..limit(capacity) }, plan);
         assert!(trials.len() <= 35, "{} trials", trials.len());
         for (name, reference) in
@@ -62,7 +55,7 @@ fn a_hard_limit_is_enclosed_wherever_it_lies() {
     let mut random = fastrand::Rng::with_seed(9971);
     for _ in 0..50 {
         let capacity = f64::from(random.u32(20_000..950_000));
-        let (sample, _) = search(limit(capacity), plan());
+        let (sample, _) = search(limit(capacity), "latency-at=none");
         assert_eq!(sample.limited_by, LimitedBy::Datapath);
         assert_encloses(&sample, "ndr", capacity);
     }
@@ -74,7 +67,7 @@ fn noise_in_one_trial_of_five_does_not_drag_the_bounds_down() {
         let mut random = fastrand::Rng::with_seed(seed);
         let noisy =
             move |offered: f64| offered.min(300e3) * if random.u8(..5) == 0 { 0.97 } else { 1.0 };
-        let plan = Plan { duration_sum: "10.5s".parse().ok(), ..plan() };
+        let plan = "latency-at=none duration-sum=10.5s";
         assert_encloses(&search(Device::delivering(noisy), plan).0, "ndr", 300e3);
     }
 }
@@ -82,7 +75,7 @@ fn noise_in_one_trial_of_five_does_not_drag_the_bounds_down() {
 #[test]
 fn a_collapse_under_overload_is_a_poor_start_and_no_more() {
     let collapsing = |offered: f64| if offered <= 300e3 { offered } else { 5e3 };
-    let (sample, trials) = search(Device::delivering(collapsing), plan());
+    let (sample, trials) = search(Device::delivering(collapsing), "latency-at=none");
     assert_encloses(&sample, "ndr", 300e3);
     assert_encloses(&sample, "pdr", 300e3);
     assert!(trials.len() < 30, "{}", trials.len());
@@ -90,7 +83,7 @@ fn a_collapse_under_overload_is_a_poor_start_and_no_more() {
 
 #[test]
 fn a_dead_device_has_no_lower_bound() {
-    let (sample, _) = search(Device::delivering(|_| 0.0), Device::plan("ndr"));
+    let (sample, _) = search(Device::delivering(|_| 0.0), "");
     let values =
         ["ndr_pps", "pdr_pps", "pdr_conditional_pps"].map(|name| figure(&sample, name).value);
     assert_eq!((values, sample.warnings[0].kind), ([0.0; 3], WarningKind::UnsettledSearch));
@@ -100,7 +93,7 @@ fn a_dead_device_has_no_lower_bound() {
 #[test]
 fn what_the_tester_cannot_offer_is_never_the_datapath_s_bound() {
     for stalls in [0, u32::MAX] {
-        let (sample, _) = search(Device { stalls, ..limit(2e6) }, plan());
+        let (sample, _) = search(Device { stalls, ..limit(2e6) }, "latency-at=none");
         assert_eq!(sample.limited_by, LimitedBy::Tester);
         for name in ["ndr_pps", "ndr_upper_pps", "pdr_pps"] {
             assert_eq!(figure(&sample, name).bound, Some(Bound::AtLeast));
@@ -110,14 +103,14 @@ fn what_the_tester_cannot_offer_is_never_the_datapath_s_bound() {
 
 #[test]
 fn a_spoilt_trial_is_run_again_and_moves_no_bound() {
-    let (sample, trials) = search(Device { stalls: 3, ..limit(300e3) }, plan());
+    let (sample, trials) = search(Device { stalls: 3, ..limit(300e3) }, "latency-at=none");
     assert_eq!(trials.iter().filter(|trial| trial.role == Role::Spoilt).count(), 2);
     assert_encloses(&sample, "ndr", 300e3);
 }
 
 #[test]
 fn a_full_line_ends_the_search() {
-    let (sample, trials) = search(limit(300e3), Plan { link_speed: "100M".parse().ok(), ..plan() });
+    let (sample, trials) = search(limit(300e3), "latency-at=none link-speed=100M");
     assert_eq!((sample.limited_by, trials.len()), (LimitedBy::LineRate, 2));
     assert_eq!(
         ["ndr_pps", "pdr_line_percent"].map(|name| figure(&sample, name).value),
@@ -127,8 +120,7 @@ fn a_full_line_ends_the_search() {
 
 #[test]
 fn the_full_standard_spends_its_long_trials_near_the_bounds() {
-    let (standard, sizes) = (Some(Standard::Rfc2544), vec!["64".parse().unwrap()]);
-    let plan = Plan { standard, sizes, link_speed: "10G".parse().ok(), ..Device::plan("ndr") };
+    let plan = "standard=rfc2544 size=64 link-speed=10G";
     let (sample, trials) = search(limit(300e3), plan);
     assert_encloses(&sample, "ndr", 300e3);
     let lasting =

@@ -1,0 +1,136 @@
+//! The settings of the frames. `send` has those under the heading "Frames" too.
+
+use hopbench_traffic::{Field, FrameSize, Sizes};
+use strum::VariantArray;
+
+use crate::error::Error;
+use crate::plan::case::Case;
+use crate::plan::names::{Order, Proto, Standard};
+use crate::plan::setting::{Form, Heading, Label, Setting, Value, parsed};
+
+/// RFC 2544, section 9.1.
+const STANDARD_SIZES: [u64; 7] = [64, 128, 256, 512, 1024, 1280, 1518];
+
+pub(super) fn all() -> Vec<Setting> {
+    let of_frames = |setting: Setting| {
+        setting
+            .only(|case| !case.setup.tcp, "a test that sends frames; TCP makes its own")
+            .labelled(Label::Traffic)
+    };
+    let headers = headers().into_iter().map(|setting| setting.under(Heading::Frames).optional());
+    swept().into_iter().chain(headers).map(of_frames).collect()
+}
+
+fn swept() -> Vec<Setting> {
+    vec![
+        Setting::new(
+            "size",
+            "Bytes in a frame with its FCS, 64 to 9018; or a mix: imix, imix:aaafg, \
+             64x7+570x4+1518 [default: 64, or the least that the headers need]",
+            parsed,
+            |case, sizes| case.setup.shape.sizes = Some(sizes),
+            |case| {
+                let least = || case.setup.try_traffic().ok().map(|traffic| traffic.sizes);
+                (!case.setup.tcp).then(|| case.setup.shape.sizes.clone().or_else(least))?
+            },
+        )
+        .swept_by_default(|plan| {
+            if !plan.has_value("standard", Standard::Rfc2544) {
+                return Vec::new();
+            }
+            let set =
+                |size| Value::new(move |case| case.setup.shape.sizes = Some(Sizes::from(size)));
+            STANDARD_SIZES.into_iter().flat_map(FrameSize::new).map(set).collect()
+        })
+        .usually("64"),
+        Setting::new(
+            "flows",
+            "l2:N for N source MACs, l3:N for N 5-tuples [default: l2:1]",
+            parsed,
+            |case, flows| case.setup.shape.flows = flows,
+            |case| (!case.setup.tcp).then_some(case.setup.shape.flows),
+        )
+        .usually("l2:1"),
+        Setting::named(
+            "proto",
+            "udp, tcp [default: udp]",
+            |case, proto: Proto| case.setup.shape.proto = proto.into(),
+            |case| (case.setup.shape.proto == Proto::Tcp.into()).then_some(Proto::Tcp),
+        )
+        .unspelt(|case| case.contains_key("size").then_some("udp"))
+        .usually("udp"),
+    ]
+}
+
+fn headers() -> Vec<Setting> {
+    macro_rules! fixed {
+        ($flag:literal, $field:ident, $value:literal, $help:literal) => {
+            Setting::new(
+                $flag,
+                $help,
+                |text| Field::$field.fixed(text).map_err(|error| error.to_string()),
+                |case, values| case.setup.shape.fields.push(values),
+                |case| case.setup.shape.unusual(Field::$field).map(|values| values.text()),
+            )
+            .written(Form::One($value))
+        };
+    }
+    vec![
+        fixed!("src-mac", SrcMac, "MAC", "[default: 02:00:00:00:00:00]"),
+        fixed!("dst-mac", DstMac, "MAC", "[default: 02:01:00:00:00:00]"),
+        fixed!("vlan", Vlan, "ID", "Tag the frames. The tag is part of their size"),
+        fixed!("src-ip", SrcIp, "IP", "[default: 198.18.0.1]"),
+        fixed!("dst-ip", DstIp, "IP", "[default: 198.19.0.1]"),
+        fixed!("src-port", SrcPort, "PORT", "[default: 49152]"),
+        fixed!("dst-port", DstPort, "PORT", "[default: 49152]"),
+        Setting::new(
+            "ipv6",
+            "Send IPv6, from 2001:2::1 to 2001:2:0:1::1. Giving an IPv6 address does the same",
+            parsed,
+            |case, is_ipv6| case.setup.shape.ipv6 = is_ipv6,
+            |case| case.setup.shape.is_ipv6().then_some("ipv6"),
+        )
+        .written(Form::Switch)
+        .stored_as("ip"),
+        Setting::new(
+            "vary",
+            "Count through a field, as in dst-port=1000..1999. Ranges multiply. The fields are \
+             src-mac, dst-mac, vlan, src-ip, dst-ip, src-port and dst-port",
+            parsed,
+            |case, values| case.setup.shape.fields.push(values),
+            |case| {
+                let ranges = case.setup.shape.fields.iter().filter(|values| values.varies());
+                ranges.map(ToString::to_string).reduce(|all, next| all + " " + &next)
+            },
+        )
+        .written(Form::TogetherByFlag("FIELD=FIRST..LAST")),
+        Setting::new(
+            "seed",
+            "The seed of a random order. It implies --order random [default: 1]",
+            parsed,
+            |case, seed| case.setup.shape.seed = Some(seed),
+            |case| case.setup.shape.seed,
+        )
+        .written(Form::One("N")),
+        Setting::read_by(
+            "order",
+            "The order of the flows: counting, random [default: counting]",
+            |text, _| text.parse().map(|order| vec![Value::fallible(move |case| set(case, order))]),
+            // The seed shows it.
+            |_| None::<Order>,
+        )
+        .among(Order::VARIANTS)
+        .written(Form::One("ORDER")),
+    ]
+}
+
+fn set(case: &mut Case, order: Order) -> Result<(), Error> {
+    match (order, &mut case.setup.shape.seed) {
+        (Order::Counting, Some(_)) => {
+            return Err(Error::usage("--seed is for --order random, and the order is counting"));
+        }
+        (Order::Random, seed @ None) => *seed = Some(1),
+        (Order::Counting, None) | (Order::Random, Some(_)) => {}
+    }
+    Ok(())
+}

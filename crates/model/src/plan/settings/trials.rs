@@ -1,0 +1,173 @@
+//! The settings of the test and its trials.
+
+use std::time::Duration;
+
+use hopbench_traffic::{Rate, Span};
+use strum::VariantArray;
+
+use crate::plan::case::Case;
+use crate::plan::names::{Pacing, Standard};
+use crate::plan::setting::{Form, Heading, Label, Plan, Setting, Value, parsed, stored, within};
+use crate::plan::test_kinds::Test;
+use crate::plan::topology::Topology;
+
+/// RFC 2544, section 24.
+const STANDARD_TRIAL: Duration = Duration::from_secs(60);
+const NEEDS_RATE: &str = "a test that sends at a set rate, such as cost; the others find their own";
+
+pub(super) fn all() -> Vec<Setting> {
+    let lengths = lengths().into_iter().map(|setting| setting.under(Heading::Trials));
+    tests().into_iter().chain(lengths).chain(pace()).collect()
+}
+
+fn tests() -> Vec<Setting> {
+    let described = |test: &Test| match test.note {
+        Some(note) => format!("{test} ({note})"),
+        None => test.to_string(),
+    };
+    let tests: Vec<String> = Test::VARIANTS.iter().map(described).collect();
+    vec![
+        Setting::named(
+            "test",
+            format!("{} [default: max,cost,latency]", tests.join(", ")),
+            Case::set_test,
+            |case| Some(case.test),
+        )
+        .swept_by_default(default_tests)
+        .basic()
+        .labelled(Label::None),
+        Setting::named(
+            "standard",
+            "quick, or rfc2544 for its sizes, directions, lengths, pauses and repetitions, which \
+             take many hours [default: quick]",
+            |case, standard: Standard| case.is_full_standard = standard == Standard::Rfc2544,
+            |case| case.is_full_standard.then_some(Standard::Rfc2544),
+        )
+        .only(|case| case.test.is_of_rfc2544, "the test ndr, loss or back-to-back")
+        .written(Form::One("NAME"))
+        .under(Heading::Searches)
+        .labelled(Label::Traffic)
+        .optional(),
+    ]
+}
+
+fn default_tests(plan: &Plan) -> Vec<Value> {
+    let tests: &[Test] = match &plan.testbed {
+        _ if plan.has_value("standard", Standard::Rfc2544) => {
+            &[Test::Ndr, Test::Loss, Test::BackToBack]
+        }
+        Some(testbed) if !testbed.has_datapath_ports() => &[Test::Max, Test::Latency],
+        _ => &[Test::Max, Test::Cost, Test::Latency],
+    };
+    let set = |&test: &Test| {
+        // A loop has only one of the usual tests.
+        Value::new(move |case| {
+            case.set_test(if case.setup.topology == Topology::Loop { Test::Max } else { test })
+        })
+    };
+    tests.iter().map(set).collect()
+}
+
+fn lengths() -> Vec<Setting> {
+    vec![
+        Setting::new(
+            "count",
+            "The frames or transactions in a trial, as in 1M. With --duration, the first to be \
+             reached ends it",
+            parsed,
+            |case, count| case.count = Some(count),
+            |case| Some(case.count?.0),
+        )
+        .only(|case| case.test.takes_count, "a test whose trials can end at a count")
+        .written(Form::One("N"))
+        .labelled(Label::Trial)
+        .optional(),
+        Setting::new(
+            "duration",
+            "The length of a trial, or of a search's final trials [default: 500ms; 1s for latency; \
+             2s for TCP]",
+            parsed,
+            |case, Span(time)| {
+                // iperf3 takes whole seconds.
+                let whole = Duration::from_secs(time.as_secs_f64().ceil() as u64);
+                case.duration = Some(Span(if case.test == Test::TcpStream { whole } else { time }));
+            },
+            |case| case.duration,
+        )
+        .by_default(|case, _| {
+            let time = if case.is_full_standard { STANDARD_TRIAL } else { case.test.duration };
+            case.duration = case.count.is_none().then_some(Span(time));
+        })
+        .written(Form::One("TIME"))
+        .labelled(Label::Trial)
+        .optional(),
+        Setting::new(
+            "link-speed",
+            "A line rate for the wire, as in 10Gbps: it caps every test, and 50% is half of it \
+             [default: a NIC's own]",
+            parsed,
+            |case, speed| case.link_speed = Some(speed),
+            |case| case.link_speed,
+        )
+        .by_default(|case, plan| {
+            case.link_speed = plan.testbed.as_ref().and_then(|testbed| testbed.speed())
+        })
+        .written(Form::One("RATE"))
+        .labelled(Label::Traffic)
+        .optional(),
+        Setting::new(
+            "spinner",
+            "Check each cost by what a spinning process loses of the datapath's CPU",
+            parsed,
+            // On a wire that has interrupts it always runs.
+            |case, is_on: bool| case.spinner = is_on && !case.setup.wire.has_interrupts,
+            |case| case.spinner.then_some("on"),
+        )
+        .only(|case| case.test == Test::Cost, "the test cost")
+        .unspelt(|case| (stored(case, "test") == Some(Test::Cost)).then_some("off"))
+        .written(Form::Switch)
+        .labelled(Label::Trial)
+        .usually("off"),
+    ]
+}
+
+fn pace() -> Vec<Setting> {
+    vec![
+        Setting::new(
+            "rate",
+            "As in 100kpps, 1Gbps or 50% [default: 100kpps for cost, 10kpps for latency]",
+            parsed,
+            |case, rate| case.rate = Some(rate),
+            |case| case.rate,
+        )
+        .only(|case| case.test.takes_rate, NEEDS_RATE)
+        .by_default(|case, _| {
+            let pps = if case.setup.vm().is_some() { case.test.pps_to_vm } else { case.test.pps };
+            case.rate = pps.map(Rate::Frames);
+        })
+        .labelled(Label::Traffic),
+        Setting::named(
+            "pacing",
+            "smooth, jittered [default: jittered for cost, else smooth]",
+            |case, pacing: Pacing| case.pacing = (pacing != case.test.pacing).then_some(pacing),
+            |case| case.pacing,
+        )
+        .only(|case| case.rate.is_some(), NEEDS_RATE)
+        .unspelt(|case| {
+            let pacing = stored::<Test>(case, "test")?.pacing;
+            case.contains_key("rate").then_some(pacing.into())
+        })
+        .labelled(Label::Traffic),
+        Setting::new(
+            "burst",
+            "Frames that leave together at a set rate, up to 128 [default: 32; 1 for latency]",
+            within(1..=128),
+            |case, burst| case.burst = Some(burst),
+            |case| case.burst,
+        )
+        .only(|case| case.rate.is_some(), NEEDS_RATE)
+        .by_default(|case, _| case.burst = Some(case.test.burst))
+        .labelled(Label::Traffic)
+        .usually("1"),
+    ]
+}
