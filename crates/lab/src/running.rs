@@ -68,9 +68,11 @@ impl Lab {
     pub fn adopt_command(&mut self) -> Result<()> {
         self.apply(self.blueprint.ingress_steps())?;
         let spins = |lab: &mut Lab| {
-            let before = lab.side.cpu_times()?;
+            let (mut window, before) =
+                (Window::default(), lab.side.census().and_then(|_| lab.side.cpu_times())?);
             interrupt::sleep(Duration::from_millis(100))?;
-            Ok::<_, Error>(Window::between(before, lab.side.cpu_times()?).busiest_share() > 0.5)
+            window.add(&before, &lab.side.cpu_times()?);
+            Ok::<_, Error>(window.busiest_share() > 0.5)
         };
         // Once, it may still have been starting.
         self.poller_name = (spins(self)? && spins(self)?).then_some("");
@@ -152,7 +154,7 @@ impl Lab {
         // A process closes its sockets a moment before it is seen to have died.
         if error.cause == Some(Cause::PeerGone)
             && let Err(death) = interrupt::retry(Duration::from_secs(1), || {
-                self.side.cpu_times().map(|_| None::<()>)
+                self.side.check_alive().map(|()| None::<()>)
             })
         {
             error.message += &format!(": {}", death.message);

@@ -14,11 +14,11 @@ pub fn hold(lab: &Lab) {
     let ports: Vec<&str> = lab.blueprint.ports.iter().map(|port| port.name.as_str()).collect();
     let ports = if ports.is_empty() { "nothing".into() } else { ports.join(" and ") };
     let ends = lab.blueprint.devices.iter().flat_map(Devices::ends).zip([NEAR_END, FAR_END]);
-    let mut rooms: Vec<_> =
+    let mut namespaces: Vec<_> =
         ends.map(|((place, device), host)| (place, format!("{device}, {}", host.ip))).collect();
-    rooms.insert(rooms.len().min(1), (Place::Datapath, ports));
+    namespaces.insert(namespaces.len().min(1), (Place::Datapath, ports));
     let mut text = format!("\nThe {} lab is up. To enter it:\n", lab.blueprint.datapath);
-    for (place, contents) in rooms {
+    for (place, contents) in namespaces {
         text += &format!("  {}   # {place}: {contents}\n", lab.way_in(place));
     }
     show(text + "Press Ctrl-C to remove it.");

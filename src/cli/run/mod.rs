@@ -19,7 +19,7 @@ use hopbench_host::namespace::require_root;
 use hopbench_host::other_runs::RunMarker;
 use hopbench_host::process::quoted;
 use hopbench_measure::runner;
-use hopbench_measure::runner::{Agenda, Inputs, Records, Runner};
+use hopbench_measure::runner::{Agenda, Inputs, Records, Runner, Visit};
 use hopbench_model::error::{Context, Error, ErrorKind, Result};
 use hopbench_model::plan::{Case, DatapathId, studies};
 use hopbench_model::replace::check_replaceable;
@@ -143,7 +143,11 @@ impl Run {
         let here = std::env::current_dir().unwrap_or_default();
         let out = self.out.as_deref();
         let resumed = self.resume.then(|| reopen(out, &agenda)).transpose()?;
-        out.filter(|_| !self.resume).map_or(Ok(()), Folder::check)?;
+        if let Some(out) = out
+            && !self.resume
+        {
+            Folder::check(out)?;
+        }
         let inputs = interrupt::exiting_at_once(|| Inputs::of(&agenda.cases))?;
         let mut records = Records::new(&agenda, self.label, repeats, &placement, dut, inputs);
         let resumed = resumed
@@ -157,8 +161,9 @@ impl Run {
         records.describe(request.to_toml(&here), [description, caveat, self.baseline]);
         notes.iter().for_each(|note| tell(format!("note: {note}")));
 
+        let visits = runner::schedule(&agenda.cases, &records);
         let (expected, repeats) =
-            (runner::expected_time(&agenda.cases, &records), records.run.repeats);
+            (visits.iter().map(Visit::expected_time).sum(), records.run.repeats);
         let datapath = match &records.run.testbed {
             Some(testbed) if !testbed.has_datapath_ports() => String::new(),
             Some(Testbed { dut: Some(dut), .. }) => {
@@ -177,20 +182,20 @@ impl Run {
         if self.dry_run {
             show(format!("# {summary}"));
             return interrupt::exiting_at_once(|| {
-                dry_run::show_steps(&agenda.cases, &placement);
+                dry_run::show_steps(&visits, &agenda.cases, &placement);
                 Ok(ExitCode::SUCCESS)
             });
         }
 
         require_root("create network namespaces, load XDP programs and pin kernel threads")?;
-        let presence = RunMarker::announce(&placement)?;
+        let marker = RunMarker::announce(&placement)?;
         let folder = match resumed {
             Some(folder) => folder.save_plan(&records.run).map(|()| folder)?,
             None => Folder::create(out, &records.results())?,
         };
         let mut runner = Runner::new(&agenda, &placement, records, folder);
         tell(summary);
-        let last_lab = runner.run(&mut Bar::new(expected, repeats), self.hold);
+        let last_lab = runner.run(visits, &mut Bar::new(expected, repeats), self.hold);
 
         let (results, folder) = (runner.records.results(), runner.folder.path());
         show(report::text(&results));
@@ -220,7 +225,7 @@ impl Run {
             None if self.hold => tell("note: no lab was left working, so there is none to hold"),
             None => {}
         }
-        drop(presence);
+        drop(marker);
         results.testbed.iter().try_for_each(hopbench_lab::survey::check_given_back)?;
         Ok(exit_status(&results, &request))
     }

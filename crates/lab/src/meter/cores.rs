@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 const LEAST_SHARE: f64 = 0.02;
 const FEWEST: u64 = 8;
 
-/// Each CPU's counts since the host started.
+/// Each CPU's counts since the host started, or their rise.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Cores(BTreeMap<usize, CoreUse>);
 
@@ -37,19 +37,21 @@ impl Cores {
         Cores(cores)
     }
 
+    /// Adds the rise between two readings.
+    pub fn add(&mut self, before: &Cores, after: &Cores) {
+        for (now, then) in after.0.values().filter_map(|now| Some((now, before.0.get(&now.cpu)?))) {
+            let sum =
+                self.0.entry(now.cpu).or_insert(CoreUse { cpu: now.cpu, ..CoreUse::default() });
+            sum.interrupts += now.interrupts.saturating_sub(then.interrupts);
+            sum.user_ns += now.user_ns.saturating_sub(then.user_ns);
+            sum.system_ns += now.system_ns.saturating_sub(then.system_ns);
+            sum.softirq_ns += now.softirq_ns.saturating_sub(then.softirq_ns);
+        }
+    }
+
     /// The CPUs that took the interrupts, and those for which `has_thread`.
-    pub fn since(&self, before: &Cores, has_thread: impl Fn(usize) -> bool) -> Vec<CoreUse> {
-        let rise = |now: &CoreUse| {
-            let then = before.0.get(&now.cpu)?;
-            Some(CoreUse {
-                cpu: now.cpu,
-                interrupts: now.interrupts.saturating_sub(then.interrupts),
-                user_ns: now.user_ns.saturating_sub(then.user_ns),
-                system_ns: now.system_ns.saturating_sub(then.system_ns),
-                softirq_ns: now.softirq_ns.saturating_sub(then.softirq_ns),
-            })
-        };
-        let mut cores: Vec<CoreUse> = self.0.values().filter_map(rise).collect();
+    pub fn in_use(&self, has_thread: impl Fn(usize) -> bool) -> Vec<CoreUse> {
+        let mut cores: Vec<CoreUse> = self.0.values().copied().collect();
         let least = LEAST_SHARE * cores.iter().map(|core| core.interrupts).sum::<u64>() as f64;
         // Under a flood a driver polls, and takes next to no interrupts.
         let is_polling = |core: &CoreUse| core.interrupts > 0 && core.softirq_ns >= 100_000_000;
@@ -77,7 +79,9 @@ mod tests {
             Cores(counts.into_iter().enumerate().map(core).collect())
         };
         let after = cores([(5030, 0), (15_000, 0), (5000, 0), (5000, 0), (5001, 400_000_000)]);
-        let used = after.since(&cores([(5000, 0); 5]), |cpu| cpu == 3);
+        let mut rise = Cores::default();
+        rise.add(&cores([(5000, 0); 5]), &after);
+        let used = rise.in_use(|cpu| cpu == 3);
         assert_eq!(used.iter().map(|core| core.cpu).collect::<Vec<_>>(), [1, 3, 4]);
     }
 }

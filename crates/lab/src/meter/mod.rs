@@ -1,6 +1,8 @@
 //! CPU time, memory and drop counters.
 
+mod census;
 mod cores;
+mod cost;
 mod cpu;
 mod memory;
 mod programs;
@@ -10,7 +12,8 @@ mod window;
 
 use std::collections::BTreeMap;
 
-pub use cpu::{CpuTimes, PollerCycles, clock_ns, threads_of};
+pub use census::Census;
+pub use cpu::{CpuTimes, Owner, PollerCycles, clock_ns, threads_of};
 use hopbench_model::error::{Error, Result};
 use hopbench_model::results::{Counters, OvsCounts};
 pub use memory::{has_hugepages, memory_bytes};

@@ -62,13 +62,18 @@ pub fn spin() -> Result<()> {
     Ok(())
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Spin {
     window_ns: u64,
     lost_ns: u64,
 }
 
 impl Spin {
+    /// Both, one after the other.
+    pub fn then(self, later: Spin) -> Spin {
+        Spin { window_ns: self.window_ns + later.window_ns, lost_ns: self.lost_ns + later.lost_ns }
+    }
+
     fn until_readable(file: impl AsFd) -> Spin {
         let turns = (0..100).map(|_| Instant::now().elapsed());
         let shortest_gap = SHORTEST_GAP.max(5 * turns.min().unwrap_or_default());

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Connection, Request, Started};
 use crate::blueprint::Blueprint;
-use crate::meter::{CpuTimes, DatapathCounters, Spin, Spinning};
+use crate::meter::{Census, CpuTimes, DatapathCounters, Spin, Spinning};
 use crate::step::{Step, Steps};
 
 pub struct Side {
@@ -46,6 +46,16 @@ impl Side {
         self.connection.ask(&Request::Apply(step.clone().into()), Duration::from_secs(longer))
     }
 
+    /// Fails if the datapath or a guest has died.
+    pub fn check_alive(&mut self) -> Result<()> {
+        self.ask(&Request::CheckAlive)
+    }
+
+    pub fn census(&mut self) -> Result<Census> {
+        self.ask(&Request::Census)
+    }
+
+    /// Reads the threads that the last census found.
     pub fn cpu_times(&mut self) -> Result<CpuTimes> {
         self.ask(&Request::CpuTimes)
     }

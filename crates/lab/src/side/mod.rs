@@ -38,6 +38,8 @@ enum Request {
     /// The first request of a lab, with the paths of the near and the far namespace.
     Start(Box<Blueprint>, [String; 2]),
     Apply(Box<Step>),
+    CheckAlive,
+    Census,
     CpuTimes,
     Counters,
     Observe,

@@ -11,12 +11,12 @@ use hopbench_model::error::{Context, Error, Result};
 use hopbench_model::modes::XdpMode;
 use hopbench_model::plan::DatapathId;
 use hopbench_model::results::{Input, Observed};
-use rustix::process::{Signal, set_parent_process_death_signal};
+use rustix::process::{Pid, Signal, set_parent_process_death_signal};
 
 use super::sandbox::Sandbox;
 use super::{Request, Started};
 use crate::blueprint::Blueprint;
-use crate::meter::{CpuTimes, DatapathCounters, Spinners};
+use crate::meter::{Census, CpuTimes, DatapathCounters, Owner, Spinners};
 use crate::node::Node;
 use crate::step::Place;
 use crate::{guest, meter, tap};
@@ -25,6 +25,8 @@ struct Server {
     blueprint: Blueprint,
     began: SystemTime,
     spinners: Option<Spinners>,
+    /// Those of the lab, as the last census found them.
+    threads: Vec<(i32, Owner)>,
     // Must be dropped before `sandbox`, whose init cannot be reaped until `node` has reaped the
     // daemons.
     node: Node,
@@ -69,6 +71,8 @@ pub fn serve() -> Result<()> {
                 reply::<()>(Err(Error::failed("the lab has already started")))
             }
             Request::Apply(step) => reply(server.node.apply(&step)),
+            Request::CheckAlive => reply(server.node.check_alive()),
+            Request::Census => reply(server.census()),
             Request::CpuTimes => reply(server.cpu_times()),
             Request::Counters => reply(server.counters()),
             Request::Observe => reply(server.observe()),
@@ -108,6 +112,7 @@ impl Server {
                 blueprint,
                 began: SystemTime::now(),
                 spinners: None,
+                threads: Vec::new(),
                 node,
                 sandbox,
                 restorer,
@@ -128,20 +133,27 @@ impl Server {
         Ok((datapath, guests))
     }
 
-    fn cpu_times(&mut self) -> Result<CpuTimes> {
+    fn census(&mut self) -> Result<Census> {
         let (datapath, guests) = self.processes()?;
-        let guests = meter::threads_of(&guests);
-        let threads =
-            [meter::threads_of(&datapath), self.node.napi_threads().collect(), guests.clone()];
+        let receiving: Vec<i32> = self.node.napi_threads().collect();
+        let hopbench =
+            [Some(rustix::process::getpid()), rustix::process::getppid()].map(Pid::as_raw);
+        let census = Census::take(|process| match process.pid {
+            pid if datapath.contains(&pid) => Owner::Side,
+            pid if guests.contains(&pid) => Owner::Guest,
+            pid if receiving.contains(&pid) => Owner::Kernel,
+            pid if hopbench.contains(&pid) => Owner::Hopbench,
+            _ => Owner::Other,
+        })?;
+        self.threads = census.of_lab();
+        Ok(census)
+    }
+
+    fn cpu_times(&mut self) -> Result<CpuTimes> {
+        self.node.check_alive()?;
         let interrupts =
             self.blueprint.nics().map(|nics| nics.interrupts(Place::Datapath, &self.node));
-        let times = CpuTimes::read(&threads.concat(), interrupts.as_deref())?.with_guests(&guests);
-        // Only a user's program has threads and children that come and go.
-        Ok(if self.blueprint.datapath == DatapathId::Command {
-            times.with_ended(&datapath)
-        } else {
-            times
-        })
+        CpuTimes::read(&self.threads, interrupts.as_deref())
     }
 
     fn counters(&mut self) -> Result<DatapathCounters> {
@@ -165,8 +177,10 @@ impl Server {
 
     fn programs(&mut self, with_files: bool) -> Result<Vec<Input>> {
         let (datapath, guests) = self.processes()?;
-        let command = self.blueprint.tuning.command.iter().filter(|_| with_files);
-        let files = command.flat_map(|command| meter::files_of(command, self.began));
+        let files = match &self.blueprint.tuning.command {
+            Some(command) if with_files => meter::files_of(command, self.began),
+            _ => Vec::new(),
+        };
         Ok(meter::programs_of(&[datapath, guests].concat()).into_iter().chain(files).collect())
     }
 

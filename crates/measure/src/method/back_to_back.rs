@@ -22,7 +22,7 @@ fn has_pause(trial: &Trial) -> bool {
 }
 
 /// The index of a trial that shows that a burst of that many frames passes, and who lost it if not.
-fn try_burst(session: &mut Session, frames: u64) -> Result<Result<usize, LimitedBy>> {
+async fn try_burst(session: &mut Session<'_>, frames: u64) -> Result<Result<usize, LimitedBy>> {
     let pps = session.case.line_pps().unwrap_or(AT_ONCE_PPS);
     let schedule = Schedule { pace: Some(Pace::smooth(pps)), duration: None, count: Some(frames) };
     let spec = TrialSpec { schedule, ..session.load(None, session.duration()) };
@@ -31,7 +31,7 @@ fn try_burst(session: &mut Session, frames: u64) -> Result<Result<usize, Limited
     for _ in 0..2 {
         let is_spoilt =
             |_: &Session, trial: &Trial| has_pause(trial) && trial.ledger.missing() == 0;
-        let index = session.run_unless(&spec, Session::ATTEMPTS, is_spoilt)?;
+        let index = session.run_unless(&spec, Session::ATTEMPTS, is_spoilt).await?;
         let trial = &session.trials[index];
         if trial.ledger.missing() == 0 && !has_pause(trial) {
             return Ok(Ok(index));
@@ -43,7 +43,7 @@ fn try_burst(session: &mut Session, frames: u64) -> Result<Result<usize, Limited
 }
 
 /// The trial of the longest burst that passed, if one did, and what kept it from being longer.
-fn longest(session: &mut Session, most: u64) -> Result<(Option<usize>, LimitedBy)> {
+async fn longest(session: &mut Session<'_>, most: u64) -> Result<(Option<usize>, LimitedBy)> {
     let (mut best, mut passed, mut failed, mut limited_by) = (None, 0, None, LimitedBy::Tester);
     loop {
         let frames = match failed {
@@ -53,16 +53,17 @@ fn longest(session: &mut Session, most: u64) -> Result<(Option<usize>, LimitedBy
             }
             _ => return Ok((best, limited_by)),
         };
-        match try_burst(session, frames)? {
+        match try_burst(session, frames).await? {
             Ok(index) => (best, passed) = (Some(index), frames),
             Err(culprit) => (failed, limited_by) = (Some(frames), culprit),
         }
     }
 }
 
-pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
+pub(super) async fn measure(session: &mut Session<'_>) -> Result<Outcome> {
     let case = session.case;
-    let throughput = search::run(session, case.search.as_ref().expect("the test has a goal"))?[0];
+    let throughput =
+        search::run(session, case.search.as_ref().expect("the test has a goal")).await?[0];
     let mut figures = ndr::figures_of(session, "ndr_", &throughput);
     let (mut trial, mut limited_by) = (throughput.trial, throughput.limited_by);
     // A datapath that keeps up never fills its buffer (RFC 9004, section 6.1).
@@ -78,7 +79,7 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
     let repetitions = if case.is_full_standard { STANDARD_REPETITIONS } else { 1 };
     let (mut frames, mut ns, mut is_short) = (0.0, 0.0, false);
     for _ in 0..repetitions {
-        let (best, limit) = longest(session, most.max(1 << 16))?;
+        let (best, limit) = longest(session, most.max(1 << 16)).await?;
         limited_by = if limit == LimitedBy::Datapath { limited_by } else { limit };
         let Some(best) = best else { continue };
         trial = best;

@@ -21,7 +21,7 @@ fn cpus_of(trial: &Trial) -> impl Iterator<Item = CpuId> {
     trial.cpu.cores.iter().map(|core| CpuId(core.cpu))
 }
 
-pub(super) fn warn_of_others(session: &mut Session, idle_left_percent: f64) {
+pub(super) fn warn_of_others(session: &mut Session<'_>, idle_left_percent: f64) {
     let message = format!(
         "with no traffic, the spinner got only {idle_left_percent:.0}% of the datapath's CPU"
     );
@@ -29,19 +29,19 @@ pub(super) fn warn_of_others(session: &mut Session, idle_left_percent: f64) {
 }
 
 /// Runs the trial again beside spinners, and gives what they saw with it.
-fn beside<'s>(
-    session: &'s mut Session,
+async fn beside<'s>(
+    session: &'s mut Session<'_>,
     spec: TrialSpec,
     how: Spinning,
 ) -> Result<(&'s Trial, SpinnerUse)> {
-    let index = session.run_unspoilt(&TrialSpec { spinner: Some(how), ..spec })?;
+    let index = session.run_unspoilt(&TrialSpec { spinner: Some(how), ..spec }).await?;
     let trial = &mut session.trials[index];
     trial.role = Role::Extra;
     Ok((trial, trial.spinner.expect("a trial with spinners has their record")))
 }
 
 /// The figures that take the place of those of the `plain` trial, or are added to them.
-pub(super) fn cost(session: &mut Session, plain: usize) -> Result<Figures> {
+pub(super) async fn cost(session: &mut Session<'_>, plain: usize) -> Result<Figures> {
     let plain = session.trials[plain].clone();
     if plain.cpu.cores.is_empty() {
         return Err(Error::unsupported("the datapath's work was not seen on CPUs of its own")
@@ -64,7 +64,8 @@ pub(super) fn cost(session: &mut Session, plain: usize) -> Result<Figures> {
     }
 
     let spec = session.spec();
-    let (trial, seen) = beside(session, spec, Spinning { cpus: cpus.clone(), competes: false })?;
+    let (trial, seen) =
+        beside(session, spec, Spinning { cpus: cpus.clone(), competes: false }).await?;
     let SpinnerUse { idle_left_percent, left_percent } = seen;
     if idle_left_percent < TAKEN {
         return Err(Error::unsupported(format!("with no traffic, other work has {:.0}% of the datapath's CPUs", 100.0 - idle_left_percent))
@@ -120,12 +121,16 @@ pub(super) fn cost(session: &mut Session, plain: usize) -> Result<Figures> {
 }
 
 /// The load of the `best` trial, beside a process of a user's on each CPU that carried it.
-pub(super) fn contend(session: &mut Session, best: usize, spec: TrialSpec) -> Result<Figures> {
+pub(super) async fn contend(
+    session: &mut Session<'_>,
+    best: usize,
+    spec: TrialSpec,
+) -> Result<Figures> {
     let cpus: Vec<CpuId> = cpus_of(&session.trials[best]).collect();
     if cpus.is_empty() {
         return Ok(Vec::new());
     }
-    let (trial, seen) = beside(session, spec, Spinning { cpus, competes: true })?;
+    let (trial, seen) = beside(session, spec, Spinning { cpus, competes: true }).await?;
 
     Ok(vec![
         ContendedPps.with(Figure::limited_by(trial.limited_by, trial.pps)),

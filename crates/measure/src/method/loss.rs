@@ -6,12 +6,12 @@ use hopbench_model::results::{Figure, LimitedBy, Role, Trial, WarningKind};
 
 use super::{Outcome, Session, bottleneck};
 
-pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
+pub(super) async fn measure(session: &mut Session<'_>) -> Result<Outcome> {
     let duration = session.duration();
     let full_pps = match session.case.line_pps() {
         Some(line) => line as f64,
         None => {
-            let flood = session.run(&session.load(None, duration))?;
+            let flood = session.run(&session.load(None, duration)).await?;
             session.trials[flood].offered_pps
         }
     };
@@ -23,8 +23,9 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
     let (mut figures, mut steps, mut skipped, mut clean) = (Vec::new(), Vec::new(), Vec::new(), 0);
     for percent in (1..=10).rev().map(|tenths| 10 * tenths) {
         let pps = (full_pps * f64::from(percent) / 100.0).max(1.0) as u64;
-        let index =
-            session.run_unless(&session.load(Some(pps), duration), Session::ATTEMPTS, is_spoilt)?;
+        let index = session
+            .run_unless(&session.load(Some(pps), duration), Session::ATTEMPTS, is_spoilt)
+            .await?;
         let trial = &session.trials[index];
         if !bottleneck::offered_enough(trial) {
             skipped.push(format!("{percent}%"));

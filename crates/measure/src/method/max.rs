@@ -18,12 +18,12 @@ const SHORTER: u32 = 4;
 /// A step must beat the flood by this much to be confirmed at full length.
 const WORTH_CONFIRMING: f64 = 1.03;
 
-pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
-    let flood = session.run_unspoilt(&session.spec())?;
+pub(super) async fn measure(session: &mut Session<'_>) -> Result<Outcome> {
+    let flood = session.run_unspoilt(&session.spec()).await?;
     let flooded = &session.trials[flood];
     let has_room = flooded.ledger.loss_ratio() > ROOM_FOR_A_PEAK;
     let (best, limited_by) = match flooded.limited_by {
-        LimitedBy::Datapath if has_room => find_peak(session, flood)?,
+        LimitedBy::Datapath if has_room => find_peak(session, flood).await?,
         other => (flood, other),
     };
 
@@ -38,7 +38,7 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
         let (full, pps) = (session.spec(), session.trials[best].asked_pps);
         let pace = pps.map(|pps| Pace { pps, burst: Pacer::BATCH, jitter: false });
         let spec = TrialSpec { schedule: Schedule { pace, ..full.schedule }, ..full };
-        figures.extend(cores::contend(session, best, spec)?);
+        figures.extend(cores::contend(session, best, spec).await?);
     }
     Ok(Outcome { trial: best, limited_by, figures })
 }
@@ -58,7 +58,7 @@ fn ceiling(trial: &Trial) -> LimitedBy {
 /// A datapath that spends its CPU on frames that it then drops delivers more when offered less.
 /// Bisects between what the flood delivered and what it offered. Returns the best full-length
 /// trial, and what kept the rate from being higher.
-fn find_peak(session: &mut Session, flood: usize) -> Result<(usize, LimitedBy)> {
+async fn find_peak(session: &mut Session<'_>, flood: usize) -> Result<(usize, LimitedBy)> {
     let full = session.spec();
     let at = |pps: u64, shorter: u32| TrialSpec {
         schedule: Schedule {
@@ -81,7 +81,7 @@ fn find_peak(session: &mut Session, flood: usize) -> Result<(usize, LimitedBy)> 
             break;
         }
         let load = low.midpoint(high).max(1);
-        let step = session.run_unspoilt(&at(load, SHORTER))?;
+        let step = session.run_unspoilt(&at(load, SHORTER)).await?;
         let step = &session.trials[step];
         if step.pps > best_pps {
             (best_pps, best_load) = (step.pps, Some(load));
@@ -94,7 +94,7 @@ fn find_peak(session: &mut Session, flood: usize) -> Result<(usize, LimitedBy)> 
 
     // The best of several short trials is a lucky one, so it is never the figure.
     let Some(load) = best_load else { return Ok((flood, limited_by)) };
-    let peak = session.run_unspoilt(&at(load, 1))?;
+    let peak = session.run_unspoilt(&at(load, 1)).await?;
     let confirmed = &session.trials[peak];
     if confirmed.limited_by != LimitedBy::None && ceiling(confirmed) == LimitedBy::Tester {
         limited_by = LimitedBy::Tester;

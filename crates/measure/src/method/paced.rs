@@ -9,8 +9,11 @@ use hopbench_model::results::{
 
 use super::{Outcome, Session, TrialSpec, check_unbroken, cores};
 
-fn measure(session: &mut Session, figures: impl Fn(&Trial) -> Figures) -> Result<Outcome> {
-    let index = session.run_unspoilt(&session.spec())?;
+async fn measure(
+    session: &mut Session<'_>,
+    figures: impl Fn(&Trial) -> Figures,
+) -> Result<Outcome> {
+    let index = session.run_unspoilt(&session.spec()).await?;
     let trial = &session.trials[index];
     check_unbroken(trial)?;
     if trial.ledger.received == 0 {
@@ -43,9 +46,9 @@ pub(super) fn cost_of(trial: &Trial, metric: MetricId, things: u64) -> Figures {
     ]
 }
 
-pub(super) fn cost(session: &mut Session) -> Result<Outcome> {
+pub(super) async fn cost(session: &mut Session<'_>) -> Result<Outcome> {
     let mut outcome =
-        measure(session, |trial| cost_of(trial, CpuNsPerPacket, trial.ledger.received))?;
+        measure(session, |trial| cost_of(trial, CpuNsPerPacket, trial.ledger.received)).await?;
     let trial = &session.trials[outcome.trial];
     if let Some(guests) = trial.guests.as_ref()
         && session.case.setup.vm().is_some()
@@ -63,19 +66,20 @@ pub(super) fn cost(session: &mut Session) -> Result<Outcome> {
         outcome.figures.extend(figures);
     }
     if session.case.setup.wire.has_interrupts {
-        let figures = cores::cost(session, outcome.trial)?;
+        let figures = cores::cost(session, outcome.trial).await?;
         outcome.figures.retain(|old| figures.iter().all(|new| new.0 != old.0));
         outcome.figures.extend(figures);
     } else if session.case.spinner {
-        outcome.figures.extend(spin(session)?);
+        outcome.figures.extend(spin(session).await?);
     }
     Ok(outcome)
 }
 
 /// A trial of its own, since a CPU that never sleeps does its other work at another speed.
-fn spin(session: &mut Session) -> Result<Figures> {
+async fn spin(session: &mut Session<'_>) -> Result<Figures> {
     let index = session
-        .run_unspoilt(&TrialSpec { spinner: Some(Spinning::default()), ..session.spec() })?;
+        .run_unspoilt(&TrialSpec { spinner: Some(Spinning::default()), ..session.spec() })
+        .await?;
     let trial = &mut session.trials[index];
     trial.role = Role::Extra;
     let Some(SpinnerUse { idle_left_percent, left_percent }) = trial.spinner else {
@@ -100,7 +104,7 @@ fn spin(session: &mut Session) -> Result<Figures> {
     Ok(figures)
 }
 
-pub(super) fn latency(session: &mut Session) -> Result<Outcome> {
+pub(super) async fn latency(session: &mut Session<'_>) -> Result<Outcome> {
     measure(session, |trial| {
         let latency = trial.latency.iter().flat_map(|delays| delays.figures(LATENCIES));
         let mut figures: Figures = latency.map(|(metric, figure)| metric.with(figure)).collect();
@@ -110,6 +114,7 @@ pub(super) fn latency(session: &mut Session) -> Result<Outcome> {
         }
         figures
     })
+    .await
 }
 
 #[cfg(test)]

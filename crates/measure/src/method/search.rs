@@ -54,7 +54,7 @@ fn loss_of(trial: &Trial) -> f64 {
 }
 
 /// Gives what was found for each of the case's goals.
-pub(super) fn run(session: &mut Session, search: &Search) -> Result<Vec<Found>> {
+pub(super) async fn run(session: &mut Session<'_>, search: &Search) -> Result<Vec<Found>> {
     let (final_duration, line) = (session.duration(), session.case.line_pps());
     let goals = search.losses.iter().map(|loss| Goal {
         final_duration,
@@ -74,8 +74,8 @@ pub(super) fn run(session: &mut Session, search: &Search) -> Result<Vec<Found>> 
 
     let short = final_duration.min(SHORT_TRIAL);
     let overload = match line {
-        Some(_) => searcher.try_load(top, short)?,
-        None => searcher.session.run(&searcher.session.load(None, short))?,
+        Some(_) => searcher.try_load(top, short).await?,
+        None => searcher.session.run(&searcher.session.load(None, short)).await?,
     };
     let forwarded = searcher.session.trials[overload].pps;
     let mut found = Vec::new();
@@ -85,16 +85,16 @@ pub(super) fn run(session: &mut Session, search: &Search) -> Result<Vec<Found>> 
             searcher.ladder.partition_point(|&load| load as f64 <= allowed).saturating_sub(1);
         if short < final_duration {
             let rough = Goal { final_duration: short, duration_sum: short, ..goal };
-            start = searcher.close_in(&rough, start)?;
+            start = searcher.close_in(&rough, start).await?;
         }
-        searcher.close_in(&goal, start)?;
+        searcher.close_in(&goal, start).await?;
         found.push(searcher.conclude(&goal));
     }
     Ok(found)
 }
 
 impl Searcher<'_, '_> {
-    fn try_load(&mut self, rung: usize, duration: Duration) -> Result<usize> {
+    async fn try_load(&mut self, rung: usize, duration: Duration) -> Result<usize> {
         let spec = self.session.load(Some(self.ladder[rung]), duration);
         let is_spoilt = |session: &Session, trial: &Trial| {
             let fails_unfairly = |goal: &Goal| {
@@ -102,7 +102,7 @@ impl Searcher<'_, '_> {
             };
             !bottleneck::never_idle(trial) && self.goals.iter().any(fails_unfairly)
         };
-        let index = self.session.run_unless(&spec, Session::ATTEMPTS, is_spoilt)?;
+        let index = self.session.run_unless(&spec, Session::ATTEMPTS, is_spoilt).await?;
         self.trials.entry(rung).or_default().push((index, duration));
         Ok(index)
     }
@@ -153,13 +153,13 @@ impl Searcher<'_, '_> {
     }
 
     /// Runs trials until the goal has its bounds, and gives the lower.
-    fn close_in(&mut self, goal: &Goal, start: usize) -> Result<usize> {
+    async fn close_in(&mut self, goal: &Goal, start: usize) -> Result<usize> {
         let loads_before = self.trials.len();
         while let Some(rung) = self.next_rung(goal, start) {
             if self.trials.len() - loads_before >= MOST_LOADS {
                 break;
             }
-            self.try_load(rung, goal.final_duration)?;
+            self.try_load(rung, goal.final_duration).await?;
         }
         Ok(self.bounds(|readings| goal.leaning(readings)).0.unwrap_or(0))
     }

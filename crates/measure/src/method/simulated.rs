@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use hopbench_model::error::Result;
-use hopbench_model::plan::{Case, Plan};
+use hopbench_model::plan::Plan;
 use hopbench_model::results::{Counters, CpuUse, Figure, Ledger, Sample, TesterUse, Trial};
 use hopbench_traffic::Arrivals;
 
-use super::{Bench, TrialSpec};
+use super::{Load, TrialSpec};
 
 #[track_caller]
 pub fn figure(sample: &Sample, name: &str) -> Figure {
@@ -35,15 +35,12 @@ impl Device {
     /// Measures the first case of a plan such as `test=cost rate=1Mpps`.
     pub fn measure(mut self, plan: &str) -> (Result<Sample>, Vec<Trial>) {
         let case = Plan::of(&format!("datapath=bridge {plan}")).first_case().unwrap();
-        let mut trials = Vec::new();
-        (super::measure(&case, &mut self, &mut trials), trials)
+        super::of(&case).complete(|load| match load {
+            Load::Frames(spec) => self.run(spec),
+            Load::Tcp(_) => unreachable!("TCP is tested in real labs"),
+        })
     }
-}
 
-impl Bench for Device {
-    fn converse(&mut self, _case: &Case) -> Result<Trial> {
-        unreachable!("TCP is tested in real labs")
-    }
     fn run(&mut self, spec: &TrialSpec) -> Result<Trial> {
         let asked_pps = spec.schedule.pace.map(|pace| pace.pps);
         let mut offered_pps = asked_pps.map_or(f64::MAX, |pps| pps as f64).min(self.tester_pps);

@@ -5,13 +5,13 @@ use hopbench_model::metrics::MetricId::{self, *};
 use hopbench_model::plan::DatapathId;
 use hopbench_model::results::{Figure, LimitedBy, ROUND_TRIPS, TcpUse, Trial};
 
-use super::{Outcome, Session, bottleneck, paced};
+use super::{Load, Outcome, Session, bottleneck, paced};
 
 /// A CPU that is this busy, in percent, is full.
 const FULL: f64 = 90.0;
 
-pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
-    let mut trial = session.bench.converse(session.case)?;
+pub(super) async fn measure(session: &mut Session<'_>) -> Result<Outcome> {
+    let mut trial = session.exchange.run(Load::Tcp(session.case.clone().into())).await?;
     // Of another's datapath it sees too little.
     let is_ours =
         session.case.setup.datapath != DatapathId::External && session.case.setup.has_meters();

@@ -6,9 +6,9 @@ use hopbench_model::metrics::MetricId::*;
 use super::{Outcome, Session, TrialSpec, check_unbroken};
 
 /// The frames go gently, so that any loss is a fault and not an overload or a stall.
-pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
+pub(super) async fn measure(session: &mut Session<'_>) -> Result<Outcome> {
     let TrialSpec { traffic, schedule, .. } = session.spec();
-    let index = session.run(&TrialSpec::gentle(traffic.verified(true), schedule))?;
+    let index = session.run(&TrialSpec::gentle(traffic.verified(true), schedule)).await?;
     let trial = &session.trials[index];
     check_unbroken(trial)?;
     trial.ledger.check_faultless()?;

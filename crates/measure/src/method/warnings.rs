@@ -165,7 +165,13 @@ mod tests {
     #[test]
     fn each_condition_gives_its_own_warning() {
         let load = |foreign_ns, stolen_ns| {
-            vec![CpuLoad { cpu: 1, window_ns: 500_000_000, foreign_ns, stolen_ns, on_dut: false }]
+            vec![CpuLoad {
+                cpu: 1,
+                window_ns: 500_000_000,
+                foreign_ns,
+                stolen_ns,
+                ..CpuLoad::default()
+            }]
         };
         assert_eq!(kinds(Test::Max, |t| t.loads = load(40_000_000, 10_000_000)), []);
         assert_eq!(kinds(Test::Max, |t| t.loads = load(200_000_000, 0)), [ForeignLoad]);

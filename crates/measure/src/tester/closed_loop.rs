@@ -2,28 +2,30 @@
 
 use hopbench_host::interrupt;
 use hopbench_lab::Lab;
+use hopbench_lab::meter::DatapathCounters;
 use hopbench_model::error::{Error, Result};
 use hopbench_model::results::{LimitedBy, Trial};
 
 use super::RawCounters;
-use super::readings::CpuStart;
+use super::readings::Meters;
 use crate::method::TrialSpec;
 
 pub(super) fn measure(lab: &mut Lab, spec: &TrialSpec) -> Result<(Trial, RawCounters)> {
     let duration = spec.schedule.duration.expect("a loop's case has a duration");
-    let cpu = CpuStart::now(lab)?;
-    let before = lab.counters()?;
-    interrupt::sleep(duration)?;
-    let after = lab.counters()?;
-    let (datapath_cpu, tester_cpu) = cpu.until_now(lab)?;
-
+    let mut meters = Meters::begin(lab, DatapathCounters::default())?;
+    let (before, after) = meters.slice(lab, |lab| {
+        let before = lab.counters()?;
+        interrupt::sleep(duration)?;
+        Ok((before, lab.counters()?))
+    })?;
+    meters.end_slices(lab, &[])?;
     // The count and its time come from one reading, so the time that reading takes drops out.
     let duration_ns = after
         .ns_since(&before)
         .ok_or_else(|| Error::failed("testpmd gave no count of its time"))?;
     let guest_busy_ns = after.guest_busy_ns - before.guest_busy_ns;
     let busiest_ns = after.busy_ns_since(&before).into_values().max().unwrap_or(0);
-    let raw = RawCounters { before, after, datapath_cpu, tester_cpu, latency_histogram: None };
+    let raw = RawCounters { before, ..meters.finish(after) };
     let Some([_, frames @ (1..)]) = raw.passed() else {
         return Err(Error::failed("no frames are circling between the two testpmds"));
     };

@@ -24,15 +24,16 @@ use hopbench_lab::{Lab, veth};
 use hopbench_model::error::{Error, ErrorKind, Result, first_fault};
 use hopbench_model::modes::Mode::ZeroCopy;
 use hopbench_model::modes::{Mode, XdpMode};
-use hopbench_model::plan::{Case, DatapathId, Rules, Setup};
+use hopbench_model::plan::{DatapathId, Rules, Setup};
 use hopbench_model::results::{Observed, Trial, Warning, WarningKind};
 use hopbench_port::Transmit;
 use hopbench_traffic::{Pace, Schedule, Traffic};
 use learning::{Learning, Progress};
 use ports::Ports;
 pub use readings::RawCounters;
+pub use trial::OpenTrial;
 
-use crate::method::{Bench, TrialSpec};
+use crate::method::{Load, TrialSpec};
 
 const PROBE_FRAMES: u32 = 8;
 /// A link that has just come up may take the kernel a second to notice.
@@ -147,26 +148,20 @@ impl Tester {
     }
 
     /// The ports, made ready for a stream that no earlier frame belongs to, and its id.
-    fn next_stream(&mut self) -> (&mut Ports, &mut Lab, u16) {
+    fn next_stream(&mut self, discard: bool) -> Result<(&mut Ports, &mut Lab, u16)> {
         // The first are left for nudges.
         self.last_stream =
             Some(self.last_stream + IDS).filter(|&id| id < u16::MAX - 2 * IDS).unwrap_or(IDS);
         let ports = self.ports.as_mut().expect("frames are sent only where there are ports");
         ports.ways.iter_mut().flat_map(|way| &mut way.senders).for_each(Transmit::clear);
-        (ports, &mut self.lab, self.last_stream)
+        ports.set_discard(discard)?;
+        Ok((ports, &mut self.lab, self.last_stream))
     }
 
     /// A gentle stream loses nothing, so it leaves nothing in a ring to be counted later.
     fn rehearse(&mut self, traffic: &Traffic, schedule: Schedule) -> Result<u64> {
-        let (ports, lab, id) = self.next_stream();
+        let (ports, lab, id) = self.next_stream(false)?;
         ports.rehearse(lab, &TrialSpec::gentle(traffic.clone(), schedule), id)
-    }
-
-    fn measure(&mut self, spec: &TrialSpec) -> Result<(Trial, RawCounters)> {
-        let (ports, lab, id) = self.next_stream();
-        ports.set_discard(spec.discard)?;
-        let measured = ports.measure(lab, spec, id)?;
-        ports.set_discard(false).map(|()| measured)
     }
 
     fn probe(&mut self, patience: Duration) -> Result<()> {
@@ -179,14 +174,15 @@ impl Tester {
         let arrives = || {
             // A datapath that has died is not waited for.
             if std::mem::replace(&mut tries, 1) > 0 {
-                self.lab.side.cpu_times()?;
+                self.lab.side.check_alive()?;
             }
             Ok((self.rehearse(&traffic, schedule)? > 0).then_some(()))
         };
         if interrupt::retry(patience, arrives)?.is_some() {
             return Ok(());
         }
-        let (trial, raw) = self.measure(&TrialSpec::gentle(traffic, schedule))?;
+        let (ports, lab, id) = self.next_stream(false)?;
+        let (trial, raw) = ports.begin(lab, &TrialSpec::gentle(traffic, schedule), id)?.whole()?;
         match trial.ledger.received {
             0 => Err(probe::diagnose(
                 &trial.ledger,
@@ -231,18 +227,10 @@ impl Tester {
             ))
         })
     }
-}
 
-impl Bench for Tester {
-    fn run(&mut self, spec: &TrialSpec) -> Result<Trial> {
+    /// Warms the datapath up, and begins a trial of frames.
+    pub fn begin<'t>(&'t mut self, spec: &'t TrialSpec) -> Result<OpenTrial<'t>> {
         let _pinned = Pinned::to(self.lab.blueprint.placement.tester.first())?;
-        if self.ports.is_none() {
-            interrupt::sleep(WARM_UP)?;
-            let (trial, raw) = closed_loop::measure(&mut self.lab, spec)?;
-            self.raw.push(raw);
-            return Ok(trial);
-        }
-
         let lab = &self.lab.blueprint;
         if lab.rules == Rules::Learning || (lab.rules != Rules::Port && lab.datapath.caches_flows) {
             self.teach(&spec.traffic)?;
@@ -251,24 +239,37 @@ impl Bench for Tester {
             &spec.traffic,
             Schedule { duration: Some(WARM_UP), count: None, ..spec.schedule },
         )?;
-        let [before, after] = STANDARD_PAUSES.map(|pause| pause * spec.pauses.into());
-        interrupt::sleep(before)?;
-        let (trial, raw) = self.measure(spec)?;
-        self.raw.push(raw);
-        interrupt::sleep(after)?;
-
-        // A datapath that stopped forwarding during the trial has failed, not lost frames.
-        self.probe(PROBE_FOR).map_err(|error| Error {
-            message: format!("after the trial, {}", error.message),
-            ..error
-        })?;
-        Ok(trial)
+        if spec.pauses {
+            interrupt::sleep(STANDARD_PAUSES[0])?;
+        }
+        let (ports, lab, id) = self.next_stream(spec.discard)?;
+        ports.begin(lab, spec, id)
     }
 
-    fn converse(&mut self, case: &Case) -> Result<Trial> {
+    /// Runs a whole trial.
+    pub fn run(&mut self, load: &Load) -> Result<Trial> {
         let _pinned = Pinned::to(self.lab.blueprint.placement.tester.first())?;
-        let (trial, raw) = tcp::measure(&mut self.lab, case)?;
+        let (trial, raw) = match load {
+            Load::Tcp(case) => tcp::measure(&mut self.lab, case)?,
+            Load::Frames(spec) if self.ports.is_none() => {
+                interrupt::sleep(WARM_UP)?;
+                closed_loop::measure(&mut self.lab, spec)?
+            }
+            Load::Frames(spec) => self.begin(spec)?.whole()?,
+        };
         self.raw.push(raw);
+        if let Load::Frames(spec) = load
+            && self.ports.is_some()
+        {
+            if spec.pauses {
+                interrupt::sleep(STANDARD_PAUSES[1])?;
+            }
+            // A datapath that stopped forwarding during the trial has failed, not lost frames.
+            self.probe(PROBE_FOR).map_err(|error| Error {
+                message: format!("after the trial, {}", error.message),
+                ..error
+            })?;
+        }
         Ok(trial)
     }
 }

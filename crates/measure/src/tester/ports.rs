@@ -45,6 +45,7 @@ impl Way {
 pub struct Ports {
     pub ways: Vec<Way>,
     ring: Option<RingLayout>,
+    discards: bool,
     pub(super) announcer: Option<Announcer>,
     _program: Option<PassAll>,
 }
@@ -54,9 +55,8 @@ fn devices(lab: &mut Lab, ports: &[DatapathPort], setup: &Setup) -> Result<Vec<D
     let paths: Vec<PathBuf> =
         ports.iter().flat_map(|port| &port.socket).map(|path| lab.side.path_to(path)).collect();
     let streams: Result<Vec<_>> = if lab.blueprint.datapath.is_vhost_server {
-        let connect = |path: &PathBuf| {
-            socket::connect_within(START_UP, path, || lab.side.cpu_times().map(drop))
-        };
+        let connect =
+            |path: &PathBuf| socket::connect_within(START_UP, path, || lab.side.check_alive());
         paths.iter().map(connect).collect()
     } else {
         // All are made first, as a client looks for its servers only once a second.
@@ -113,11 +113,10 @@ fn routed_macs(lab: &Lab, setup: &Setup, patience: Duration) -> Result<[Vec<Valu
         let router = lab.blueprint.graph.router_mac(PortId::Uplink(1));
         macs[1] = vec![Field::SrcMac.fixed(FAR_END.mac)?, Field::DstMac.fixed(&router)?];
     }
-    let gateways = setup
-        .testbed
-        .iter()
-        .filter(|_| setup.datapath == DatapathId::External)
-        .flat_map(|testbed| &testbed.gateways);
+    let gateways = match &setup.testbed {
+        Some(testbed) if setup.datapath == DatapathId::External => &testbed.gateways[..],
+        _ => &[],
+    };
     for ((macs, (place, device)), &gateway) in
         macs.iter_mut().zip(lab.blueprint.devices.iter().flat_map(Devices::ends)).zip(gateways)
     {
@@ -198,7 +197,7 @@ impl Ports {
         let is_switch = setup.datapath == DatapathId::External && setup.rules != Rules::L3;
         let announced = far_end.filter(|end| is_switch && end.0 == Place::Far);
         let announcer = announced.map(|(_, device)| Announcer::open(lab, device)).transpose()?;
-        Ok(Some(Ports { ways, ring, announcer, _program }))
+        Ok(Some(Ports { ways, ring, discards: false, announcer, _program }))
     }
 
     pub fn inboxes(&mut self) -> impl Iterator<Item = &mut Inbox> {
@@ -219,6 +218,9 @@ impl Ports {
     }
 
     pub fn set_discard(&mut self, discard: bool) -> Result<()> {
+        if std::mem::replace(&mut self.discards, discard) == discard {
+            return Ok(());
+        }
         self.inboxes().try_for_each(|inbox| Ok(inbox.intake.set_discard(discard)?))
     }
 }

@@ -1,7 +1,7 @@
 //! The readings of the meters round a trial, and what they say of the datapath.
 
 use hopbench_lab::Lab;
-use hopbench_lab::meter::{CpuTimes, DatapathCounters, Window};
+use hopbench_lab::meter::{Census, CpuTimes, DatapathCounters, Owner, Window};
 use hopbench_lab::step::Place;
 use hopbench_model::cpus::CpuId;
 use hopbench_model::error::Result;
@@ -19,49 +19,88 @@ pub struct RawCounters {
     pub(super) latency_histogram: Option<Vec<(u64, u64)>>,
 }
 
-/// Both sides' CPU times as the traffic begins.
-pub(super) struct CpuStart {
-    datapath: CpuTimes,
-    tester: CpuTimes,
+/// The meters of a trial that has begun. Counters and censuses are costly, and are read once at each end. Both sides'
+/// CPU times are read round each slice.
+pub(super) struct Meters {
+    pub before: DatapathCounters,
+    /// The datapath's, and the tester's.
+    censuses: [Census; 2],
+    windows: [Window; 2],
+    tester_threads: Vec<(i32, Owner)>,
 }
 
-fn tester_cpu_times(lab: &Lab) -> Result<CpuTimes> {
-    let worker = rustix::thread::gettid().as_raw_pid();
-    let receiving = [&lab.near, &lab.far].into_iter().flat_map(|node| node.napi_threads());
-    let interrupts = lab.blueprint.nics().map(|nics| {
-        [Place::Near, Place::Far].map(|place| nics.interrupts(place, lab.node(place))).concat()
-    });
-    CpuTimes::read(&receiving.chain([worker]).collect::<Vec<_>>(), interrupts.as_deref())
+fn tester_census(lab: &Lab) -> Result<Census> {
+    let own = std::process::id() as i32;
+    let receiving: Vec<i32> =
+        [&lab.near, &lab.far].into_iter().flat_map(|node| node.napi_threads()).collect();
+    Census::take(|process| match process.pid {
+        pid if pid == own => Owner::Side,
+        pid if receiving.contains(&pid) => Owner::Kernel,
+        _ if process.ppid == own => Owner::Hopbench,
+        _ => Owner::Other,
+    })
 }
 
-impl CpuStart {
-    pub fn now(lab: &mut Lab) -> Result<CpuStart> {
-        Ok(CpuStart { datapath: lab.side.cpu_times()?, tester: tester_cpu_times(lab)? })
+impl Meters {
+    /// The counters are read first, as that makes work for a daemon.
+    pub fn begin(lab: &mut Lab, before: DatapathCounters) -> Result<Meters> {
+        let censuses = [lab.side.census()?, tester_census(lab)?];
+        Ok(Meters {
+            before,
+            tester_threads: censuses[1].of_lab(),
+            censuses,
+            windows: Default::default(),
+        })
     }
 
-    /// The datapath's window, and the tester's.
-    pub fn until_now(self, lab: &mut Lab) -> Result<(Window, Window)> {
-        let tester = Window::between(self.tester, tester_cpu_times(lab)?);
-        Ok((Window::between(self.datapath, lab.side.cpu_times()?), tester))
+    fn tester_times(&self, lab: &Lab) -> Result<CpuTimes> {
+        let interrupts = lab.blueprint.nics().map(|nics| {
+            [Place::Near, Place::Far].map(|place| nics.interrupts(place, lab.node(place))).concat()
+        });
+        CpuTimes::read(&self.tester_threads, interrupts.as_deref())
+    }
+
+    /// Does `work` between readings of the CPU times.
+    pub fn slice<T>(
+        &mut self,
+        lab: &mut Lab,
+        work: impl FnOnce(&mut Lab) -> Result<T>,
+    ) -> Result<T> {
+        let (datapath, tester) = (lab.side.cpu_times()?, self.tester_times(lab)?);
+        let outcome = work(lab)?;
+        let tester_after = self.tester_times(lab)?;
+        self.windows[0].add(&datapath, &lab.side.cpu_times()?);
+        self.windows[1].add(&tester, &tester_after);
+        Ok(outcome)
+    }
+
+    /// Takes the closing censuses. The tester has used `tester_cpus`.
+    pub fn end_slices(&mut self, lab: &mut Lab, tester_cpus: &[CpuId]) -> Result<()> {
+        self.windows[0].close(&self.censuses[0], &lab.side.census()?, &[]);
+        self.windows[1].close(&self.censuses[1], &tester_census(lab)?, tester_cpus);
+        Ok(())
+    }
+
+    pub fn finish(self, after: DatapathCounters) -> RawCounters {
+        let Meters { before, windows: [datapath_cpu, tester_cpu], .. } = self;
+        RawCounters { before, after, datapath_cpu, tester_cpu, latency_histogram: None }
     }
 }
 
 impl RawCounters {
-    /// Does `work` between readings, for traffic that the tester does not count frame by frame.
+    /// Does `work` as one slice, for traffic that the tester does not count frame by frame.
     pub(super) fn round<T>(
         lab: &mut Lab,
         work: impl FnOnce(&mut Lab) -> Result<T>,
     ) -> Result<(T, Self)> {
         let before = lab.counters()?;
-        let cpu = CpuStart::now(lab)?;
-        let outcome = work(lab)?;
-        let (datapath_cpu, tester_cpu) = cpu.until_now(lab)?;
-        let after = lab.counters()?;
-        Ok((
-            outcome,
-            RawCounters { before, after, datapath_cpu, tester_cpu, latency_histogram: None },
-        ))
+        let mut meters = Meters::begin(lab, before)?;
+        let outcome = meters.slice(lab, work)?;
+        let cpus = &lab.blueprint.placement.tester;
+        meters.end_slices(lab, &[cpus.first(), cpus.last()])?;
+        Ok((outcome, meters.finish(lab.counters()?)))
     }
+
     pub(super) fn passed(&self) -> Option<[u64; 2]> {
         let (before, after) = self.before.passed.zip(self.after.passed)?;
         Some([0, 1].map(|way| after[way].wrapping_sub(before[way])))
@@ -93,11 +132,12 @@ impl RawCounters {
         if !placement.is_apart && cpu.cores.iter().any(is_shared) {
             cpu.cores.clear();
         }
-        let beside = |other| Some(other).filter(|_| !placement.is_apart);
-        let far = datapath_cpu
-            .loads(beside(tester_cpu))
-            .into_iter()
-            .map(|load| CpuLoad { on_dut: placement.is_apart, ..load });
+        let beside = |other| (!placement.is_apart).then_some(other);
+        let far = datapath_cpu.loads(beside(tester_cpu)).into_iter().map(|load| CpuLoad {
+            of_datapath: true,
+            on_dut: placement.is_apart,
+            ..load
+        });
         let ovs = before.ovs.as_ref().zip(after.ovs.as_ref());
         Trial {
             duration_ns,

@@ -1,19 +1,20 @@
-//! Sends a trial's streams between readings of the meters, and closes its ledger.
+//! A trial of frames: it begins, sends one slice or several, and closes its ledger as it finishes.
 
 use std::time::{Duration, Instant};
 
+use hopbench_host::cpus::Pinned;
 use hopbench_host::interrupt;
 use hopbench_lab::Lab;
-use hopbench_lab::meter::DatapathCounters;
+use hopbench_lab::meter::{DatapathCounters, Spin};
 use hopbench_model::error::{Context, Error, Result};
 use hopbench_model::results::{DelayVariation, Delays, Ledger, Reordering, Trial};
 use hopbench_port::Sender;
-use hopbench_traffic::{Analyser, Spread, Stream, Traffic};
+use hopbench_traffic::{Analyser, Schedule, Spread, Stream, Traffic};
 
 use super::RawCounters;
 use super::inbox::RxQueues;
 use super::ports::Ports;
-use super::readings::CpuStart;
+use super::readings::Meters;
 use super::worker::{Lane, Listener, Sending, WorkerPool};
 use crate::method::{Manner, TrialSpec};
 
@@ -58,42 +59,6 @@ fn streams(ways: &[Traffic], first_id: u16, workers: usize) -> Vec<Vec<Stream>> 
     (0..workers as u16).map(of_worker).collect()
 }
 
-/// Closes the ledger, waiting for frames that neither the tester nor a drop counter has seen.
-fn settle(
-    lab: &mut Lab,
-    pool: &mut WorkerPool<Sender, RxQueues>,
-    sending: &Sending,
-    before: &DatapathCounters,
-    spec: &TrialSpec,
-    ways: &[Traffic],
-) -> Result<(Ledger, DatapathCounters)> {
-    let is_brief = spec.manner == Manner::Steady && !spec.pauses;
-    let deadline = Instant::now()
-        + if has_hardware(lab) {
-            STALE
-        } else if is_brief {
-            SETTLE_BRIEFLY
-        } else {
-            SETTLE
-        };
-    loop {
-        let after = counters(lab, pool.listeners())?;
-        pool.drain(0, QUIET).cannot("receive")?;
-        let mut arrivals = pool.arrivals();
-        arrivals.received += after.discarded - before.discarded;
-        arrivals.foreign += after.strays - before.strays;
-        let ledger =
-            Ledger::close(sending.offered, sending.refused, arrivals, after.drops_since(before))?;
-        if ledger.unattributed <= 0 || Instant::now() > deadline {
-            return Ok((ledger, after));
-        }
-        if pool.analysers().next().is_some() {
-            // After an EBUSY, OVS leaves frames in its transmit ring until it has more to send.
-            pool.nudge(&mut streams(ways, 0, 1)[0], QUIET).cannot("send")?;
-        }
-    }
-}
-
 impl Ports {
     /// The traffic of each direction.
     fn traffic(&self, spec: &TrialSpec) -> Vec<Traffic> {
@@ -116,7 +81,7 @@ impl Ports {
         for ((way, traffic), id) in
             self.ways.iter_mut().zip(traffic).zip((first_id..).step_by(workers))
         {
-            let inbox = way.inbox.as_mut().filter(|_| !spec.discard);
+            let inbox = if spec.discard { None } else { way.inbox.as_mut() };
             let mut rx_queues = inbox.into_iter().flat_map(|inbox| inbox.rx_queues(workers));
             for (own, port) in lanes.iter_mut().zip(&mut way.senders) {
                 let analyser =
@@ -133,7 +98,7 @@ impl Ports {
     /// Sends frames that are in no ledger, and returns the fewest that arrived in any direction.
     pub(super) fn rehearse(&mut self, lab: &mut Lab, spec: &TrialSpec, id: u16) -> Result<u64> {
         if self.inboxes().next().is_none() {
-            return Ok(self.measure(lab, spec, id)?.0.ledger.received);
+            return Ok(self.begin(lab, spec, id)?.whole()?.0.ledger.received);
         }
         self.announcer.iter_mut().try_for_each(|announcer| announcer.announce(&spec.traffic))?;
         let mut streams = streams(&self.traffic(spec), id, 1);
@@ -149,48 +114,112 @@ impl Ports {
         Ok(pool.analysers().map(|analyser| analyser.arrivals().distinct()).min().unwrap_or(0))
     }
 
-    pub(super) fn measure(
-        &mut self,
-        lab: &mut Lab,
-        spec: &TrialSpec,
+    pub(super) fn begin<'t>(
+        &'t mut self,
+        lab: &'t mut Lab,
+        spec: &'t TrialSpec,
         id: u16,
-    ) -> Result<(Trial, RawCounters)> {
-        let (ways, cpus) = (self.traffic(spec), lab.blueprint.placement.tester.clone());
-        let mut streams = streams(&ways, id, self.workers(spec));
+    ) -> Result<OpenTrial<'t>> {
+        let ways = self.traffic(spec);
+        let streams = streams(&ways, id, self.workers(spec));
         let idle = spec
             .spinner
             .as_ref()
             .map(|how| lab.side.spinning(how, || interrupt::sleep(IDLE_SPIN)))
             .transpose()?;
-        // The CPU readings are innermost, as reading a daemon's counters makes work for it.
         let before = counters(
             lab,
             self.inboxes().flat_map(|inbox| inbox.rx_queues(1)).collect::<Vec<_>>().iter_mut(),
         )?;
-        let cpu = CpuStart::now(lab)?;
-        let work = || {
-            let ports = self;
-            // Its clock starts here.
-            let mut pool = ports.pool(spec, id);
-            let sending = pool.send(&mut streams, spec.schedule, spec.manner, cpus.all(), QUIET);
-            sending.cannot("send").map(|sending| (pool, sending))
-        };
-        let ((mut pool, sending), spins) = match idle.zip(spec.spinner.as_ref()) {
-            Some((((), idle), how)) => {
-                lab.side.spinning(how, work).map(|(done, spin)| (done, Some((spin, idle))))?
-            }
-            None => (work()?, None),
-        };
-        interrupt::check()?;
-        let (datapath_cpu, tester_cpu) = cpu.until_now(lab)?;
-        // Frames that leave a queue after the sending has stopped count, and so does their time.
-        let delivery_ns = sending.duration_ns.max(pool.last_delivery());
-        let received_in_time = pool.arrivals().received;
+        let (pool, meters) = (self.pool(spec, id), Meters::begin(lab, before)?);
+        let spins = idle.map(|((), idle)| (Spin::default(), idle));
+        Ok(OpenTrial { lab, spec, ways, streams, pool, meters, sending: Sending::default(), spins })
+    }
+}
 
-        if spec.pauses {
-            pool.drain(u64::MAX, SETTLE).cannot("receive")?;
+/// A trial that has begun. Other labs may send their own slices between its slices.
+pub struct OpenTrial<'t> {
+    lab: &'t mut Lab,
+    spec: &'t TrialSpec,
+    /// The traffic of each direction.
+    ways: Vec<Traffic>,
+    streams: Vec<Vec<Stream>>,
+    pool: WorkerPool<'t, Sender, RxQueues<'t>>,
+    meters: Meters,
+    /// The sum of its slices.
+    sending: Sending,
+    /// What the spinners saw in its slices, and with no traffic.
+    spins: Option<(Spin, Spin)>,
+}
+
+impl OpenTrial<'_> {
+    /// Sends the streams' next frames, and waits until they have arrived.
+    pub fn slice(&mut self, schedule: Schedule) -> Result<()> {
+        let OpenTrial { lab, spec, streams, pool, meters, spins, .. } = self;
+        let cpus = lab.blueprint.placement.tester.clone();
+        let _pinned = Pinned::to(cpus.first())?;
+        let mut send =
+            || pool.send(streams, schedule, spec.manner, cpus.all(), QUIET).cannot("send");
+        let sending = meters.slice(lab, |lab| {
+            let Some((how, (sum, _))) = spec.spinner.as_ref().zip(spins.as_mut()) else {
+                return send();
+            };
+            let (sending, spin) = lab.side.spinning(how, send)?;
+            *sum = sum.then(spin);
+            Ok(sending)
+        })?;
+        self.sending = self.sending.then(sending);
+        interrupt::check()
+    }
+
+    /// Sends all of it as one slice, and finishes.
+    pub(super) fn whole(mut self) -> Result<(Trial, RawCounters)> {
+        self.slice(self.spec.schedule)?;
+        self.finish()
+    }
+
+    /// Closes the ledger, waiting for frames that neither the tester nor a drop counter has seen.
+    fn close_ledger(&mut self) -> Result<(Ledger, DatapathCounters)> {
+        let OpenTrial { lab, spec, ways, pool, meters: Meters { before, .. }, sending, .. } = self;
+        let patience = match spec.manner {
+            _ if has_hardware(lab) => STALE,
+            Manner::Steady if !spec.pauses => SETTLE_BRIEFLY,
+            Manner::Steady | Manner::Plain | Manner::Gentle => SETTLE,
+        };
+        let deadline = Instant::now() + patience;
+        loop {
+            let after = counters(lab, pool.listeners())?;
+            pool.drain(0, QUIET).cannot("receive")?;
+            let mut arrivals = pool.arrivals();
+            arrivals.received += after.discarded - before.discarded;
+            arrivals.foreign += after.strays - before.strays;
+            let ledger = Ledger::close(
+                sending.offered,
+                sending.refused,
+                arrivals,
+                after.drops_since(before),
+            )?;
+            if ledger.unattributed <= 0 || Instant::now() > deadline {
+                return Ok((ledger, after));
+            }
+            if pool.analysers().next().is_some() {
+                // After an EBUSY, OVS leaves frames in its transmit ring until it has more to send.
+                pool.nudge(&mut streams(ways, 0, 1)[0], QUIET).cannot("send")?;
+            }
         }
-        let (mut ledger, after) = settle(lab, &mut pool, &sending, &before, spec, &ways)?;
+    }
+
+    /// There must have been a slice.
+    pub fn finish(mut self) -> Result<(Trial, RawCounters)> {
+        let cpus = self.lab.blueprint.placement.tester.clone();
+        self.meters.end_slices(self.lab, &cpus.all()[..self.pool.count()])?;
+        // Frames that leave a queue after the sending has stopped count, and so does their time.
+        let received_in_time = self.pool.arrivals().received;
+        if self.spec.pauses {
+            self.pool.drain(u64::MAX, SETTLE).cannot("receive")?;
+        }
+        let (mut ledger, after) = self.close_ledger()?;
+        let OpenTrial { lab, spec, pool, meters, sending, spins, .. } = self;
         if lab.blueprint.devices.as_ref().is_some_and(|devices| devices.is_hardware(&devices.near))
         {
             ledger.refused_by_nic = ledger.refused;
@@ -200,9 +229,9 @@ impl Ports {
             pool.analysers().filter_map(Analyser::delays).reduce(hopbench_traffic::Delays::beside);
         let latency = delays.as_ref().and_then(|delays| delays.latency.as_ref());
         let delivered = if is_heard { received_in_time } else { ledger.received };
-        let pps = delivered as f64 * 1e9 / delivery_ns as f64;
+        let pps = delivered as f64 * 1e9 / sending.delivery_ns as f64;
         let latency_histogram = latency.map(Spread::histogram);
-        let raw = RawCounters { before, after, datapath_cpu, tester_cpu, latency_histogram };
+        let raw = RawCounters { latency_histogram, ..meters.finish(after) };
         // A guest's frames have lost the tag that they had on the wire.
         let bits_each = match pool.arrivals().received {
             frames @ 1.. if lab.blueprint.access_vlan().is_none() => {
@@ -216,7 +245,7 @@ impl Ports {
             // Nothing tells when they were lost, so it cannot be put down to a stall.
             tester.lossy_percent = 100.0;
         }
-        let mut trial = Trial {
+        let trial = Trial {
             asked_pps: spec.schedule.pace.map(|pace| pace.pps),
             offered_pps: sending.offered as f64 * 1e9 / sending.duration_ns as f64,
             pps,
@@ -229,9 +258,6 @@ impl Ports {
             delay_variation: delays.as_ref().and_then(DelayVariation::of),
             ..raw.trial(lab, sending.duration_ns)
         };
-        // The other workers' threads have ended, and would read as foreign load.
-        let others = &cpus.all()[1..pool.count()];
-        trial.loads.retain(|load| load.on_dut || others.iter().all(|cpu| cpu.0 != load.cpu));
         // A veth falls back to its sender's CPU without a word, and the datapath would look free.
         let ingress_ran = trial.cpu.threads.iter().any(|thread| thread.name.starts_with("napi/"));
         if lab.blueprint.devices.as_ref().is_some_and(|devices| devices.has_ingress_threads())

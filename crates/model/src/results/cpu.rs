@@ -50,16 +50,37 @@ pub struct ThreadUse {
     pub busy_ns: u64,
 }
 
-/// What else ran on one of the lab's CPUs.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+/// The books of one of the lab's CPUs: `busy_ns = own_ns + kernel_ns + lab_ns + foreign_ns + left_over_ns`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct CpuLoad {
     pub cpu: usize,
+    /// The books are those of the datapath's side, and not the tester's.
+    pub of_datapath: bool,
     pub window_ns: u64,
+    /// The time that was neither idle nor stolen.
+    pub busy_ns: u64,
+    /// Taken by that side's processes.
+    pub own_ns: u64,
+    /// Taken by the kernel's threads that work for that side.
+    pub kernel_ns: u64,
+    /// Taken by the guests, and by the other side.
+    pub lab_ns: u64,
     /// Taken by other processes.
     pub foreign_ns: u64,
+    /// The busiest of those, each with its time.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub others: Vec<(String, u64)>,
+    /// Busy time that belongs to no thread, such as that of interrupts.
+    pub left_over_ns: i64,
     /// Taken by a hypervisor.
     pub stolen_ns: u64,
     /// The CPU is not the tester's host's.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub on_dut: bool,
+}
+
+impl CpuLoad {
+    /// /proc/stat gives idle and stolen time in such steps.
+    pub const RESOLUTION_NS: u64 = 10_000_000;
 }

@@ -22,9 +22,9 @@ pub(super) fn latency_duration(case: &Case) -> Duration {
     case.duration.map(|span| span.0).unwrap_or_default() * (1 + u32::from(case.is_full_standard))
 }
 
-pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
+pub(super) async fn measure(session: &mut Session<'_>) -> Result<Outcome> {
     let search = session.case.search.as_ref().expect("the test has goals");
-    let found = search::run(session, search)?;
+    let found = search::run(session, search).await?;
     let mut figures = Vec::new();
     for (name, found) in goal_parts(search.losses[0].0 == 0).zip(&found) {
         figures.extend(figures_of(session, &name, found));
@@ -33,7 +33,7 @@ pub(super) fn measure(session: &mut Session) -> Result<Outcome> {
     let Found { lower_pps, limited_by, trial, .. } = found[0];
     if lower_pps > 0 {
         for &share in search.latency_at.iter() {
-            figures.extend(latency(session, share, lower_pps)?);
+            figures.extend(latency(session, share, lower_pps).await?);
         }
     }
     Ok(Outcome { trial, limited_by, figures })
@@ -54,13 +54,13 @@ pub(super) fn figures_of(session: &Session, goal: &str, found: &Found) -> Figure
 }
 
 /// Each percentile's mean over the repetitions, at a share of the rate that was found.
-fn latency(session: &mut Session, share: Share, found_pps: u64) -> Result<Figures> {
+async fn latency(session: &mut Session<'_>, share: Share, found_pps: u64) -> Result<Figures> {
     let (case, pps) = (session.case, (found_pps as f64 * share.ratio()).ceil() as u64);
     let spec = TrialSpec { latency: true, ..session.load(Some(pps), latency_duration(case)) };
     let part = load_part(&share.to_string());
     let mut all: Vec<Figures> = Vec::new();
     for _ in 0..if case.is_full_standard { STANDARD_REPETITIONS } else { 1 } {
-        let index = session.run_unspoilt(&spec)?;
+        let index = session.run_unspoilt(&spec).await?;
         let trial = &mut session.trials[index];
         trial.role = Role::Extra;
         let named = |(metric, figure): (MetricId, Figure)| (metric.name_in(&part), figure);

@@ -13,12 +13,8 @@ pub(super) use transactions::probe;
 use super::RawCounters;
 
 pub(super) fn measure(lab: &mut Lab, case: &Case) -> Result<(Trial, RawCounters)> {
-    let (mut trial, raw) = match case.test {
+    match case.test {
         Test::TcpStream => iperf::measure(lab, case),
         _ => transactions::measure(lab, case),
-    }?;
-    // On the tester's CPUs, the client and the server would read as foreign load.
-    let tester = lab.blueprint.placement.tester.all();
-    trial.loads.retain(|load| load.on_dut || tester.iter().all(|cpu| cpu.0 != load.cpu));
-    Ok((trial, raw))
+    }
 }

@@ -40,7 +40,7 @@ fn listen(lab: &Lab) -> Result<(TcpListener, SocketAddr)> {
 pub fn probe(lab: &mut Lab, patience: Duration) -> Result<()> {
     let (_listener, address) = listen(lab)?;
     let connects = || {
-        lab.side.cpu_times()?;
+        lab.side.check_alive()?;
         lab.near
             .namespace
             .enter(|| Ok(TcpStream::connect_timeout(&address, Duration::from_millis(200)).ok()))

@@ -40,6 +40,8 @@ pub struct Sending {
     pub bytes: u64,
     /// The time taken, and for a paced schedule no less than those frames are due to take.
     pub duration_ns: u64,
+    /// The same, or the time until the last frame arrived if that is longer. Only a pool sets it.
+    pub delivery_ns: u64,
     pub tester: TesterUse,
 }
 
@@ -53,6 +55,21 @@ impl Sending {
         wire_bits_each(self.queued, self.bytes)
     }
 
+    /// What was done in two slices, one after the other.
+    pub fn then(self, later: Sending) -> Sending {
+        let (one, other, both) = (self.tester, later.tester, self.beside(later));
+        let duration_ns = self.duration_ns + later.duration_ns;
+        let lossy = one.lossy_percent * self.duration_ns as f64
+            + other.lossy_percent * later.duration_ns as f64;
+        let tester = TesterUse {
+            idle_ns: one.idle_ns + other.idle_ns,
+            ring_wait_ns: one.ring_wait_ns + other.ring_wait_ns,
+            lossy_percent: lossy / duration_ns as f64,
+            ..both.tester
+        };
+        Sending { duration_ns, delivery_ns: self.delivery_ns + later.delivery_ns, tester, ..both }
+    }
+
     /// What two workers did at the same time.
     pub fn beside(self, other: Sending) -> Sending {
         Sending {
@@ -62,6 +79,7 @@ impl Sending {
             queued: self.queued + other.queued,
             bytes: self.bytes + other.bytes,
             duration_ns: self.duration_ns.max(other.duration_ns),
+            delivery_ns: self.delivery_ns.max(other.delivery_ns),
             // The busier is the one that may have been the limit.
             tester: TesterUse {
                 gave_up: self.tester.gave_up || other.tester.gave_up,
@@ -113,6 +131,8 @@ pub struct Worker<'p, T, R> {
     /// A time before the last look.
     before_last_look: u64,
     last_arrival: u64,
+    /// The frames that were written in earlier slices.
+    queued: u64,
     /// When a frame of the stream was last found.
     pub last_delivery: u64,
 }
@@ -132,6 +152,7 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
             now: 0,
             before_last_look: 0,
             last_arrival: 0,
+            queued: 0,
             last_delivery: 0,
         }
     }
@@ -152,11 +173,12 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
         let is_gentle = manner == Manner::Gentle && self.listens();
         let mut pacer =
             if manner == Manner::Steady { Pacer::steady(schedule) } else { Pacer::new(schedule) };
-        let (mut sending, mut time_use) = (Sending::default(), TimeUse::default());
-        let (mut way, mut written_off, mut unanswered_since) = (0, 0, None);
+        let (mut sending, mut time_use) = (Sending::default(), TimeUse::starting_at(self.now));
+        let (began, mut way, mut written_off, mut unanswered_since) =
+            (self.now, 0, self.queued, None);
 
         while !interrupt::raised()
-            && let Some(mut due) = pacer.frames_due(self.now)
+            && let Some(mut due) = pacer.frames_due(self.now - began)
         {
             let now = self.now;
             if due > 0 && now - *unanswered_since.get_or_insert(now) > SILENCE {
@@ -164,12 +186,17 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
                 break;
             }
             if is_gentle {
-                due = self.gently(due, sending.queued, time_use.last_sent(), &mut written_off);
+                due = self.gently(
+                    due,
+                    self.queued + sending.queued,
+                    time_use.last_sent(),
+                    &mut written_off,
+                );
             }
             let (offered, taken) =
                 self.offer(way, &mut streams[way], due, schedule.pace.is_some(), &mut sending)?;
             if offered > 0 {
-                pacer.offered(offered, now);
+                pacer.offered(offered, now - began);
             }
             if due > 0 {
                 way = if way + 1 == streams.len() { 0 } else { way + 1 };
@@ -186,7 +213,7 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
 
         sending.tester =
             TesterUse { gave_up: sending.tester.gave_up, ..time_use.close(pacer.worst_lateness()) };
-        self.finish(sending, schedule)
+        self.finish(sending, schedule, began)
     }
 
     /// The frames that are due, or none if too many would then be in flight.
@@ -235,13 +262,19 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
     }
 
     /// Empties the rings, and receives until the schedule's time is up.
-    fn finish(&mut self, mut sending: Sending, schedule: Schedule) -> io::Result<Sending> {
+    fn finish(
+        &mut self,
+        mut sending: Sending,
+        schedule: Schedule,
+        began: u64,
+    ) -> io::Result<Sending> {
         // What is left in the ring after that is stranded, and the port cannot be used again.
         sending.stranded = self.flush(if sending.tester.gave_up { 0 } else { SILENCE })?.into();
         sending.refused += sending.stranded + self.take_refused();
         sending.tester.gave_up |= sending.stranded > 0;
-        sending.duration_ns = self.now.max(schedule.due_to_take(sending.offered)).max(1);
-        while self.now < sending.duration_ns && !interrupt::raised() {
+        self.queued += sending.queued;
+        sending.duration_ns = (self.now - began).max(schedule.due_to_take(sending.offered)).max(1);
+        while self.now - began < sending.duration_ns && !interrupt::raised() {
             self.look()?;
         }
         Ok(sending)
@@ -303,8 +336,11 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
         let window =
             PollWindow { after: self.before_last_look, by: self.start.elapsed().as_nanos() as u64 };
         (self.before_last_look, self.now) = (self.now, window.by);
+        if found == 0 {
+            return Ok(());
+        }
         let listeners = self.lanes.iter_mut().flat_map(|lane| &mut lane.listener);
-        for Listener { port, analyser } in listeners.filter(|_| found > 0) {
+        for Listener { port, analyser } in listeners {
             let before = analyser.arrivals().distinct();
             port.receive(|frame| analyser.observe(frame, window));
             if analyser.arrivals().distinct() > before {

@@ -26,7 +26,7 @@ impl<'p, T: Transmit + Send, R: Receive + Send> WorkerPool<'p, T, R> {
         WorkerPool { workers: lanes.into_iter().map(worker).collect() }
     }
 
-    /// Shares the schedule, and receives until all has arrived or none has for `patience`. `streams` and
+    /// Sends one slice. It shares the schedule, and receives until all has arrived or none has for `patience`. `streams` and
     /// `cpus` are by worker.
     pub fn send(
         &mut self,
@@ -36,9 +36,28 @@ impl<'p, T: Transmit + Send, R: Receive + Send> WorkerPool<'p, T, R> {
         cpus: &[CpuId],
         patience: Duration,
     ) -> io::Result<Sending> {
+        let began = self.workers[0].start.elapsed().as_nanos() as u64;
+        for worker in &mut self.workers {
+            (worker.before_last_look, worker.now) = (began, began);
+        }
+        let sending = self.send_on_all(streams, schedule, manner, cpus, patience)?;
+        let last_delivery =
+            self.workers.iter().map(|worker| worker.last_delivery).fold(began, u64::max);
+        Ok(Sending { delivery_ns: sending.duration_ns.max(last_delivery - began), ..sending })
+    }
+
+    fn send_on_all(
+        &mut self,
+        streams: &mut [Vec<Stream>],
+        schedule: Schedule,
+        manner: Manner,
+        cpus: &[CpuId],
+        patience: Duration,
+    ) -> io::Result<Sending> {
         if let [worker] = &mut self.workers[..] {
+            let earlier = worker.arrivals().distinct();
             let sending = worker.send_all(&mut streams[0], schedule, manner)?;
-            return worker.drain(sending.sent(), patience).map(|()| sending);
+            return worker.drain(earlier + sending.sent(), patience).map(|()| sending);
         }
         let (parts, still_sending) =
             (schedule.shared(self.workers.len()), AtomicUsize::new(self.workers.len()));
@@ -115,10 +134,5 @@ impl<'p, T: Transmit + Send, R: Receive + Send> WorkerPool<'p, T, R> {
 
     pub fn arrivals(&self) -> Arrivals {
         self.workers.iter().map(Worker::arrivals).fold(Arrivals::default(), Arrivals::beside)
-    }
-
-    /// When a frame of the streams was last found.
-    pub fn last_delivery(&self) -> u64 {
-        self.workers.iter().map(|worker| worker.last_delivery).max().unwrap_or(0)
     }
 }

@@ -29,6 +29,7 @@ impl Turn {
 #[derive(Default)]
 pub struct TimeUse {
     used: TesterUse,
+    began: u64,
     end: u64,
     last_sent: u64,
     missing: u64,
@@ -37,6 +38,10 @@ pub struct TimeUse {
 }
 
 impl TimeUse {
+    pub fn starting_at(began: u64) -> TimeUse {
+        TimeUse { began, end: began, last_sent: began, ..TimeUse::default() }
+    }
+
     /// `missing` is any count that rises when a frame is seen to be lost.
     #[inline]
     pub fn record(&mut self, turn: Turn, time: Range<u64>, missing: u64) {
@@ -49,7 +54,7 @@ impl TimeUse {
         self.used.longest_pause_ns = self.used.longest_pause_ns.max(length);
         self.end = time.end;
         if std::mem::replace(&mut self.missing, missing) < missing {
-            let slice = Some(time.end / SLICE_NS);
+            let slice = Some((time.end - self.began) / SLICE_NS);
             self.lossy_slices +=
                 u64::from(std::mem::replace(&mut self.last_lossy_slice, slice) != slice);
         }
@@ -61,7 +66,8 @@ impl TimeUse {
     }
 
     pub fn close(self, worst_lateness_ns: u64) -> TesterUse {
-        let lossy_percent = 100.0 * self.lossy_slices as f64 / (self.end / SLICE_NS + 1) as f64;
+        let lossy_percent =
+            100.0 * self.lossy_slices as f64 / ((self.end - self.began) / SLICE_NS + 1) as f64;
         TesterUse { worst_lateness_ns, lossy_percent, ..self.used }
     }
 }

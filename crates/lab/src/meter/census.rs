@@ -1,0 +1,65 @@
+//! Every thread on the host, with its owner and its CPU time. That scans all of /proc, so a trial takes one as it
+//! begins and one as it ends.
+
+use std::collections::BTreeMap;
+
+use hopbench_model::error::{Context, Result};
+use procfs::process::Stat;
+use serde::{Deserialize, Serialize};
+
+use super::cores::nanos;
+use super::cpu::{Owner, ThreadTime};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Census {
+    pub(super) threads: BTreeMap<i32, ThreadTime>,
+    /// The time of the threads and children that the side's processes have had, and that have ended.
+    pub(super) ended_ns: u64,
+    /// For each of the others' processes, the time of the children that it has reaped.
+    pub(super) others_reaped_ns: BTreeMap<i32, u64>,
+}
+
+/// The time of all the threads that a process has had.
+fn process_ns(pid: i32) -> Option<u64> {
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: each call writes only the value that it is given a reference to.
+    let is_read = unsafe {
+        libc::clock_getcpuclockid(pid, &mut clock) == 0
+            && libc::clock_gettime(clock, &mut time) == 0
+    };
+    is_read.then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+}
+
+impl Census {
+    /// `owner_of` is given each process and kernel thread. One that ends meanwhile is left out.
+    pub fn take(owner_of: impl Fn(&Stat) -> Owner) -> Result<Census> {
+        let mut census = Census::default();
+        for process in procfs::process::all_processes().cannot("list the processes")?.flatten() {
+            let Ok((stat, tasks)) = process.stat().and_then(|stat| Ok((stat, process.tasks()?)))
+            else {
+                continue;
+            };
+            let (owner, mut living_ns) = (owner_of(&stat), 0);
+            for task in tasks.flatten() {
+                let Ok(thread) = ThreadTime::of(&task, owner) else { continue };
+                living_ns += thread.run_ns;
+                census.threads.insert(task.tid, thread);
+            }
+            let reaped_ns = nanos((stat.cutime + stat.cstime) as u64);
+            if owner == Owner::Side {
+                census.ended_ns +=
+                    process_ns(stat.pid).unwrap_or(0).saturating_sub(living_ns) + reaped_ns;
+            } else if owner == Owner::Other && reaped_ns > 0 {
+                census.others_reaped_ns.insert(stat.pid, reaped_ns);
+            }
+        }
+        Ok(census)
+    }
+
+    /// The threads that [`CpuTimes`](super::CpuTimes) reads.
+    pub fn of_lab(&self) -> Vec<(i32, Owner)> {
+        let all = self.threads.iter().map(|(&id, thread)| (id, thread.owner));
+        all.filter(|(_, owner)| [Owner::Side, Owner::Kernel, Owner::Guest].contains(owner))
+            .collect()
+    }
+}

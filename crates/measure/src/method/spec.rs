@@ -1,0 +1,51 @@
+//! What a method asks the tester for.
+
+use hopbench_lab::meter::Spinning;
+use hopbench_model::plan::Case;
+use hopbench_traffic::{Schedule, Traffic};
+
+pub enum Load {
+    Frames(Box<TrialSpec>),
+    /// The one trial of a TCP test.
+    Tcp(Box<Case>),
+}
+
+/// What the tester does about the frames that are due.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Manner {
+    /// After a stall, it catches up.
+    Plain,
+    /// It holds frames back rather than fill any ring.
+    Gentle,
+    /// It does not catch up, so that the datapath never sees more than the rate.
+    Steady,
+}
+
+#[derive(Clone, Debug)]
+pub struct TrialSpec {
+    pub traffic: Traffic,
+    pub schedule: Schedule,
+    pub latency: bool,
+    pub manner: Manner,
+    /// Keep RFC 2544's pauses before and after the frames.
+    pub pauses: bool,
+    /// Spinners on the datapath's CPUs.
+    pub spinner: Option<Spinning>,
+    /// Count frames and drop them as they come off the wire, which is the least that can be done.
+    pub discard: bool,
+}
+
+impl TrialSpec {
+    pub fn gentle(traffic: Traffic, schedule: Schedule) -> TrialSpec {
+        let manner = Manner::Gentle;
+        TrialSpec {
+            traffic,
+            schedule,
+            latency: false,
+            manner,
+            pauses: false,
+            spinner: None,
+            discard: false,
+        }
+    }
+}
