@@ -1,4 +1,4 @@
-//! Reads a name that a user typed, and suggests the nearest to a slip.
+//! Parses a name that a user typed, and suggests the closest match for a typo.
 
 use std::fmt;
 
@@ -14,7 +14,7 @@ pub fn choose<T: Copy + fmt::Display>(what: &str, text: &str, choices: &[T]) -> 
     Err(format!("there is no such {what}.{hint} The choices are: {}", names.join(", ")))
 }
 
-/// " Did you mean `name`?", if one of `names` is like `text`.
+/// Returns " Did you mean `name`?" if one of `names` is similar to `text`, or else an empty string.
 pub fn nearest<'a>(text: &str, names: impl IntoIterator<Item = &'a str>) -> String {
     let text: String = text.chars().take(100).collect();
     names
@@ -25,12 +25,12 @@ pub fn nearest<'a>(text: &str, names: impl IntoIterator<Item = &'a str>) -> Stri
         .map_or(String::new(), |(_, name)| format!(" Did you mean `{name}`?"))
 }
 
-/// One slip of the fingers ruins the likeness of short names, so it counts by itself.
+/// A bonus for names within one edit of `text`. Jaro-Winkler alone scores a typo in a short name too low.
 fn close(name: &str, text: &str) -> f64 {
     f64::from(strsim::damerau_levenshtein(name, text) <= 1)
 }
 
-/// Has enums parsed by [`choose`]. Each comes with what its messages call it.
+/// Implements `FromStr` with [`choose`] for each enum. The literal is its name in error messages.
 macro_rules! chosen_by_name {
     ($($type:ty: $what:literal),+ $(,)?) => {$(
         impl std::str::FromStr for $type {

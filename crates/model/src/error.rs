@@ -14,13 +14,14 @@ pub enum ErrorKind {
     Usage,
     /// This host cannot do it. A case that meets this is skipped.
     Unsupported,
-    /// A comparison had too little to go on.
+    /// `hopbench diff` had too little data to reach a verdict.
     Unjudged,
     Interrupted,
 }
 
 impl ErrorKind {
-    /// The exit status of a hopbench that ends with it. A lab also reads that of its own forwarder.
+    /// The process's exit status for this kind of error. A lab also uses it to tell why its
+    /// `hopbench forward` exited.
     pub fn exit_status(self) -> u8 {
         match self {
             ErrorKind::Failed => 1,
@@ -37,7 +38,7 @@ pub struct Error {
     pub kind: ErrorKind,
     pub message: String,
     pub help: Option<String>,
-    /// For code that acts on the error, and must not read its message.
+    /// The cause in machine-readable form, so that callers need not parse `message`.
     pub cause: Option<Cause>,
 }
 
@@ -75,12 +76,13 @@ impl Error {
         Error { help: Some(help.into()), ..self }
     }
 
-    /// For a step that fails only on bad input.
+    /// Turns this into a usage error. For operations that fail only on bad input.
     pub fn into_usage(self) -> Error {
         Error { kind: ErrorKind::Usage, ..self }
     }
 
-    /// For a step that fails only where the host lacks something: the failure becomes a skip.
+    /// Turns `Failed` into `Unsupported`, so that the case is skipped. For operations that fail
+    /// only if the host lacks something.
     pub fn or_unsupported(self, help: impl Into<String>) -> Error {
         match self.kind {
             ErrorKind::Failed => Error::unsupported(self.message).help(help),
@@ -122,7 +124,7 @@ impl From<hopbench_traffic::ParseError> for Error {
     }
 }
 
-/// The first of `faults` that holds.
+/// Returns the first fault whose condition is true.
 pub fn first_fault<T>(faults: impl IntoIterator<Item = (bool, T)>) -> Option<T> {
     faults.into_iter().find_map(|(holds, fault)| holds.then_some(fault))
 }

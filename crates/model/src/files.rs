@@ -1,4 +1,4 @@
-//! Reads a file that a user names, up to a limit.
+//! Reads a file that a user names, with a limit on its size.
 
 use std::fs::File;
 use std::io::Read;
@@ -11,7 +11,7 @@ pub fn too_large(path: &Path, most: u64) -> Error {
     Error::usage(format!("{} is over the limit of {}", path.display(), BYTES.show(most as f64)))
 }
 
-/// A user's text file of up to `most` bytes, in UTF-8 or as its byte-order mark says.
+/// Reads a text file of up to `most` bytes. It is decoded as UTF-8 unless a byte-order mark says otherwise.
 pub fn read_text(path: &Path, most: u64) -> Result<String> {
     Ok(encoding_rs::UTF_8.decode(&read_bytes(path, most)?).0.into_owned())
 }

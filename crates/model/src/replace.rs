@@ -1,4 +1,4 @@
-//! Writing a file in place of another, so that a failure loses nothing.
+//! Replaces a file so that a failed write leaves the old content intact.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Seek};
@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 use crate::error::{Error, Result};
 use crate::user;
 
-/// A new file beside `path`, under a name that no other has. It is the calling user's even under sudo.
+/// Creates a temporary file in the folder of `path`. Under sudo, the user who ran sudo owns it.
 pub fn draft_for(path: &Path) -> io::Result<NamedTempFile> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
     let draft = tempfile::Builder::new()
@@ -18,14 +18,14 @@ pub fn draft_for(path: &Path) -> io::Result<NamedTempFile> {
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(folder.unwrap_or(Path::new(".")))?;
     if let Some(user) = user::behind_sudo() {
-        // A file system without owners, such as FAT, refuses. The content matters more.
+        // chown fails on a file system without owners, such as FAT. Write the file anyway.
         let _ = fchown(&draft, Some(user.uid), Some(user.gid));
     }
     Ok(draft)
 }
 
-/// Has `write` fill the file at `path`. One that is there keeps its content until the new is whole, and then
-/// its mode, its owner and its links.
+/// Writes the file at `path` by calling `write`. An existing file keeps its old content until the
+/// new content is complete. Its mode, owner and links are preserved.
 pub fn replace<T>(path: &Path, write: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
     let old = match path.metadata() {
         Ok(old) if old.is_file() && old.len() > 0 => old,
@@ -36,7 +36,7 @@ pub fn replace<T>(path: &Path, write: impl FnOnce(&File) -> io::Result<T>) -> io
             draft.persist(path)?;
             return Ok(outcome);
         }
-        // A pipe, a device, an empty file or a link to nothing has nothing to lose.
+        // A pipe, a device, an empty file or a dangling symlink has no content to protect.
         _ => return write(&File::create(path)?),
     };
     // This fails on a file that the user has made read-only.
@@ -54,7 +54,9 @@ pub fn replace<T>(path: &Path, write: impl FnOnce(&File) -> io::Result<T>) -> io
     if beside && has_owner && has_mode && old.nlink() == 1 {
         draft.persist(path)?;
     } else {
-        // The room is taken first, where the file system can do that, so that a full disk changes nothing.
+        // A rename is impossible or would lose the owner, mode or hard links, so copy in place.
+        // Reserve the space first, if the file system can, so that a full disk leaves the file
+        // unchanged.
         let len = draft.as_file().metadata()?.len();
         let keep_size = rustix::fs::FallocateFlags::KEEP_SIZE;
         if let Err(full @ (rustix::io::Errno::NOSPC | rustix::io::Errno::DQUOT)) =
@@ -69,7 +71,7 @@ pub fn replace<T>(path: &Path, write: impl FnOnce(&File) -> io::Result<T>) -> io
     Ok(outcome)
 }
 
-/// Fails if `path` has content that `is_ours` does not know for hopbench's.
+/// Fails if `path` is a non-empty file that `is_ours` does not recognise as hopbench's output.
 pub fn check_replaceable(path: &Path, is_ours: impl FnOnce(&Path) -> bool) -> Result<()> {
     let has_content = path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
     if has_content && !is_ours(path) {

@@ -1,4 +1,4 @@
-//! The kinds of virtio ring, by the features that make them.
+//! Virtio ring layouts, and the feature bits that select them.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,7 +6,7 @@ use std::str::FromStr;
 use virtio_bindings::virtio_config::{VIRTIO_F_IN_ORDER, VIRTIO_F_RING_PACKED};
 use virtio_bindings::virtio_net::VIRTIO_NET_F_MRG_RXBUF;
 
-/// `split` or `packed`, then perhaps `+in-order` and `+mergeable`.
+/// Written as `split` or `packed`, optionally followed by `+in-order` and `+mergeable`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RingLayout {
     pub packed: bool,

@@ -17,7 +17,7 @@ pub struct Source {
     pub text: String,
 }
 
-/// A key in any letter case, and with `_` for `-`.
+/// Normalises a key: `--Link_Speed` becomes `link-speed`.
 pub fn key_name(key: &str) -> String {
     key.trim().trim_start_matches("--").to_lowercase().replace('_', "-")
 }
@@ -25,7 +25,7 @@ pub fn key_name(key: &str) -> String {
 impl Source {
     pub fn read(path: &Path, most_bytes: u64) -> Result<Source> {
         let (name, text) = (path.display().to_string(), read_text(path, most_bytes)?);
-        // A failed or unfinished save leaves such a file, and it would pass for a valid one.
+        // An empty file is valid TOML, but is often the result of a failed or unfinished save.
         if text.trim().is_empty() {
             return Err(Error::usage(format!("{name} is empty"))
                 .help("if it is meant to set nothing, give it a comment line"));
@@ -53,7 +53,7 @@ impl Source {
             && after.starts_with(|c: char| c.is_alphanumeric() || "./".contains(c))
     }
 
-    /// The message, and under it the line that it is about.
+    /// A usage error that shows `message`, followed by the source line with `span` underlined.
     pub fn error(&self, span: Range<usize>, message: impl Display) -> Error {
         let place = Snippet::source(&self.text)
             .path(&self.name)
@@ -73,7 +73,7 @@ impl Source {
         self.error(key.span(), format!("there is no key `{name}`.{hint}"))
     }
 
-    /// A string, a number or a truth value, as it would be typed after a flag.
+    /// Converts a TOML string, number or boolean to the text that would follow a command-line flag.
     pub fn word(&self, value: &Spanned<DeValue>) -> Result<String> {
         Ok(match value.get_ref() {
             DeValue::String(text) => text.to_string(),

@@ -1,11 +1,11 @@
-//! Makes text from users and from other programs fit to be shown.
+//! Escapes and shortens text from users and other programs for display.
 
-/// An excerpt has up to this many lines from each end of its text, and this many characters of each.
+/// An excerpt keeps this many lines from each end of the text, and `LINE_LEN` characters of each line.
 const LINES_AT_EACH_END: usize = 12;
 const LINE_LEN: usize = 500;
 
-/// With control characters other than line feeds and tabs written out, as in `\u001b`. Inside a JSON string
-/// that means the same.
+/// Escapes control characters other than line feeds and tabs, as in `\u001b`. This is JSON's
+/// escape, so the value of a JSON string does not change.
 pub fn without_controls(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
@@ -18,7 +18,7 @@ pub fn without_controls(text: &str) -> String {
     shown
 }
 
-/// A message that may quote a program's output, cut to what a person will read.
+/// Shortens a message that may quote a program's long output.
 pub fn excerpt(text: &str) -> String {
     let shortened = |line: &str| match line.char_indices().nth(LINE_LEN) {
         Some((end, _)) => format!("{}… ({} more bytes)", &line[..end], line.len() - end),

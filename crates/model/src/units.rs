@@ -34,7 +34,7 @@ impl Scale {
         }
     }
 
-    /// Both ends in the unit of the lower.
+    /// Formats a range in the unit that suits `low`, as in "950–1210 ns".
     pub fn range(self, low: f64, high: f64) -> String {
         let (name, size) = self.unit_for(low);
         format!("{}–{} {name}", number(low / size), number(high / size)).trim_end().into()
@@ -54,7 +54,7 @@ pub fn pps(value: f64) -> String {
     PPS.show(value)
 }
 
-/// A share that is not zero never reads as zero.
+/// Formats a percentage. A tiny non-zero value is shown as "< 0.01%", never as zero.
 pub fn percent(value: f64) -> String {
     if value > 0.0 && value < 0.01 { "< 0.01%".into() } else { format!("{}%", number(value)) }
 }

@@ -1,4 +1,4 @@
-//! The user who ran sudo. Results are theirs, and so is the SSH configuration.
+//! The user who ran sudo. That user owns the result files, and their SSH configuration is used.
 
 #[derive(Clone, Copy)]
 pub struct User {
@@ -12,7 +12,7 @@ pub fn behind_sudo() -> Option<User> {
     rustix::process::geteuid().is_root().then_some(user)
 }
 
-/// Whether that user, if there is one, may read a file that root can.
+/// Whether the user who ran sudo may read `path`. Always true when not under sudo.
 pub fn may_read(path: &str) -> bool {
     use std::os::unix::process::CommandExt;
     behind_sudo().is_none_or(|User { uid, gid }| {

@@ -1,4 +1,4 @@
-//! The folder that a run writes: always a new one, and the calling user's even under sudo.
+//! A run's output folder. It starts empty, and under sudo belongs to the user who ran sudo.
 
 use super::stored::{RESULTS, UPDATES};
 use std::fs::{self, File};
@@ -13,23 +13,24 @@ use crate::error::{Context, Error, Result};
 use crate::replace::{draft_for, replace};
 
 pub const REPORT: &str = "report.html";
-/// All that the run was asked for, flags included.
+/// The file that holds the run's full plan, including its command-line flags.
 pub const PLAN: &str = "plan.toml";
 
-/// Up to this size, results.json is written after every repeat. Past it, it is written whenever it would grow
-/// by a quarter, so that the time for all the writing stays in proportion to the run.
+/// Up to this size, results.json is rewritten after every repeat. Above it, repeats are appended to
+/// updates.jsonl, and results.json is rewritten only when it would grow by a quarter. That keeps
+/// the total time spent writing linear in the length of the run.
 const SMALL_RESULTS: u64 = 1_000_000;
 
 pub struct Folder {
     path: PathBuf,
-    /// Keeps `--resume` out for as long as the run lives.
+    /// An flock on the folder, so that `--resume` cannot open it while this run is alive.
     lock: Option<File>,
-    /// The sizes of results.json, and of the updates.
+    /// The sizes of results.json and updates.jsonl.
     saved_bytes: u64,
     update_bytes: u64,
 }
 
-/// Makes a folder and those above it, and notes in `made` the ones that were missing.
+/// Creates a folder and any missing parents, and adds each one that it created to `made`.
 fn make_folders(path: &Path, made: &mut Vec<PathBuf>) -> io::Result<()> {
     let missing =
         path.ancestors().take_while(|folder| !folder.as_os_str().is_empty() && !folder.exists());
@@ -62,7 +63,7 @@ fn make_named_folder(label: &str, made: &mut Vec<PathBuf>) -> io::Result<PathBuf
     Ok(path)
 }
 
-/// Gives the file's size.
+/// Writes `results` as JSON, syncs the file, and returns its size.
 fn write_json(mut file: &File, results: &Results) -> io::Result<u64> {
     let mut buffered = BufWriter::new(&mut file);
     serde_json::to_writer_pretty(&mut buffered, results)?;
@@ -70,7 +71,8 @@ fn write_json(mut file: &File, results: &Results) -> io::Result<u64> {
     Ok(file.metadata()?.len())
 }
 
-/// With its comment, the plan of a bare run is not an empty file.
+/// The text of plan.toml. The header keeps it from being empty for a run without flags, as an empty
+/// plan file is rejected.
 fn plan_text(results: &Results) -> String {
     format!("# What this run was asked for.\n{}", results.plan)
 }
@@ -108,8 +110,9 @@ impl Folder {
         Ok(flock(folder, FlockOperation::NonBlockingLockExclusive)?)
     }
 
-    /// Takes `asked`, or else a new folder, and writes the plan and the first `results` there. If that fails,
-    /// as on a full disk, it leaves nothing behind.
+    /// Creates the folder `asked`, or one with a generated name, and writes the plan and the
+    /// initial `results` there. On failure, such as a full disk, it removes everything that it
+    /// created.
     pub fn create(asked: Option<&Path>, results: &Results) -> Result<Folder> {
         let mut made = Vec::new();
         let path = match asked {
@@ -127,7 +130,8 @@ impl Folder {
             .map_err(|error| error.into_usage().help("name another folder with --out"))
     }
 
-    /// Of two runs that were given one folder, only the first can make its files.
+    /// Writes plan.toml and results.json without overwriting. If two runs are given the same
+    /// folder, the second one fails here.
     fn claim(path: &Path, results: &Results, made: &mut Vec<PathBuf>) -> io::Result<Folder> {
         let mut folder = Folder::at(path);
         let [plan, json] = [PLAN, RESULTS].map(|name| path.join(name));
@@ -138,7 +142,7 @@ impl Folder {
             draft.persist_noclobber(&path)?;
             made.push(path);
         }
-        // A file system that has no locks still takes results.
+        // Carry on without the lock if the file system does not support flock.
         let _ = folder.lock();
         Ok(folder)
     }
@@ -155,7 +159,7 @@ impl Folder {
         self.put(PLAN, plan_text(results))
     }
 
-    /// Writes results.json, which then has all the updates.
+    /// Writes results.json in full, and removes updates.jsonl, which is then redundant.
     pub fn save(&mut self, results: &Results) -> Result<()> {
         self.saved_bytes = self.write(RESULTS, |file| write_json(file, results))?;
         self.update_bytes = 0;
@@ -165,7 +169,8 @@ impl Folder {
         }
     }
 
-    /// Keeps a repeat. `all` gives the results that have it.
+    /// Saves one finished repeat. `all` returns the full results including that repeat, and is
+    /// called only if results.json is rewritten.
     pub fn record(&mut self, update: &Update, all: impl FnOnce() -> Results) -> Result<()> {
         if self.saved_bytes > SMALL_RESULTS {
             let line = serde_json::to_string(update).cannot("encode the results")? + "\n";
@@ -181,7 +186,8 @@ impl Folder {
                 })
                 .cannot(format!("write {}", path.display()))?;
             self.update_bytes += line.len() as u64;
-            // results.json is indented, and so takes twice the room.
+            // The updates take about twice the space once indented in results.json, so an eighth
+            // here is a quarter there.
             if 8 * self.update_bytes < self.saved_bytes {
                 return Ok(());
             }
@@ -193,7 +199,7 @@ impl Folder {
         self.write(name, |mut file| file.write_all(content.as_ref()))
     }
 
-    /// Writes or replaces a file in one step, so that it is whole whenever the run ends.
+    /// Writes or replaces a file in one step, so that a killed run leaves no partial file.
     pub fn write<T>(
         &self,
         name: impl AsRef<Path>,

@@ -1,4 +1,4 @@
-//! The host, as section 3.3 of RFC 8204 asks. What a host does not tell is null.
+//! A description of the host, as RFC 8204 section 3.3 asks for. Unavailable values are null.
 
 use std::collections::BTreeMap;
 
@@ -40,7 +40,7 @@ impl Host {
         Host { pinning: pinning.bare(), ..self }
     }
 
-    /// Its main facts, for a report. Its name has no bearing on the figures.
+    /// The host's main facts, for a report. The host name is left out, as it does not affect results.
     pub fn facts(&self) -> Vec<(&'static str, String)> {
         let of = |facts: &Facts, names: &[&str]| {
             let values = names.iter().filter_map(|name| facts.get(*name).cloned().flatten());
@@ -60,7 +60,7 @@ impl Host {
         facts.into_iter().filter(|(_, value)| !value.is_empty()).collect()
     }
 
-    /// What keeps the figures of two runs from being taken together.
+    /// Names the differences between two hosts that make their results not comparable.
     pub fn differences(&self, other: &Host) -> Vec<String> {
         let fact = |facts: &Facts, name| facts.get(name).cloned();
         let cpus = |host: &Host| (host.pinning.tester.clone(), host.pinning.datapath.clone());

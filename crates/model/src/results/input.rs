@@ -21,7 +21,7 @@ pub struct Input {
 }
 
 impl Input {
-    /// One that is called `path`, and has that content.
+    /// Hashes `content`, and records it under the name `path`.
     pub fn of(path: &str, mut content: impl Read) -> io::Result<Input> {
         let (mut digest, mut bytes, mut buffer) = (Sha256::new(), 0, vec![0; 1 << 16]);
         while let len @ 1.. = content.read(&mut buffer)? {

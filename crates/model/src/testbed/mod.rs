@@ -36,7 +36,7 @@ pub struct Dut {
 }
 
 impl Testbed {
-    /// That of the slower of the tester's links, if each has one.
+    /// The speed of the tester's slowest link. `None` if any link's speed is unknown.
     pub fn speed(&self) -> Option<BitRate> {
         let slowest = self.tester_ports.iter().map(|port| port.speed_mbps).min();
         slowest.flatten().map(|megabits| BitRate(megabits * 1_000_000))
@@ -51,13 +51,13 @@ impl Testbed {
         self.datapath_ports.iter().any(|port| port.is_by_address)
     }
 
-    /// The tester's and the datapath's, each as in "ens1f0 (ice), ens1f1 (ice)".
+    /// Lists the tester's ports and the datapath's ports, each as in "ens1f0 (ice), ens1f1 (ice)".
     pub fn ports_in_words(&self) -> [String; 2] {
         [&self.tester_ports, &self.datapath_ports]
             .map(|ports| ports.iter().map(Nic::in_words).collect::<Vec<_>>().join(", "))
     }
 
-    /// Those that must be applied, as they were asked for by their own names.
+    /// The tunings that `--tune` named explicitly. Unlike those implied by `all`, they must be applied.
     pub fn named_tunes(&self) -> impl Iterator<Item = Tune> {
         self.tune.iter().copied().filter(|tune| ![Tune::All, Tune::None].contains(tune))
     }
@@ -68,7 +68,7 @@ impl Testbed {
 }
 
 impl Error {
-    /// Says where it happened, if that was on another host.
+    /// Prefixes the message with the remote host's name, if there is a remote host.
     pub fn on_host(self, dut: Option<&Dut>) -> Error {
         match dut {
             Some(dut) => {

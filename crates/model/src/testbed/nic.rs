@@ -10,20 +10,20 @@ use crate::error::{Error, Result};
 
 /// The kernel's drivers that hand a device to DPDK.
 const FOR_DPDK: [&str; 3] = ["vfio-pci", "uio_pci_generic", "igb_uio"];
-/// Those that DPDK works beside.
+/// Bifurcated drivers: DPDK can use the device while it stays bound to the kernel's driver.
 const BIFURCATED: [&str; 3] = ["mlx5_core", "mlx4_core", "mana"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum PortName {
     Interface(String),
-    /// In full, as in 0000:3b:00.0.
+    /// A full PCI address, as in 0000:3b:00.0.
     Address(String),
 }
 
 impl FromStr for PortName {
     type Err = &'static str;
 
-    /// No interface's name has a colon.
+    /// Text with a colon is parsed as a PCI address, as an interface name cannot contain one.
     fn from_str(text: &str) -> Result<PortName, Self::Err> {
         let text = text.trim();
         if !text.contains(':') {
@@ -89,12 +89,13 @@ impl Nic {
         )
     }
 
-    /// It stands in for a NIC. It has no interrupts, and a full ring at its peer refuses its frames.
+    /// Whether this is a veth used in place of a NIC. A veth has no interrupts, and sending on it
+    /// fails when its peer's ring is full.
     pub fn is_veth(&self) -> bool {
         self.driver.as_deref() == Some("veth")
     }
 
-    /// Whether it sends or obeys pause frames, or may agree to.
+    /// Whether rx or tx pause frames are enabled, though autonegotiation may leave them unused.
     pub fn pauses(&self) -> bool {
         self.pause.as_ref().is_some_and(|pause| pause.contains("x on"))
     }
@@ -103,12 +104,14 @@ impl Nic {
         self.driver.as_deref().is_some_and(|driver| names.contains(&driver))
     }
 
-    /// An XDP redirect to it leaves by the queue with the number of its CPU, or is dropped.
+    /// Whether the driver sends an XDP redirect on the TX queue whose index is the CPU's number.
+    /// The frame is dropped if there is no such queue.
     pub fn redirects_by_cpu(&self) -> bool {
         self.has_driver(&["i40e", "mlx5_core"])
     }
 
-    /// Its pause frames are negotiated whenever its link is, and `ethtool -A` may not say otherwise.
+    /// Whether the driver ties pause autonegotiation to link autonegotiation, so that `ethtool -A`
+    /// cannot change it.
     pub fn has_fixed_pause_negotiation(&self) -> bool {
         self.has_driver(&["i40e", "ice"])
     }
@@ -117,12 +120,13 @@ impl Nic {
         self.offloads.iter().any(|has| has == name)
     }
 
-    /// Whether DPDK must be given it in physical addresses, which needs hugepages.
+    /// Whether the device is bound to a UIO driver. DPDK then uses physical addresses, which needs hugepages.
     pub fn is_on_uio(&self) -> bool {
         self.pci_driver.as_deref().is_some_and(|driver| driver.contains("uio"))
     }
 
-    /// Fails, with the command that mends it, unless DPDK's own driver can take it.
+    /// Fails unless the device is bound to a driver that DPDK can use. The error gives the command
+    /// that rebinds it.
     pub fn check_bound_for_dpdk(&self) -> Result<()> {
         let (driver, address) = (self.pci_driver.as_deref(), self.pci_address.as_deref());
         if driver.is_some_and(|driver| FOR_DPDK.contains(&driver) || BIFURCATED.contains(&driver)) {
@@ -138,7 +142,7 @@ impl Nic {
         )))
     }
 
-    /// The same for the kernel's.
+    /// Returns the interface's name. Fails if the device is not bound to a kernel network driver.
     pub fn check_bound_for_kernel(&self) -> Result<&str> {
         self.interface.as_deref().ok_or_else(|| {
             let driver = self.pci_driver.as_deref().unwrap_or("no driver");

@@ -6,7 +6,7 @@ use strum::{Display, VariantArray};
 use super::nic::Nic;
 use crate::choice::chosen_by_name;
 
-/// A change to a NIC that makes figures repeatable, in the order in which they are made.
+/// A change to a NIC that makes figures repeatable. The variants are applied in this order.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
 )]
@@ -26,12 +26,12 @@ pub enum Tune {
 
 chosen_by_name!(Tune: "tuning");
 
-/// ethtool's names for the offloads that take a tag out of a frame, or put one in.
+/// The VLAN tag stripping and insertion offloads, as named by `ethtool -k` and by `ethtool -K`.
 pub const VLAN_OFFLOADS: [(&str, &str); 2] =
     [("rx-vlan-offload", "rxvlan"), ("tx-vlan-offload", "txvlan")];
 
 impl Nic {
-    /// Whether its driver has the setting.
+    /// Whether this NIC supports the tuning.
     pub fn takes(&self, tune: Tune) -> bool {
         self.interface.is_some()
             && match tune {
