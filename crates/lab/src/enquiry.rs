@@ -1,4 +1,4 @@
-//! What a host says of its ports and CPUs, before anything is touched.
+//! Queries a host's ports and CPUs, without changing anything.
 
 use hopbench_host::nics::{dependents, journal};
 use hopbench_host::placement::Asked;
@@ -9,7 +9,7 @@ use hopbench_model::results::Host;
 use hopbench_model::testbed::{Nic, PortName};
 use serde::{Deserialize, Serialize};
 
-/// What the datapath's host is asked.
+/// The query that is sent to the datapath's host.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Enquiry {
     pub(crate) ports: Vec<PortName>,
@@ -17,25 +17,26 @@ pub struct Enquiry {
     pub(crate) force: bool,
 }
 
-/// Its answer.
+/// The reply to an [`Enquiry`].
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Survey {
     pub(crate) ports: Vec<Nic>,
-    /// Why a port may not be borrowed, and why it may not even be tuned where it is.
+    /// The first error forbids moving the ports into the lab. The second forbids tuning them in place.
     pub(crate) refusals: [Option<Error>; 2],
     pub(crate) placement: Placement,
     pub(crate) host: Host,
     pub(crate) boot_id: Option<String>,
 }
 
-/// Hosts that have the same are namespaces of one kernel, and share its CPUs.
+/// The kernel's boot ID. Two hosts with the same ID are namespaces of one kernel, and share its CPUs.
 pub(crate) fn boot_id() -> Option<String> {
     read_value("/proc/sys/kernel/random/boot_id")
 }
 
 pub(crate) fn find(names: &[PortName]) -> Result<Vec<Nic>> {
     let find = |name: &PortName| {
-        // One that a run has is not to be seen.
+        // Check the journal first: an interface that another run has borrowed is in that run's
+        // namespace, and would seem not to exist.
         if let PortName::Interface(name) = name {
             journal::check_free(name)?;
         }

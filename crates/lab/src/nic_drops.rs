@@ -11,26 +11,26 @@ use crate::node::Node;
 use crate::tune::Tuned;
 use crate::veth;
 
-/// Adds what a NIC lost of the frames that came to it: at `own` for want of room, and at `damaged` for
-/// faults of the link.
+/// Adds a NIC's receive drops to `counters`. Drops for lack of buffers go under the prefix `own`,
+/// and link errors under the prefix `damaged`.
 pub fn count_received(
     node: &Node,
     device: &str,
     [own, damaged]: [&str; 2],
     counters: &mut DatapathCounters,
 ) -> Result<()> {
-    // Asking for these also has most drivers bring the others up to date.
+    // Reading the `ethtool -S` counters also makes most drivers refresh those in sysfs.
     let statistics = node.namespace.enter(|| match driver_statistics(device) {
         Err(error) if error.kind() == std::io::ErrorKind::Unsupported => Ok(Vec::new()),
         read => read.cannot(format!("read the counters of {device}'s driver")),
     })?;
-    // ixgbe has a queue's drops only there.
+    // ixgbe reports per-queue drops only in this driver counter.
     let of_queues = statistics
         .iter()
         .find(|(name, _)| name == "rx_no_dma_resources")
         .map_or(0, |counter| counter.1);
     let read = |name| node.namespace.attribute(device, &format!("statistics/{name}"));
-    // igb and igc count each missed frame in both.
+    // igb and igc count a missed frame in both rx_missed_errors and rx_fifo_errors.
     counters.add_drops(
         &format!("{own}.nic_ring"),
         read("rx_missed_errors")?.max(read("rx_fifo_errors")?) + of_queues,
@@ -45,7 +45,7 @@ struct Queued {
     drops: u64,
 }
 
-/// Adds the drops of the datapath's NICs. One that DPDK has taken from the kernel is DPDK's to count.
+/// Adds the drops of the datapath's NICs. NICs bound to DPDK are skipped, as DPDK counts their drops.
 pub fn count_ports<'a>(
     ports: impl Iterator<Item = &'a Tuned>,
     node: &mut Node,

@@ -49,19 +49,19 @@ pub enum Step {
         daemon: String,
         command: String,
     },
-    /// Runs a command, whose output must have a word.
+    /// Runs a command, and fails with `otherwise` unless its output contains `word`.
     Expect {
         invocation: Invocation,
         word: String,
         otherwise: Error,
     },
-    /// Waits until a daemon has said those words.
+    /// Waits up to `seconds` for a daemon to print `words`.
     Await {
         daemon: String,
         words: String,
         seconds: u64,
     },
-    /// Runs a command until its output has a word.
+    /// Repeats a command until its output contains `word`.
     Until {
         invocation: Invocation,
         word: String,
@@ -71,7 +71,7 @@ pub enum Step {
         kernel: Kernel,
         task: Task,
     },
-    /// Gives each vCPU of a virtual machine one of these, and its other threads the last.
+    /// Pins each vCPU of a virtual machine to one of `cpus`, and its other threads to the last one.
     PinMachine {
         daemon: String,
         cpus: Vec<CpuId>,
@@ -86,7 +86,7 @@ pub enum Step {
         name: String,
         value: u64,
     },
-    /// Gives the namespace the kernel's own defaults for IPv4. It began with the host's settings.
+    /// Resets the namespace's IPv4 sysctls to the kernel's defaults. A new namespace inherits the host's.
     ResetIpv4,
     /// Sets a file in /sys/class/net.
     Attribute {
@@ -94,21 +94,22 @@ pub enum Step {
         name: String,
         value: u64,
     },
-    /// Pins a device's receive threads to these in turn, and counts their time as this side's.
+    /// Pins a device's NAPI threads to `cpus`, round-robin, and counts their CPU time as this side's.
     PlaceNapi {
         device: String,
         cpus: Cpus,
     },
-    /// Journals one of the host's interfaces, and takes it here.
+    /// Saves a host interface's settings in the journal, and moves it into this namespace if the
+    /// loan has a `lab_name`.
     Borrow(Loan),
-    /// Waits for a NIC's link, which must be no slower than it was.
+    /// Waits for a NIC's link to come up, at no less than its earlier speed, `speed_mbps`.
     AwaitLink {
         device: String,
-        /// Its own name, for people.
+        /// The NIC's name on the host, for messages.
         nic: String,
         speed_mbps: Option<u64>,
     },
-    /// Has the interrupts of a NIC's queues come on these in turn.
+    /// Sets the IRQ affinity of a NIC's queues to `cpus`, round-robin.
     PlaceInterrupts {
         device: String,
         cpus: Cpus,
@@ -122,7 +123,7 @@ pub enum Step {
     /// A step that fails only on a host that lacks something. The case is then skipped.
     Needs {
         step: Box<Step>,
-        /// What to say in place of the step's own complaint.
+        /// Replaces the step's own error message.
         reason: Option<String>,
         help: String,
     },
@@ -137,7 +138,7 @@ impl Step {
         Step::Needs { step: Box::new(self), reason: None, help: help.into() }
     }
 
-    /// The same, for a step whose complaint would not say that the kernel lacks that module.
+    /// Like `needs`, for a step whose own error would not say that a kernel module is missing.
     pub fn needs_module(self, module: &str) -> Step {
         let reason = Some(format!("this kernel has no {module} module"));
         let help =

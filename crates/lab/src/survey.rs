@@ -34,7 +34,7 @@ impl Wishes {
         let Wishes { tester_ports, datapath_ports, dut, gateways, tune, force } = self;
         let enquiry =
             Enquiry { ports: datapath_ports, cpus: Asked { tester: None, ..cpus.clone() }, force };
-        // It stays open, so that the guard sees which of this host's interfaces it uses.
+        // Keep the SSH connection open, so that `check` below can refuse the interface that carries it.
         let mut connection = dut.as_ref().map(|dut| Connection::open(Some(dut))).transpose()?;
         let far = match &mut connection {
             Some(connection) => connection.survey(enquiry)?,
@@ -81,7 +81,8 @@ pub fn check_given_back(testbed: &Testbed) -> Result<()> {
 }
 
 impl Surveyed {
-    /// Fails if the datapath's ports may not be used: as `borrowed` ones, or else where they are.
+    /// Fails if the datapath's ports may not be moved into the lab or, if `borrowed` is false, may
+    /// not be tuned in place as `--tune` asks.
     pub fn check_datapath_ports(&self, borrowed: bool) -> Result<()> {
         let refusal = match borrowed {
             true => self.refusals[0].clone(),

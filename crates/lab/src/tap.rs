@@ -1,4 +1,4 @@
-//! The taps by which a datapath that has no vhost-user reaches its guests.
+//! Tap devices, which connect guests to a datapath that has no vhost-user.
 
 use hopbench_host::process::{IP, TC};
 use hopbench_model::error::Result;
@@ -16,7 +16,7 @@ pub fn lay(lab: &Blueprint, steps: &mut Steps) {
             if lab.queues > 1 { "multi_queue" } else { "" }
         )));
         steps.push(Place::Datapath, add.needs("load the tun module: sudo modprobe tun"));
-        // A queue before the tap's own ring would hold frames, and drop them where no counter shows.
+        // A qdisc in front of the tap's ring would buffer frames, and its drops would not be counted.
         steps.push(Place::Datapath, TC.with(format!("qdisc replace dev {name} root noqueue")));
         steps.push(Place::Datapath, IP.with(format!("link set {name} mtu {} up", lab.mtu)));
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::step::Step;
 
-/// Tuning that is asked for by its name is got or refused.
+/// Fails if `--tune` names a tuning that none of the ports supports.
 pub fn check_offered(testbed: &Testbed) -> Result<()> {
     for tune in testbed.named_tunes() {
         let testers = testbed.tester_ports.iter().filter(|_| tune != Tune::Ntuple);
@@ -19,14 +19,14 @@ pub fn check_offered(testbed: &Testbed) -> Result<()> {
     Ok(())
 }
 
-/// A port as a lab has it.
+/// A NIC, with the name, tunings and number of queues that it has in the lab.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tuned {
     pub nic: Nic,
     pub name: String,
     pub tunes: Vec<Tune>,
     pub queues: u32,
-    /// What the test's frames match, as `ethtool -N` takes it.
+    /// The ntuple rule that matches the test's frames, in the syntax of `ethtool -N`.
     pub rule: Option<String>,
 }
 
@@ -40,7 +40,8 @@ impl Tuned {
         if self.has(Tune::Ntuple) { 1 } else { self.queues }
     }
 
-    /// All but the affinity, which a driver may forget at any reset and so is set last.
+    /// The steps for every tuning except IRQ affinity. That is set last, as a driver may lose it on
+    /// any reset.
     pub fn steps(&self) -> Vec<Step> {
         let (Tuned { nic, name, queues, .. }, mut steps) = (self, Vec::new());
         let ethtool = |arguments: String| Step::from(ETHTOOL.with(arguments));
@@ -85,7 +86,8 @@ impl Tuned {
         steps
     }
 
-    /// Some drivers take a rule only while they are up.
+    /// The step that adds the ntuple rule. It is separate from `steps`, as some drivers accept a
+    /// rule only while the interface is up.
     pub fn steering(&self) -> Option<Step> {
         let rule = self.rule.as_ref().filter(|_| self.has(Tune::Ntuple))?;
         let add = Step::from(ETHTOOL.with(format!("-N {} {rule} action 0", self.name)));

@@ -8,9 +8,9 @@ use hopbench_port::driver_statistics;
 use crate::node::Node;
 use crate::step::Step;
 
-/// A veth receives through NAPI, and takes XDP redirects, only with GRO on and with TSO off on its peer.
-/// Turning transmit checksumming off leaves one kind of TSO on. With VLAN offload a tag would travel
-/// beside its frame, where XDP cannot see it.
+/// A veth uses NAPI, and accepts XDP redirects, only if it has GRO on and its peer has TSO off.
+/// `tx off` alone leaves one kind of TSO on, so `tso off` is needed too. VLAN offload is turned off
+/// because it keeps the tag in the skb's metadata, where XDP cannot see it.
 pub(super) fn set_offloads(veth: &str) -> Step {
     ETHTOOL.with(format!("-K {veth} gro on tx off tso off txvlan off rxvlan off")).into()
 }

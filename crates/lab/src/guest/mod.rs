@@ -14,13 +14,14 @@ use crate::meter::DatapathCounters;
 use crate::node::Node;
 use crate::step::Step;
 
-/// The name in the lab of each guest that is a program of its own, with its CPUs.
+/// The daemon name and the CPUs of each guest that runs as a separate process.
 pub fn each(lab: &Blueprint) -> impl Iterator<Item = (String, &[CpuId])> {
     let cpus_each = lab.guests.map_or(0, |guests| guests.cpus_each()).max(1);
     (0..).map(|nth| format!("guest{nth}")).zip(lab.placement.guests.chunks(cpus_each))
 }
 
-/// `datapath` has the steps that start it, which go where the guests need them.
+/// Combines the steps that start the guests with `datapath`, the steps that start the datapath, in
+/// the order that their ports need.
 pub fn steps_round(lab: &Blueprint, datapath: Vec<Step>) -> Vec<Step> {
     let (start, booted) = match lab.vm() {
         Some(vm) => (qemu::start(lab, vm), qemu::await_boot(lab, vm)),
@@ -29,7 +30,7 @@ pub fn steps_round(lab: &Blueprint, datapath: Vec<Step>) -> Vec<Step> {
     let order = match (lab.taps().next(), lab.datapath.is_vhost_server) {
         // A tap has its queues only once the guest's driver has asked for them.
         (Some(_), _) => [start, booted, datapath],
-        // A socket's server starts first.
+        // The server side of the vhost-user socket must start first.
         (None, true) => [datapath, start, booted],
         (None, false) => [start, datapath, booted],
     };
@@ -52,7 +53,8 @@ pub fn observe(lab: &Blueprint, node: &mut Node) -> Result<Observed> {
     each(lab).try_fold(Observed::new(), |_, (name, _)| observe(lab, node, &name))
 }
 
-/// `not_sent` met a full ring. It is for the datapath to empty that, unless there is a tap between.
+/// Adds one guest's counts. `not_sent` is the frames that it dropped because its transmit ring was
+/// full. The datapath drains that ring, except behind a tap, where vhost-net or QEMU does.
 fn add_counts(counters: &mut DatapathCounters, lab: &Blueprint, received: u64, not_sent: u64) {
     counters.guests_received.push(received);
     match lab.topology {

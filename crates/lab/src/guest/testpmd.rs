@@ -1,5 +1,5 @@
-//! DPDK's testpmd as a guest, on net_virtio_user: a guest's driver with no virtual machine round it.
-//! One that runs in a virtual machine is asked in the same way.
+//! DPDK's testpmd as a guest, on net_virtio_user: a virtio driver without a virtual machine. A
+//! testpmd inside a virtual machine is queried with the same code.
 
 use hopbench_model::error::{Error, Result};
 use hopbench_model::plan::{Forwarding, Topology, VirtioPath};
@@ -11,10 +11,11 @@ use crate::meter::DatapathCounters;
 use crate::node::Node;
 use crate::step::Step;
 
-/// The bursts of 32 frames that circle in each queue of a loop. They fit in any of its rings.
+/// The number of 32-frame bursts that circulate in each queue of the `loop` topology. They all fit
+/// in any one ring.
 const CIRCLING: u32 = 8;
 
-/// `vectorized=1` alone would give the in-order path.
+/// The virtio-user devargs that select `path`. `vectorized=1` alone would give the in-order path.
 fn arguments(path: VirtioPath) -> &'static str {
     match path {
         VirtioPath::Mergeable => "mrg_rxbuf=1,in_order=0",
@@ -25,7 +26,7 @@ fn arguments(path: VirtioPath) -> &'static str {
     }
 }
 
-/// How DPDK's own name for it begins.
+/// The start of the name that DPDK logs for this receive path.
 fn logged_as(path: VirtioPath) -> &'static str {
     match path {
         VirtioPath::Mergeable => "mergeable buffer",
@@ -44,7 +45,7 @@ pub(super) fn forwarding(lab: &Blueprint) -> String {
     }
 }
 
-/// A guest that is a server goes no further until the datapath connects.
+/// The steps that start the guests. A guest that is the vhost-user server blocks until the datapath connects.
 pub fn start(lab: &Blueprint) -> Vec<Step> {
     let Some((guests, path)) = lab.guests.and_then(|guests| Some((guests, guests.path?))) else {
         return Vec::new();
@@ -66,7 +67,7 @@ pub fn start(lab: &Blueprint) -> Vec<Step> {
     let guest = |((name, cpu), sockets): ((String, &[_]), &[&String])| {
         let testpmd = Testpmd {
             name,
-            // Another release of testpmd is tried on both sides.
+            // If the datapath is testpmd, `--binary` applies to the guest as well.
             binary: lab
                 .tuning
                 .binary
@@ -100,7 +101,7 @@ pub fn count(
     counters: &mut DatapathCounters,
 ) -> Result<()> {
     let forwarded = Forwarded::by(name, node)?;
-    // It tells its time only once it has had a frame, and only a loop needs that.
+    // testpmd reports CPU cycles only after it has received a frame. Only `loop` needs them.
     if lab.topology == Topology::Loop && forwarded.received(0)? > 0 {
         counters.guest_busy_ns += forwarded
             .busy_ns()
@@ -111,7 +112,8 @@ pub fn count(
     Ok(())
 }
 
-/// What comes between "using" and the `direction` in the last such line of a log.
+/// Extracts NAME from the log's last line of the form "virtio: using NAME Rx path on port".
+/// `direction` is "Rx" or "Tx".
 fn logged_path<'a>(log: &'a str, direction: &str) -> Option<&'a str> {
     let ending = format!(" {direction} path on port");
     log.lines()

@@ -51,7 +51,7 @@ impl Nics {
         for (nth, ((place, device), gateway)) in
             devices.ends().zip(&self.testbed.gateways).enumerate()
         {
-            // One port has the addresses of both ends.
+            // A tester with a single port answers for the addresses of both ends on it.
             let own = if self.tester.len() == 1 {
                 &self.addresses[..]
             } else {
@@ -62,7 +62,8 @@ impl Nics {
     }
 }
 
-/// Has the namespace's stack answer ARP for each of the ranges, and neighbour discovery for their first.
+/// Makes the namespace's stack answer ARP for every address of an IPv4 range, and neighbour
+/// discovery for the first address of an IPv6 range.
 fn answer_for(ranges: &[[IpAddr; 2]], device: &str, gateway: IpAddr) -> Vec<Step> {
     let mut steps = Vec::new();
     let set =

@@ -13,7 +13,7 @@ use crate::step::{Place, Step, Steps};
 use crate::veth::set_offloads;
 
 impl Devices {
-    /// Lays the wire. `path_of` says how `ip` can name a namespace.
+    /// Adds the steps that create the veth pairs. `path_of` gives a namespace's path for `ip ... netns`.
     pub(super) fn lay_veths(
         &self,
         steps: &mut Steps,

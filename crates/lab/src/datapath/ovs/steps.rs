@@ -12,7 +12,8 @@ use crate::blueprint::Blueprint;
 use crate::dpdk;
 use crate::step::Step;
 
-/// Debian keeps the build with DPDK off the PATH. Elsewhere, that on the PATH may have it.
+/// Debian installs the DPDK build of ovs-vswitchd here, outside the PATH. On other systems, the one
+/// on the PATH may have DPDK.
 const DEBIAN_DPDK: &str = "/usr/lib/openvswitch-switch-dpdk/ovs-vswitchd-dpdk";
 
 const GENL: Program = Program { name: "genl", package: "iproute2" };
@@ -25,13 +26,14 @@ fn cpu_mask(cpus: &[CpuId]) -> String {
     digits.rev().fold("0x".into(), |mask, nth| format!("{mask}{:x}", digit(nth)))
 }
 
-/// One argument of `ovs-vsctl set`. OVSDB's strings are JSON's.
+/// One `other_config` argument of `ovs-vsctl set`. OVSDB quotes strings as JSON does.
 fn config(key: &str, value: &str) -> String {
     format!("other_config:{key}={}", serde_json::Value::from(value))
 }
 
-/// The user's own keys go into every table, after ours. Each table ignores those of the others.
-/// Only `dpdk-extra` is added to ours instead, which keeps DPDK off the host's devices.
+/// The user's `other_config` keys. They are set in every OVSDB table, after ours, as a table
+/// ignores keys that it does not know. `dpdk-extra` is left out: it is appended to our EAL
+/// arguments, which must stay because they keep DPDK off the host's devices.
 fn user_config(lab: &Blueprint) -> impl Iterator<Item = String> {
     lab.tuning
         .other_config
@@ -69,12 +71,12 @@ impl Ovs {
             daemon(
                 "ovs-vswitchd",
                 lab.tuning.binary.clone().or(debian),
-                // Without that it would load the kernel's openvswitch module.
+                // Without --disable-system, ovs-vswitchd would load the kernel's openvswitch module.
                 if self == Ovs::Kernel { "" } else { "--disable-system" },
                 "ovs-vswitchd.pid",
             ),
         ];
-        // Asking for the family loads the module, as OVS itself would.
+        // Looking up the generic netlink family loads the module, as OVS itself would.
         let module =
             Step::from(GENL.with("ctrl get name ovs_datapath")).needs_module("openvswitch");
         if self == Ovs::Kernel {
@@ -124,8 +126,8 @@ impl Ovs {
                 (Some(socket), _) => {
                     format!("dpdkvhostuserclient options:vhost-server-path={socket}")
                 }
-                // `best-effort` takes zero-copy where a NIC has it. If it falls back to generic XDP, that
-                // is seen in how its program is attached.
+                // `best-effort` uses zero-copy if the NIC supports it. A fallback to generic XDP
+                // shows in the mode in which the XDP program is attached.
                 (None, Some(mode)) if self == Ovs::AfXdp => {
                     let is_nic = lab.has_hardware_ports()
                         && !port.id.faces_guest()
@@ -139,14 +141,14 @@ impl Ovs {
                     format!("dpdk options:dpdk-devargs={device} options:n_rxq={}", port.queues)
                 }
             };
-            // It counts a VLAN tag into the MTU.
+            // OVS-DPDK counts a VLAN tag against the MTU.
             let mtu = (self == Ovs::Dpdk)
                 .then(|| format!("mtu_request={}", lab.mtu.max(lab.longest_frame - 14)));
             let (name, number) = (&port.name, nth + 1);
             let add = format!(
                 "-- add-port br0 {name} -- set Interface {name} type={kind} ofport_request={number}"
             );
-            // Only NORMAL heeds it.
+            // A port's VLAN tag affects only the NORMAL action.
             if let Some(vlan) = lab.access_vlan()
                 && port.id.faces_guest()
             {
