@@ -1,4 +1,4 @@
-//! Figures relative to those of the cases that have a chosen setting.
+//! Expresses figures as ratios to a baseline, which is chosen by a setting such as `datapath=bridge`.
 
 use hopbench_model::error::{Error, Result};
 use hopbench_model::results::{Bound, CaseResult, Comparison, Metric};
@@ -16,14 +16,14 @@ pub struct Relative<'a> {
     pub ratios: Vec<Ratio<'a>>,
 }
 
-/// A case's main figure, over that of its baseline.
+/// A case's main figure, divided by that of its baseline.
 pub struct Ratio<'a> {
     pub result: &'a CaseResult,
     pub name: String,
     pub what: &'static str,
-    /// The least, the median and the most that the repeats allow.
+    /// The lowest, median and highest ratio, given the spread of both cases' repeats.
     pub values: [f64; 3],
-    /// Why it says less than it seems to.
+    /// Why the ratio may mislead, such as "within the noise".
     pub doubt: Option<&'static str>,
 }
 
@@ -46,7 +46,8 @@ impl Baseline {
         })
     }
 
-    /// `None` if no case has a baseline that differs from it in just that.
+    /// Compares each case with the baseline case that differs from it only in this setting. `None`
+    /// if there is no such pair.
     pub fn relative<'a>(&self, results: &[&'a CaseResult], names: &Names) -> Option<Relative<'a>> {
         let setting = self.setting.as_str();
         let alike = |result: &'a CaseResult| {

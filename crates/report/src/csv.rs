@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use hopbench_model::results::{CaseResult, Results};
 
-/// A spreadsheet would run a cell that begins so.
+/// Prefixes `'` to a cell that a spreadsheet would otherwise run as a formula.
 fn as_text(cell: &str) -> String {
     let is_formula =
         cell.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r', '\n']);
@@ -16,7 +16,7 @@ fn name(value: impl serde::Serialize) -> String {
     serde_json::json!(value).as_str().unwrap_or_default().into()
 }
 
-/// A case that has no figures has one row without.
+/// The figure columns of a case's rows. A case with no figures gets one row of empty cells.
 fn figures(result: &CaseResult) -> Vec<[String; 6]> {
     let mut rows = Vec::new();
     for (metric_name, metric) in &result.metrics {

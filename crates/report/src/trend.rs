@@ -17,7 +17,7 @@ pub struct Trend<'a> {
 }
 
 pub struct Course<'a> {
-    /// As the first run that measured it has it.
+    /// The case's result in the first run that measured it.
     pub result: &'a CaseResult,
     pub name: String,
     pub headline: Headline,

@@ -1,10 +1,10 @@
-//! How RFC 9971 judges one load by its trials.
+//! Classifies a load from the results of its trials, as RFC 9971 (MLRsearch) specifies.
 
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Goal {
-    /// A trial of this length is a full one.
+    /// A trial at least this long is a full-length trial.
     pub final_duration: Duration,
     pub duration_sum: Duration,
     pub loss_ratio: f64,
@@ -21,13 +21,15 @@ pub enum Class {
     Undecided,
 }
 
-/// Whole nanoseconds add up exactly.
+/// Durations are summed as whole nanoseconds, which avoids rounding errors.
 fn ns(duration: Duration) -> f64 {
     duration.as_nanos() as f64
 }
 
 impl Goal {
-    /// The time of the good full trials, and of the bad ones that good short ones do not offset.
+    /// Returns the total duration of good (low-loss) and of bad (high-loss) trials. Only
+    /// full-length trials count as good. Good short trials only cancel part of the bad short
+    /// trials' time.
     fn good_and_bad(&self, readings: &[Reading]) -> (f64, f64) {
         let time = |full: bool, bad: bool| {
             let is_such = |&&(duration, loss): &&Reading| {
@@ -51,7 +53,7 @@ impl Goal {
         }
     }
 
-    /// What the load will be if the trials still to come go as those so far.
+    /// Predicts the load's class, assuming that the remaining trials go like those so far.
     pub fn leaning(&self, readings: &[Reading]) -> Class {
         let (good, bad) = self.good_and_bad(readings);
         match self.classify(readings) {
@@ -61,8 +63,9 @@ impl Goal {
         }
     }
 
-    /// The load, less the loss that no more than the exceed ratio of the full trials' time was
-    /// above. Time that is missing from the sum counts as total loss.
+    /// RFC 9971's conditional throughput: `load` × (1 − loss). The loss is the (1 − exceed ratio)
+    /// quantile of the full-length trials' loss ratios, weighted by duration. If those trials fall
+    /// short of `duration_sum`, the missing time counts as 100% loss.
     pub fn conditional_throughput(&self, load: f64, readings: &[Reading]) -> f64 {
         let mut full: Vec<&Reading> =
             readings.iter().filter(|r| r.0 >= self.final_duration).collect();

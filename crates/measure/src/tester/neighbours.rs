@@ -1,4 +1,4 @@
-//! What another's datapath must be told, and asked, before it forwards.
+//! Prepares an external datapath for a test: resolves a router's MAC, and sends learning frames to a switch.
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr, SocketAddrV6, UdpSocket};
 use std::time::Duration;
@@ -21,7 +21,7 @@ struct Neighbour {
     lladdr: Option<String>,
 }
 
-/// The gateway's MAC, by the ARP or neighbour discovery of the namespace's own stack.
+/// Resolves the gateway's MAC, using the kernel's ARP or neighbour discovery in the namespace.
 pub fn resolve(node: &Node, device: &str, gateway: IpAddr, patience: Duration) -> Result<String> {
     let scope = node.namespace.attribute(device, "ifindex")? as u32;
     let (any, address): (IpAddr, SocketAddr) = match gateway {
@@ -34,7 +34,7 @@ pub fn resolve(node: &Node, device: &str, gateway: IpAddr, patience: Duration) -
     node.namespace.enter(|| {
         let socket = UdpSocket::bind((any, 0)).cannot("open a socket")?;
         let known = || {
-            // The stack asks for the MAC once it has something to send there.
+            // Sending a datagram to the gateway makes the kernel resolve its MAC.
             let _ = socket.send_to(&[], address);
             interrupt::sleep(Duration::from_millis(20))?;
             let all: Vec<Neighbour> = IP.with(format!("-json neighbour show to {gateway} dev {device}")).run_json()?;

@@ -1,4 +1,4 @@
-//! Says where a probe's frames stopped.
+//! Works out where the probe frames were lost, when none of them arrived.
 
 use hopbench_model::error::Error;
 use hopbench_model::results::Ledger;

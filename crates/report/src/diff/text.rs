@@ -1,4 +1,4 @@
-//! A difference, for a terminal.
+//! Formats the comparison of two runs as text for a terminal.
 
 use hopbench_model::text::counted;
 use hopbench_model::units::percent;

@@ -11,7 +11,8 @@ pub fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
 
-/// For the mean of `new` less that of `old`. It misses the truth with the chance `risk`. A single repeat gives none.
+/// The confidence interval for mean(`new`) − mean(`old`), at confidence 1 − `risk`. `None` if
+/// either side has fewer than two values.
 pub fn interval(old: &[f64], new: &[f64], risk: f64) -> Option<[f64; 2]> {
     if old.len().min(new.len()) < 2 {
         return None;
