@@ -1,4 +1,4 @@
-//! `hopbench clean`: gives back the interfaces that a killed run had.
+//! `hopbench clean`: restores the interfaces that a killed run left changed.
 
 use std::process::ExitCode;
 

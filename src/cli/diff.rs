@@ -1,4 +1,4 @@
-//! `hopbench diff`: two runs to a verdict.
+//! `hopbench diff`: compares two runs, and reports regressions.
 
 use std::path::PathBuf;
 use std::process::ExitCode;

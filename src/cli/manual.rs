@@ -9,7 +9,7 @@ use hopbench_model::error::{Context, Result};
 
 use super::{Cli, EXIT_STATUS, show};
 
-/// The command line without its hidden commands, which completions would offer.
+/// The command line without its hidden subcommands, which clap_complete would otherwise offer.
 fn for_users() -> clap::Command {
     let all = Cli::command();
     let about = all.get_about().cloned().unwrap_or_default();

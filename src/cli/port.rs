@@ -33,7 +33,7 @@ pub struct PortFlags {
     server: bool,
 }
 
-/// Refuses the first of these flags that was given, and is for none of the ports.
+/// Fails if any of `flags` was given while `applies` is false. `to` names the kind of port that they need.
 pub fn check_applies<const N: usize>(
     flags: [(&str, bool); N],
     applies: bool,
@@ -62,7 +62,7 @@ impl PortFlags {
         )
     }
 
-    /// For a port that neither sends nor receives, yet.
+    /// The port requirements that these flags set. The caller still has to set `sends` or `receives`.
     pub fn needs(&self) -> Needs {
         Needs {
             largest: FrameSize::MAX,

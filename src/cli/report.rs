@@ -1,4 +1,4 @@
-//! `hopbench report`: stored results to a file.
+//! `hopbench report`: writes stored results as HTML, Markdown or CSV.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;

@@ -66,7 +66,7 @@ pub fn read(path: &Path) -> Result<Request> {
     Ok(Request { plan: Some(source), ..request })
 }
 
-/// A file that has only some of the flags, which then count as typed.
+/// Reads a file that may set only the flags in `keys`. They are treated as if given on the command line.
 pub fn read_keys(path: &Path, keys: &[&str]) -> Result<Request> {
     let source = Source::read(path, MOST_BYTES)?;
     let reader = Reader { source: &source, folder: path.parent().unwrap_or(path) };
@@ -138,7 +138,7 @@ impl Reader<'_> {
             }),
         };
         if fault(&words).is_some() {
-            // The shortest run of values that fails ends with the bad one.
+            // Find the bad value by binary search: it is the last one of the shortest prefix that fails.
             let ends: Vec<usize> = (1..=words.len()).collect();
             let bad = ends.partition_point(|&end| fault(&words[..end]).is_none());
             let reason = fault(&words[bad..=bad]).unwrap_or_default();

@@ -8,7 +8,8 @@ use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressState, Progr
 
 use crate::cli::tell;
 
-/// Drawing takes CPU time from the lab, so the bar stands still in trials shorter than this.
+/// The redraw interval. Drawing takes CPU time from the lab, so the bar is not redrawn during
+/// trials shorter than this.
 const TICK: Duration = Duration::from_secs(2);
 
 /// The bar's position is in expected milliseconds.
@@ -18,7 +19,7 @@ pub struct Bar {
     last_message: String,
 }
 
-/// The expected time of the rest, scaled by how the run has compared with expectation so far.
+/// Estimates the time left: the expected remainder, scaled by actual over expected time so far.
 fn time_left(total: Duration, done: Duration, elapsed: Duration) -> HumanDuration {
     // Keeps the first few cases from swinging the estimate.
     const PRIOR: Duration = Duration::from_secs(5);

@@ -1,4 +1,4 @@
-//! The flags of `run` for real NICs and a second host, which may stand in a file of their own.
+//! The flags of `run` for real NICs and a second host. They can also be given in a `--testbed` file.
 
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use strum::VariantArray;
 use super::plan_file;
 use super::request::Request;
 
-/// What a testbed's file may have.
+/// The keys allowed in a `--testbed` file.
 const KEYS: [&str; 11] = [
     "tester-ports",
     "datapath-ports",
@@ -68,8 +68,9 @@ pub struct TestbedFlags {
     force: bool,
 }
 
-/// `typed` over the testbed's file over the plan. A testbed's own wire and line rate take the place of
-/// those that the plan has for a lab without one.
+/// Merges the settings: the command line (`typed`) overrides the testbed file, which overrides the
+/// plan. If the plan names no NICs but the other two do, the plan's `wire` and `link-speed` are
+/// ignored.
 pub fn combine(typed: Request, plan: Option<&Path>) -> Result<Request> {
     let mut below = plan.map(plan_file::read).transpose()?.unwrap_or_default();
     let file = [&typed, &below].into_iter().find_map(|request| request.common.get("testbed"));
@@ -82,7 +83,7 @@ pub fn combine(typed: Request, plan: Option<&Path>) -> Result<Request> {
             above.set("wire", "nic")?;
         }
         below.common.remove("link-speed");
-        // A study's caveat is about the virtual wires.
+        // A built-in study's caveat describes the virtual wires, so it does not apply to NICs.
         if plan.is_some_and(|path| {
             !path.is_file() && studies::find(&path.display().to_string()).is_ok()
         }) {
