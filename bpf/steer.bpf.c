@@ -36,6 +36,14 @@ static __always_inline int is_signed(__u16 *lead, __u16 *stamp, __u16 check)
 	return lead[0] == bpf_htons(MAGIC) && sum % 0xffff == 0;
 }
 
+// Version 2, which TCP frames have. crates/traffic/src/signature.rs explains it.
+static __always_inline int is_signed_tcp(__u16 *tcp)
+{
+	__u32 sum = tcp[2] + tcp[3] + tcp[4] + tcp[5] + tcp[7] + tcp[9] + tcp[10] + tcp[11] + tcp[12];
+
+	return tcp[2] == bpf_htons(MAGIC + 1) && tcp[4] == bpf_htons(MAGIC) && sum % 0xffff == 0;
+}
+
 // Finds the signature in the same way as crates/traffic/src/layout.rs.
 static __always_inline int is_test_frame(__u8 *at, __u8 *end)
 {
@@ -67,7 +75,7 @@ static __always_inline int is_test_frame(__u8 *at, __u8 *end)
 	if (proto == IPPROTO_UDP && at + 22 <= end)
 		return is_signed(words + 4, words + 6, words[10]);
 	if (proto == IPPROTO_TCP && at + 26 <= end)
-		return is_signed(words + 10, words + 2, words[12]);
+		return is_signed_tcp(words) || is_signed(words + 10, words + 2, words[12]);
 	return 0;
 }
 

@@ -64,6 +64,11 @@ pub trait Receive {
     /// Calls `observe` with each frame that the last `poll` found, and recycles its buffer.
     fn receive(&mut self, observe: impl FnMut(&[u8]));
 
+    /// Like `receive`, with the index of each frame's queue.
+    fn receive_by_queue(&mut self, mut observe: impl FnMut(usize, &[u8])) {
+        self.receive(|frame| observe(0, frame));
+    }
+
     /// Whether a full ring upstream is holding frames back, so that the sender should pause.
     fn is_backed_up(&self) -> bool {
         false
@@ -101,6 +106,12 @@ impl<R: Receive> Receive for [R] {
     #[inline]
     fn receive(&mut self, mut observe: impl FnMut(&[u8])) {
         self.iter_mut().for_each(|queue| queue.receive(&mut observe));
+    }
+
+    fn receive_by_queue(&mut self, mut observe: impl FnMut(usize, &[u8])) {
+        for (nth, queue) in self.iter_mut().enumerate() {
+            queue.receive(|frame| observe(nth, frame));
+        }
     }
 
     fn dropped(&mut self) -> io::Result<u64> {

@@ -119,8 +119,8 @@ proptest! {
             long.count(ParsedFrame::of(frame, verify), WINDOW);
             knowing.observe(frame, WINDOW);
         }
-        let Arrivals { duplicated, late, foreign, .. } = long.arrivals();
-        prop_assert_eq!(long.arrivals().distinct() + duplicated + late + foreign, frames.len() as u64);
+        let Arrivals { duplicated, late, foreign, fragmented, .. } = long.arrivals();
+        prop_assert_eq!(long.arrivals().distinct() + duplicated + late + foreign + fragmented, frames.len() as u64);
         prop_assert_eq!(short.arrivals(), long.arrivals());
         prop_assert!(knowing.arrivals().distinct() <= knowing.next_expected());
     }

@@ -48,7 +48,7 @@ fn blank(shape: &Shape) -> [u8; HEAD] {
     match shape.proto {
         Proto::Udp => packet.udp(0, 0).write(&mut &mut bytes[..], &[]),
         // With PSH, receive offload never merges one frame with the next.
-        Proto::Tcp => packet.tcp(0, 0, 0, u16::MAX).ack(0).psh().write(&mut &mut bytes[..], &[]),
+        Proto::Tcp => packet.tcp(0, 0, 0, 0).ack(0).psh().write(&mut &mut bytes[..], &[]),
     }
     .expect("the headers fit");
     bytes

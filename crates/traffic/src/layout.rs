@@ -76,16 +76,22 @@ impl Layout {
         self.transport + if self.tcp { 20 } else { 8 }
     }
 
-    /// Where the signature ends. TCP's sequence and acknowledgement numbers hold 8 of its bytes.
+    /// Where the signature ends. In TCP, most of it is in the header.
     #[inline]
     pub const fn filler(self) -> usize {
         self.payload() + if self.tcp { 6 } else { 14 }
     }
 
-    /// The offset of the sequence number, which the timestamp follows.
+    /// The offset of the frame's number.
     #[inline]
-    pub fn stamp(self) -> usize {
-        if self.tcp { self.transport + 4 } else { self.payload() + 4 }
+    pub fn number(self) -> usize {
+        self.payload() + if self.tcp { 0 } else { 4 }
+    }
+
+    /// Whether it is one piece of an IPv4 packet. An IPv6 fragment has no layout.
+    #[inline(always)]
+    pub fn is_fragment(self, frame: &[u8]) -> bool {
+        !self.ipv6 && word(frame, self.ip + 6).is_some_and(|word| word & 0x3fff != 0)
     }
 
     #[inline]

@@ -32,7 +32,7 @@ mod stream;
 mod timing;
 mod traffic;
 
-pub use analyser::{Analyser, Arrivals};
+pub use analyser::{Analyser, Arrivals, Destination};
 pub use field::{Field, Values};
 pub use flows::Flows;
 pub use head::HEAD;

@@ -18,6 +18,8 @@ pub struct ParsedFrame {
     pub(crate) flow: u64,
     pub(crate) len: usize,
     pub(crate) intact: bool,
+    /// It is only the first piece of its packet.
+    pub(crate) is_fragment: bool,
     /// The frame was verified, and has the filler for its sequence number rather than zeros.
     pub(crate) is_filled: bool,
 }
@@ -36,7 +38,15 @@ impl ParsedFrame {
                     true => inspect(&frame[..end], layout, signature.sequence),
                     false => (is_whole, false),
                 };
-                Some(ParsedFrame { signature, flow: flow(frame, layout), len, intact, is_filled })
+                let is_fragment = layout.is_fragment(frame);
+                Some(ParsedFrame {
+                    signature,
+                    flow: flow(frame, layout),
+                    len,
+                    intact,
+                    is_fragment,
+                    is_filled,
+                })
             },
         )
     }

@@ -1,4 +1,4 @@
-//! The 14 bytes that mark a test frame. docs/frames.md describes the format.
+//! The signature that marks a test frame. docs/frames.md describes the format.
 
 use crate::checksum::{VALID, fold};
 use crate::head::put;
@@ -6,6 +6,13 @@ use crate::layout::Layout;
 
 /// Twelve fixed bits, then the format's version.
 const MAGIC: u16 = 0x68b1;
+
+/// Version 2 is TCP's. A connection tracker drops a frame whose sequence or acknowledgement number leaves the window,
+/// so these two and the window's size are constant except for their lowest bits, which carry the time. The
+/// acknowledgement stays below the sequence number, as the other direction must not acknowledge what was never sent.
+const SEQUENCE: u32 = 0x68b2_0000;
+const ACKNOWLEDGEMENT: u32 = 0x68b1_f000;
+const WINDOW: u16 = 0xfe00;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Signature {
@@ -17,13 +24,14 @@ pub(crate) struct Signature {
     pub sent_at: u32,
 }
 
-/// A signature as read from a frame, unchecked, packed into two integers that are quick to compare.
+/// A signature as read from a frame, unchecked, packed into integers that are quick to compare.
 #[derive(Clone, Copy)]
 pub(crate) struct Raw {
     /// The magic, the stream and the sequence.
     pub name: u64,
-    /// The time and the check word.
-    rest: u64,
+    /// Its words and the check word, added in some grouping.
+    sum: u64,
+    pub sent_at: u32,
 }
 
 #[inline(always)]
@@ -34,14 +42,31 @@ fn long_word(frame: &[u8], at: usize) -> u64 {
 impl Raw {
     #[inline(always)]
     pub fn at(frame: &[u8], layout: Layout) -> Raw {
-        let (stamp, end) = (layout.stamp(), layout.filler());
+        let (tcp, payload) = (layout.transport, layout.payload());
         let eight = |at: usize| u64::from_be_bytes(frame[at..at + 8].try_into().expect("eight"));
-        if layout.tcp {
-            let name = (long_word(frame, layout.payload()) << 32) | long_word(frame, stamp);
-            let check = long_word(frame, end - 4) & 0xffff;
-            Raw { name, rest: (long_word(frame, stamp + 4) << 16) | check }
-        } else {
-            Raw { name: eight(layout.payload()), rest: eight(end - 8) << 16 >> 16 }
+        let check = long_word(frame, layout.filler() - 4) & 0xffff;
+        if !layout.tcp {
+            let (name, rest) = (eight(payload), eight(payload + 6) << 16 >> 16);
+            return Raw { name, sum: name.wrapping_add(rest), sent_at: (rest >> 16) as u32 };
+        }
+        let (sequence, acknowledgement) = (long_word(frame, tcp + 4), long_word(frame, tcp + 8));
+        let (window, stream) =
+            (long_word(frame, tcp + 12) & 0xffff, long_word(frame, tcp + 16) & 0xffff);
+        let lead = long_word(frame, payload);
+        let fixed = [sequence & !0xfff, acknowledgement & !0xfff, window & !0xff];
+        if fixed == [SEQUENCE.into(), ACKNOWLEDGEMENT.into(), WINDOW.into()] {
+            return Raw {
+                name: (u64::from(MAGIC) << 48) | (stream << 32) | lead,
+                sum: sequence + acknowledgement + window + stream + lead + check,
+                sent_at: ((sequence & 0xfff) << 20 | (acknowledgement & 0xfff) << 8 | window & 0xff)
+                    as u32,
+            };
+        }
+        // Stored captures have version 1, with the frame's number and the time in TCP's two numbers.
+        Raw {
+            name: (lead << 32) | sequence,
+            sum: lead + sequence + acknowledgement + check,
+            sent_at: acknowledgement as u32,
         }
     }
 
@@ -51,12 +76,7 @@ impl Raw {
     #[inline(always)]
     pub fn adds_up(self) -> bool {
         const INVERSE: u64 = 0x0001_0001_0001_0001_u64.wrapping_neg();
-        self.name.wrapping_add(self.rest).wrapping_mul(INVERSE) <= u64::MAX / u64::from(VALID)
-    }
-
-    #[inline(always)]
-    pub fn sent_at(self) -> u32 {
-        (self.rest >> 16) as u32
+        self.sum.wrapping_mul(INVERSE) <= u64::MAX / u64::from(VALID)
     }
 }
 
@@ -70,11 +90,24 @@ impl Signature {
     /// So a damaged signature is detected, and writing one does not change the UDP or TCP checksum.
     #[inline(always)]
     pub fn write(self, frame: &mut [u8], layout: Layout) {
-        let (payload, stamp, lead) = (layout.payload(), layout.stamp(), self.name() >> 32);
-        frame[payload..payload + 4].copy_from_slice(&(lead as u32).to_be_bytes());
-        frame[stamp..stamp + 4].copy_from_slice(&self.sequence.to_be_bytes());
-        frame[stamp + 4..stamp + 8].copy_from_slice(&self.sent_at.to_be_bytes());
-        let sum = fold(lead + u64::from(self.sequence) + u64::from(self.sent_at));
+        let mut put_long = |at: usize, word: u32| {
+            frame[at..at + 4].copy_from_slice(&word.to_be_bytes());
+            u64::from(word)
+        };
+        let (tcp, payload) = (layout.transport, layout.payload());
+        let mut sum = put_long(layout.number(), self.sequence);
+        if layout.tcp {
+            let window = WINDOW | (self.sent_at & 0xff) as u16;
+            sum += put_long(tcp + 4, SEQUENCE | self.sent_at >> 20);
+            sum += put_long(tcp + 8, ACKNOWLEDGEMENT | self.sent_at >> 8 & 0xfff);
+            sum += u64::from(window) + u64::from(self.stream);
+            put(frame, tcp + 14, window);
+            put(frame, tcp + 18, self.stream);
+        } else {
+            sum +=
+                put_long(payload, (self.name() >> 32) as u32) + put_long(payload + 8, self.sent_at);
+        }
+        let sum = fold(sum);
         put(frame, layout.filler() - 2, VALID - sum);
     }
 
@@ -82,7 +115,7 @@ impl Signature {
     pub fn read(frame: &[u8], layout: Layout) -> Option<Signature> {
         let raw = Raw::at(frame, layout);
         let (stream, sequence) = ((raw.name >> 32) as u16, raw.name as u32);
-        let signature = Signature { stream, sequence, sent_at: raw.sent_at() };
+        let signature = Signature { stream, sequence, sent_at: raw.sent_at };
         (raw.name == signature.name() && raw.adds_up()).then_some(signature)
     }
 }
@@ -98,7 +131,21 @@ mod tests {
         signature.write(&mut udp, Layout::PLAIN);
         assert_eq!(udp[42..56], [0x68, 0xb1, 0, 1, 0, 2, 0, 3, 0, 4, 0, 5, 0x97, 0x3f]);
         signature.write(&mut tcp, Layout { tcp: true, ..Layout::PLAIN });
-        assert_eq!(tcp[38..46], [0, 2, 0, 3, 0, 4, 0, 5]);
-        assert_eq!(tcp[54..], [0x68, 0xb1, 0, 1, 0x97, 0x3f]);
+        assert_eq!(tcp[38..46], [0x68, 0xb2, 0, 0, 0x68, 0xb1, 0xf4, 0]);
+        assert_eq!(tcp[48..], [0xfe, 5, 0, 0, 0, 1, 0, 2, 0, 3, 0x3c, 0x8f]);
+    }
+
+    #[test]
+    fn tcp_is_read_in_both_versions() {
+        let (layout, mut frame) = (Layout { tcp: true, ..Layout::PLAIN }, [0; 60]);
+        frame[38..50].copy_from_slice(&[0, 2, 0, 3, 0, 4, 0, 5, 0x50, 0x18, 0xff, 0xff]);
+        frame[54..].copy_from_slice(&[0x68, 0xb1, 0, 1, 0x97, 0x3f]);
+        assert_eq!(
+            Signature::read(&frame, layout),
+            Some(Signature { stream: 1, sequence: 0x0002_0003, sent_at: 0x0004_0005 })
+        );
+        let signature = Signature { stream: 0xfedc, sequence: 0x89ab_cdef, sent_at: 0xf123_4567 };
+        signature.write(&mut frame, layout);
+        assert_eq!(Signature::read(&frame, layout), Some(signature));
     }
 }

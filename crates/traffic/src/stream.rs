@@ -59,7 +59,7 @@ fn counters(traffic: &Traffic) -> Option<Vec<Counter>> {
         return None;
     }
     let layout = traffic.head.layout;
-    let mut counters = vec![(layout.stamp() + 3, 1), (layout.filler() - 1, -1)];
+    let mut counters = vec![(layout.number() + 3, 1), (layout.filler() - 1, -1)];
     let (mut in_addresses, mut in_ports) = (0, 0);
     for wheel in traffic.flows.wheels.iter().filter(|wheel| wheel.is_fast()) {
         let step = i32::from(u8::try_from(wheel.values.step).ok()?);

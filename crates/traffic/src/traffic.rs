@@ -90,6 +90,12 @@ impl Traffic {
         self.flows.count
     }
 
+    /// Where the `nth` of several streams begins among the flows. They begin far apart, so as not to warm a cache for
+    /// each other.
+    pub fn start_of(&self, nth: u64, streams: u64) -> u64 {
+        self.flow_count() / streams * nth
+    }
+
     /// The buffer length of the frame at `position` in the stream.
     #[inline]
     pub(crate) fn len_at(&self, position: u64) -> usize {

@@ -1,10 +1,14 @@
 //! Counts what arrives, in constant memory.
 
+mod sample;
+
 use std::num::NonZeroU64;
 use std::ops::RangeInclusive;
 
 use hdrhistogram::Histogram;
 
+pub use self::sample::Destination;
+use self::sample::Sampling;
 use crate::layout::Layout;
 use crate::reorder::{HISTORY, History, Verdict};
 use crate::sequence::{Order, SequenceTracker};
@@ -31,6 +35,14 @@ pub struct Arrivals {
     pub late: u64,
     /// Without an intact signature.
     pub foreign: u64,
+    /// Frames of which the first fragment arrived. They stay counted as lost.
+    pub fragmented: u64,
+    /// The frames of the sample that is checked in full. The next two are among the `received` of those.
+    pub inspected: u64,
+    /// Those that came to another guest than their own.
+    pub misdelivered: u64,
+    /// Those that had another VLAN tag than they should, or had one or lacked one wrongly.
+    pub mistagged: u64,
 }
 
 impl Arrivals {
@@ -50,6 +62,10 @@ impl Arrivals {
             duplicated: self.duplicated + other.duplicated,
             late: self.late + other.late,
             foreign: self.foreign + other.foreign,
+            fragmented: self.fragmented + other.fragmented,
+            inspected: self.inspected + other.inspected,
+            misdelivered: self.misdelivered + other.misdelivered,
+            mistagged: self.mistagged + other.mistagged,
         }
     }
 }
@@ -83,6 +99,7 @@ pub struct Analyser {
     history: History,
     extents: Histogram<u64>,
     timing: Option<Timing>,
+    sampling: Sampling,
 }
 
 impl Analyser {
@@ -104,6 +121,7 @@ impl Analyser {
             history: History::new(),
             extents: Histogram::new_with_max(HISTORY, 3).expect("bounds are valid"),
             timing: clock.map(Timing::new),
+            sampling: Sampling::NEVER,
         }
     }
 
@@ -142,6 +160,7 @@ impl Analyser {
         if !self.in_step[usize::from(VERIFY)].is_some_and(is_next)
             || !raw.adds_up()
             || layout.end(frame) != frame.len()
+            || layout.is_fragment(frame)
         {
             return false;
         }
@@ -167,7 +186,7 @@ impl Analyser {
         self.arrivals.received += 1;
         self.bytes += frame.len() as u64;
         if let Some(timing) = &mut self.timing {
-            timing.record_next(Delay::of(raw.sent_at(), window));
+            timing.record_next(Delay::of(raw.sent_at, window));
         }
         true
     }
@@ -185,7 +204,7 @@ impl Analyser {
                 )
             });
         if !is_taken {
-            self.judge(ParsedFrame::of(frame, self.verify), Some(frame), window);
+            self.judge(ParsedFrame::of(frame, self.verify), self.verify.then_some(frame), window);
         }
     }
 
@@ -194,8 +213,10 @@ impl Analyser {
         self.judge(parsed, None, window);
     }
 
+    /// Given the `frame`, it also compares that with what was sent.
     fn judge(&mut self, parsed: Option<ParsedFrame>, frame: Option<&[u8]>, window: PollWindow) {
-        let Some(ParsedFrame { signature, flow, len, intact, is_filled }) = parsed else {
+        let Some(ParsedFrame { signature, flow, len, intact, is_fragment, is_filled }) = parsed
+        else {
             self.arrivals.foreign += 1;
             return;
         };
@@ -212,16 +233,20 @@ impl Analyser {
             Order::Late => return self.arrivals.late += 1,
             order => order == Order::Overtaken,
         };
+        if is_fragment {
+            self.in_step = [None; 2];
+            return self.arrivals.fragmented += 1;
+        }
         let number = tracker.full_number(sequence);
         let flow = self.sent.as_ref().map_or(flow, |sent| flow_of(sent, number));
         let verdict =
             tracker.has_gap().then(|| self.history.observe(stream, flow, number, overtaken));
 
-        let known = self.sent.as_mut().zip(frame).filter(|_| self.verify);
+        let position = self.position_of(number);
         let intact = intact
-            && known.is_none_or(|(sent, frame)| {
-                is_filled
-                    && Layout::of(frame).is_some_and(|got| is_as_sent(sent, frame, got, number))
+            && self.sent.as_mut().zip(frame).is_none_or(|(sent, frame)| {
+                (is_filled || !self.verify)
+                    && Layout::of(frame).is_some_and(|got| is_as_sent(sent, frame, got, position))
             });
         let lead = NonZeroU64::new(Signature { sequence: 0, ..signature }.name());
         self.in_step[usize::from(self.verify)] = lead.filter(|_| intact && !overtaken);
@@ -241,6 +266,16 @@ impl Analyser {
         if let Some(timing) = &mut self.timing {
             timing.record(stream, number, Delay::of(sent_at, window));
         }
+    }
+
+    /// The place of the current stream's frame `number` in the cycles of flows and sizes.
+    fn position_of(&self, number: u64) -> u64 {
+        let (nth, streams) = (self.current.id - self.ids.start(), self.ids.len());
+        number
+            + self
+                .sent
+                .as_ref()
+                .map_or(0, |sent| sent.traffic().start_of(nth.into(), streams as u64))
     }
 
     /// Makes stream `id` the current one. Returns false if it is outside `ids` or over the limit on

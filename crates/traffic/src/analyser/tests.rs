@@ -38,19 +38,21 @@ fn any_flipped_bit_from_the_ports_on_shows() {
         let (frame, layout) = (frames(&traffic, 1, 1).remove(0), traffic.head.layout);
         let in_signature = |at| {
             (layout.payload()..layout.filler()).contains(&at)
-                || (layout.stamp()..layout.stamp() + 8).contains(&at)
+                || (layout.tcp
+                    && matches!(at.wrapping_sub(layout.transport), 4..12 | 14..16 | 18..20))
         };
         for bit in 0..frame.len() * 8 {
             let mut damaged = frame.clone();
             damaged[bit / 8] ^= 1 << (bit % 8);
-            let Arrivals { received, corrupted, foreign, .. } = analyse_blind(&[damaged]);
+            let Arrivals { received, corrupted, foreign, fragmented, .. } =
+                analyse_blind(&[damaged]);
             match bit / 8 {
                 0..12 => assert_eq!(received, 1),
                 at if in_signature(at) => assert_eq!(foreign, 1, "{words}: bit {bit}"),
                 at if at >= layout.transport => assert_eq!(corrupted, 1, "{words}: bit {bit}"),
                 // No checksum covers a tag, or IPv6's class, label and hop limit.
                 _ if layout.ipv6 => {}
-                _ => assert_eq!(corrupted + foreign, 1, "{words}: bit {bit}"),
+                _ => assert_eq!(corrupted + foreign + fragmented, 1, "{words}: bit {bit}"),
             }
         }
     }
