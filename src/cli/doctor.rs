@@ -12,7 +12,7 @@ use hopbench_model::error::{Error, Result};
 use hopbench_model::modes::Mode;
 use hopbench_model::placement::Placement;
 use hopbench_model::plan::{DatapathId, Plan, Setup, Topology};
-use hopbench_model::results::{Observed, WarningKind};
+use hopbench_model::results::{FaultKind, Observed};
 use hopbench_model::testbed::{Nic, PortName};
 use hopbench_report::indented;
 use serde::Serialize;
@@ -140,7 +140,7 @@ fn cores(placement: &Placement) -> Result<Observed> {
         return Err(Error::unsupported(
             "this process may use only one core, which tester and datapath would share",
         )
-        .help(WarningKind::SharedCore.remedy()));
+        .help(FaultKind::SharedCore.remedy()));
     }
     let sides = [("tester_cpus", &placement.tester), ("datapath_cpus", &placement.datapath)];
     Ok(sides.into_iter().map(|(name, cpus)| (name.into(), cpus.to_string().into())).collect())

@@ -88,6 +88,11 @@ impl Reception {
             text += &format!(" (extent up to {})", self.reordering.max_extent);
         }
         text += &format!(", {foreign} foreign");
+        if let fragmented @ 1.. = self.ledger.fragmented() {
+            text += &format!(
+                "\n{fragmented} of the lost came as IP fragments, which are not put together"
+            );
+        }
         let variation = self.delay_variation.as_ref();
         for (name, delays) in [
             ("latency", self.latency.as_ref()),

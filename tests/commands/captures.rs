@@ -9,6 +9,20 @@ const HEADER: usize = 24;
 const RECORD: usize = 16 + 124;
 
 #[test]
+fn a_fragment_is_named_and_is_neither_received_nor_corrupted() {
+    let (folder, data) = (Folder::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data"));
+    let (status, output, _) =
+        folder.hopbench(&format!("recv pcap:{data}/first-fragment.pcap --count 1"));
+    assert!(
+        status == 0 && output.starts_with("received 0 frames") && output.contains("IP fragments"),
+        "{output}"
+    );
+    let (status, _, errors) =
+        folder.hopbench(&format!("recv pcap:{data}/both-fragments.pcap --verify"));
+    assert!(status == 1 && errors.trim().ends_with("of 1 frames: 1 fragmented"), "{errors}");
+}
+
+#[test]
 fn faults_put_into_a_capture_are_counted() {
     let folder = Folder::new();
     folder.summary("send pcap:clean --count 20 --size 128 --flows l2:2 --verify");

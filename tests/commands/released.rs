@@ -33,6 +33,26 @@ fn its_results_open_whole() {
     assert!(folder.hopbench("run results/plan.toml --dry-run").1.contains("# 2 cases"));
 }
 
+#[test]
+fn its_warnings_that_are_now_checks_open_as_faults() {
+    let folder = released();
+    let mut stored: Value = serde_json::from_str(&text(&folder, "results/results.json")).unwrap();
+    let warning =
+        |kind| serde_json::json!({ "kind": kind, "message": "as it was", "remedy": "do this" });
+    stored["results"][0]["warnings"] =
+        ["stolen-time", "few-samples"].map(warning).into_iter().collect();
+    folder.write("results/results.json", stored.to_string());
+    assert!(folder.fits_schema("results", &stored));
+    let opened = hopbench_model::results::Results::open(&folder.0.path().join("results")).unwrap();
+    let case = serde_json::to_value(&opened.results[0]).unwrap();
+    assert_has_all(&case["faults"][0], &warning("stolen-time"), "");
+    assert_eq!(
+        (&case["faults"][0]["check"], &case["warnings"]),
+        (&"machine".into(), &[warning("few-samples")].into())
+    );
+    assert!(opened.results[0].is_spoilt() && !opened.results[1].is_spoilt());
+}
+
 #[track_caller]
 fn assert_has_all(now: &Value, then: &Value, path: &str) {
     match then {
@@ -62,6 +82,12 @@ fn its_cases_keep_their_spelling() {
         let (_, steps, errors) = folder.hopbench(&format!("{command} --dry-run"));
         let now: Vec<&str> =
             steps.lines().filter_map(|line| line.strip_prefix("# case: ")).collect();
+        // The one change: with one flow, all queues but one were idle. The changelog has its upgrade step.
+        let then = if command.contains("--queues") {
+            then.replace("flows=l2:1 ", "flows=l3:256 ")
+        } else {
+            then.into()
+        };
         assert_eq!(now, then.lines().collect::<Vec<_>>(), "{command}: {errors}");
     }
 }

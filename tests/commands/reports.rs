@@ -100,6 +100,24 @@ fn the_findings_come_first_and_then_the_charts_that_fit() {
 }
 
 #[test]
+fn figures_from_different_wires_share_no_axis() {
+    let mut run = stored();
+    let cases = run["results"].as_array_mut().unwrap();
+    let mut latency: Vec<_> = cases
+        .drain(..)
+        .filter(|case| case["case"]["test"] == "latency" && case["status"] == "ok")
+        .collect();
+    (latency[0]["case"]["wire"], latency[1]["case"]["wire"]) = ("veth".into(), "virtio".into());
+    cases.extend(latency.drain(..2));
+    let page = report(&[run], "report.html", "");
+    let count = |title: &str| page.matches(&format!("<h3>{title}</h3>")).count();
+    assert_eq!(
+        ["Median latency", "Median latency, on veth", "Median latency, on virtio"].map(count),
+        [0, 1, 1]
+    );
+}
+
+#[test]
 fn users_text_stays_text_in_markdown_and_csv() {
     let markdown = report(&[hostile()], "report.md", "");
     let prose = markdown.lines().filter(|line| !line.starts_with("    ")).collect::<String>();

@@ -102,7 +102,7 @@ fn emulated_nics_are_tuned_counted_and_given_back() {
     let plain = &passing(1, &format!("{flags} --datapath bridge"))[0];
     let untuned = &passing(1, &format!("{flags} --datapath bridge --tune none"))[0];
     assert_eq!(
-        [tuned, plain, untuned].map(|case| has_warning(case, "pause-frames")),
+        [tuned, plain, untuned].map(|case| has_fault(case, "pause-frames")),
         [false, false, true]
     );
     for case in [tuned, plain] {

@@ -53,12 +53,8 @@ fn each_of_two_machines_gets_only_its_own_frames() {
     let flows = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(flows.path(), "actions=guest0,guest1").unwrap();
     let flooding = flags.replace("xdp", &format!("ovs-afxdp --rules {}", flows.path().display()));
-    let case = &passing(1, &format!("{QEMU} {flooding}"))[0];
-    let ledger = &result_trial(case)["ledger"];
-    assert!(
-        ledger["foreign"] == ledger["received"] && has_warning(case, "damaged-frames"),
-        "{case}"
-    );
+    let output = Hopbench::start(&format!("run --repeat 1 {QEMU} {flooding}")).exits(1).output();
+    assert!(output.contains("1000 frames came to the wrong guest"), "{output}");
 }
 
 fn a_slow_guest_is_named_and_its_figures_are_marked() {

@@ -4,6 +4,7 @@
 //! Under scripts/in-vm, which boots a second kernel, it runs another set. They assert counts and structure, never speed.
 
 mod cabled;
+mod checks;
 mod cleanup;
 mod faults;
 mod forwarding;
@@ -69,6 +70,12 @@ fn main() {
         measuring::TESTS,
         methods::TESTS,
         own::TESTS,
+        checks::frames::TESTS,
+        checks::time::TESTS,
+        checks::load::TESTS,
+        checks::settled::TESTS,
+        checks::in_play::TESTS,
+        checks::machine::TESTS,
         switching::TESTS,
         forwarding::TESTS,
         rules::TESTS,

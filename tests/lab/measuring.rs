@@ -22,8 +22,8 @@ crate::tests![
     a_rate_that_the_tester_cannot_offer_is_flagged,
     a_link_speed_caps_the_top_rate,
     what_ran_is_observed,
-    a_shared_core_is_warned_of_and_not_ranked,
-    two_runs_at_once_warn_of_each_other,
+    a_shared_core_is_named_and_not_ranked,
+    two_runs_at_once_keep_their_counts_apart,
     a_dry_run_prints_the_steps_that_a_run_takes,
     results_belong_to_the_user_behind_sudo,
     doctor_probes_every_datapath,
@@ -118,7 +118,8 @@ fn overload(cpu: usize, flags: &str) -> Vec<Value> {
         run.wait();
         stop.store(true, Ordering::Relaxed);
     });
-    let run = run.exits(0);
+    // Such trials rightly give no figure, and are kept as evidence.
+    let run = run.exits(1);
     let cases = run.cases();
     for case in &cases {
         items(&case["trials"]).iter().for_each(|trial| assert_ledger_closes(&trial["ledger"]));
@@ -149,9 +150,12 @@ fn the_ledger_closes_when_the_datapath_is_overloaded() {
         overload(cpus[1], &format!("--tester-cpus {} --datapath-cpus {}", cpus[0], cpus[1]));
     assert_eq!(cases.len(), DATAPATHS.len() + 3);
     for case in &cases {
-        let blamed = if case["case"]["datapath"] == "none" { "tester" } else { "datapath" };
-        assert_eq!(case["trials"][0]["limited_by"], blamed, "{case}");
-        assert!(has_warning(case, "foreign-load"), "{case}");
+        let reason = case["reason"].as_str().unwrap();
+        assert!(
+            reason.contains("the machine check still failed")
+                && reason.contains(&format!("of CPU {}", cpus[1])),
+            "{reason}"
+        );
     }
 }
 
@@ -161,7 +165,6 @@ fn the_ledger_closes_when_the_tester_is_overloaded() {
         format!("--datapath bridge,xdp --tester-cpus {sends}+{receives} --datapath-cpus {sends}");
     for case in overload(receives, &flags) {
         assert!(number(&case["trials"][0]["ledger"]["drops"]["tester.wire_ring"]) > 0.0, "{case}");
-        assert_eq!(case["limited_by"], "tester", "{case}");
     }
 }
 
@@ -256,7 +259,7 @@ fn a_rate_that_the_tester_cannot_offer_is_flagged() {
     )
     .exits(0);
     let case = &run.cases()[0];
-    assert!(has_warning(case, "rate-not-offered") && case["limited_by"] != "none", "{case}");
+    assert!(has_fault(case, "rate-not-offered") && case["limited_by"] != "none", "{case}");
     assert!(run.output().contains("xdp cannot be ranked by cost"), "{}", run.output());
 }
 
@@ -286,19 +289,19 @@ fn what_ran_is_observed() {
     assert_eq!(observed("datapath_flows")[3..], [1, 1]);
 }
 
-fn a_shared_core_is_warned_of_and_not_ranked() {
+fn a_shared_core_is_named_and_not_ranked() {
     let cpu = allowed_cpus()[1];
     let arguments =
         format!("--cpu-list {cpu} {BINARY} run --datapath xdp,bridge --test cost --count 3200");
     let run = Hopbench::start_with("taskset", &arguments, |_| ()).exits(0);
     for case in run.cases() {
-        assert!(has_warning(&case, "shared-core"), "{case}");
+        assert!(has_fault(&case, "shared-core"), "{case}");
         assert_eq!(case["observed"]["datapath_cpus"], serde_json::json!([cpu]));
     }
     assert!(run.output().contains("xdp and bridge cannot be ranked by cost"), "{}", run.output());
 }
 
-fn two_runs_at_once_warn_of_each_other() {
+fn two_runs_at_once_keep_their_counts_apart() {
     let folder = tempfile::tempdir().unwrap();
     let runs = [(); 2].map(|()| {
         let arguments = "run --datapath xdp,ovs-afxdp --test verify --count 2000 --repeat 2";
@@ -308,7 +311,7 @@ fn two_runs_at_once_warn_of_each_other() {
     });
     for run in runs {
         let output = run.exits(0).output();
-        assert!(output.contains("another hopbench run"), "{output}");
+        assert!(output.contains("xdp and ovs-afxdp delivered every frame"), "{output}");
     }
     assert_eq!(folder.path().read_dir().unwrap().count(), 2);
 }

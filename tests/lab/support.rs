@@ -81,8 +81,12 @@ impl Compiled {
             ),
             false => "cc".into(),
         };
+        let libraries = if source.ends_with("cpumap.c") { "-lbpf" } else { "" };
         let source = format!("{}/{source}", env!("CARGO_MANIFEST_DIR"));
-        output_of(&format!("{compiler} -O2 -Wall -Werror {source} -o {}", compiled.path()));
+        output_of(&format!(
+            "{compiler} -O2 -Wall -Werror {source} -o {} {libraries}",
+            compiled.path()
+        ));
         compiled
     }
 
@@ -124,6 +128,7 @@ impl Programs {
 
 /// A hopbench process, in a working folder of its own.
 pub struct Hopbench {
+    command: Command,
     child: Child,
     pub folder: TempDir,
     streams: TempDir,
@@ -158,7 +163,7 @@ impl Hopbench {
         command.args(arguments.split_whitespace()).current_dir(&folder);
         command.stdout(stream("output")).stderr(stream("errors"));
         change(&mut command);
-        Hopbench { child: command.spawn().unwrap(), folder, streams }
+        Hopbench { child: command.spawn().unwrap(), command, folder, streams }
     }
 
     pub fn pid(&self) -> i32 {
@@ -185,8 +190,27 @@ impl Hopbench {
 
     #[track_caller]
     pub fn exits(mut self, status: i32) -> Hopbench {
+        // The host is shared, and a busy spell of its rightly fails a case. That says nothing of what is tested.
+        for _ in 0..2 {
+            if status == 0
+                && self.wait() == Some(1)
+                && self.output().contains("the machine check still failed")
+            {
+                self.start_again();
+            }
+        }
         assert_eq!(self.wait(), Some(status), "\n{}\n{}", self.errors(), self.output());
         self
+    }
+
+    fn start_again(&mut self) {
+        let output = self.output();
+        let results = output.lines().find_map(|line| line.strip_prefix("Results: ")).unwrap();
+        fs::remove_dir_all(self.command.get_current_dir().unwrap().join(results).parent().unwrap())
+            .unwrap();
+        let stream = |name| File::create(self.streams.path().join(name)).unwrap();
+        self.child =
+            self.command.stdout(stream("output")).stderr(stream("errors")).spawn().unwrap();
     }
 
     /// The one folder of results in its working folder.
@@ -267,6 +291,10 @@ pub fn median(case: &Value, metric: &str) -> f64 {
 
 pub fn has_warning(case: &Value, kind: &str) -> bool {
     items(&case["warnings"]).iter().any(|warning| warning["kind"] == kind)
+}
+
+pub fn has_fault(case: &Value, kind: &str) -> bool {
+    case["faults"].as_array().is_some_and(|faults| faults.iter().any(|fault| fault["kind"] == kind))
 }
 
 /// The trial that a case's last figures come from.

@@ -113,7 +113,7 @@ fn back_pressure_is_refusal_and_the_ledger_closes() {
     let case = run(flags, 1).remove(0);
     let ledger = &result_trial(&case)["ledger"];
     assert_ledger_closes(ledger);
-    assert!(number(&ledger["refused"]) > 0.0 && has_warning(&case, "overload"), "{case}");
+    assert!(number(&ledger["refused"]) > 0.0 && has_fault(&case, "overload"), "{case}");
     assert!(case["metrics"].get("floor_ns_per_packet").is_none());
 }
 
@@ -142,9 +142,7 @@ fn each_virtio_path_is_read_from_the_log_and_a_fallback_skips() {
     let logged = ["mergeable buffer", "standard", "vectorized", "inorder", "packed ring"];
     for (case, path) in cases.iter().zip(logged) {
         assert!(case["observed"]["virtio_rx_path"].as_str().unwrap().starts_with(path), "{case}");
-        assert!(
-            number(&case["metrics"]["pps"]["median"]) > 0.0 && !has_warning(case, "shared-core")
-        );
+        assert!(number(&case["metrics"]["pps"]["median"]) > 0.0 && !has_fault(case, "shared-core"));
         assert!(result_trial(case).get("ledger").is_none());
     }
 

@@ -211,6 +211,21 @@ mod tests {
     }
 
     #[test]
+    fn a_poller_and_its_receive_thread_have_a_core_each_if_one_is_free() {
+        let datapath_cpus = |cpus, datapath: &str| {
+            let allowed = (0..cpus)
+                .map(|id| Cpu { id: CpuId(id), core: id, cache: 0, fast: true, node: None })
+                .collect();
+            let chosen = Chooser { allowed, taken: Vec::new(), chosen: Vec::new(), node: None }
+                .fill_in(&Asked::default());
+            let setup = Plan::of(&format!("datapath={datapath}")).first_case().unwrap().setup;
+            chosen.for_lab(&setup).datapath.all().len()
+        };
+        assert_eq!([2, 3, 4].map(|cpus| datapath_cpus(cpus, "ovs-afxdp")), [1, 1, 2]);
+        assert_eq!(["xdp", "ovs-dpdk"].map(|datapath| datapath_cpus(8, datapath)), [1, 1]);
+    }
+
+    #[test]
     fn on_nics_each_side_keeps_to_its_node_and_the_tester_follows_its_queues() {
         let cpu =
             |id| Cpu { id: CpuId(id), core: id, cache: id % 2, fast: true, node: Some(id % 2) };

@@ -12,6 +12,7 @@ pub mod nics;
 pub mod node;
 mod running;
 mod set_up;
+mod settling;
 pub mod side;
 pub mod step;
 pub mod survey;

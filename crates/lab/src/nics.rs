@@ -9,7 +9,7 @@ use hopbench_host::nics::probe::interrupts_in;
 use hopbench_model::error::{Error, Result};
 use hopbench_model::placement::Placement;
 use hopbench_model::plan::{DatapathId, Setup};
-use hopbench_model::results::{Observed, Warning, WarningKind};
+use hopbench_model::results::Observed;
 use hopbench_model::testbed::{Nic, Testbed, Tune};
 use hopbench_traffic::{Field, Proto, Traffic};
 use serde::{Deserialize, Serialize};
@@ -178,12 +178,10 @@ impl Nics {
     }
 
     /// Under `--tune none` pause frames stay on: the sender then waits, and nothing is lost.
-    pub fn warning(&self) -> Option<Warning> {
+    pub fn pausing_port(&self) -> Option<String> {
         let port =
             self.tester.iter().find(|port| port.nic.pauses() && !port.has(Tune::PauseOff))?;
-        let message =
-            format!("{} has pause frames on, so the tester may have been held back", port.nic);
-        Some(WarningKind::PauseFrames.with(message))
+        Some(port.nic.to_string())
     }
 
     /// What was done to each port, and how many queues and workers that left.

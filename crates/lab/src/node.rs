@@ -1,7 +1,7 @@
 //! A namespace that steps are applied to, with all that they have started there.
 
 use hopbench_host::nics::link_up::await_link;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::rc::Rc;
@@ -14,14 +14,14 @@ use hopbench_host::nics::interrupts;
 use hopbench_host::nics::restorer::Restorer;
 use hopbench_host::process::{Invocation, TIME_OUT};
 use hopbench_host::sysctl::{reset_ipv4, set_sysctl};
-use hopbench_host::sysfs::{processes, read_value};
+use hopbench_host::sysfs::{entries, processes, read_value};
 use hopbench_host::{interrupt, napi};
 use hopbench_model::cpus::CpuId;
 use hopbench_model::error::{Context, Error, ErrorKind, Result};
 use hopbench_model::plan::XdpObject;
 use hopbench_port::UsersProgram;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::Pid;
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 
 use crate::meter::{number_after, threads_of};
 use crate::step::Step;
@@ -40,6 +40,7 @@ pub struct Node {
     interrupts: BTreeMap<u32, CpuId>,
     /// On the nic wire.
     restorer: Option<Rc<Restorer>>,
+    stops: u64,
     pub namespace: Namespace,
 }
 
@@ -60,6 +61,7 @@ impl Node {
             napi_threads: BTreeMap::new(),
             interrupts: BTreeMap::new(),
             restorer,
+            stops: 0,
             namespace,
         }
     }
@@ -70,6 +72,34 @@ impl Node {
 
     pub fn forget_napi_threads(&mut self) {
         self.napi_threads.clear();
+    }
+
+    /// How often a daemon has been seen to go on after a signal had stopped it.
+    pub fn stops(&mut self) -> u64 {
+        for daemon in &self.daemons {
+            let id = WaitId::Pid(Pid::from_child(&daemon.child.inner));
+            self.stops += u64::from(matches!(
+                waitid(id, WaitIdOptions::CONTINUED | WaitIdOptions::NOHANG),
+                Ok(Some(_))
+            ));
+        }
+        self.stops
+    }
+
+    /// The CPUs to which its interfaces pass their frames by RPS.
+    pub fn rps_cpus(&self) -> Vec<usize> {
+        let mut cpus = BTreeSet::new();
+        for (_, interface) in entries(self.namespace.interfaces()) {
+            for mask in entries(interface.join("queues"))
+                .iter()
+                .filter_map(|(_, queue)| read_value(queue.join("rps_cpus")))
+            {
+                let digits = mask.chars().rev().filter_map(|digit| digit.to_digit(16));
+                let bits = digits.flat_map(|digit| (0..4).map(move |bit| digit >> bit & 1 == 1));
+                cpus.extend(bits.enumerate().filter_map(|(cpu, is_set)| is_set.then_some(cpu)));
+            }
+        }
+        cpus.into_iter().collect()
     }
 
     fn restorer(&self) -> Result<&Restorer> {

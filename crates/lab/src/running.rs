@@ -16,7 +16,7 @@ use hopbench_host::nics::restorer::Restorer;
 use hopbench_host::process::IP;
 use hopbench_model::error::{Cause, Error, ErrorKind, Result};
 
-use crate::meter::{DatapathCounters, Window};
+use crate::meter::{Census, DatapathCounters};
 
 /// The lines of a daemon's log that are quoted in an error.
 const LOG_LINES_QUOTED: usize = 8;
@@ -33,6 +33,8 @@ pub struct Lab {
     far_end: Option<FarEnd>,
     /// What the names of the datapath's threads that spin have in them.
     pub poller_name: Option<&'static str>,
+    /// What the side was like when a user's command had settled.
+    pub(crate) settled: Option<Census>,
     /// The steps that have been applied, as text.
     pub transcript: String,
 }
@@ -51,6 +53,7 @@ impl Lab {
             poller_name: blueprint.datapath.poller_name,
             blueprint,
             far_end: None,
+            settled: None,
             transcript: String::new(),
         })
     }
@@ -63,22 +66,6 @@ impl Lab {
         self.apply(steps)
     }
 
-    /// Takes in what a user's program has done by the time that it forwards: it may have given a port
-    /// a new receive thread, and it may spin.
-    pub fn adopt_command(&mut self) -> Result<()> {
-        self.apply(self.blueprint.ingress_steps())?;
-        let spins = |lab: &mut Lab| {
-            let (mut window, before) =
-                (Window::default(), lab.side.census().and_then(|_| lab.side.cpu_times())?);
-            interrupt::sleep(Duration::from_millis(100))?;
-            window.add(&before, &lab.side.cpu_times()?);
-            Ok::<_, Error>(window.busiest_share() > 0.5)
-        };
-        // Once, it may still have been starting.
-        self.poller_name = (spins(self)? && spins(self)?).then_some("");
-        Ok(())
-    }
-
     pub fn place_far_end(&mut self, far_end: FarEnd) -> Result<()> {
         if self.far_end.replace(far_end) == Some(far_end) {
             return Ok(());
@@ -88,7 +75,7 @@ impl Lab {
         self.apply(self.blueprint.far_end_steps(far_end))
     }
 
-    fn apply(&mut self, steps: Steps) -> Result<()> {
+    pub(crate) fn apply(&mut self, steps: Steps) -> Result<()> {
         self.transcript += &steps.to_string();
         steps.0.iter().try_for_each(|(place, step)| match place {
             Place::Near => self.near.apply(step),

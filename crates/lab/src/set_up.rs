@@ -49,6 +49,16 @@ impl Blueprint {
         steps
     }
 
+    /// The commands and rules that start the datapath, with names for its ports that are the same in every lab.
+    pub fn datapath_steps(&self) -> Vec<String> {
+        let text = |step: &Step| {
+            self.ports
+                .iter()
+                .fold(step.to_string(), |text, port| text.replace(&port.name, &port.id.to_string()))
+        };
+        datapath::driver(self.datapath).steps(self).iter().map(text).collect()
+    }
+
     pub fn ingress_steps(&self) -> Steps {
         // The kernel receives on the CPUs that no poller has, as far as there are any.
         let all = self.placement.datapath.all();

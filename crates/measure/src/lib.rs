@@ -1,5 +1,6 @@
 //! The tester, the tests that drive it, and the schedule that takes cases through labs.
 
+mod check;
 pub mod method;
 pub mod observed;
 pub mod runner;

@@ -19,7 +19,7 @@ pub(super) fn counted(result: &CaseResult, value: impl Fn(&OvsUse) -> Option<f64
 }
 
 /// The share of the packets that `count` is.
-fn share(used: &OvsUse, count: Option<u64>) -> Option<f64> {
+pub(super) fn share(used: &OvsUse, count: Option<u64>) -> Option<f64> {
     let counts = &used.counts;
     let packets = match &counts.pmds[..] {
         // The kernel's datapath has none.

@@ -54,6 +54,7 @@ pub fn csv(runs: &[Results]) -> String {
             .chain(settings.iter().copied())
             .chain(outcome)
             .chain(figure)
+            .chain(["faults"])
             .collect(),
     );
     for (run, result) in
@@ -61,6 +62,8 @@ pub fn csv(runs: &[Results]) -> String {
     {
         let warnings: Vec<String> =
             result.warnings.iter().map(|warning| name(warning.kind)).collect();
+        let faults: BTreeSet<String> = result.faults.iter().map(|fault| name(fault.kind)).collect();
+        let faults = Vec::from_iter(faults).join(" ");
         let outcome = [
             name(result.status),
             name(&result.reason),
@@ -69,7 +72,7 @@ pub fn csv(runs: &[Results]) -> String {
         ];
         for figure in figures(result) {
             let case = settings.iter().map(|setting| result.setting(setting));
-            let rest = outcome.iter().chain(&figure).map(String::as_str);
+            let rest = outcome.iter().chain(&figure).chain([&faults]).map(String::as_str);
             write([&*run.label, &run.started].into_iter().chain(case).chain(rest).collect());
         }
     }

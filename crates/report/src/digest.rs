@@ -62,9 +62,14 @@ impl<'a> Digest<'a> {
         tables.extend(relative.as_ref().map(Relative::table));
 
         let with_floors: Vec<&CaseResult> = results.results.iter().chain(&results.floors).collect();
-        let notes = [notes::departures(&measured), notes::warnings(&with_floors, &names)]
-            .into_iter()
-            .flatten();
+        let notes = [
+            notes::checks(&with_floors),
+            notes::faults(&with_floors, &names),
+            notes::departures(&measured),
+            notes::warnings(&with_floors, &names),
+        ]
+        .into_iter()
+        .flatten();
         let notes = notes.chain(notes::not_measured(&with_floors, &names)).collect();
         Digest {
             results,
@@ -76,6 +81,11 @@ impl<'a> Digest<'a> {
             relative,
             notes,
         }
+    }
+
+    /// The cases that have figures.
+    pub fn measured(&self) -> Vec<&'a CaseResult> {
+        self.tests.iter().flat_map(|test| test.1.clone()).collect()
     }
 
     pub fn title(&self) -> &str {

@@ -114,7 +114,7 @@ impl Cell {
             Cell::Figure(MemoryBytes, _) if of(MemoryBytes)?.high == 0.0 => return None,
             Cell::Figure(id, Summary::Median) => {
                 let figure = median(of(id)?, id.kind().scale);
-                match (of(id)?.samples.len(), result.limited_by_repeat.len()) {
+                match (of(id)?.samples.len(), result.counted_repeats().len()) {
                     (some, all) if some < all => format!("{figure} ({some} of {all})"),
                     _ => figure,
                 }

@@ -6,6 +6,7 @@ mod cliffs;
 mod csv;
 mod diff;
 mod digest;
+mod evidence;
 mod headline;
 mod html;
 mod layouts;

@@ -2,9 +2,9 @@
 
 use hopbench_model::results::Results;
 
-use crate::Table;
 use crate::digest::{Digest, UNFINISHED};
 use crate::trend::Trend;
+use crate::{Table, evidence};
 
 /// On one line, and with nothing in it taken as markup.
 fn text(text: &str) -> String {
@@ -43,6 +43,7 @@ pub fn markdown(runs: &[Results]) -> String {
         parts.extend(list("Hosts that differ", trend.warnings.into_iter()));
     }
     parts.extend(digest.tables.iter().map(table));
+    parts.extend(evidence::tables(&digest.measured(), &digest.names).iter().map(table));
     parts.extend(list("Marks", digest.legend.iter().map(|line| line.to_string())));
     parts.extend(
         digest

@@ -63,7 +63,15 @@ fn for_sharing(run: &Results, baseline: Option<&str>) -> Results {
         result.reason = result.reason.as_deref().map(excerpt);
         result.case.values_mut().filter(|value| value.contains('/')).for_each(hide);
         let warnings = result.warnings.iter_mut().map(|warning| &mut warning.message);
-        result.reason.iter_mut().chain(&mut result.remedy).chain(warnings).for_each(hide);
+        let faults = result.faults.iter_mut().map(|fault| &mut fault.message);
+        result
+            .reason
+            .iter_mut()
+            .chain(&mut result.remedy)
+            .chain(warnings)
+            .chain(faults)
+            .chain(&mut result.steps)
+            .for_each(hide);
     }
     run.baseline = baseline.or(run.baseline.as_deref()).map(|text| replacements.apply(text));
     let mut plan: toml::Table = run.plan.parse().unwrap_or_default();

@@ -108,7 +108,7 @@ pub(super) fn legend(tables: &[Table], results: &[&CaseResult]) -> Vec<&'static 
         costs().any(|r| r.metrics.values().any(|m| m.bound == Some(Bound::AtLeast)));
     let is_partial = results
         .iter()
-        .any(|r| r.metrics.values().any(|m| m.samples.len() < r.limited_by_repeat.len()));
+        .any(|r| r.metrics.values().any(|m| m.samples.len() < r.counted_repeats().len()));
     let lines = [
         (has("≥") && !has_least_cost, "≥ the datapath was not the limit, and may be faster."),
         (
@@ -118,7 +118,7 @@ pub(super) fn legend(tables: &[Table], results: &[&CaseResult]) -> Vec<&'static 
         (has("≤"), "≤ includes time or loss that may not be the datapath's."),
         (is_partial, "(1 of 3) only that many of the repeats gave it."),
         (has("~ "), "~ depends on the speed of an emulated guest."),
-        (has("(!)"), "(!) spoilt, or failed in a later repeat: see below."),
+        (has("(!)"), "(!) it did not pass a check, or failed in a later repeat: see below."),
         (
             has_copy,
             "XDP's cost and the floor include a copy that veth needs and a NIC does not; a bridge's does not.",

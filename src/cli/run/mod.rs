@@ -5,6 +5,7 @@ mod hold;
 mod paths;
 mod plan_file;
 mod progress;
+mod repeat_plan;
 mod request;
 mod schema;
 mod testbed;
@@ -23,7 +24,7 @@ use hopbench_measure::runner::{Agenda, Inputs, Records, Runner, Visit};
 use hopbench_model::error::{Context, Error, ErrorKind, Result};
 use hopbench_model::plan::{Case, DatapathId, studies};
 use hopbench_model::replace::check_replaceable;
-use hopbench_model::results::{CaseResult, Folder, PLAN, REPORT, Results, Status};
+use hopbench_model::results::{CaseResult, Folder, PLAN, REPEAT_PLAN, REPORT, Results, Status};
 use hopbench_model::testbed::Testbed;
 use hopbench_report as report;
 use hopbench_report::Baseline;
@@ -201,6 +202,7 @@ impl Run {
         show(report::text(&results));
         let page = folder.join(REPORT);
         let reported = check_replaceable(&page, report::is_own_page).and_then(|()| {
+            runner.folder.put(REPEAT_PLAN, repeat_plan::of(&results))?;
             runner.folder.put(REPORT, report::html(std::slice::from_ref(&results), None))
         });
         if reported.is_ok() {

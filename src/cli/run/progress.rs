@@ -37,8 +37,12 @@ impl Bar {
 
 impl Progress for Bar {
     fn begin(&mut self, case: &Case, repeat: u32, done: Duration, expected: Duration) {
-        let message =
-            format!("{} {}, repeat {repeat} of {}", case.setup.datapath, case.test, self.repeats);
+        let message = format!(
+            "{} {}, repeat {repeat} of {}",
+            case.setup.datapath,
+            case.test,
+            self.repeats.max(repeat)
+        );
         let total = Duration::from_millis(self.bar.length().unwrap_or(0));
         let began = self.bar.elapsed();
         let HumanDuration(left) = time_left(total, done, began);

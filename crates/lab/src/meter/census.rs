@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use hopbench_model::cpus::CpuId;
 use hopbench_model::error::{Context, Result};
 use procfs::process::Stat;
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,9 @@ pub struct Census {
     pub(super) threads: BTreeMap<i32, ThreadTime>,
     /// The time of the threads and children that the side's processes have had, and that have ended.
     pub(super) ended_ns: u64,
+    /// The side's processes, each with whether it has ended, and the page faults of the children that it has reaped.
+    /// Those rise with every child, however brief.
+    pub(super) processes: BTreeMap<i32, (bool, u64)>,
     /// For each of the others' processes, the time of the children that it has reaped.
     pub(super) others_reaped_ns: BTreeMap<i32, u64>,
 }
@@ -47,6 +51,7 @@ impl Census {
             }
             let reaped_ns = nanos((stat.cutime + stat.cstime) as u64);
             if owner == Owner::Side {
+                census.processes.insert(stat.pid, (stat.state == 'Z', stat.cminflt));
                 census.ended_ns +=
                     process_ns(stat.pid).unwrap_or(0).saturating_sub(living_ns) + reaped_ns;
             } else if owner == Owner::Other && reaped_ns > 0 {
@@ -56,10 +61,34 @@ impl Census {
         Ok(census)
     }
 
+    /// Whether the side has no process left.
+    pub fn is_deserted(&self) -> bool {
+        self.processes.values().all(|&(has_ended, _)| has_ended)
+    }
+
+    /// Whether none of the side's processes has begun or ended since `before`.
+    pub fn has_same_processes(&self, before: &Census) -> bool {
+        self.processes == before.processes
+    }
+
     /// The threads that [`CpuTimes`](super::CpuTimes) reads.
     pub fn of_lab(&self) -> Vec<(i32, Owner)> {
         let all = self.threads.iter().map(|(&id, thread)| (id, thread.owner));
         all.filter(|(_, owner)| [Owner::Side, Owner::Kernel, Owner::Guest].contains(owner))
             .collect()
     }
+}
+
+/// Whether it is a kernel thread.
+pub fn is_of_kernel(process: &Stat) -> bool {
+    process.flags & libc::PF_KTHREAD as u32 != 0
+}
+
+/// Whether it is one of the kernel threads that do the deferred work of one of `cpus`.
+pub fn serves(process: &Stat, cpus: &[CpuId]) -> bool {
+    let Some((kind, rest)) = process.comm.split_once('/') else { return false };
+    let cpu = rest.split(':').next().and_then(|cpu| cpu.parse().ok());
+    is_of_kernel(process)
+        && ["ksoftirqd", "kworker", "backlog_napi"].contains(&kind)
+        && cpu.is_some_and(|cpu| cpus.contains(&CpuId(cpu)))
 }

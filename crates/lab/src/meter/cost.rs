@@ -51,10 +51,7 @@ impl Window {
                     self.runs().filter(|(other, _)| !polls(other) && other.cpu == thread.cpu);
                 let beside_ns: u64 = beside.map(|run| run.1).sum();
                 let most_ns = self.ns.saturating_sub(beside_ns);
-                // Its cycles leave out the time for which it sleeps, if it is set to.
-                let awake = (run_ns + beside_ns) as f64 / self.ns as f64;
-                let scaled = |ns: u64| if awake < 0.9 { (ns as f64 * awake) as u64 } else { ns };
-                busy_ns = poller_busy_ns.map_or(during_ns, |busy_ns| scaled(busy_ns).min(most_ns));
+                busy_ns = poller_busy_ns.map_or(during_ns, |busy_ns| busy_ns.min(most_ns));
                 used.doubtful_ns += poller_busy_ns.map_or(busy_ns, |_| busy_ns.min(beside_ns));
             } else {
                 let share = run_ns as f64 / traffic_ns as f64;
@@ -125,14 +122,6 @@ mod tests {
         let used = |name| window(0, 900).cpu_use(1000, Some(name), &[(1, 300)].into());
         assert_eq!((used("").busy_ns, used("").poller_counted), (500, Some(true)));
         assert_eq!(used("worker").poller_counted, Some(false));
-    }
-
-    #[test]
-    fn a_poller_is_not_charged_for_its_sleep() {
-        assert_eq!(
-            window(0, 350).cpu_use(1000, Some("pmd"), &[(1, 300)].into()).busy_ns,
-            200 + 150
-        );
     }
 
     #[test]

@@ -36,29 +36,46 @@ pub fn threads_of(processes: &[i32]) -> Vec<i32> {
     tasks.filter_map(|(id, _)| id.parse().ok()).collect()
 }
 
-/// A poller's own account of its loop, in a unit of its choosing.
+/// The counter by which Open vSwitch times its pollers, where this program can read it too.
+fn cycle_counter() -> Option<u64> {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has the instruction, and it touches no memory.
+    let cycles = Some(unsafe { std::arch::x86_64::_rdtsc() });
+    #[cfg(target_arch = "aarch64")]
+    let cycles = {
+        let cycles: u64;
+        // SAFETY: Linux lets user space read this register, and that touches no memory.
+        unsafe { std::arch::asm!("mrs {}, cntvct_el0", out(reg) cycles) };
+        Some(cycles)
+    };
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    let cycles = None;
+    cycles
+}
+
+/// A poller's own count of its busy time.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct PollerCycles {
     pub(super) at_ns: u64,
     pub busy: u64,
-    pub idle: u64,
+    /// The time of the reading, in the unit of `busy`.
+    clock: u64,
 }
 
 impl PollerCycles {
+    /// Busy and idle cycles leave out the time for which a poller sleeps, so their sum is a poor clock.
     pub fn now(busy: u64, idle: u64) -> PollerCycles {
-        PollerCycles { at_ns: monotonic_ns(), busy, idle }
+        PollerCycles { at_ns: monotonic_ns(), busy, clock: cycle_counter().unwrap_or(busy + idle) }
     }
 
-    /// For one that counts only its busy time.
     pub fn of_busy_ns(busy: u64) -> PollerCycles {
         let at_ns = monotonic_ns();
-        PollerCycles { at_ns, busy, idle: at_ns.saturating_sub(busy) }
+        PollerCycles { at_ns, busy, clock: at_ns }
     }
 
-    /// Busy and idle cycles together span the time between two readings, which gives their unit.
     pub fn busy_ns_since(&self, before: &PollerCycles) -> Option<u64> {
-        let busy = self.busy.checked_sub(before.busy)?;
-        let all = (self.busy + self.idle).checked_sub(before.busy + before.idle)?;
+        let (busy, all) =
+            (self.busy.checked_sub(before.busy)?, self.clock.checked_sub(before.clock)?);
         (all > 0).then(|| ((self.at_ns - before.at_ns) as f64 * busy as f64 / all as f64) as u64)
     }
 }
@@ -152,8 +169,8 @@ mod tests {
 
     #[test]
     fn cycles_become_time_without_knowing_their_frequency() {
-        let before = PollerCycles { at_ns: 100, busy: 10, idle: 20 };
-        let after = PollerCycles { at_ns: 1100, busy: 760, idle: 2270 };
+        let before = PollerCycles { at_ns: 100, busy: 10, clock: 30 };
+        let after = PollerCycles { at_ns: 1100, busy: 760, clock: 3030 };
         assert_eq!(after.busy_ns_since(&before), Some(250));
         assert_eq!(before.busy_ns_since(&before), None);
     }

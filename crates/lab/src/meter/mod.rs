@@ -12,14 +12,14 @@ mod window;
 
 use std::collections::BTreeMap;
 
-pub use census::Census;
+pub use census::{Census, is_of_kernel, serves};
 pub use cpu::{CpuTimes, Owner, PollerCycles, clock_ns, threads_of};
 use hopbench_model::error::{Error, Result};
 use hopbench_model::results::{Counters, OvsCounts};
 pub use memory::{has_hugepages, memory_bytes};
-pub use programs::{files_of, is_transient, named_by, programs_of};
+pub use programs::{files_of, is_transient, named_by, programs_of, with_files_replaced};
 use serde::{Deserialize, Serialize};
-pub use sockets::{are_zero_copy, socket_drops};
+pub use sockets::{are_zero_copy, has_frame_socket, packet_socket_drops, socket_drops};
 pub use spinner::{SPINNER_COMMAND, Spin, Spinners, Spinning, spin};
 pub use window::Window;
 
@@ -38,6 +38,12 @@ pub struct DatapathCounters {
     pub strays: u64,
     /// The time of the built-in guest's writes to a tap.
     pub tap_writing_ns: u64,
+    /// The frames that came to the built-in guest of `pvp` with a tag that should be gone.
+    pub mistagged: u64,
+    /// How often a daemon has been seen to go on after a signal had stopped it.
+    pub stops: u64,
+    /// The CPUs to which a user's command has its interfaces pass frames.
+    pub rps_cpus: Vec<usize>,
     pub ovs: Option<OvsCounts>,
     pub memory_bytes: u64,
 }

@@ -16,9 +16,22 @@ pub fn is_transient(path: &str) -> bool {
     TRANSIENT.iter().any(|folder| Path::new(path).starts_with(folder))
 }
 
+fn is_break(c: char) -> bool {
+    c.is_whitespace() || ";&|()<>=:,'\"`".contains(c)
+}
+
+/// A shell command, with another name for each file for whose absolute path `new_name` has one.
+pub fn with_files_replaced(command: &str, new_name: impl Fn(&str) -> Option<String>) -> String {
+    let piece = |piece: &str| {
+        let word = piece.trim_end_matches(is_break);
+        let name = std::path::absolute(word).ok().and_then(|path| new_name(path.to_str()?));
+        name.map_or(piece.into(), |name| name + &piece[word.len()..])
+    };
+    command.split_inclusive(is_break).map(piece).collect()
+}
+
 /// The files that a shell command names, by their absolute paths. Those that it redirects to are left out.
 pub fn named_by(command: &str) -> Vec<String> {
-    let is_break = |c: char| c.is_whitespace() || ";&|()<>=:,'\"`".contains(c);
     let written = command
         .split('>')
         .skip(1)

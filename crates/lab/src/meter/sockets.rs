@@ -1,11 +1,12 @@
-//! What other processes' AF_XDP sockets say of themselves.
+//! What other processes' AF_XDP and packet sockets say of themselves.
 
 use std::collections::HashMap;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 
 use hopbench_host::sysfs::entries;
 use rustix::fs::fstat;
-use rustix::net::sockopt::{xdp_options, xdp_statistics};
+use rustix::net::AddressFamily;
+use rustix::net::sockopt::{socket_domain, xdp_options, xdp_statistics};
 use rustix::net::xdp::XdpOptionsFlags;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
@@ -35,4 +36,23 @@ pub fn socket_drops(processes: &[i32]) -> u64 {
 pub fn are_zero_copy(processes: &[i32]) -> Option<bool> {
     let all = of_each(processes, |socket| xdp_options(socket).ok());
     all.map(|options| options.contains(XdpOptionsFlags::XDP_OPTIONS_ZEROCOPY)).max()
+}
+
+/// Whether any can carry frames: an AF_XDP socket or a packet socket.
+pub fn has_frame_socket(processes: &[i32]) -> bool {
+    of_each(processes, |socket| socket_domain(socket).ok())
+        .any(|family| [AddressFamily::XDP, AddressFamily::PACKET].contains(&family))
+}
+
+/// The frames that the packet sockets had no room for. PACKET_STATISTICS would reset the holder's own count.
+pub fn packet_socket_drops(processes: &[i32]) -> u64 {
+    let drops = |socket: &OwnedFd| {
+        let mut counts = [0u32; libc::SK_MEMINFO_DROPS as usize + 1];
+        let mut len = size_of_val(&counts) as libc::socklen_t;
+        let is_read = socket_domain(socket) == Ok(AddressFamily::PACKET)
+            // SAFETY: the kernel writes no more than `len` bytes to `counts`.
+            && unsafe { libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_MEMINFO, counts.as_mut_ptr().cast(), &mut len) } == 0;
+        is_read.then(|| u64::from(counts[counts.len() - 1]))
+    };
+    of_each(processes, drops).sum()
 }

@@ -19,11 +19,12 @@ pub const SPINNER_COMMAND: &str = "internal-spinner";
 
 /// No interrupt is shorter than this, and no turn of the loop longer, where the clock is quick.
 const SHORTEST_GAP: Duration = Duration::from_nanos(400);
+/// An idle CPU's own interrupts are all shorter than this.
+const STALL: Duration = Duration::from_micros(500);
 const LOOK_EVERY: Duration = Duration::from_millis(1);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Spinning {
-    /// With none, the datapath's first.
     pub cpus: Vec<CpuId>,
     /// It has a user's priority, and wants its share. Otherwise any other thread gets the CPU at once.
     pub competes: bool,
@@ -33,21 +34,17 @@ pub struct Spinning {
 pub struct Spinners(Vec<Channel>);
 
 impl Spinners {
-    pub fn start(how: &Spinning, first: CpuId) -> Result<Spinners> {
+    pub fn start(how: &Spinning) -> Result<Spinners> {
         let start = |&cpu: &CpuId| {
             let mut spinner = Channel::to_self("the spinner", SPINNER_COMMAND)?;
             spinner.ask::<()>(&(cpu, how.competes), Duration::ZERO).map(|()| spinner)
         };
-        let cpus = if how.cpus.is_empty() { std::slice::from_ref(&first) } else { &how.cpus };
-        cpus.iter().map(start).collect::<Result<_>>().map(Spinners)
+        how.cpus.iter().map(start).collect::<Result<_>>().map(Spinners)
     }
 
-    /// What they saw together.
-    pub fn stop(mut self) -> Result<Spin> {
-        let spins = self.0.iter_mut().map(|spinner| spinner.ask::<Spin>(&(), Duration::ZERO));
-        let (count, spins) = (spins.len() as u64, spins.collect::<Result<Vec<_>>>()?);
-        let mean = |part: fn(&Spin) -> u64| spins.iter().map(part).sum::<u64>() / count;
-        Ok(Spin { window_ns: mean(|spin| spin.window_ns), lost_ns: mean(|spin| spin.lost_ns) })
+    /// What each saw.
+    pub fn stop(mut self) -> Result<Vec<Spin>> {
+        self.0.iter_mut().map(|spinner| spinner.ask(&(), Duration::ZERO)).collect()
     }
 }
 
@@ -66,12 +63,18 @@ pub fn spin() -> Result<()> {
 pub struct Spin {
     window_ns: u64,
     lost_ns: u64,
+    /// The part of that which was in stalls.
+    stalled_ns: u64,
 }
 
 impl Spin {
     /// Both, one after the other.
     pub fn then(self, later: Spin) -> Spin {
-        Spin { window_ns: self.window_ns + later.window_ns, lost_ns: self.lost_ns + later.lost_ns }
+        Spin {
+            window_ns: self.window_ns + later.window_ns,
+            lost_ns: self.lost_ns + later.lost_ns,
+            stalled_ns: self.stalled_ns + later.stalled_ns,
+        }
     }
 
     fn until_readable(file: impl AsFd) -> Spin {
@@ -80,11 +83,12 @@ impl Spin {
         let began = Instant::now();
 
         let (mut last, mut looked, mut lost) = (began, began, Duration::ZERO);
-        let mut quickest_look = Duration::MAX;
+        let (mut quickest_look, mut stalled) = (Duration::MAX, Duration::ZERO);
         loop {
             let now = Instant::now();
             let gap = now - std::mem::replace(&mut last, now);
             lost += if gap > shortest_gap { gap } else { Duration::ZERO };
+            stalled += if gap > STALL { gap } else { Duration::ZERO };
             if now - looked > LOOK_EVERY {
                 let ready =
                     poll(&mut [PollFd::new(&file, PollFlags::IN)], Some(&Timespec::default()));
@@ -96,7 +100,19 @@ impl Spin {
                 }
             }
         }
-        Spin { window_ns: (last - began).as_nanos() as u64, lost_ns: lost.as_nanos() as u64 }
+        Spin {
+            window_ns: (last - began).as_nanos() as u64,
+            lost_ns: lost.as_nanos() as u64,
+            stalled_ns: stalled.as_nanos() as u64,
+        }
+    }
+
+    /// The time that it lost beyond what an idle CPU always loses. A stall in the `idle` spin is not taken off, as that
+    /// would hide as much work.
+    pub fn taken_ns(self, idle: Spin) -> u64 {
+        let idle_share =
+            (idle.lost_ns - idle.stalled_ns) as f64 / (idle.window_ns - idle.stalled_ns) as f64;
+        self.lost_ns.saturating_sub((idle_share * self.window_ns as f64) as u64)
     }
 
     /// What was left during traffic that took `traffic_ns` of this spin, given one with none.
@@ -115,8 +131,10 @@ mod tests {
 
     #[test]
     fn the_time_round_the_traffic_is_taken_as_idle() {
-        let idle = Spin { window_ns: 100, lost_ns: 25 };
-        let used = Spin { window_ns: 1200, lost_ns: 550 }.beside(idle, 1000);
+        let idle = Spin { window_ns: 100, lost_ns: 25, stalled_ns: 20 };
+        let spin = Spin { window_ns: 1200, lost_ns: 550, stalled_ns: 0 };
+        assert_eq!(spin.taken_ns(idle), 550 - 75);
+        let used = spin.beside(idle, 1000);
         assert_eq!((used.idle_left_percent, used.left_percent), (75.0, 50.0));
     }
 }

@@ -32,6 +32,8 @@ pub struct Window {
     #[serde(skip)]
     others: BTreeMap<i32, (ThreadTime, CpuId)>,
     others_ended_ns: u64,
+    /// One of the side's processes began or ended.
+    pub processes_changed: bool,
 }
 
 impl Window {
@@ -84,6 +86,7 @@ impl Window {
         };
         self.others_ended_ns = after.others_reaped_ns.iter().map(reaped).sum();
         self.add_ended(before, after);
+        self.processes_changed = !after.has_same_processes(before);
 
         // The kernel's threads for a CPU are there whether or not the side uses that CPU.
         self.threads.retain(|_, thread| thread.run_ns > 0 || thread.owner != Owner::Kernel);
@@ -185,28 +188,42 @@ impl Window {
 
             // A thread that has moved or ended does not tell where it ran, so it is believed only as far as the CPU
             // has busy time to explain.
-            let others = self.others.iter().filter(|(id, (thread, earlier))| {
-                !other_side.contains_key(id) && (here(&thread) || earlier.0 == cpu)
-            });
-            let mut others: Vec<(String, u64)> =
-                others.map(|(_, (thread, _))| (thread.name.clone(), thread.run_ns)).collect();
+            let (mut stayed_ns, mut others) = (0, Vec::new());
+            for (_, (thread, earlier)) in
+                self.others.iter().filter(|(id, _)| !other_side.contains_key(id))
+            {
+                if here(&thread) || earlier.0 == cpu {
+                    others.push((thread.name.clone(), thread.run_ns));
+                    stayed_ns += if thread.cpu == *earlier { thread.run_ns } else { 0 };
+                }
+            }
             others.extend((self.others_ended_ns > 0).then(|| (ENDED.into(), self.others_ended_ns)));
             others.sort_by_key(|other| std::cmp::Reverse(other.1));
-            let foreign_ns = others.iter().map(|other| other.1).sum::<u64>().min(unexplained_ns);
+            let mut foreign_ns =
+                others.iter().map(|other| other.1).sum::<u64>().min(unexplained_ns);
+            // The kernel may only sample idle time, at its tick. With paced traffic, a CPU that was 13% busy has read
+            // anything from 10% to 99%. So that count is believed only of a CPU that threads kept from sleeping.
+            let has_slept = own_ns + kernel_ns + lab_ns + stayed_ns + stolen_ns < self.ns / 10 * 9;
+            if has_slept {
+                foreign_ns = foreign_ns
+                    .max(stayed_ns.min(self.ns.saturating_sub(own_ns + kernel_ns + lab_ns)));
+            }
             others.truncate(if foreign_ns > 0 { NAMED } else { 0 });
-            CpuLoad {
+            let mut load = CpuLoad {
                 cpu,
                 window_ns: self.ns,
-                busy_ns,
                 own_ns,
                 kernel_ns,
                 lab_ns,
                 foreign_ns,
                 others,
-                left_over_ns: busy_ns as i64 - (own_ns + kernel_ns + lab_ns + foreign_ns) as i64,
                 stolen_ns,
                 ..CpuLoad::default()
+            };
+            if !has_slept {
+                load.close(busy_ns);
             }
+            load
         };
         self.cpus.iter().map(load).collect()
     }
@@ -255,8 +272,13 @@ pub(super) mod tests {
     }
 
     #[test]
+    fn the_idle_time_of_a_cpu_that_slept_is_not_believed() {
+        assert_eq!(window(0, 100).loads(None)[0].busy_ns, None);
+    }
+
+    #[test]
     fn busy_time_is_ours_or_the_kernel_s_or_named_or_left_over() {
-        let mut window = window(500, 100);
+        let mut window = window(20, 700);
         let (before, mut after) = (census(&window), census(&window));
         after.threads.insert(9, thread("cron", 120, Owner::Other));
         after
@@ -265,9 +287,9 @@ pub(super) mod tests {
         window.close(&before, &after, &[]);
         let [load] = &window.loads(None)[..] else { panic!("it used one CPU") };
         assert_eq!(
-            [load.busy_ns, load.own_ns, load.kernel_ns, load.foreign_ns],
-            [600, 100, 200, 120]
+            [load.busy_ns.unwrap(), load.own_ns, load.kernel_ns, load.foreign_ns],
+            [1080, 700, 200, 120]
         );
-        assert_eq!((load.left_over_ns, &load.others[..]), (180, &[("cron".into(), 120)][..]));
+        assert_eq!((load.left_over_ns, &load.others[..]), (Some(60), &[("cron".into(), 120)][..]));
     }
 }

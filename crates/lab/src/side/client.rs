@@ -8,7 +8,7 @@ use hopbench_model::error::Result;
 use hopbench_model::results::{Input, Observed};
 use serde::de::DeserializeOwned;
 
-use super::{Connection, Request, Started};
+use super::{Activity, Connection, Request, Started};
 use crate::blueprint::Blueprint;
 use crate::meter::{Census, CpuTimes, DatapathCounters, Spin, Spinning};
 use crate::step::{Step, Steps};
@@ -51,6 +51,10 @@ impl Side {
         self.ask(&Request::CheckAlive)
     }
 
+    pub fn activity(&mut self) -> Result<Activity> {
+        self.ask(&Request::Activity)
+    }
+
     pub fn census(&mut self) -> Result<Census> {
         self.ask(&Request::Census)
     }
@@ -86,7 +90,7 @@ impl Side {
         &mut self,
         how: &Spinning,
         work: impl FnOnce() -> Result<T>,
-    ) -> Result<(T, Spin)> {
+    ) -> Result<(T, Vec<Spin>)> {
         self.ask::<()>(&Request::StartSpinner(how.clone()))?;
         let outcome = work()?;
         Ok((outcome, self.ask(&Request::StopSpinner)?))

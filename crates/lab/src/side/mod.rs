@@ -39,6 +39,7 @@ enum Request {
     Start(Box<Blueprint>, [String; 2]),
     Apply(Box<Step>),
     CheckAlive,
+    Activity,
     Census,
     CpuTimes,
     Counters,
@@ -58,4 +59,13 @@ struct Started {
     /// The machine for guests, and the steps that build the lab. They depend on what the datapath's
     /// host has.
     plan: Result<(Machine, Steps)>,
+}
+
+/// What tells whether a user's command is still setting its datapath up.
+#[derive(Serialize, Deserialize)]
+pub struct Activity {
+    /// It is waiting for a short `sleep`, and may go on after that.
+    pub is_napping: bool,
+    /// It has the means to carry frames itself, so a thread that spins may be a poller.
+    pub may_poll: bool,
 }

@@ -6,15 +6,17 @@ use std::time::SystemTime;
 use hopbench_host::channel::{Requests, reply};
 use hopbench_host::namespace::Namespace;
 use hopbench_host::nics::restorer::Restorer;
+use hopbench_host::sysfs::entries;
 use hopbench_host::{interrupt, links};
 use hopbench_model::error::{Context, Error, Result};
 use hopbench_model::modes::XdpMode;
 use hopbench_model::plan::DatapathId;
-use hopbench_model::results::{Input, Observed};
+use hopbench_model::results::{Input, Observed, PACKET_SOCKET};
+use procfs::process::{Process, Stat};
 use rustix::process::{Pid, Signal, set_parent_process_death_signal};
 
 use super::sandbox::Sandbox;
-use super::{Request, Started};
+use super::{Activity, Request, Started};
 use crate::blueprint::Blueprint;
 use crate::meter::{Census, CpuTimes, DatapathCounters, Owner, Spinners};
 use crate::node::Node;
@@ -72,16 +74,16 @@ pub fn serve() -> Result<()> {
             }
             Request::Apply(step) => reply(server.node.apply(&step)),
             Request::CheckAlive => reply(server.node.check_alive()),
+            Request::Activity => reply(server.activity()),
             Request::Census => reply(server.census()),
             Request::CpuTimes => reply(server.cpu_times()),
             Request::Counters => reply(server.counters()),
             Request::Observe => reply(server.observe()),
             Request::Programs { with_files } => reply(server.programs(with_files)),
             Request::Logs => reply(server.node.logs()),
-            Request::StartSpinner(how) => reply(
-                Spinners::start(&how, server.blueprint.placement.datapath.first())
-                    .map(|spinners| server.spinners = Some(spinners)),
-            ),
+            Request::StartSpinner(how) => {
+                reply(Spinners::start(&how).map(|spinners| server.spinners = Some(spinners)))
+            }
             Request::StopSpinner => {
                 let spinners = server.spinners.take().ok_or_else(|| Error::failed("nothing spins"));
                 reply(spinners.and_then(Spinners::stop))
@@ -138,15 +140,55 @@ impl Server {
         let receiving: Vec<i32> = self.node.napi_threads().collect();
         let hopbench =
             [Some(rustix::process::getpid()), rustix::process::getppid()].map(Pid::as_raw);
+        let began =
+            Process::myself().and_then(|own| own.stat()).cannot("read this process")?.starttime;
+        let interfaces = entries(self.node.namespace.interfaces());
+        // A CPUMAP stage has a thread, and so may an interface that the datapath has added.
+        let was_made_for_it = |thread: &Stat| {
+            let is_receiving =
+                |(name, _): &(String, _)| thread.comm.starts_with(&format!("napi/{name}-"));
+            meter::is_of_kernel(thread)
+                && thread.starttime >= began
+                && (thread.comm.starts_with("cpumap/") || interfaces.iter().any(is_receiving))
+        };
+        let (is_ours, cpus) = (
+            self.blueprint.datapath != DatapathId::External,
+            self.blueprint.placement.datapath.all(),
+        );
         let census = Census::take(|process| match process.pid {
             pid if datapath.contains(&pid) => Owner::Side,
             pid if guests.contains(&pid) => Owner::Guest,
             pid if receiving.contains(&pid) => Owner::Kernel,
+            _ if is_ours && (was_made_for_it(process) || meter::serves(process, cpus)) => {
+                Owner::Kernel
+            }
             pid if hopbench.contains(&pid) => Owner::Hopbench,
             _ => Owner::Other,
         })?;
         self.threads = census.of_lab();
         Ok(census)
+    }
+
+    fn activity(&mut self) -> Result<Activity> {
+        /// A longer `sleep` only keeps a script from ending.
+        const LONGEST_NAP: f64 = 10.0;
+        let (processes, _) = self.processes()?;
+        let naps = |&pid: &i32| match &Process::new(pid)
+            .and_then(|process| process.cmdline())
+            .unwrap_or_default()[..]
+        {
+            [program, time] if program.rsplit('/').next() == Some("sleep") => {
+                time.trim_end_matches('s').parse().is_ok_and(|seconds: f64| seconds <= LONGEST_NAP)
+            }
+            _ => false,
+        };
+        let lab = &self.blueprint;
+        let drives_ports =
+            lab.ports.iter().any(|port| port.socket.is_some() || port.address.is_some());
+        Ok(Activity {
+            is_napping: processes.iter().any(naps),
+            may_poll: drives_ports || meter::has_frame_socket(&processes),
+        })
     }
 
     fn cpu_times(&mut self) -> Result<CpuTimes> {
@@ -171,6 +213,11 @@ impl Server {
         {
             counters.add_drops("port0.socket_ring", meter::socket_drops(&processes));
         }
+        if lab.datapath == DatapathId::Command {
+            counters.add_drops(PACKET_SOCKET, meter::packet_socket_drops(&processes));
+            counters.rps_cpus = node.rps_cpus();
+        }
+        counters.stops = node.stops();
         counters.memory_bytes = meter::memory_bytes(&processes);
         Ok(counters)
     }

@@ -25,7 +25,8 @@ fn has_pause(trial: &Trial) -> bool {
 async fn try_burst(session: &mut Session<'_>, frames: u64) -> Result<Result<usize, LimitedBy>> {
     let pps = session.case.line_pps().unwrap_or(AT_ONCE_PPS);
     let schedule = Schedule { pace: Some(Pace::smooth(pps)), duration: None, count: Some(frames) };
-    let spec = TrialSpec { schedule, ..session.load(None, session.duration()) };
+    let spec =
+        TrialSpec { schedule, covers_flows: false, ..session.load(None, session.duration()) };
     let mut culprit = LimitedBy::Datapath;
     // Loss is believed only if it comes again, as RFC 9004 suggests.
     for _ in 0..2 {

@@ -2,51 +2,17 @@
 
 use hopbench_model::results::{LimitedBy, Trial};
 
-/// A paced trial must offer this share of its rate.
-const OFFERED_ENOUGH: f64 = 0.99;
+use crate::check::loss::{self, share};
+pub use crate::check::loss::{lossy, met_rate, never_idle, offered_enough};
 
-/// Loss up to this ratio is noise, however it is spread.
-const NOISE: f64 = 0.005;
-/// The same for a flood, which fills a ring in any pause of a few hundred microseconds.
-const FLOOD_NOISE: f64 = 0.02;
-/// Loss up to this ratio is noise if it falls in only a small share of the trial's time: a CPU
-/// stalled, and a ring overflowed meanwhile.
-const STALL_NOISE: f64 = 0.1;
-const STALL_LOSSY_PERCENT: f64 = 30.0;
-
-/// A tester that was idle for less than this share of a trial never was.
-const NEGLIGIBLE: f64 = 0.05;
 /// A datapath that is slower than the tester keeps its ring full nearly all the time. One that kept
 /// it full for less than this share only stalled.
 const HELD_BACK: f64 = 0.5;
 
-pub fn met_rate(asked_pps: Option<u64>, offered_pps: f64) -> bool {
-    asked_pps.is_none_or(|asked| offered_pps >= OFFERED_ENOUGH * asked as f64)
-}
-
-pub fn offered_enough(trial: &Trial) -> bool {
-    met_rate(trial.asked_pps, trial.offered_pps)
-}
-
-/// Whether the trial lost more than noise gives.
-pub fn lossy(trial: &Trial) -> bool {
-    let brief = trial.tester.lossy_percent <= STALL_LOSSY_PERCENT;
-    let spread = if never_idle(trial) { FLOOD_NOISE } else { NOISE };
-    trial.ledger.loss_ratio() > if brief { STALL_NOISE } else { spread }
-}
-
-fn share(trial: &Trial, ns: u64) -> f64 {
-    ns as f64 / trial.duration_ns as f64
-}
-
-pub fn never_idle(trial: &Trial) -> bool {
-    share(trial, trial.tester.idle_ns) < NEGLIGIBLE
-}
-
-/// Whether the tester had time to spare and still fell short, so that another try may do better.
+/// Whether the tester had time to spare, and still fell short or lost frames in a pause, so that another try may do better.
 pub fn spoilt(trial: &Trial) -> bool {
     let fell_short = !offered_enough(trial) || trial.limited_by == LimitedBy::Tester;
-    fell_short && !never_idle(trial)
+    (fell_short || loss::lost_in_a_pause(trial)) && !never_idle(trial)
 }
 
 /// Whether one of the datapath's CPUs was nine tenths busy.
@@ -64,9 +30,9 @@ pub fn saturated(trial: &Trial) -> bool {
 pub fn name(trial: &Trial, line_pps: Option<u64>, gentle: bool) -> LimitedBy {
     let (ledger, lossy) = (&trial.ledger, lossy(trial));
     // What the tester's own NIC refused was never offered to the datapath.
-    let missing = ledger.missing() - ledger.refused_by_nic;
+    let missing = loss::not_carried(trial).saturating_sub(ledger.refused_by_nic);
     let is_noise_beside_the_nic =
-        ledger.refused_by_nic > 0 && missing as f64 <= FLOOD_NOISE * ledger.sent as f64;
+        ledger.refused_by_nic > 0 && missing as f64 <= loss::FLOOD_NOISE * ledger.sent as f64;
     let delivered = !lossy && trial.asked_pps.is_some() && offered_enough(trial);
     if delivered && trial.asked_pps == line_pps {
         LimitedBy::LineRate
@@ -125,10 +91,10 @@ mod tests {
     fn loss_in_the_tester_s_rings_is_not_the_datapath_s() {
         let mut own = trial(None, 500, 0);
         own.ledger.drops =
-            [("tester.socket_ring".into(), 300), ("port0.xdp_drop".into(), 200)].into();
+            [("tester.socket_ring".into(), 300), ("port0.redirect_failed".into(), 200)].into();
         assert_eq!(limit(&own), LimitedBy::Tester);
         own.ledger.drops =
-            [("tester.socket_ring".into(), 200), ("port0.xdp_drop".into(), 300)].into();
+            [("tester.socket_ring".into(), 200), ("port0.redirect_failed".into(), 300)].into();
         assert_eq!(limit(&own), LimitedBy::Datapath);
         own.ledger.drops = [(GUEST_RING.into(), 300)].into();
         assert_eq!(limit(&own), LimitedBy::Guest);
@@ -152,11 +118,15 @@ mod tests {
     }
 
     #[test]
-    fn a_stall_is_noise_and_the_same_loss_spread_out_is_not() {
+    fn loss_is_the_datapath_s_limit_unless_a_pause_or_its_own_choice_explains_it() {
         let mut stalled = trial(None, 950, 0);
-        assert_eq!(limit(&stalled), LimitedBy::Datapath);
         stalled.tester.lossy_percent = 6.0;
+        assert_eq!(limit(&stalled), LimitedBy::Datapath);
+        stalled.tester.paused_ns = 4;
         assert_eq!(limit(&stalled), LimitedBy::Tester);
+        let mut filtered = trial(Some(1000), 500, 50);
+        filtered.ledger.drops = [("port0.xdp_drop".into(), 500)].into();
+        assert_eq!(limit(&filtered), LimitedBy::None);
         assert_eq!(limit(&trial(None, 990, 0)), LimitedBy::Tester);
         assert_eq!(limit(&trial(Some(5000), 990, 0)), LimitedBy::Tester);
         assert_eq!(limit(&trial(Some(1000), 990, 50)), LimitedBy::Datapath);

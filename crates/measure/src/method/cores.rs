@@ -6,9 +6,7 @@ use hopbench_model::cpus::CpuId;
 use hopbench_model::error::{Error, Result};
 use hopbench_model::metrics::MetricId::*;
 use hopbench_model::plan::DatapathId;
-use hopbench_model::results::{
-    CoreUse, Figure, Figures, Role, SpinnerUse, Trial, Warning, WarningKind,
-};
+use hopbench_model::results::{CoreUse, Figure, Figures, Role, SpinnerUse, Trial, WarningKind};
 
 use super::{Session, TrialSpec};
 
@@ -25,7 +23,7 @@ pub(super) fn warn_of_others(session: &mut Session<'_>, idle_left_percent: f64) 
     let message = format!(
         "with no traffic, the spinner got only {idle_left_percent:.0}% of the datapath's CPU"
     );
-    session.warnings.push(WarningKind::ForeignLoad.with(message));
+    session.warnings.push(WarningKind::NoisyHost.with(message));
 }
 
 /// Runs the trial again beside spinners, and gives what they saw with it.
@@ -84,8 +82,7 @@ pub(super) async fn cost(session: &mut Session<'_>, plain: usize) -> Result<Figu
             CpuPercent.with(percent),
         ]);
         let message = "the traffic took less from the spinner than the host does by itself, so the cost is only a bound";
-        let remedy = "give a higher --rate, or quieten the host".into();
-        session.warnings.push(Warning { remedy, ..WarningKind::ForeignLoad.with(message) });
+        session.warnings.push(WarningKind::NoisyHost.with(message));
         return Ok(figures);
     }
     let is_spun = |cpu: usize| cpus.contains(&CpuId(cpu));

@@ -14,6 +14,8 @@ pub fn expected_time(case: &Case) -> Duration {
     let counted = schedule.count.map(|count| Duration::from_secs_f64(count as f64 / TYPICAL_PPS));
     let times = schedule.paced_time().into_iter().chain(schedule.duration);
     let duration = times.min().or(counted).unwrap_or_default();
+    let all_flows = Duration::from_nanos(schedule.due_to_take(case.frames_for_all_flows()));
+    let duration = if case.search.is_some() { duration } else { duration.max(all_flows) };
     let around = AROUND_A_TRIAL + Duration::from_secs(if case.is_full_standard { 9 } else { 0 });
     let (trial, short_trial) = (around + duration, around + duration.min(search::SHORT_TRIAL));
     let repetitions = |standard| if case.is_full_standard { standard } else { 1 };

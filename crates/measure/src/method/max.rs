@@ -66,6 +66,7 @@ async fn find_peak(session: &mut Session<'_>, flood: usize) -> Result<(usize, Li
             duration: full.schedule.duration.map(|duration| duration / shorter),
             count: full.schedule.count.map(|count| count.div_ceil(shorter.into())),
         },
+        covers_flows: shorter == 1,
         ..full.clone()
     };
     let flood_pps = session.trials[flood].pps;

@@ -31,10 +31,18 @@ use hopbench_model::results::{Role, Sample};
 use session::{Outcome, Session, check_unbroken};
 pub use spec::{Load, Manner, TrialSpec};
 
+use crate::check;
+
 /// The method of one repeat of `case`.
 pub fn of(case: &Case) -> Method<'_> {
     Method::new(async move |exchange| {
-        let mut session = Session { case, exchange, trials: Vec::new(), warnings: Vec::new() };
+        let mut session = Session {
+            case,
+            exchange,
+            trials: Vec::new(),
+            warnings: Vec::new(),
+            faults: Vec::new(),
+        };
         let outcome = measure(&mut session).await;
         (outcome, session.trials)
     })
@@ -51,12 +59,7 @@ async fn measure(session: &mut Session<'_>) -> Result<Sample> {
         Test::BackToBack => back_to_back::measure(session).await,
         Test::TcpStream | Test::TcpRr | Test::TcpCrr => tcp::measure(session).await,
     }?;
-    let Session { case, trials, warnings, .. } = session;
-    let mut of_test = std::mem::take(warnings);
-    // Any of a search's trials may have moved a bound.
-    let steps = trials.iter().filter(|trial| case.test.is_of_rfc2544 && trial.role != Role::Spoilt);
-    of_test.extend(steps.flat_map(warnings::about_the_host));
-
+    let Session { case, trials, warnings, faults, .. } = session;
     let trial = &mut trials[outcome.trial];
     trial.role = Role::Result;
     let mut figures = outcome.figures;
@@ -68,7 +71,10 @@ async fn measure(session: &mut Session<'_>) -> Result<Sample> {
     Ok(Sample {
         figures,
         limited_by: outcome.limited_by,
-        warnings: [of_test, warnings::about(case, trial)].concat(),
+        warnings: [std::mem::take(warnings), warnings::about(case, trial)].concat(),
+        checks: check::applying_to(case),
+        faults: [std::mem::take(faults), trial.faults.clone()].concat(),
+        steps: Vec::new(),
         departures: departures::of(case),
         observed: [("datapath_cpus".into(), cpus.into_iter().collect())].into(),
     })

@@ -1,13 +1,20 @@
 //! `cost` and `latency`: one trial at a set rate.
 
+use std::time::Duration;
+
 use hopbench_lab::meter::Spinning;
+use hopbench_model::cpus::CpuId;
 use hopbench_model::error::{Error, Result};
 use hopbench_model::metrics::MetricId::{self, *};
 use hopbench_model::results::{
-    DelayVariation, Figure, Figures, LATENCIES, Role, SOFTIRQ, SpinnerUse, Trial,
+    DelayVariation, FaultKind, Figure, Figures, LATENCIES, Role, SOFTIRQ, SpinnerUse, Trial,
 };
 
-use super::{Outcome, Session, TrialSpec, check_unbroken, cores};
+use super::{Outcome, Session, TrialSpec, bottleneck, check_unbroken, cores};
+use crate::check;
+
+/// The length of a trial that only closes the books.
+const BRIEF: Duration = Duration::from_millis(160);
 
 async fn measure(
     session: &mut Session<'_>,
@@ -69,39 +76,84 @@ pub(super) async fn cost(session: &mut Session<'_>) -> Result<Outcome> {
         let figures = cores::cost(session, outcome.trial).await?;
         outcome.figures.retain(|old| figures.iter().all(|new| new.0 != old.0));
         outcome.figures.extend(figures);
-    } else if session.case.spinner {
-        outcome.figures.extend(spin(session).await?);
+    } else {
+        outcome.figures.extend(close_books(session, outcome.trial).await?);
     }
     Ok(outcome)
 }
 
-/// A trial of its own, since a CPU that never sleeps does its other work at another speed.
-async fn spin(session: &mut Session<'_>) -> Result<Figures> {
-    let index = session
-        .run_unspoilt(&TrialSpec { spinner: Some(Spinning::default()), ..session.spec() })
-        .await?;
-    let trial = &mut session.trials[index];
-    trial.role = Role::Extra;
+/// Finds the busy time that the cost leaves out, and with `--spinner` the cost as a spinner sees it.
+///
+/// A poller's CPU never sleeps, so its books close in the `plain` trial. Any other's whole busy time shows only beside a
+/// spinner. That takes a trial of its own, since a CPU that never sleeps does its other work at another speed.
+async fn close_books(session: &mut Session<'_>, plain: usize) -> Result<Figures> {
+    let (trial, is_asked) = (&session.trials[plain], session.case.spinner);
+    let left_over = |trial: &Trial| {
+        let ns = check::left_over_ns(trial)?.max(0);
+        Some(LeftOverPercent.exactly(100.0 * ns as f64 / trial.duration_ns as f64))
+    };
+    let seen = &trial.surroundings;
+    let own = trial
+        .loads
+        .iter()
+        .filter(|load| load.of_datapath && seen.datapath_cpus.contains(&load.cpu));
+    let cpus: Vec<CpuId> =
+        own.filter(|load| is_asked || load.busy_ns.is_none()).map(|load| CpuId(load.cpu)).collect();
+    // Beside a tester that spins on the same core, a spinner would get nothing.
+    let is_crowded = seen.shared_core.is_some() && !seen.only_sleeping_guest_shares;
+    if cpus.is_empty() || (is_crowded && !is_asked) {
+        return Ok(left_over(trial).into_iter().collect());
+    }
+
+    let mut spec =
+        TrialSpec { spinner: Some(Spinning { cpus, competes: false }), ..session.spec() };
+    if !is_asked {
+        // Long enough for a few bursts, even at a low rate.
+        let bursts = Duration::from_nanos(
+            spec.schedule.due_to_take(4 * u64::from(session.case.burst.unwrap_or(1))),
+        );
+        (spec.schedule.duration, spec.covers_flows) = (Some(BRIEF.max(bursts)), false);
+    }
+    // A stall of the host adds to what the spinner loses, and does not come each time. Uncounted work does.
+    let fault = |trial: &Trial| {
+        trial.faults.iter().find(|fault| fault.kind == FaultKind::TimeLeftOver).cloned()
+    };
+    let is_spoilt = |_: &Session, trial: &Trial| {
+        fault(trial).is_some() || (is_asked && bottleneck::spoilt(trial))
+    };
+    let index = session.run_unless(&spec, Session::ATTEMPTS, is_spoilt).await?;
+    session.trials[index].role = Role::Extra;
+    session.faults.extend(fault(&session.trials[index]));
+    let mut figures: Figures = left_over(&session.trials[index]).into_iter().collect();
+    if is_asked {
+        figures.extend(by_spinner(session, index));
+    }
+    Ok(figures)
+}
+
+fn by_spinner(session: &mut Session, index: usize) -> Figures {
+    let trial = &session.trials[index];
     let Some(SpinnerUse { idle_left_percent, left_percent }) = trial.spinner else {
-        return Ok(Vec::new());
+        return Vec::new();
     };
     let mut figures = vec![SpinnerLeftPercent.exactly(left_percent)];
-    // A poller takes all that there is, at any load; and the spinner sees only one CPU.
+    // A poller takes all that there is, at any load.
     if trial.cpu.poller_counted.is_some() {
-        return Ok(figures);
+        return figures;
     }
     // It would put all that others took down to the datapath.
     if idle_left_percent < cores::QUIET {
         cores::warn_of_others(session, idle_left_percent);
-    } else if trial.cpu.threads.windows(2).all(|two| two[0].cpu == two[1].cpu)
-        && trial.ledger.received > 0
-    {
-        let taken_ns =
-            (idle_left_percent - left_percent).max(0.0) / 100.0 * trial.duration_ns as f64;
-        figures.push(SpinnerNsPerPacket.exactly(taken_ns / trial.ledger.received as f64));
+    } else if trial.ledger.received > 0 {
+        let taken_ns: u64 = trial
+            .loads
+            .iter()
+            .filter(|load| load.of_datapath)
+            .filter_map(|load| Some(load.busy_ns?.saturating_sub(load.foreign_ns + load.lab_ns)))
+            .sum();
+        figures.push(SpinnerNsPerPacket.exactly(taken_ns as f64 / trial.ledger.received as f64));
     }
-
-    Ok(figures)
+    figures
 }
 
 pub(super) async fn latency(session: &mut Session<'_>) -> Result<Outcome> {
@@ -120,7 +172,7 @@ pub(super) async fn latency(session: &mut Session<'_>) -> Result<Outcome> {
 #[cfg(test)]
 mod tests {
     use crate::method::simulated::Device;
-    use hopbench_model::results::{LimitedBy, Role, WarningKind};
+    use hopbench_model::results::{FaultKind, LimitedBy, Role};
 
     #[test]
     fn cost_is_for_each_delivered_frame() {
@@ -128,7 +180,7 @@ mod tests {
         let sample = sample.unwrap();
         assert_eq!(sample.figures[0].1.value, 2.0 * Device::NS_PER_OFFERED_FRAME as f64);
         assert_eq!(sample.limited_by, LimitedBy::Datapath);
-        assert!(sample.warnings.iter().any(|warning| warning.kind == WarningKind::Overload));
+        assert!(sample.faults.iter().any(|fault| fault.kind == FaultKind::OpenLedger));
     }
 
     #[test]
@@ -147,8 +199,37 @@ mod tests {
             let sample = sample.unwrap();
             assert_eq!(trials.len(), attempts);
             assert!(![LimitedBy::None, LimitedBy::Datapath].contains(&sample.limited_by));
-            assert_eq!(sample.warnings[0].kind, WarningKind::RateNotOffered);
+            assert_eq!(sample.faults[0].kind, FaultKind::RateNotOffered);
         }
+    }
+
+    #[test]
+    fn a_trial_is_lengthened_until_it_has_sent_every_flow() {
+        for (plan, offered) in [
+            ("test=cost flows=l3:200k", &[200_000][..]),
+            ("test=max flows=l3:2M", &[500_000, 2_000_000]),
+        ] {
+            let (sample, trials) = Device::delivering(|offered| offered).measure(plan);
+            assert!(sample.unwrap().faults.is_empty());
+            assert_eq!(
+                trials.iter().map(|trial| trial.ledger.offered).collect::<Vec<_>>(),
+                offered
+            );
+        }
+        let (sample, _) = Device::delivering(|offered| offered).measure("test=max flows=l3:100M");
+        assert!(sample.unwrap_err().message.ends_with("the trial had 60000000"));
+    }
+
+    #[test]
+    fn a_trial_under_stolen_time_is_run_again_and_at_last_fails_its_case() {
+        let measure = |thefts| {
+            Device { thefts, ..Device::delivering(|offered| offered) }.measure("test=cost")
+        };
+        let (sample, trials) = measure(2);
+        assert_eq!((sample.unwrap().faults.len(), trials.len()), (0, 3));
+        let cause =
+            "the machine check still failed after 6 tries: the hypervisor took 30% of CPU 1";
+        assert_eq!(measure(99).0.unwrap_err().message, cause);
     }
 
     #[test]

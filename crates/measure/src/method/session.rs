@@ -5,12 +5,15 @@ use std::time::Duration;
 
 use hopbench_model::error::{Error, Result};
 use hopbench_model::plan::{Case, DatapathId, Test, Topology};
-use hopbench_model::results::{Figure, Figures, LimitedBy, Role, Trial, Warning};
+use hopbench_model::results::{
+    Effect, Fault, FaultKind, Figure, Figures, LimitedBy, Role, Trial, Warning,
+};
 use hopbench_traffic::{Pace, Schedule};
 
 use super::bottleneck;
 use super::exchange::Exchange;
 use super::spec::{Load, Manner, TrialSpec};
+use crate::check::{self, loss};
 
 /// Fails a trial that must run its whole length, and did not.
 pub fn check_unbroken(trial: &Trial) -> Result<()> {
@@ -21,6 +24,12 @@ pub fn check_unbroken(trial: &Trial) -> Result<()> {
         )));
     }
     Ok(())
+}
+
+/// A trial that fails a check is run 4 times. A short one is run up to 12 times, to outlast a busy spell of 3 s.
+fn has_tries_left(tries: &[Trial]) -> bool {
+    let spent = Duration::from_nanos(tries.iter().map(|trial| trial.duration_ns).sum());
+    tries.len() < if spent < Duration::from_secs(3) { 12 } else { 4 }
 }
 
 /// What a test concluded.
@@ -38,10 +47,12 @@ pub struct Session<'a> {
     pub trials: Vec<Trial>,
     /// Those that no single trial shows.
     pub warnings: Vec<Warning>,
+    /// Those of other trials than the one that the figures come from, where they bear on the figures.
+    pub faults: Vec<Fault>,
 }
 
 impl Session<'_> {
-    /// How often a trial is run before one that the tester spoilt is kept, with a warning.
+    /// How often a trial is run before one that the tester spoilt is kept.
     pub const ATTEMPTS: usize = 3;
 
     pub fn spec(&self) -> TrialSpec {
@@ -53,6 +64,7 @@ impl Session<'_> {
             pauses: self.case.is_full_standard,
             spinner: None,
             discard: self.case.floor().as_ref() == Some(self.case),
+            covers_flows: true,
         }
     }
 
@@ -78,31 +90,87 @@ impl Session<'_> {
         })
     }
 
-    /// The share of the trial's frames that the datapath lost. The bare wire has only the tester's
-    /// rings.
+    /// The share of the trial's frames that the datapath lost, beyond what it may have lost while the machine had taken
+    /// its CPU. The bare wire has only the tester's rings.
     pub fn datapath_loss(&self, trial: &Trial) -> f64 {
         if self.case.setup.datapath == DatapathId::None {
             0.0
         } else {
-            trial.ledger.datapath_loss_ratio()
+            (trial.ledger.datapath_loss_ratio() - loss::datapath_paused(trial)).max(0.0)
         }
     }
 
-    /// Runs a trial, names its bottleneck, and returns its index.
+    /// Runs a trial of frames that passes its checks, and returns its index.
     pub async fn run(&mut self, spec: &TrialSpec) -> Result<usize> {
-        let mut trial = self.exchange.run(Load::Frames(spec.clone().into())).await?;
-        trial.limited_by =
-            match bottleneck::name(&trial, self.case.line_pps(), spec.manner == Manner::Gentle) {
-                // A loop has no tester, and the busier of its two sides is named already.
-                _ if self.case.setup.topology == Topology::Loop => trial.limited_by,
-                // The bare wire's one ring is the tester's own receive ring.
-                LimitedBy::Datapath if self.case.setup.datapath == DatapathId::None => {
-                    LimitedBy::Tester
-                }
-                other => other,
+        self.run_checked(Load::Frames(spec.clone().into())).await
+    }
+
+    /// Runs `load` until no check asks for it again. What is left of its faults keeps its figures from ranking.
+    pub async fn run_checked(&mut self, mut load: Load) -> Result<usize> {
+        let (first, needed) = (self.trials.len(), self.case.frames_for_all_flows());
+        if let Load::Frames(spec) = &mut load
+            && spec.schedule.frames().is_some_and(|frames| frames < needed)
+        {
+            self.lengthen(spec);
+        }
+        loop {
+            let mut trial = self.exchange.run(load.clone()).await?;
+            trial.faults = check::faults(self.case, &trial);
+            if let Load::Frames(spec) = &load {
+                trial.limited_by = self.bottleneck(&trial, spec);
+                trial.faults.retain(|fault| spec.covers_flows || fault.kind != FaultKind::FewFlows);
+            }
+            let gravest = trial
+                .faults
+                .first()
+                .filter(|fault| fault.kind.effect() <= Effect::RunsAgain)
+                .cloned();
+            // A trial that gave up has a better cause to tell than the pause that the tester then made.
+            let Some(fault) = gravest
+                .filter(|fault| fault.kind.effect() == Effect::Fails || !trial.tester.gave_up)
+            else {
+                self.trials.push(trial);
+                return Ok(self.trials.len() - 1);
             };
-        self.trials.push(trial);
-        Ok(self.trials.len() - 1)
+            self.trials.push(Trial { role: Role::Spoilt, ..trial });
+            let tries = &self.trials[first..];
+            let failure = match &mut load {
+                Load::Frames(spec)
+                    if fault.kind == FaultKind::FewFlows && spec.schedule.count.is_none() =>
+                {
+                    self.lengthen(spec);
+                    continue;
+                }
+                _ if fault.kind.effect() == Effect::Fails => "failed".to_owned(),
+                _ if has_tries_left(tries) => continue,
+                _ => format!("still failed after {} tries", tries.len()),
+            };
+            return Err(Error::failed(format!(
+                "the {} check {failure}: {}",
+                fault.check, fault.message
+            ))
+            .help(fault.remedy));
+        }
+    }
+
+    /// Has a trial end when it has sent each flow once.
+    fn lengthen(&self, spec: &mut TrialSpec) {
+        if spec.covers_flows {
+            spec.schedule.count = Some(self.case.frames_for_all_flows());
+            spec.schedule.duration = Some(self.case.longest_trial());
+        }
+    }
+
+    fn bottleneck(&self, trial: &Trial, spec: &TrialSpec) -> LimitedBy {
+        match bottleneck::name(trial, self.case.line_pps(), spec.manner == Manner::Gentle) {
+            // A loop has no tester, and the busier of its two sides is named already.
+            _ if self.case.setup.topology == Topology::Loop => trial.limited_by,
+            // The bare wire's one ring is the tester's own receive ring.
+            LimitedBy::Datapath if self.case.setup.datapath == DatapathId::None => {
+                LimitedBy::Tester
+            }
+            other => other,
+        }
     }
 
     /// The same, but a trial that the tester spoilt is run again.

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use hopbench_model::error::Result;
 use hopbench_model::plan::Plan;
-use hopbench_model::results::{Counters, CpuUse, Figure, Ledger, Sample, TesterUse, Trial};
+use hopbench_model::results::{
+    Counters, CpuLoad, CpuUse, Figure, Ledger, Sample, TesterUse, Trial,
+};
 use hopbench_traffic::Arrivals;
 
 use super::{Load, TrialSpec};
@@ -22,6 +24,9 @@ pub struct Device {
     pub tester_pps: f64,
     /// In how many of the next trials the tester stalls for a tenth of the time.
     pub stalls: u32,
+    /// In how many of the next trials a hypervisor takes that share of the datapath's CPU, and frames are lost for it.
+    pub thefts: u32,
+    pub stolen_share: f64,
 }
 
 impl Device {
@@ -29,7 +34,14 @@ impl Device {
     pub const NS_PER_OFFERED_FRAME: u64 = 700;
 
     pub fn delivering(delivers: impl FnMut(f64) -> f64 + 'static) -> Device {
-        Device { delivers: Box::new(delivers), buffer: 0, tester_pps: Self::TESTER_PPS, stalls: 0 }
+        Device {
+            delivers: Box::new(delivers),
+            buffer: 0,
+            tester_pps: Self::TESTER_PPS,
+            stalls: 0,
+            thefts: 0,
+            stolen_share: 0.3,
+        }
     }
 
     /// Measures the first case of a plan such as `test=cost rate=1Mpps`.
@@ -46,13 +58,17 @@ impl Device {
         let mut offered_pps = asked_pps.map_or(f64::MAX, |pps| pps as f64).min(self.tester_pps);
         let burst =
             spec.schedule.count.map(|frames| Duration::from_secs_f64(frames as f64 / offered_pps));
-        let duration = spec.schedule.duration.or(burst).unwrap();
+        let duration = spec.schedule.duration.into_iter().chain(burst).min().unwrap();
         let idle = duration.mul_f64(1.0 - offered_pps / self.tester_pps);
         if self.stalls > 0 {
             self.stalls -= 1;
             offered_pps *= 0.9;
         }
-        let pps = (self.delivers)(offered_pps);
+        let stolen_share = if self.thefts > 0 { self.stolen_share } else { 0.0 };
+        self.thefts = self.thefts.saturating_sub(1);
+        let pps = (self.delivers)(offered_pps) * (1.0 - stolen_share);
+        let window_ns = duration.as_nanos() as u64;
+        let stolen_ns = (stolen_share * window_ns as f64) as u64;
         let frames = |pps: f64| (pps * duration.as_secs_f64()).round() as u64;
         let received = (frames(pps) + burst.map_or(0, |_| self.buffer)).min(frames(offered_pps));
         let arrivals = Arrivals { received, ..Arrivals::default() };
@@ -67,6 +83,13 @@ impl Device {
                 lossy_percent: if pps < offered_pps { 100.0 } else { 0.0 },
                 ..TesterUse::default()
             },
+            loads: vec![CpuLoad {
+                cpu: 1,
+                of_datapath: true,
+                window_ns,
+                stolen_ns,
+                ..CpuLoad::default()
+            }],
             cpu: CpuUse {
                 busy_ns: frames(offered_pps) * Self::NS_PER_OFFERED_FRAME,
                 ..CpuUse::default()

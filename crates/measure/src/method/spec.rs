@@ -4,6 +4,7 @@ use hopbench_lab::meter::Spinning;
 use hopbench_model::plan::Case;
 use hopbench_traffic::{Schedule, Traffic};
 
+#[derive(Clone)]
 pub enum Load {
     Frames(Box<TrialSpec>),
     /// The one trial of a TCP test.
@@ -33,6 +34,8 @@ pub struct TrialSpec {
     pub spinner: Option<Spinning>,
     /// Count frames and drop them as they come off the wire, which is the least that can be done.
     pub discard: bool,
+    /// If it is too short to send each flow once, it is lengthened.
+    pub covers_flows: bool,
 }
 
 impl TrialSpec {
@@ -46,6 +49,7 @@ impl TrialSpec {
             pauses: false,
             spinner: None,
             discard: false,
+            covers_flows: true,
         }
     }
 }

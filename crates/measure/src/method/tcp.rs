@@ -11,7 +11,8 @@ use super::{Load, Outcome, Session, bottleneck, paced};
 const FULL: f64 = 90.0;
 
 pub(super) async fn measure(session: &mut Session<'_>) -> Result<Outcome> {
-    let mut trial = session.exchange.run(Load::Tcp(session.case.clone().into())).await?;
+    let index = session.run_checked(Load::Tcp(session.case.clone().into())).await?;
+    let trial = &mut session.trials[index];
     // Of another's datapath it sees too little.
     let is_ours =
         session.case.setup.datapath != DatapathId::External && session.case.setup.has_meters();
@@ -21,7 +22,7 @@ pub(super) async fn measure(session: &mut Session<'_>) -> Result<Outcome> {
     let figures = match trial.tcp.as_ref().expect("a TCP trial has its record") {
         &TcpUse::Stream { bytes, retransmits, tester_busy_percent } => {
             // TCP slows down to whatever is slowest, so only a full CPU shows what that was.
-            trial.limited_by = match (bottleneck::saturated(&trial), tester_busy_percent >= FULL) {
+            trial.limited_by = match (bottleneck::saturated(trial), tester_busy_percent >= FULL) {
                 _ if trial.limited_by == LimitedBy::LineRate => LimitedBy::LineRate,
                 (_, true) => LimitedBy::Tester,
                 (true, false) => LimitedBy::Datapath,
@@ -35,7 +36,7 @@ pub(super) async fn measure(session: &mut Session<'_>) -> Result<Outcome> {
                 },
                 Retransmits.exactly(retransmits as f64),
             ];
-            [own, cost_of(&trial, CpuNsPerByte, bytes)].concat()
+            [own, cost_of(trial, CpuNsPerByte, bytes)].concat()
         }
         TcpUse::Transactions { mean_ns, stddev_ns, round_trips } => {
             let own = vec![
@@ -47,10 +48,8 @@ pub(super) async fn measure(session: &mut Session<'_>) -> Result<Outcome> {
                 .figures(ROUND_TRIPS)
                 .map(|(metric, figure)| metric.with(figure))
                 .collect();
-            [own, percentiles, cost_of(&trial, CpuNsPerTransaction, round_trips.samples)].concat()
+            [own, percentiles, cost_of(trial, CpuNsPerTransaction, round_trips.samples)].concat()
         }
     };
-    let limited_by = trial.limited_by;
-    session.trials.push(trial);
-    Ok(Outcome { trial: session.trials.len() - 1, limited_by, figures })
+    Ok(Outcome { trial: index, limited_by: trial.limited_by, figures })
 }

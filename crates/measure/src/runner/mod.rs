@@ -6,13 +6,11 @@ mod schedule;
 
 use std::time::Duration;
 
-use hopbench_host::other_runs;
 use hopbench_lab::Lab;
-use hopbench_lab::blueprint::Blueprint;
 use hopbench_model::error::{ErrorKind, Result};
 use hopbench_model::placement::Placement;
-use hopbench_model::plan::{Case, GuestApp, Test, Topology};
-use hopbench_model::results::{Folder, Sample, Trial, Warning, WarningKind};
+use hopbench_model::plan::Case;
+use hopbench_model::results::{Folder, Sample, Trial, WarningKind};
 pub use inputs::Inputs;
 pub use records::{Agenda, Records};
 pub use schedule::{Turn, Visit, schedule};
@@ -54,7 +52,13 @@ impl<'a> Runner<'a> {
     ) -> Result<Option<Lab>> {
         self.records.inputs.copy_to(&self.folder)?;
         self.save()?;
-        let last_lab = self.visit_all(visits, progress).map(|lab| if hold { lab } else { None });
+        let last_lab = self
+            .visit_all(visits, None, progress)
+            .and_then(|lab| {
+                // Only now is it known which cases lack sound repeats.
+                self.visit_all(schedule(self.cases, &self.records), lab, progress)
+            })
+            .map(|lab| if hold { lab } else { None });
         self.records.inputs.end_lab();
         self.records.run.complete = last_lab.is_ok();
         let saved = self.save();
@@ -70,9 +74,9 @@ impl<'a> Runner<'a> {
     fn visit_all(
         &mut self,
         visits: Vec<Visit>,
+        mut last_lab: Option<Lab>,
         progress: &mut dyn Progress,
     ) -> Result<Option<Lab>> {
-        let mut last_lab = None;
         for mut visit in visits {
             let done_after = self.done + visit.expected_time();
             // A case that has failed waits for --resume: each try could cost a time-out.
@@ -145,7 +149,6 @@ impl<'a> Runner<'a> {
         tester: &mut Tester,
         trials: &mut Vec<Trial>,
     ) -> Result<Result<Sample>> {
-        let others_before = other_runs::all();
         let case = &self.cases[index];
         let placed = tester.lab.place_far_end(far_end);
         let outcome = placed
@@ -158,7 +161,11 @@ impl<'a> Runner<'a> {
                 sample.observed.extend(tester.observe()?);
                 sample.warnings.extend(tester.zero_copy_warning(&sample.observed));
                 let lab = &tester.lab.blueprint;
-                sample.warnings.splice(..0, Self::surroundings(lab, case.test, others_before));
+                if lab.vm().is_some() && lab.machine.is_emulated {
+                    let message = "the guest is emulated, and so many times slower than under KVM";
+                    sample.warnings.insert(0, WarningKind::EmulatedGuest.with(message));
+                }
+                sample.steps = lab.datapath_steps();
                 Ok(sample)
             });
         hopbench_host::interrupt::check()?;
@@ -172,44 +179,6 @@ impl<'a> Runner<'a> {
             .expect("counters are plain data");
         self.folder.put(self.records.file(index, repeat, "counters.json"), &raw)?;
         Ok(outcome.map_err(|error| tester.lab.explain(error)))
-    }
-
-    /// Warnings that no single trial shows.
-    fn surroundings(
-        lab: &Blueprint,
-        test: Test,
-        others_before: Vec<other_runs::OtherRun>,
-    ) -> Vec<Warning> {
-        let shared = lab.placement.shared_core(lab.topology, lab.tuning.pmd_cores).map(|who| {
-            let mut alone = lab.placement.clone();
-            alone.guests.clear();
-            // A cost is counted thread by thread, so a guest that sleeps adds nothing to it.
-            let is_harmless = test == Test::Cost
-                && lab.vm().is_some_and(|vm| vm.app != GuestApp::Testpmd)
-                && alone.shared_core(lab.topology, lab.tuning.pmd_cores).is_none();
-            match lab.placement.guests[..] {
-                _ if is_harmless => WarningKind::GuestSharesCore.with(who),
-                [_, ..] if lab.topology != Topology::Loop => Warning {
-                    remedy:
-                        "a real guest needs a third core. On two, --guest builtin measures the \
-                         datapath, and --topology loop compares the virtio paths"
-                            .into(),
-                    ..WarningKind::SharedCore.with(who)
-                },
-                _ => WarningKind::SharedCore.with(who),
-            }
-        });
-        let other = others_before.into_iter().chain(other_runs::all()).next();
-        let other = other.map(|run| {
-            WarningKind::OtherRun
-                .with(format!("another hopbench run (process {}) was loading this host", run.pid))
-        });
-        let emulated = (lab.vm().is_some() && lab.machine.is_emulated).then(|| {
-            WarningKind::EmulatedGuest
-                .with("the guest is emulated, and so many times slower than under KVM")
-        });
-        let pause = lab.nics().and_then(|nics| nics.warning());
-        [shared, emulated, pause, other].into_iter().flatten().collect()
     }
 
     /// Stores what one repeat of a case came to, with the lab's commands and logs.

@@ -7,7 +7,7 @@ use hopbench_model::metrics::MetricId::{CpuNsPerPacket, FloorNsPerPacket};
 use hopbench_model::placement::Placement;
 use hopbench_model::plan::Case;
 use hopbench_model::results::{
-    CaseResult, FORMAT, Host, MODES, Results, Role, Sample, Status, Trial, Update,
+    CaseResult, FORMAT, Host, MODES, REPEAT_PLAN, Results, Role, Sample, Status, Trial, Update,
 };
 
 use super::inputs::Inputs;
@@ -57,6 +57,9 @@ pub struct Records {
 }
 
 impl Records {
+    /// A case gets up to this many further repeats, to make up for those that failed a check.
+    pub const MOST_MADE_UP: u32 = 2;
+
     pub fn new(
         agenda: &Agenda,
         label: String,
@@ -80,6 +83,7 @@ impl Records {
                 .ok()
                 .map(|folder| folder.display().to_string()),
             inputs: Vec::new(),
+            repeat_plan: Some(REPEAT_PLAN.into()),
             description: None,
             caveat: None,
             baseline: None,
@@ -190,7 +194,12 @@ impl Records {
     pub fn needs(&self, index: usize, repeat: u32) -> bool {
         let goes_on =
             |index: &usize| self.all[*index].status == Status::Ok || self.to_retry.contains(index);
+        // If no repeat was sound, the fault is the case's own, and another would have it too.
+        let (case, asked) = (&self.all[index], self.run.repeats as usize);
+        let is_short =
+            || case.repeats_done() >= asked && (1..asked).contains(&case.sound_repeats().len());
         goes_on(&index)
+            && (repeat as usize <= asked || is_short())
             && self.all[index].repeats_done() < repeat as usize
             && (index < self.floors.len() || self.standing_on[&index].iter().any(goes_on))
     }

@@ -54,7 +54,7 @@ pub fn schedule(cases: &[Case], records: &Records) -> Vec<Visit> {
     let labs: Vec<Vec<Turn>> =
         plan::labs(cases).iter().map(|lab| lab.iter().map(turn).collect()).collect();
     let mut visits = Vec::new();
-    for repeat in 1..=records.run.repeats {
+    for repeat in 1..=records.run.repeats + Records::MOST_MADE_UP {
         for lab in &labs {
             let turns: Vec<Turn> =
                 lab.iter().copied().filter(|turn| records.needs(turn.case, repeat)).collect();

@@ -15,6 +15,8 @@ pub struct MacSwap {
     taps: Vec<Tap>,
     /// The CPU time of its writes to a tap. The datapath's work on the way back is done in them.
     pub writing_ns: u64,
+    /// The frames that came with a VLAN tag.
+    pub tagged: u64,
 }
 
 impl MacSwap {
@@ -34,9 +36,10 @@ impl MacSwap {
 
     #[inline]
     pub fn turn(&mut self) -> io::Result<()> {
-        let swap = |frame: &mut [u8]| {
-            if let Some(macs) = frame.first_chunk_mut::<12>() {
-                let (destination, source) = macs.split_at_mut(6);
+        let mut swap = |frame: &mut [u8]| {
+            if let Some(header) = frame.first_chunk_mut::<14>() {
+                self.tagged += u64::from(header[12..] == [0x81, 0]);
+                let (destination, source) = header[..12].split_at_mut(6);
                 destination.swap_with_slice(source);
             }
         };
@@ -44,12 +47,12 @@ impl MacSwap {
             && first.poll()? > 0
         {
             let began = clock_ns(ClockId::ThreadCPUTime);
-            first.forward(rest.last(), swap)?;
+            first.forward(rest.last(), &mut swap)?;
             self.writing_ns += clock_ns(ClockId::ThreadCPUTime) - began;
         }
         self.is_backed_up = false;
         for (receiver, sender) in &mut self.queues {
-            self.is_backed_up |= receiver.forward(sender, swap)?;
+            self.is_backed_up |= receiver.forward(sender, &mut swap)?;
         }
         Ok(())
     }

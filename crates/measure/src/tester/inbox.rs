@@ -50,7 +50,10 @@ impl RxQueues<'_> {
                     .add_drops(SOCKET_RING, queue.dropped().cannot("count the tester's drops")?);
             }
         }
-        counters.tap_writing_ns += self.guest.as_ref().map_or(0, |guest| guest.writing_ns);
+        if let Some(guest) = &self.guest {
+            counters.tap_writing_ns += guest.writing_ns;
+            counters.mistagged += guest.tagged;
+        }
         Ok(())
     }
 }
@@ -65,6 +68,10 @@ impl Receive for RxQueues<'_> {
     #[inline]
     fn receive(&mut self, observe: impl FnMut(&[u8])) {
         self.queues.receive(observe);
+    }
+
+    fn receive_by_queue(&mut self, observe: impl FnMut(usize, &[u8])) {
+        self.queues.receive_by_queue(observe);
     }
 
     /// Otherwise the guest's receive ring would overflow, and the tester would be blamed for a

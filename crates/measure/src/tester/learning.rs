@@ -12,15 +12,6 @@ const STEADY_FOR: Duration = Duration::from_secs(10);
 /// Its limit on flows starts at 10,000, and takes over a minute to grow to 200,000.
 const LONGEST: Duration = Duration::from_secs(180);
 
-#[derive(Debug, PartialEq)]
-pub enum Progress {
-    Learning,
-    /// Two rounds in a row needed no help from its slow path.
-    Learnt,
-    /// It will go on needing that, as when its MAC table is too small.
-    Full,
-}
-
 #[derive(Default)]
 pub struct Learning {
     frames_in_a_round: u64,
@@ -35,8 +26,9 @@ impl Learning {
         Learning { frames_in_a_round, ..Learning::default() }
     }
 
-    /// `now` is the time since the first round began.
-    pub fn after_round(&mut self, counts: &OvsCounts, now: Duration) -> Result<Progress> {
+    /// Whether two rounds in a row have needed no help from its slow path, or it will go on needing that, as when its MAC
+    /// table is too small. `now` is the time since the first round began.
+    pub fn has_ended(&mut self, counts: &OvsCounts, now: Duration) -> Result<bool> {
         let (upcalls, flows) = counts.upcalls.zip(counts.datapath_flows).ok_or_else(|| {
             Error::failed("Open vSwitch gave no count of its upcalls, so nothing tells when it has learnt the flows")
         })?;
@@ -48,12 +40,10 @@ impl Learning {
         if !evicts && flows > self.most_flows + self.most_flows / 20 {
             (self.most_flows, self.last_grew) = (flows, now);
         }
-        if self.quiet_rounds == 2 {
-            Ok(Progress::Learnt)
-        } else if now - self.last_grew >= STEADY_FOR {
-            Ok(Progress::Full)
+        if self.quiet_rounds == 2 || now - self.last_grew >= STEADY_FOR {
+            Ok(true)
         } else if now < LONGEST {
-            Ok(Progress::Learning)
+            Ok(false)
         } else {
             Err(Error::failed(format!(
                 "Open vSwitch was still adding flows after {LONGEST:?}, with {flows} so far"
@@ -69,7 +59,7 @@ mod tests {
 
     /// When it ends and how, for a switch that has `flows(second)`, and makes an upcall for each of a million
     /// that it lacks.
-    fn outcome(flows: impl Fn(u64) -> u64) -> (u64, Option<Progress>) {
+    fn outcome(flows: impl Fn(u64) -> u64) -> (u64, Option<bool>) {
         let (mut learning, mut upcalls) = (Learning::new(2_000_000), 0);
         let round = |second: u64| {
             upcalls += 1_000_000 - flows(second);
@@ -78,15 +68,15 @@ mod tests {
                 datapath_flows: Some(flows(second)),
                 ..Default::default()
             };
-            (second, learning.after_round(&counts, Duration::from_secs(second)).ok())
+            (second, learning.has_ended(&counts, Duration::from_secs(second)).ok())
         };
-        (1..1000).map(round).find(|round| round.1 != Some(Progress::Learning)).unwrap()
+        (1..1000).map(round).find(|round| round.1 != Some(false)).unwrap()
     }
 
     #[test]
     fn a_switch_is_waited_for_while_its_flows_grow() {
-        assert_eq!(outcome(|second| 25_000 * second.min(40)), (41, Some(Progress::Learnt)));
-        assert_eq!(outcome(|second| 1000 * second.min(15)), (25, Some(Progress::Full)));
+        assert_eq!(outcome(|second| 25_000 * second.min(40)), (41, Some(true)));
+        assert_eq!(outcome(|second| 1000 * second.min(15)), (25, Some(true)));
         assert_eq!(outcome(|second| 10 * second * second), (180, None));
     }
 }

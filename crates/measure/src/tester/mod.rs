@@ -5,11 +5,13 @@ mod closed_loop;
 mod inbox;
 mod learning;
 mod neighbours;
+mod pause_watch;
 mod ports;
 mod probe;
 mod readings;
 mod tcp;
 mod trial;
+mod warm_up;
 pub mod worker;
 
 use hopbench_lab::blueprint::Blueprint;
@@ -24,11 +26,10 @@ use hopbench_lab::{Lab, veth};
 use hopbench_model::error::{Error, ErrorKind, Result, first_fault};
 use hopbench_model::modes::Mode::ZeroCopy;
 use hopbench_model::modes::{Mode, XdpMode};
-use hopbench_model::plan::{DatapathId, Rules, Setup};
+use hopbench_model::plan::{DatapathId, Setup};
 use hopbench_model::results::{Observed, Trial, Warning, WarningKind};
 use hopbench_port::Transmit;
 use hopbench_traffic::{Pace, Schedule, Traffic};
-use learning::{Learning, Progress};
 use ports::Ports;
 pub use readings::RawCounters;
 pub use trial::OpenTrial;
@@ -56,6 +57,8 @@ pub struct Tester {
     setup: Setup,
     traffic: Traffic,
     last_stream: u16,
+    /// When its last trial ended, and whether the caches had become warm.
+    warmed: Option<(Instant, bool)>,
     /// Zero-copy was on offer, and a socket did not get it, or moved no frames with it.
     has_left_zero_copy: bool,
     /// The readings behind each trial, until they are taken.
@@ -71,6 +74,7 @@ impl Tester {
             setup: setup.clone(),
             traffic: setup.traffic(),
             last_stream: 0,
+            warmed: None,
             has_left_zero_copy: false,
             raw: Vec::new(),
         })
@@ -117,7 +121,7 @@ impl Tester {
             }
         }
         if is_command {
-            self.lab.adopt_command()?;
+            self.lab.settle_command()?;
             self.lab.side.observe()?;
         }
         Ok(())
@@ -195,21 +199,6 @@ impl Tester {
         }
     }
 
-    /// Sends every flow, round after round, until the switch has learnt all that it will.
-    fn teach(&mut self, traffic: &Traffic) -> Result<()> {
-        let frames = 2 * traffic.flow_count() * (1 + u64::from(self.lab.blueprint.is_two_way));
-        let round = Schedule { pace: None, duration: Some(learning::ROUND), count: Some(frames) };
-        let (began, mut learning) = (Instant::now(), Learning::new(frames));
-        loop {
-            interrupt::check()?;
-            self.rehearse(traffic, round)?;
-            let Some(counts) = self.lab.counters()?.ovs else { return Ok(()) };
-            if learning.after_round(&counts, began.elapsed())? != Progress::Learning {
-                return Ok(());
-            }
-        }
-    }
-
     /// Warns of a side that copies, though its ports offer zero-copy.
     pub fn zero_copy_warning(&self, observed: &Observed) -> Option<Warning> {
         let datapath_copies = observed.get("datapath_zero_copy").is_some_and(|is| is == false)
@@ -231,24 +220,22 @@ impl Tester {
     /// Warms the datapath up, and begins a trial of frames.
     pub fn begin<'t>(&'t mut self, spec: &'t TrialSpec) -> Result<OpenTrial<'t>> {
         let _pinned = Pinned::to(self.lab.blueprint.placement.tester.first())?;
-        let lab = &self.lab.blueprint;
-        if lab.rules == Rules::Learning || (lab.rules != Rules::Port && lab.datapath.caches_flows) {
-            self.teach(&spec.traffic)?;
-        }
-        self.rehearse(
-            &spec.traffic,
-            Schedule { duration: Some(WARM_UP), count: None, ..spec.schedule },
-        )?;
+        let is_warm = self.warm_up(spec)?;
         if spec.pauses {
             interrupt::sleep(STANDARD_PAUSES[0])?;
         }
         let (ports, lab, id) = self.next_stream(spec.discard)?;
-        ports.begin(lab, spec, id)
+        let mut trial = ports.begin(lab, spec, id)?;
+        trial.has_cold_caches = !is_warm;
+        Ok(trial)
     }
 
     /// Runs a whole trial.
     pub fn run(&mut self, load: &Load) -> Result<Trial> {
         let _pinned = Pinned::to(self.lab.blueprint.placement.tester.first())?;
+        if self.setup.datapath == DatapathId::Command {
+            self.lab.settle_command()?;
+        }
         let (trial, raw) = match load {
             Load::Tcp(case) => tcp::measure(&mut self.lab, case)?,
             Load::Frames(spec) if self.ports.is_none() => {
@@ -258,6 +245,7 @@ impl Tester {
             Load::Frames(spec) => self.begin(spec)?.whole()?,
         };
         self.raw.push(raw);
+        self.warmed = self.warmed.map(|(_, is_warm)| (Instant::now(), is_warm));
         if let Load::Frames(spec) = load
             && self.ports.is_some()
         {

@@ -18,7 +18,7 @@ use hopbench_model::ring::RingLayout;
 use hopbench_port::{
     Device, Facts, Intake, Interface, PassAll, Sender, Share, Tap, VirtioSender, Wishes,
 };
-use hopbench_traffic::{FAR_END, Field, Values};
+use hopbench_traffic::{Destination, FAR_END, Field, Values};
 
 use super::inbox::Inbox;
 use super::neighbours::Announcer;
@@ -44,6 +44,7 @@ impl Way {
 
 pub struct Ports {
     pub ways: Vec<Way>,
+    pub(super) destination: Destination,
     ring: Option<RingLayout>,
     discards: bool,
     pub(super) announcer: Option<Announcer>,
@@ -197,7 +198,15 @@ impl Ports {
         let is_switch = setup.datapath == DatapathId::External && setup.rules != Rules::L3;
         let announced = far_end.filter(|end| is_switch && end.0 == Place::Far);
         let announcer = announced.map(|(_, device)| Announcer::open(lab, device)).transpose()?;
-        Ok(Some(Ports { ways, ring, discards: false, announcer, _program }))
+        let destination = match (setup.topology, setup.guests) {
+            (Topology::Pv, Some(guests)) => Destination {
+                guests: guests.count.into(),
+                queues_each: if setup.has_taps() { 1 } else { setup.queues.into() },
+                strips_tag: lab.blueprint.access_vlan().is_some(),
+            },
+            _ => Destination::PORT,
+        };
+        Ok(Some(Ports { ways, destination, ring, discards: false, announcer, _program }))
     }
 
     pub fn inboxes(&mut self) -> impl Iterator<Item = &mut Inbox> {

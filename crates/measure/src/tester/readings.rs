@@ -1,12 +1,20 @@
 //! The readings of the meters round a trial, and what they say of the datapath.
 
+use hopbench_host::other_runs;
 use hopbench_lab::Lab;
-use hopbench_lab::meter::{Census, CpuTimes, DatapathCounters, Owner, Window};
+use hopbench_lab::blueprint::Blueprint;
+use hopbench_lab::meter::{Census, CpuTimes, DatapathCounters, Owner, Window, serves};
 use hopbench_lab::step::Place;
 use hopbench_model::cpus::CpuId;
 use hopbench_model::error::Result;
-use hopbench_model::results::{CoreUse, CpuLoad, GuestUse, OvsUse, ThreadUse, Trial};
+use hopbench_model::placement::Placement;
+use hopbench_model::plan::GuestApp;
+use hopbench_model::results::{
+    CoreUse, CpuLoad, GuestUse, OvsUse, Surroundings, TesterUse, ThreadUse, Trial,
+};
 use serde::Serialize;
+
+use super::pause_watch::watched;
 
 /// The readings from which a trial's figures were computed.
 #[derive(Serialize)]
@@ -15,6 +23,9 @@ pub struct RawCounters {
     pub(super) after: DatapathCounters,
     pub(super) datapath_cpu: Window,
     pub(super) tester_cpu: Window,
+    /// The pauses that were seen while the tester did not spin.
+    #[serde(skip)]
+    pub(super) pauses: TesterUse,
     /// Each delay in nanoseconds, with its number of frames.
     pub(super) latency_histogram: Option<Vec<(u64, u64)>>,
 }
@@ -35,7 +46,11 @@ fn tester_census(lab: &Lab) -> Result<Census> {
         [&lab.near, &lab.far].into_iter().flat_map(|node| node.napi_threads()).collect();
     Census::take(|process| match process.pid {
         pid if pid == own => Owner::Side,
-        pid if receiving.contains(&pid) => Owner::Kernel,
+        pid if receiving.contains(&pid)
+            || serves(process, lab.blueprint.placement.tester.all()) =>
+        {
+            Owner::Kernel
+        }
         _ if process.ppid == own => Owner::Hopbench,
         _ => Owner::Other,
     })
@@ -83,7 +98,30 @@ impl Meters {
 
     pub fn finish(self, after: DatapathCounters) -> RawCounters {
         let Meters { before, windows: [datapath_cpu, tester_cpu], .. } = self;
-        RawCounters { before, after, datapath_cpu, tester_cpu, latency_histogram: None }
+        RawCounters {
+            before,
+            after,
+            datapath_cpu,
+            tester_cpu,
+            pauses: TesterUse::default(),
+            latency_histogram: None,
+        }
+    }
+}
+
+/// What a lab's plan and its host say, whatever the trial.
+fn surroundings(lab: &Blueprint) -> Surroundings {
+    let shared_core =
+        |placement: &Placement| placement.shared_core(lab.topology, lab.tuning.pmd_cores);
+    let without_guests = Placement { guests: Vec::new(), ..lab.placement.clone() };
+    Surroundings {
+        datapath_cpus: lab.placement.datapath.all().iter().map(|cpu| cpu.0).collect(),
+        shared_core: shared_core(&lab.placement),
+        only_sleeping_guest_shares: lab.vm().is_some_and(|vm| vm.app != GuestApp::Testpmd)
+            && shared_core(&without_guests).is_none(),
+        other_run: other_runs::all().first().map(|run| run.pid),
+        pausing_port: lab.nics().and_then(|nics| nics.pausing_port()),
+        ..Surroundings::default()
     }
 }
 
@@ -95,10 +133,11 @@ impl RawCounters {
     ) -> Result<(T, Self)> {
         let before = lab.counters()?;
         let mut meters = Meters::begin(lab, before)?;
-        let outcome = meters.slice(lab, work)?;
+        let (outcome, pauses) = watched(|| meters.slice(lab, work));
+        let outcome = outcome?;
         let cpus = &lab.blueprint.placement.tester;
         meters.end_slices(lab, &[cpus.first(), cpus.last()])?;
-        Ok((outcome, meters.finish(lab.counters()?)))
+        Ok((outcome, RawCounters { pauses, ..meters.finish(lab.counters()?) }))
     }
 
     pub(super) fn passed(&self) -> Option<[u64; 2]> {
@@ -141,6 +180,13 @@ impl RawCounters {
         let ovs = before.ovs.as_ref().zip(after.ovs.as_ref());
         Trial {
             duration_ns,
+            tester: self.pauses,
+            surroundings: Surroundings {
+                rps_cpus: after.rps_cpus.clone(),
+                processes_changed: datapath_cpu.processes_changed,
+                was_stopped: after.stops > before.stops,
+                ..surroundings(&lab.blueprint)
+            },
             ovs: ovs.map(|(before, after)| OvsUse::between(before, after, &cpu, duration_ns)),
             cpu,
             loads: tester_cpu.loads(beside(datapath_cpu)).into_iter().chain(far).collect(),

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use hopbench_host::cpus::Pinned;
 use hopbench_host::interrupt;
 use hopbench_lab::Lab;
-use hopbench_lab::meter::{DatapathCounters, Spin};
+use hopbench_lab::meter::{DatapathCounters, Spin, Spinning};
 use hopbench_model::error::{Context, Error, Result};
-use hopbench_model::results::{DelayVariation, Delays, Ledger, Reordering, Trial};
+use hopbench_model::results::{DelayVariation, Delays, Ledger, Reordering, SpinnerUse, Trial};
 use hopbench_port::Sender;
 use hopbench_traffic::{Analyser, Schedule, Spread, Stream, Traffic};
 
@@ -25,7 +25,7 @@ const SETTLE: Duration = Duration::from_secs(2);
 
 /// The same in a search that is not held to the standard, many of whose trials lose frames.
 const SETTLE_BRIEFLY: Duration = Duration::from_millis(200);
-/// How long the spinner runs with no traffic.
+/// The spinners run with no traffic for half as long as the trial, and for this long at most.
 const IDLE_SPIN: Duration = Duration::from_millis(250);
 
 /// Up to this rate one worker sends, so that the frames keep the spacing that was asked for.
@@ -46,17 +46,38 @@ fn has_hardware(lab: &Lab) -> bool {
 }
 
 /// For each worker, a stream in each direction. All have ids of their own, so that a frame that is sent
-/// back counts nowhere. The workers begin far apart among the flows, so as not to warm a cache for each other.
+/// back counts nowhere.
 fn streams(ways: &[Traffic], first_id: u16, workers: usize) -> Vec<Vec<Stream>> {
     let of_worker = |nth| {
         let ids = (first_id + nth..).step_by(workers);
-        let start = |traffic: &Traffic| traffic.flow_count() / workers as u64 * u64::from(nth);
+        let start = |traffic: &Traffic| traffic.start_of(u64::from(nth), workers as u64);
         ways.iter()
             .zip(ids)
             .map(|(traffic, id)| Stream::new(traffic, id).starting_at(start(traffic)))
             .collect()
     };
     (0..workers as u16).map(of_worker).collect()
+}
+
+/// What a spinner lost is all the busy time of its CPU, so it closes that CPU's books.
+fn take_in_spinners(trial: &mut Trial, how: &Spinning, spins: &[(Spin, Spin)]) {
+    for (cpu, &(spin, idle)) in how.cpus.iter().zip(spins) {
+        let load = trial.loads.iter_mut().find(|load| load.of_datapath && load.cpu == cpu.0);
+        if let Some(load) = load
+            && !how.competes
+            && !trial.cpu.has_poller(cpu.0)
+        {
+            load.close(spin.taken_ns(idle));
+        }
+    }
+    let each: Vec<SpinnerUse> =
+        spins.iter().map(|&(spin, idle)| spin.beside(idle, trial.duration_ns)).collect();
+    let mean =
+        |part: fn(&SpinnerUse) -> f64| each.iter().map(part).sum::<f64>() / each.len() as f64;
+    trial.spinner = Some(SpinnerUse {
+        idle_left_percent: mean(|seen| seen.idle_left_percent),
+        left_percent: mean(|seen| seen.left_percent),
+    });
 }
 
 impl Ports {
@@ -84,8 +105,10 @@ impl Ports {
             let inbox = if spec.discard { None } else { way.inbox.as_mut() };
             let mut rx_queues = inbox.into_iter().flat_map(|inbox| inbox.rx_queues(workers));
             for (own, port) in lanes.iter_mut().zip(&mut way.senders) {
-                let analyser =
-                    || Analyser::of_streams(&traffic, id..=id + workers as u16 - 1, spec.latency);
+                let analyser = || {
+                    Analyser::of_streams(&traffic, id..=id + workers as u16 - 1, spec.latency)
+                        .sampling(self.destination)
+                };
                 own.push(Lane {
                     port,
                     listener: rx_queues.next().map(|port| Listener { port, analyser: analyser() }),
@@ -122,18 +145,34 @@ impl Ports {
     ) -> Result<OpenTrial<'t>> {
         let ways = self.traffic(spec);
         let streams = streams(&ways, id, self.workers(spec));
+        let idle_for =
+            spec.schedule.duration.map_or(IDLE_SPIN, |duration| IDLE_SPIN.min(duration / 2));
         let idle = spec
             .spinner
             .as_ref()
-            .map(|how| lab.side.spinning(how, || interrupt::sleep(IDLE_SPIN)))
+            .map(|how| lab.side.spinning(how, || interrupt::sleep(idle_for)))
             .transpose()?;
         let before = counters(
             lab,
             self.inboxes().flat_map(|inbox| inbox.rx_queues(1)).collect::<Vec<_>>().iter_mut(),
         )?;
         let (pool, meters) = (self.pool(spec, id), Meters::begin(lab, before)?);
-        let spins = idle.map(|((), idle)| (Spin::default(), idle));
-        Ok(OpenTrial { lab, spec, ways, streams, pool, meters, sending: Sending::default(), spins })
+        let spins = idle
+            .into_iter()
+            .flat_map(|((), each)| each)
+            .map(|idle| (Spin::default(), idle))
+            .collect();
+        Ok(OpenTrial {
+            lab,
+            spec,
+            ways,
+            streams,
+            pool,
+            meters,
+            sending: Sending::default(),
+            spins,
+            has_cold_caches: false,
+        })
     }
 }
 
@@ -148,8 +187,9 @@ pub struct OpenTrial<'t> {
     meters: Meters,
     /// The sum of its slices.
     sending: Sending,
-    /// What the spinners saw in its slices, and with no traffic.
-    spins: Option<(Spin, Spin)>,
+    /// What each spinner saw in its slices, and with no traffic.
+    spins: Vec<(Spin, Spin)>,
+    pub(super) has_cold_caches: bool,
 }
 
 impl OpenTrial<'_> {
@@ -161,11 +201,9 @@ impl OpenTrial<'_> {
         let mut send =
             || pool.send(streams, schedule, spec.manner, cpus.all(), QUIET).cannot("send");
         let sending = meters.slice(lab, |lab| {
-            let Some((how, (sum, _))) = spec.spinner.as_ref().zip(spins.as_mut()) else {
-                return send();
-            };
-            let (sending, spin) = lab.side.spinning(how, send)?;
-            *sum = sum.then(spin);
+            let Some(how) = &spec.spinner else { return send() };
+            let (sending, each) = lab.side.spinning(how, send)?;
+            spins.iter_mut().zip(each).for_each(|((sum, _), spin)| *sum = sum.then(spin));
             Ok(sending)
         })?;
         self.sending = self.sending.then(sending);
@@ -192,7 +230,10 @@ impl OpenTrial<'_> {
             pool.drain(0, QUIET).cannot("receive")?;
             let mut arrivals = pool.arrivals();
             arrivals.received += after.discarded - before.discarded;
-            arrivals.foreign += after.strays - before.strays;
+            arrivals.misdelivered += after.strays - before.strays;
+            if lab.blueprint.access_vlan().is_some() {
+                arrivals.mistagged += after.mistagged - before.mistagged;
+            }
             let ledger = Ledger::close(
                 sending.offered,
                 sending.refused,
@@ -219,7 +260,7 @@ impl OpenTrial<'_> {
             self.pool.drain(u64::MAX, SETTLE).cannot("receive")?;
         }
         let (mut ledger, after) = self.close_ledger()?;
-        let OpenTrial { lab, spec, pool, meters, sending, spins, .. } = self;
+        let OpenTrial { lab, spec, pool, meters, sending, spins, has_cold_caches, .. } = self;
         if lab.blueprint.devices.as_ref().is_some_and(|devices| devices.is_hardware(&devices.near))
         {
             ledger.refused_by_nic = ledger.refused;
@@ -240,24 +281,22 @@ impl OpenTrial<'_> {
             }
             _ => sending.wire_bits_each(),
         };
-        let mut tester = sending.tester;
-        if (!is_heard || pool.count() > 1) && ledger.lost > 0 {
-            // Nothing tells when they were lost, so it cannot be put down to a stall.
-            tester.lossy_percent = 100.0;
-        }
-        let trial = Trial {
+        let mut trial = Trial {
             asked_pps: spec.schedule.pace.map(|pace| pace.pps),
             offered_pps: sending.offered as f64 * 1e9 / sending.duration_ns as f64,
             pps,
             gbps: pps * bits_each / 1e9,
-            tester,
+            tester: sending.tester,
             ledger,
             reordering: Reordering::of(pool.analysers()),
-            spinner: spins.map(|(spin, idle)| spin.beside(idle, sending.duration_ns)),
             latency: latency.map(Delays::of),
             delay_variation: delays.as_ref().and_then(DelayVariation::of),
             ..raw.trial(lab, sending.duration_ns)
         };
+        trial.surroundings.has_cold_caches = has_cold_caches;
+        if let Some(how) = &spec.spinner {
+            take_in_spinners(&mut trial, how, &spins);
+        }
         // A veth falls back to its sender's CPU without a word, and the datapath would look free.
         let ingress_ran = trial.cpu.threads.iter().any(|thread| thread.name.starts_with("napi/"));
         if lab.blueprint.devices.as_ref().is_some_and(|devices| devices.has_ingress_threads())

@@ -1,6 +1,7 @@
 //! One combination of every setting.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use hopbench_traffic::{BitRate, Count, Pace, Rate, Schedule, Span};
 
@@ -57,6 +58,16 @@ impl Case {
     /// All rates are totals over these.
     fn directions(&self) -> u64 {
         if self.setup.direction == Direction::Both { 2 } else { 1 }
+    }
+
+    /// The frames that it takes to send each flow once, in each direction.
+    pub fn frames_for_all_flows(&self) -> u64 {
+        self.directions().saturating_mul(self.setup.traffic().flow_count())
+    }
+
+    /// A trial that is too short for all the flows is lengthened, up to this.
+    pub fn longest_trial(&self) -> Duration {
+        self.duration.map_or(Duration::ZERO, |span| span.0).max(Duration::from_secs(60))
     }
 
     pub fn line_pps(&self) -> Option<u64> {

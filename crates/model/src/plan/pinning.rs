@@ -6,7 +6,7 @@ use crate::placement::Placement;
 
 impl Placement {
     /// With a CPU for each of the datapath's pollers, as far as there are any, and for each guest
-    /// that has a thread.
+    /// that has a thread. If a further core is free, the kernel receives for the pollers on that.
     pub fn for_lab(&self, setup: &Setup) -> Placement {
         let (mut tester, mut spare) = (self.tester.clone(), self.reserve.spare.clone());
         // Only on an interface does the kernel receive for the tester.
@@ -15,7 +15,20 @@ impl Placement {
             spare.retain(|cpu| cpu != second);
             spare.splice(..0, Some(*second).filter(|cpu| !self.datapath.all().contains(cpu)));
         }
-        let short = (setup.tuning.pmd_cores as usize).saturating_sub(self.datapath.all().len());
+        let wanted = setup.guests.map_or(0, |guests| guests.count as usize * guests.cpus_each());
+        let mut short = (setup.tuning.pmd_cores as usize).saturating_sub(self.datapath.all().len());
+        let core_of = |cpu: &CpuId| self.reserve.cores.get(&cpu.0);
+        let is_free = |cpu: &&CpuId| {
+            self.datapath
+                .all()
+                .iter()
+                .chain(tester.all())
+                .all(|other| core_of(other) != core_of(cpu))
+        };
+        let polls_interfaces = setup.datapath.poller_name.is_some() && setup.xdp_mode.is_some();
+        short += usize::from(
+            polls_interfaces && spare.iter().take_while(is_free).count() > short + wanted,
+        );
         let more =
             spare.drain(..if self.reserve.datapath_may_grow { short.min(spare.len()) } else { 0 });
         let datapath =
@@ -33,7 +46,6 @@ impl Placement {
             && setup.datapath.poller_name.is_none();
         let place =
             |&cpu: &CpuId| if has_room && cpu == tester.first() { datapath.first() } else { cpu };
-        let wanted = setup.guests.map_or(0, |guests| guests.count as usize * guests.cpus_each());
         let guests = for_guests.iter().cycle().take(wanted).map(place).collect();
         Placement { tester, datapath, guests, ..self.clone() }
     }

@@ -49,7 +49,29 @@ pub(super) fn check(case: &Case) -> Result<()> {
             return Err(Error::usage("the duration sum is over 1000 trials"));
         }
     }
+    check_flows_fit(case)?;
     check_schedule(&case.schedule())
+}
+
+/// Refuses a case whose trials could not send each flow once.
+fn check_flows_fit(case: &Case) -> Result<()> {
+    let (needed, longest) = (case.frames_for_all_flows(), case.longest_trial());
+    let (most, help) = match (case.count, case.pps()) {
+        _ if case.setup.tcp => return Ok(()),
+        (Some(count), _) => (count.0, "give a larger --count, or fewer --flows"),
+        (None, Some(pps @ 1..)) => (
+            (pps as f64 * longest.as_secs_f64()) as u64,
+            "give a higher --rate or a longer --duration, or fewer --flows",
+        ),
+        (None, _) => return Ok(()),
+    };
+    if most < needed {
+        return Err(Error::usage(format!(
+            "it takes {needed} frames to send every flow, and a trial can have only {most}"
+        ))
+        .help(help));
+    }
+    Ok(())
 }
 
 fn check_testbed(case: &Case) -> Result<()> {

@@ -9,14 +9,16 @@ use serde::{Deserialize, Serialize};
 use super::Figure;
 use crate::metrics::MetricId::{self, *};
 
-const PERCENTILES: [(&str, f64); 7] = [
-    ("min", 0.0),
-    ("p50", 0.5),
-    ("p90", 0.9),
-    ("p99", 0.99),
-    ("p999", 0.999),
-    ("p9999", 0.9999),
-    ("max", 1.0),
+/// Each with its quantile, and the fewest samples that give it. That is a tenth under the number that would put one
+/// sample beyond it, so that a trial of just that number may lose a few.
+const PERCENTILES: [(&str, f64, u64); 7] = [
+    ("min", 0.0, 1),
+    ("p50", 0.5, 1),
+    ("p90", 0.9, 9),
+    ("p99", 0.99, 90),
+    ("p999", 0.999, 900),
+    ("p9999", 0.9999, 9000),
+    ("max", 1.0, 1),
 ];
 
 /// The metrics of those percentiles, for one-way delays and for round trips.
@@ -55,11 +57,12 @@ impl Percentile {
 impl Delays {
     /// `value` gives the time at a quantile, and the least that it can be.
     pub fn by(samples: u64, value: impl Fn(f64) -> (u64, u64)) -> Delays {
-        let percentile = |(name, quantile): (&str, f64)| {
+        let percentile = |(name, quantile, _): (&str, f64, u64)| {
             let (ns, at_least_ns) = value(quantile);
             Percentile { name: name.into(), ns, at_least_ns }
         };
-        Delays { samples, percentiles: PERCENTILES.map(percentile).into() }
+        let known = PERCENTILES.into_iter().filter(|&(.., fewest)| samples >= fewest);
+        Delays { samples, percentiles: known.map(percentile).collect() }
     }
 
     pub fn of(spread: &Spread) -> Delays {
@@ -70,7 +73,10 @@ impl Delays {
 
     /// `metrics` are [`LATENCIES`] or [`ROUND_TRIPS`].
     pub fn figures(&self, metrics: [MetricId; 7]) -> impl Iterator<Item = (MetricId, Figure)> {
-        metrics.into_iter().zip(self.percentiles.iter().map(Percentile::figure))
+        let figure = |(metric, (name, ..)): (_, (&str, f64, u64))| {
+            Some((metric, self.percentile(name)?.figure()))
+        };
+        metrics.into_iter().zip(PERCENTILES).filter_map(figure)
     }
 
     pub fn percentile(&self, name: &str) -> Option<&Percentile> {

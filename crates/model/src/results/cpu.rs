@@ -58,8 +58,8 @@ pub struct CpuLoad {
     /// The books are those of the datapath's side, and not the tester's.
     pub of_datapath: bool,
     pub window_ns: u64,
-    /// The time that was neither idle nor stolen.
-    pub busy_ns: u64,
+    /// Known only if the CPU never slept, or a spinner ran on it. The kernel's count of idle time is not exact.
+    pub busy_ns: Option<u64>,
     /// Taken by that side's processes.
     pub own_ns: u64,
     /// Taken by the kernel's threads that work for that side.
@@ -72,7 +72,7 @@ pub struct CpuLoad {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub others: Vec<(String, u64)>,
     /// Busy time that belongs to no thread, such as that of interrupts.
-    pub left_over_ns: i64,
+    pub left_over_ns: Option<i64>,
     /// Taken by a hypervisor.
     pub stolen_ns: u64,
     /// The CPU is not the tester's host's.
@@ -83,4 +83,11 @@ pub struct CpuLoad {
 impl CpuLoad {
     /// /proc/stat gives idle and stolen time in such steps.
     pub const RESOLUTION_NS: u64 = 10_000_000;
+
+    /// Closes the books, given the CPU's whole busy time.
+    pub fn close(&mut self, busy_ns: u64) {
+        let explained_ns = self.own_ns + self.kernel_ns + self.lab_ns + self.foreign_ns;
+        (self.busy_ns, self.left_over_ns) =
+            (Some(busy_ns), Some(busy_ns as i64 - explained_ns as i64));
+    }
 }

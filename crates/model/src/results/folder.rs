@@ -15,6 +15,8 @@ use crate::replace::{draft_for, replace};
 pub const REPORT: &str = "report.html";
 /// The file that holds the run's full plan, including its command-line flags.
 pub const PLAN: &str = "plan.toml";
+/// The same plan, with the copies of the inputs in place of the files that it named.
+pub const REPEAT_PLAN: &str = "repeat.toml";
 
 /// Up to this size, results.json is rewritten after every repeat. Above it, repeats are appended to
 /// updates.jsonl, and results.json is rewritten only when it would grow by a quarter. That keeps

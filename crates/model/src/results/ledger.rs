@@ -16,6 +16,11 @@ pub const UPCALL_LOST: &str = "ovs.upcall_lost";
 /// How the places end that have a NIC's `rx_dropped`. Drivers count different things there: frames that
 /// are not the test's, or that another place has too. So these are believed as far as that one is.
 pub const NIC_DROPPED: &str = ".nic_dropped";
+/// The packet sockets of a user's command had no room. One of them may only have been listening, so this too is believed
+/// only for loss that nothing else explains.
+pub const PACKET_SOCKET: &str = "command.packet_socket";
+/// The datapath cut these into IP fragments.
+const FRAGMENTED: &str = "datapath.fragmented";
 /// The receive ring of a guest that is not the tester.
 pub const GUEST_RING: &str = "guest.receive_ring";
 /// A virtual machine's transmit ring, where vhost-net or QEMU empties it and not the datapath.
@@ -38,6 +43,15 @@ pub struct Ledger {
     pub reordered: u64,
     pub late: u64,
     pub foreign: u64,
+    /// The frames that were checked in full.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub inspected: u64,
+    /// The `received` frames that were seen to come to another guest than their own.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub misdelivered: u64,
+    /// Those that were seen to have the wrong VLAN tag, to lack one, or to have one that should be gone.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub mistagged: u64,
     pub drops: Counters,
     /// Negative when the counters rose by more than was lost.
     pub unattributed: i64,
@@ -58,12 +72,13 @@ impl Ledger {
         let Arrivals { received, reordered, corrupted, duplicated, late, foreign, .. } = arrivals;
         let lost = offered.checked_sub(refused + arrivals.distinct());
         let lost = lost.ok_or_else(|| Error::failed("more frames arrived than were sent"))?;
+        drops.extend((arrivals.fragmented > 0).then(|| (FRAGMENTED.into(), arrivals.fragmented)));
         let left =
             |drops: &Counters| drops.values().fold(lost, |left, &n| left.wrapping_sub(n)) as i64;
         let doubtful: Counters;
-        (doubtful, drops) = drops
-            .into_iter()
-            .partition(|(place, _)| place == UPCALL_LOST || place.ends_with(NIC_DROPPED));
+        (doubtful, drops) = drops.into_iter().partition(|(place, _)| {
+            [UPCALL_LOST, PACKET_SOCKET].contains(&place.as_str()) || place.ends_with(NIC_DROPPED)
+        });
         for (place, at_most) in doubtful {
             let frames = at_most.min(left(&drops).max(0) as u64);
             drops.extend((frames > 0).then_some((place, frames)));
@@ -81,6 +96,9 @@ impl Ledger {
             reordered,
             late,
             foreign,
+            inspected: arrivals.inspected,
+            misdelivered: arrivals.misdelivered,
+            mistagged: arrivals.mistagged,
             drops,
             unattributed,
         })
@@ -106,12 +124,26 @@ impl Ledger {
             / self.offered.max(1) as f64
     }
 
+    pub fn fragmented(&self) -> u64 {
+        self.drops.get(FRAGMENTED).copied().unwrap_or(0)
+    }
+
+    /// The frames that an XDP program chose to drop.
+    pub fn dropped_by_program(&self) -> u64 {
+        self.drops
+            .iter()
+            .filter(|(place, _)| place.ends_with(".xdp_drop"))
+            .map(|(_, frames)| frames)
+            .sum()
+    }
+
     /// Fails unless each frame arrived once, intact and in order.
     pub fn check_faultless(&self) -> Result<()> {
         let Ledger { offered, refused, lost, corrupted, duplicated, reordered, .. } = *self;
         let faults = [
             (refused, "refused"),
-            (lost, "lost"),
+            (lost.saturating_sub(self.fragmented()), "lost"),
+            (self.fragmented(), "fragmented"),
             (corrupted, "corrupted"),
             (duplicated, "duplicated"),
             (reordered, "reordered"),

@@ -137,6 +137,17 @@ impl Metric {
         self.add(figure);
     }
 
+    /// The same, with only the samples of those repeats.
+    pub fn of_repeats(&self, kept: &[usize]) -> Metric {
+        let mut metric = Metric { emulated: self.emulated, ..Metric::default() };
+        for (repeat, figure) in
+            self.repeats().zip(self.figures()).filter(|(repeat, _)| kept.contains(repeat))
+        {
+            metric.add_of_repeat(repeat, figure);
+        }
+        metric
+    }
+
     pub fn figures(&self) -> impl Iterator<Item = Figure> {
         let figure =
             |(nth, &value)| self.bounded_samples.get(&nth).copied().unwrap_or(Figure::exact(value));

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CaseResult, FORMAT, Results};
+use super::{CaseResult, FORMAT, Fault, Results, WarningKind};
 use crate::error::{Context, Error, Result};
 use crate::files::read_text;
 
@@ -21,6 +21,22 @@ pub struct Update {
     /// The case has only the trials that follow these.
     pub earlier_trials: usize,
     pub case: CaseResult,
+}
+
+impl CaseResult {
+    /// Results from before there were checks have their faults as warnings, which do not say in which repeat.
+    fn make_faults_of_warnings(&mut self) {
+        for warning in std::mem::take(&mut self.warnings) {
+            let WarningKind::Fault(kind) = warning.kind else {
+                self.warnings.push(warning);
+                continue;
+            };
+            let fault = Fault { remedy: warning.remedy, ..kind.with(warning.message) };
+            let repeats = 1..=self.limited_by_repeat.len().max(1);
+            self.faults
+                .extend(repeats.map(|repeat| Fault { repeat: Some(repeat), ..fault.clone() }));
+        }
+    }
 }
 
 impl Results {
@@ -71,6 +87,11 @@ impl Results {
             let all = lines.map(serde_json::from_str).collect::<Result<_, _>>();
             results.update(all.cannot(format!("read {}", updates.display())).map_err(damaged)?);
         }
+        results
+            .results
+            .iter_mut()
+            .chain(&mut results.floors)
+            .for_each(CaseResult::make_faults_of_warnings);
         let mut metrics =
             results.results.iter().chain(&results.floors).flat_map(|case| &case.metrics);
         match metrics.find(|(_, metric)| !metric.is_sound()) {

@@ -1,6 +1,6 @@
 //! The record of one timed run of traffic.
 
-use super::{CpuLoad, CpuUse, LimitedBy, ThreadUse};
+use super::{CpuLoad, CpuUse, Fault, LimitedBy, Surroundings, ThreadUse};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,7 @@ pub enum Role {
     /// A step towards those.
     #[default]
     Search,
-    /// The tester fell short, and it was run again.
+    /// It failed a check, or the tester fell short, and it was run again.
     Spoilt,
 }
 
@@ -27,6 +27,11 @@ pub struct Trial {
     pub repeat: u32,
     pub role: Role,
     pub limited_by: LimitedBy,
+    /// What its checks found.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub faults: Vec<Fault>,
+    #[serde(default)]
+    pub surroundings: Surroundings,
     pub asked_pps: Option<u64>,
     pub offered_pps: f64,
     pub pps: f64,
@@ -82,6 +87,12 @@ pub struct TesterUse {
     pub ring_wait_ns: u64,
     pub worst_lateness_ns: u64,
     pub longest_pause_ns: u64,
+    /// The sum of the times for which it did not look at the clock for over a millisecond.
+    #[serde(default)]
+    pub paused_ns: u64,
+    /// The time for which the scheduler did not run it.
+    #[serde(default)]
+    pub off_cpu_ns: u64,
     /// The share of the trial's time in which frames went missing.
     pub lossy_percent: f64,
     /// It stopped early, because nothing got through.

@@ -1,73 +1,55 @@
-//! Conditions that spoil a figure.
+//! What a reader should know of a figure that counts all the same.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::check::FaultKind;
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "kebab-case")]
 pub enum WarningKind {
-    SharedCore,
     GuestSharesCore,
     EmulatedGuest,
-    OtherRun,
-    ForeignLoad,
-    StolenTime,
-    RateNotOffered,
-    Overload,
-    OpenLedger,
-    DamagedFrames,
     PollerNotCounted,
     PollerPreempted,
     // Only in stored results whose bridges were set as the host's.
     BridgeNetfilter,
-    Throttled,
-    FewBursts,
+    // Only in stored results that have a percentile from too few samples.
     FewSamples,
-    IdleQueues,
     ShortTrial,
     UnsettledSearch,
     StepsLeftOut,
     NoBuffer,
-    PauseFrames,
     FailedRepeat,
     ZeroCopyLost,
     SlowPath,
+    NoisyHost,
+    // Only in stored results from before there were checks. It becomes a fault as they are opened.
+    #[serde(untagged)]
+    Fault(FaultKind),
 }
 
 impl WarningKind {
     pub fn remedy(self) -> &'static str {
         match self {
-            Self::SharedCore => "give each side a core of its own: --tester-cpus, --datapath-cpus",
             Self::GuestSharesCore => "give it cores of its own, with --guest-cpus",
             Self::EmulatedGuest => "use a host where KVM works; --accel kvm probes this one again",
-            Self::OtherRun => "run one at a time",
-            Self::ForeignLoad => {
-                "stop the other work, or move the lab: --tester-cpus, --datapath-cpus"
-            }
-            Self::StolenTime => "use a machine with dedicated cores",
-            Self::RateNotOffered => {
-                "ask for a lower --rate or a larger --burst, or quieten the host"
-            }
-            Self::Overload => "ask for a lower --rate; --test max finds the top one",
-            Self::OpenLedger => "look at the case's raw counters and logs",
-            Self::DamagedFrames => "run --test verify",
             Self::PollerNotCounted => "compare its cpu_percent, not its cost",
             Self::PollerPreempted => "give the datapath two CPUs, as in --datapath-cpus 2+3",
             Self::BridgeNetfilter => "measure it both ways: --bridge-netfilter on,off",
-            Self::Throttled => "lift the limit: sudo sysctl kernel.sched_rt_runtime_us=-1",
-            Self::FewBursts | Self::FewSamples => "give a longer --duration or a larger --count",
+            Self::FewSamples => "give a longer --duration or a larger --count",
             Self::UnsettledSearch => "see the trials; a wider --width or a quieter host may help",
             Self::StepsLeftOut => "give a --link-speed that the tester can fill",
             Self::NoBuffer => "use smaller frames, a higher --link-speed or a faster tester",
-            Self::PauseFrames => "take none out of --tune, or add pause-off",
             Self::FailedRepeat => "a datapath that fails now and then is not shown by its figures",
             Self::ZeroCopyLost => "`hopbench doctor PORT` and the case's logs may say why",
             Self::SlowPath => {
                 "give fewer --flows, or raise mac-table-size or flow-limit with --other-config"
             }
-            Self::IdleQueues => "give many more --flows than --queues",
+            Self::NoisyHost => "give a higher --rate, or quieten the host",
+            Self::Fault(kind) => kind.remedy(),
             Self::ShortTrial => "give a longer --duration for figures that you will publish",
         }
     }

@@ -8,10 +8,10 @@ pub use draw::{Colour, key};
 use hopbench_model::plan::Test;
 use hopbench_model::results::{Bound, CaseResult, Metric};
 use hopbench_model::units::Scale;
-pub use sweeps::trends;
 
 use crate::digest::Digest;
-use crate::{grouped, layouts};
+use crate::trend::{Course, Trend};
+use crate::{Names, grouped, layouts};
 
 /// More than these cannot be told apart in one chart.
 const MOST_SERIES: usize = 6;
@@ -38,7 +38,7 @@ impl Value {
             _ if metric.emulated => "~",
             Some(Bound::AtLeast) => "≥",
             Some(Bound::AtMost) => "≤",
-            None if result.is_spoilt() || metric.samples.len() < result.limited_by_repeat.len() => {
+            None if result.is_spoilt() || metric.samples.len() < result.counted_repeats().len() => {
                 "!"
             }
             None => "",
@@ -156,24 +156,56 @@ fn noted(mut charts: Vec<Chart>, notes: impl IntoIterator<Item = String>) -> Vec
     charts
 }
 
+/// The charts of one test's cases, which are all on one wire.
+fn of_test(test: Test, results: &[&CaseResult], names: &Names) -> Vec<Chart> {
+    let (mut charts, shown) = sweeps::of_test(test, results, names);
+    // A case that is a point of a curve needs no bar, except for a cost and its floor.
+    let needs_bar = |result: &&CaseResult| {
+        test == Test::Cost || !shown.iter().any(|point| std::ptr::eq(*point, *result))
+    };
+    charts.extend(cases::headlines(
+        &results.iter().copied().filter(needs_bar).collect::<Vec<_>>(),
+        names,
+    ));
+    charts.extend(sweeps::within_cases(test, results, names));
+    charts
+}
+
+/// A wire has a cost and a limit of its own, so figures from different wires never share an axis.
+fn by_wire<T: Copy>(
+    items: &[T],
+    wire: impl Fn(T) -> String,
+    charts: impl Fn(&[T]) -> Vec<Chart>,
+) -> Vec<Chart> {
+    let wires = grouped(items, wire);
+    let of_wire = |(wire, items): &(String, Vec<T>)| {
+        let mut charts = charts(items);
+        if wires.len() > 1 {
+            charts.iter_mut().for_each(|chart| chart.title += &format!(", on {wire}"));
+        }
+        charts
+    };
+    wires.iter().flat_map(of_wire).collect()
+}
+
 pub fn all(digest: &Digest) -> Vec<Chart> {
+    let wire = |result: &CaseResult| result.setting("wire").to_owned();
     let mut charts = Vec::new();
     for (test, results) in &digest.tests {
-        let (swept, shown) = sweeps::of_test(*test, results, &digest.names);
-        // A case that is a point of a curve needs no bar, except for a cost and its floor.
-        let left: Vec<&CaseResult> = results
-            .iter()
-            .copied()
-            .filter(|r| *test == Test::Cost || !shown.iter().any(|s| std::ptr::eq(*s, *r)))
-            .collect();
-        charts.extend(swept);
-        charts.extend(cases::headlines(&left, &digest.names));
-        charts.extend(sweeps::within_cases(*test, results, &digest.names));
+        charts.extend(by_wire(results, wire, |results| of_test(*test, results, &digest.names)));
     }
-    let measured: Vec<&CaseResult> = digest.tests.iter().flat_map(|test| test.1.clone()).collect();
     charts.extend(digest.relative.iter().flat_map(cases::relative));
-    charts.extend(cases::fates(&measured, &digest.names));
-    charts.extend(cases::cores(&measured, &digest.names));
-    charts.extend(cases::queues(&measured, &digest.names));
+    for kind in [cases::fates, cases::cores, cases::queues] {
+        charts.extend(by_wire(&digest.measured(), wire, |results| kind(results, &digest.names)));
+    }
     charts
+}
+
+pub fn trends(trend: &Trend) -> Vec<Chart> {
+    let courses: Vec<&Course> = trend.cases.iter().collect();
+    by_wire(
+        &courses,
+        |course| course.result.setting("wire").into(),
+        |courses| sweeps::trends(&trend.runs, courses),
+    )
 }

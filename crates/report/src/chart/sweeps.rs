@@ -8,7 +8,7 @@ use hopbench_traffic::{BitRate, Flows, FrameSize};
 
 use super::{Across, Body, Chart, Colour, MOST_SERIES, Series, Value, noted, split, styled};
 use crate::names::Conditions;
-use crate::trend::{Course, Trend};
+use crate::trend::Course;
 use crate::{Names, cliffs, grouped, headline, layouts};
 
 /// A series, with a case of it, and the conditions that it has.
@@ -215,7 +215,7 @@ pub fn within_cases<'a>(test: Test, results: &[&'a CaseResult], names: &Names) -
     })
 }
 
-pub fn trends(trend: &Trend) -> Vec<Chart> {
+pub fn trends(runs: &[String], courses: &[&Course]) -> Vec<Chart> {
     let of_figure = |(what, courses): (&str, Vec<&Course>)| {
         let of_case = |course: &&Course<'_>| {
             let points = (0..).zip(&course.metrics).filter_map(|(nth, metric)| {
@@ -230,15 +230,12 @@ pub fn trends(trend: &Trend) -> Vec<Chart> {
             MOST_SERIES,
             |_| String::new(),
             |series| Body::Lines {
-                across: Across::Names(trend.runs.clone()),
+                across: Across::Names(runs.into()),
                 scale,
                 is_logarithmic: false,
                 series: styled(series),
             },
         )
     };
-    grouped(&trend.cases.iter().collect::<Vec<_>>(), |course| course.headline.what)
-        .into_iter()
-        .flat_map(of_figure)
-        .collect()
+    grouped(courses, |course| course.headline.what).into_iter().flat_map(of_figure).collect()
 }

@@ -2,7 +2,7 @@
 
 use hopbench_model::metrics::MetricId;
 use hopbench_model::plan::Test;
-use hopbench_model::results::{CaseResult, Ledger, Role, Trial, WarningKind};
+use hopbench_model::results::{CaseResult, FaultKind, Ledger, Role, Trial};
 
 use super::{Doubt, Judgement, Rule, Verdict, welch};
 
@@ -23,8 +23,7 @@ pub struct Pair<'a> {
 
 /// The frames that vanished inside the datapath, and not at a full ring.
 fn discarded(ledger: &Ledger) -> u64 {
-    let by_program = ledger.drops.iter().filter(|(place, _)| place.ends_with(".xdp_drop"));
-    by_program.map(|(_, frames)| frames).sum::<u64>() + ledger.unattributed.max(0) as u64
+    ledger.dropped_by_program() + ledger.unattributed.max(0) as u64
 }
 
 /// For each repeat, the loss at its best rate. What is lost at every rate is not lost to overload.
@@ -89,9 +88,9 @@ impl Pair<'_> {
                 ..judgement
             };
         }
-        let spoilers = [WarningKind::SharedCore, WarningKind::RateNotOffered];
+        let spoilers = [FaultKind::SharedCore, FaultKind::RateNotOffered];
         if !self.is_damage
-            && self.cases.iter().any(|case| spoilers.iter().any(|&kind| case.has_warning(kind)))
+            && self.cases.iter().any(|case| spoilers.iter().any(|&kind| case.has_fault(kind)))
         {
             return judgement.unjudged(Doubt::Spoilt);
         }

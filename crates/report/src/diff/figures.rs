@@ -1,7 +1,7 @@
 //! Judges a rate, a cost or a time by the ratio of its geometric means.
 
 use hopbench_model::metrics::MetricId;
-use hopbench_model::results::{Bound, CaseResult, LimitedBy, Metric, WarningKind};
+use hopbench_model::results::{Bound, CaseResult, FaultKind, LimitedBy, Metric};
 
 use super::{Doubt, Judgement, Rule, Verdict, welch};
 use crate::headline;
@@ -24,7 +24,7 @@ pub fn drift(cases: [&CaseResult; 2]) -> Option<f64> {
 }
 
 pub fn pairs(cases: [&CaseResult; 2]) -> Vec<Pair<'_>> {
-    let has = |kind| cases.iter().any(|case| case.has_warning(kind));
+    let has = |kind| cases.iter().any(|case| case.has_fault(kind));
     let is_spoilt = cases.iter().any(|case| case.is_spoilt());
     let mut headlines = headline::all(cases[1]);
     // The first is the test's own figure. A further one that neither run has does not apply.
@@ -38,9 +38,9 @@ pub fn pairs(cases: [&CaseResult; 2]) -> Vec<Pair<'_>> {
         .map(|headline| Pair { cases, headline, is_spoilt })
         .collect();
     // An overload spoils a cost or a latency, but is itself a change.
-    if has(WarningKind::Overload) {
+    if has(FaultKind::Overload) {
         let headline = Headline::of(MetricId::Pps, "delivered rate");
-        pairs.push(Pair { cases, headline, is_spoilt: has(WarningKind::RateNotOffered) });
+        pairs.push(Pair { cases, headline, is_spoilt: has(FaultKind::RateNotOffered) });
     }
     pairs
 }

@@ -12,7 +12,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use crate::chart::{Body, Chart};
 use crate::digest::{Digest, UNFINISHED};
 use crate::trend::Trend;
-use crate::{Table, chart};
+use crate::{Table, chart, evidence};
 
 /// The findings after these are folded away.
 const FINDINGS_SHOWN: usize = 12;
@@ -112,13 +112,21 @@ pub fn html(runs: &[Results]) -> String {
                     @for line in &digest.legend { p.note { (line) } }
                     h2 { "The lab" }
                     (topology::diagrams(&digest))
+                    h2 { "What was measured" }
+                    @for (cases, steps) in evidence::steps(&digest.measured(), &digest.names) { details { summary { (cases) } pre { (steps) } } }
+                    @for each in evidence::tables(&digest.measured(), &digest.names) { (table(&each)) }
                 }
                 @for section in &digest.notes { h2 { (section.title) } div.lines { (list(&section.entries)) } }
                 h2 { "Host and versions" }
                 dl { @for (name, value) in digest.facts() { dt { (name) } dd { (value) } } }
                 h2 { "To repeat it" }
-                p { "In the folder where it began, with the folder of its results for RESULTS:" }
-                pre { "sudo hopbench run RESULTS/" (PLAN) }
+                @if let Some(plan) = &results.repeat_plan {
+                    p { "In the folder of its results, which has a copy of each small file that it named:" }
+                    pre { "sudo hopbench run " (plan) }
+                } @else {
+                    p { "In the folder where it began, with the folder of its results for RESULTS:" }
+                    pre { "sudo hopbench run RESULTS/" (PLAN) }
+                }
                 @if !results.plan.is_empty() { details { summary { "That plan, less its folders and hosts" } pre { (results.plan) } } }
             }
         }

@@ -16,7 +16,7 @@ fn cpus(numbers: impl Iterator<Item = usize>) -> String {
 }
 
 pub fn diagrams(digest: &Digest) -> Markup {
-    let all: Vec<&CaseResult> = digest.tests.iter().flat_map(|test| test.1.clone()).collect();
+    let all = digest.measured();
     let tester = cpus(digest.results.host.pinning.tester.all().iter().map(|cpu| cpu.0));
     let lab = |result: &CaseResult| {
         let is_two_way =

@@ -153,7 +153,7 @@ pmd thread numa_id 0 core_id 13:
   busy ticks: 7
 main thread:
   processing cycles: 7 (100.00%)";
-        let cycles = pollers(text).into_iter().map(|(cpu, cycles)| (cpu, cycles.busy, cycles.idle));
-        assert_eq!(cycles.collect::<Vec<_>>(), [(1, 100, 900), (12, 0, 0)]);
+        let cycles = pollers(text).into_iter().map(|(cpu, cycles)| (cpu, cycles.busy));
+        assert_eq!(cycles.collect::<Vec<_>>(), [(1, 100), (12, 0)]);
     }
 }

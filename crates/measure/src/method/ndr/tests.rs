@@ -109,6 +109,19 @@ fn a_spoilt_trial_is_run_again_and_moves_no_bound() {
 }
 
 #[test]
+fn loss_under_stolen_time_moves_no_bound() {
+    // Too little to fail the machine check, and enough to fail any load.
+    let robbed =
+        |thefts| search(Device { thefts, stolen_share: 0.02, ..limit(300e3) }, "latency-at=none").0;
+    assert_encloses(&robbed(8), "ndr", 300e3);
+    let always = robbed(u32::MAX);
+    assert_eq!(
+        (always.limited_by, figure(&always, "ndr_pps").bound),
+        (LimitedBy::Tester, Some(Bound::AtLeast))
+    );
+}
+
+#[test]
 fn a_full_line_ends_the_search() {
     let (sample, trials) = search(limit(300e3), "latency-at=none link-speed=100M");
     assert_eq!((sample.limited_by, trials.len()), (LimitedBy::LineRate, 2));

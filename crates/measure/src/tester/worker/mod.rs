@@ -2,6 +2,7 @@
 //! dynamic call.
 
 mod pool;
+mod sending;
 mod time_use;
 
 use std::io;
@@ -12,9 +13,10 @@ use std::time::{Duration, Instant};
 use hopbench_host::interrupt;
 use hopbench_model::results::TesterUse;
 use hopbench_port::{Receive, Transmit};
-use hopbench_traffic::{Analyser, Arrivals, Pacer, PollWindow, Schedule, Source, wire_bits_each};
+use hopbench_traffic::{Analyser, Arrivals, Pacer, PollWindow, Schedule, Source};
 
 pub use self::pool::WorkerPool;
+pub use self::sending::Sending;
 use super::worker::time_use::{TimeUse, Turn};
 use crate::method::Manner;
 
@@ -23,85 +25,24 @@ const SILENCE: u64 = 3_000_000_000;
 
 const STRANDED: &str = "the device takes no frames from its transmit ring";
 
+/// No turn of the loop takes this long by itself.
+const PAUSE: u64 = 1_000_000;
 /// The most frames in flight when sending gently: half of a veth's ring.
 const IN_FLIGHT: u64 = 128;
 /// Frames in flight for this long are written off, so that loss cannot block a gentle sender.
 const WRITE_OFF: u64 = 200_000_000;
 
-/// The tester's side of the ledger, and how it spent its time.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Sending {
-    pub offered: u64,
-    pub refused: u64,
-    /// Those of `refused` that are still in the port's ring.
-    pub stranded: u64,
-    /// The frames that were written, and their bytes.
-    pub queued: u64,
-    pub bytes: u64,
-    /// The time taken, and for a paced schedule no less than those frames are due to take.
-    pub duration_ns: u64,
-    /// The same, or the time until the last frame arrived if that is longer. Only a pool sets it.
-    pub delivery_ns: u64,
-    pub tester: TesterUse,
-}
-
-impl Sending {
-    pub fn sent(&self) -> u64 {
-        self.offered - self.refused
-    }
-
-    /// The mean bit times for which a frame occupied the link.
-    pub fn wire_bits_each(&self) -> f64 {
-        wire_bits_each(self.queued, self.bytes)
-    }
-
-    /// What was done in two slices, one after the other.
-    pub fn then(self, later: Sending) -> Sending {
-        let (one, other, both) = (self.tester, later.tester, self.beside(later));
-        let duration_ns = self.duration_ns + later.duration_ns;
-        let lossy = one.lossy_percent * self.duration_ns as f64
-            + other.lossy_percent * later.duration_ns as f64;
-        let tester = TesterUse {
-            idle_ns: one.idle_ns + other.idle_ns,
-            ring_wait_ns: one.ring_wait_ns + other.ring_wait_ns,
-            lossy_percent: lossy / duration_ns as f64,
-            ..both.tester
-        };
-        Sending { duration_ns, delivery_ns: self.delivery_ns + later.delivery_ns, tester, ..both }
-    }
-
-    /// What two workers did at the same time.
-    pub fn beside(self, other: Sending) -> Sending {
-        Sending {
-            offered: self.offered + other.offered,
-            refused: self.refused + other.refused,
-            stranded: self.stranded + other.stranded,
-            queued: self.queued + other.queued,
-            bytes: self.bytes + other.bytes,
-            duration_ns: self.duration_ns.max(other.duration_ns),
-            delivery_ns: self.delivery_ns.max(other.delivery_ns),
-            // The busier is the one that may have been the limit.
-            tester: TesterUse {
-                gave_up: self.tester.gave_up || other.tester.gave_up,
-                worst_lateness_ns: self
-                    .tester
-                    .worst_lateness_ns
-                    .max(other.tester.worst_lateness_ns),
-                longest_pause_ns: self.tester.longest_pause_ns.max(other.tester.longest_pause_ns),
-                ..if self.offered > 0 && self.tester.idle_ns < other.tester.idle_ns {
-                    self.tester
-                } else {
-                    other.tester
-                }
-            },
-        }
-    }
-}
-
 /// The receiving half of a worker.
 pub struct Listener<R> {
     pub port: R,
     pub analyser: Analyser,
+}
+
+/// Kept out of the worker's loop, which it would make longer.
+#[cold]
+#[inline(never)]
+fn inspect(port: &mut impl Receive, analyser: &mut Analyser, window: PollWindow) {
+    port.receive_by_queue(|queue, frame| analyser.inspect(frame, queue, window));
 }
 
 /// A worker's counts so far, for another thread to show.
@@ -131,6 +72,8 @@ pub struct Worker<'p, T, R> {
     /// A time before the last look.
     before_last_look: u64,
     last_arrival: u64,
+    /// The time of the pauses in this slice.
+    paused_ns: u64,
     /// The frames that were written in earlier slices.
     queued: u64,
     /// When a frame of the stream was last found.
@@ -152,6 +95,7 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
             now: 0,
             before_last_look: 0,
             last_arrival: 0,
+            paused_ns: 0,
             queued: 0,
             last_delivery: 0,
         }
@@ -335,6 +279,9 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
         // Read before the poll, the clock could be older than a frame that the poll finds.
         let window =
             PollWindow { after: self.before_last_look, by: self.start.elapsed().as_nanos() as u64 };
+        if window.by > self.now + PAUSE {
+            self.paused_ns += window.by - self.now;
+        }
         (self.before_last_look, self.now) = (self.now, window.by);
         if found == 0 {
             return Ok(());
@@ -342,7 +289,11 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
         let listeners = self.lanes.iter_mut().flat_map(|lane| &mut lane.listener);
         for Listener { port, analyser } in listeners {
             let before = analyser.arrivals().distinct();
-            port.receive(|frame| analyser.observe(frame, window));
+            if analyser.takes_sample(window.by) {
+                inspect(port, analyser, window);
+            } else {
+                port.receive(|frame| analyser.observe(frame, window));
+            }
             if analyser.arrivals().distinct() > before {
                 self.last_delivery = self.now;
             }

@@ -6,9 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use hopbench_host::cpus::pin;
+use hopbench_lab::meter::clock_ns;
 use hopbench_model::cpus::CpuId;
 use hopbench_port::{Receive, Transmit};
 use hopbench_traffic::{Analyser, Arrivals, Schedule, Source, Stream};
+use rustix::time::ClockId;
 
 use super::{Lane, SILENCE, STRANDED, Sending, Worker};
 use crate::method::Manner;
@@ -38,9 +40,14 @@ impl<'p, T: Transmit + Send, R: Receive + Send> WorkerPool<'p, T, R> {
     ) -> io::Result<Sending> {
         let began = self.workers[0].start.elapsed().as_nanos() as u64;
         for worker in &mut self.workers {
-            (worker.before_last_look, worker.now) = (began, began);
+            (worker.before_last_look, worker.now, worker.paused_ns) = (began, began, 0);
         }
-        let sending = self.send_on_all(streams, schedule, manner, cpus, patience)?;
+        let ran_before = clock_ns(ClockId::ThreadCPUTime);
+        let mut sending = self.send_on_all(streams, schedule, manner, cpus, patience)?;
+        let ran_ns = clock_ns(ClockId::ThreadCPUTime) - ran_before;
+        sending.tester.off_cpu_ns = (self.workers[0].now - began).saturating_sub(ran_ns);
+        sending.tester.paused_ns =
+            self.workers.iter().map(|worker| worker.paused_ns).fold(0, u64::max);
         let last_delivery =
             self.workers.iter().map(|worker| worker.last_delivery).fold(began, u64::max);
         Ok(Sending { delivery_ns: sending.duration_ns.max(last_delivery - began), ..sending })

@@ -1,12 +1,13 @@
 //! The settings of the frames. `send` has those under the heading "Frames" too.
 
-use hopbench_traffic::{Field, FrameSize, Sizes};
+use hopbench_traffic::{Field, Flows, FrameSize, Sizes};
 use strum::VariantArray;
 
 use crate::error::Error;
 use crate::plan::case::Case;
 use crate::plan::names::{Order, Proto, Standard};
 use crate::plan::setting::{Form, Heading, Label, Setting, Value, parsed};
+use crate::plan::topology::Topology;
 
 /// RFC 2544, section 9.1.
 const STANDARD_SIZES: [u64; 7] = [64, 128, 256, 512, 1024, 1280, 1518];
@@ -45,11 +46,19 @@ fn swept() -> Vec<Setting> {
         .usually("64"),
         Setting::new(
             "flows",
-            "l2:N for N source MACs, l3:N for N 5-tuples [default: l2:1]",
+            "l2:N for N source MACs, l3:N for N 5-tuples [default: l2:1; l3:256 with several --queues]",
             parsed,
             |case, flows| case.setup.shape.flows = flows,
             |case| (!case.setup.tcp).then_some(case.setup.shape.flows),
         )
+        .by_default(|case, plan| {
+            // A flow keeps to one queue. Every case gets the same flows, so that they can be compared.
+            let mut queues = plan.given.get("queues").into_iter().flatten();
+            let has_several = queues.any(|given| given.word.parse() != Ok(1));
+            if has_several && !plan.has("vary") && case.setup.topology != Topology::Loop {
+                case.setup.shape.flows = Flows::L3(256);
+            }
+        })
         .usually("l2:1"),
         Setting::named(
             "proto",

@@ -2,7 +2,7 @@
 
 use hopbench_model::metrics::MetricId;
 use hopbench_model::plan::{DatapathId, Test, Topology};
-use hopbench_model::results::{CaseResult, Comparison, LimitedBy, Metric};
+use hopbench_model::results::{CaseResult, Comparison, Fault, LimitedBy, Metric};
 use hopbench_model::units::{COUNT, PERCENT, PPS, Scale, TIME};
 
 use crate::layouts::median;
@@ -21,7 +21,7 @@ pub enum Topic {
     Datapaths,
     /// The bare wire, which is only a reference.
     Wire,
-    /// Figures that a warning keeps out of the ranking.
+    /// Figures that a check keeps out of the ranking.
     Spoilt,
 }
 
@@ -58,6 +58,40 @@ fn plural(noun: &str) -> String {
     noun.strip_suffix('y').map_or(format!("{noun}s"), |stem| format!("{stem}ies"))
 }
 
+/// Cases that differ only in keys of `other_config` that had no part are one experiment. This leaves the first of them
+/// in `entries`, and says why the others are not compared with it.
+fn take_out_twins(entries: &mut Vec<Entry>, names: &Names) -> Vec<Finding> {
+    fn pairs(result: &CaseResult) -> impl Iterator<Item = (&str, Option<&Fault>)> {
+        let fault = |pair: &str| {
+            result.faults.iter().find(|fault| fault.setting.as_deref() == pair.split('=').next())
+        };
+        result.setting("other_config").split(' ').map(move |pair| (pair, fault(pair)))
+    }
+    let experiment = |result| {
+        let in_play: Vec<&str> = pairs(result)
+            .filter(|(pair, fault)| fault.is_none() && !pair.is_empty())
+            .map(|(pair, _)| pair)
+            .collect();
+        (names.subject_but(result, "other_config"), in_play)
+    };
+    let results: Vec<&CaseResult> = entries.iter().map(|entry| entry.result).collect();
+    let mut findings = Vec::new();
+    for ((subject, _), twins) in grouped(&results, experiment) {
+        let differs = |pair: &str| twins.iter().any(|twin| pairs(twin).all(|(own, _)| own != pair));
+        let faults: Vec<&Fault> = twins
+            .iter()
+            .flat_map(|twin| pairs(twin))
+            .filter(|(pair, _)| differs(pair))
+            .filter_map(|(_, fault)| fault)
+            .collect();
+        for (_, same) in grouped(&faults, |fault| &fault.setting) {
+            findings.push(format!("in {subject}, {}; {}", same[0].message, same[0].remedy).into());
+        }
+        entries.retain(|entry| twins[1..].iter().all(|twin| !std::ptr::eq(*twin, entry.result)));
+    }
+    findings
+}
+
 /// Datapaths are compared only under the same conditions.
 pub(super) fn findings(test: Test, results: &[&CaseResult], names: &Names) -> Vec<Finding> {
     let of_group = |(conditions, results): (Conditions, Vec<&CaseResult>)| {
@@ -72,11 +106,16 @@ pub(super) fn findings(test: Test, results: &[&CaseResult], names: &Names) -> Ve
             let name = if is_wire { "the bare wire".into() } else { names.subject(result) };
             Some(Entry { name, result, metric: metric? })
         });
-        let is_spoilt = |entry: &Entry| test != Test::Verify && entry.result.is_spoilt();
-        let (spoilt, sound): (Vec<_>, Vec<_>) = entries.partition(is_spoilt);
-        let mut findings = judge(test, sound);
+        // A ranking takes three repeats, so a case that has lost some of its three cannot be in it.
+        let is_spoilt = |Entry { result, .. }: &Entry| {
+            let fewest = result.limited_by_repeat.len().min(Metric::FEWEST_REPEATS);
+            test != Test::Verify && (result.is_spoilt() || result.counted_repeats().len() < fewest)
+        };
+        let (spoilt, mut sound): (Vec<_>, Vec<_>) = entries.partition(is_spoilt);
+        let mut findings = take_out_twins(&mut sound, names);
+        findings.extend(judge(test, sound));
         if !spoilt.is_empty() {
-            let text = format!("{} cannot be ranked by {test}: see the warnings", named(&spoilt));
+            let text = format!("{} cannot be ranked by {test}: see below", named(&spoilt));
             findings.push(Finding { topic: Topic::Spoilt, text });
         }
         let lead = conditions.lead();
@@ -89,12 +128,13 @@ pub(super) fn findings(test: Test, results: &[&CaseResult], names: &Names) -> Ve
     let is_lone = |group: &(_, Vec<&CaseResult>)| matches!(group.1[..], [only] if headline::main(only).is_some());
     let lone: Vec<&CaseResult> =
         groups.iter().filter(|group| is_lone(group)).map(|group| group.1[0]).collect();
-    let mut sweeps = grouped(&lone, |result| result.setting("datapath"));
+    let mut sweeps = grouped(&lone, series);
     sweeps.retain(|sweep| sweep.1.len() > 2);
     groups.retain(|group| {
-        !is_lone(group) || sweeps.iter().all(|sweep| sweep.0 != group.1[0].setting("datapath"))
+        !is_lone(group) || sweeps.iter().all(|sweep| sweep.0 != series(group.1[0]))
     });
-    let spans = sweeps.into_iter().flat_map(|(datapath, results)| span(datapath, results, names));
+    let spans =
+        sweeps.into_iter().flat_map(|([datapath, _], results)| span(datapath, results, names));
     // In a long sweep, the tables and charts show the wire well enough.
     let is_short = groups.len() <= 2;
     let findings = groups.into_iter().flat_map(of_group);
@@ -102,6 +142,11 @@ pub(super) fn findings(test: Test, results: &[&CaseResult], names: &Names) -> Ve
         .map(Finding::from)
         .chain(findings.filter(|finding| is_short || finding.topic != Topic::Wire))
         .collect()
+}
+
+/// The cases whose figures may stand in one sentence.
+fn series(result: &CaseResult) -> [&str; 2] {
+    ["datapath", "wire"].map(|name| result.setting(name))
 }
 
 /// The ends of one datapath's figures, and where it fills the link.
@@ -179,7 +224,7 @@ fn rates(entries: Vec<Entry>, test: Test, what: &str, scale: Scale) -> Vec<Findi
     // One repeat in which something else was the limit is enough to doubt a rank.
     let (mut ranked, unranked): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| {
         entry.result.topology() == Some(Topology::Loop)
-            || entry.result.limited_by_repeat.iter().all(|&limit| limit == LimitedBy::Datapath)
+            || entry.result.counted_limits().iter().all(|&limit| limit == LimitedBy::Datapath)
     });
     ranked.sort_by(|a, b| b.metric.median.total_cmp(&a.metric.median));
     let mut findings = match ranked.as_slice() {
@@ -284,95 +329,4 @@ fn verified(entries: Vec<Entry>) -> Vec<Finding> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use hopbench_model::results::{Figure, Sample, WarningKind};
-
-    fn result(test: &str, datapath: &str, limited_by: LimitedBy, samples: &[f64]) -> CaseResult {
-        let settings = [("test", test), ("datapath", datapath), ("size", "64")];
-        let case = settings.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
-        let mut result = CaseResult { case, ..CaseResult::default() };
-        for &value in samples {
-            let name = if test == "max" { "pps" } else { "cpu_ns_per_packet" }.into();
-            let figure =
-                if limited_by == LimitedBy::Tester { Figure::at_least } else { Figure::exact };
-            result.add(Sample {
-                figures: vec![(name, figure(value))],
-                limited_by,
-                ..Sample::default()
-            });
-        }
-        result
-    }
-
-    fn cost(datapath: &str, samples: &[f64]) -> CaseResult {
-        result("cost", datapath, LimitedBy::None, samples)
-    }
-
-    fn verdict(results: &[CaseResult]) -> String {
-        let results: Vec<&CaseResult> = results.iter().collect();
-        let all = findings(
-            results[0].setting("test").parse().unwrap(),
-            &results,
-            &Names::among(&results),
-        );
-        all.into_iter().map(|finding| finding.text).collect::<Vec<_>>().join(" ")
-    }
-
-    #[test]
-    fn costs_are_ranked_only_outside_the_noise() {
-        let results = [
-            cost("bridge", &[1900.0, 2000.0, 2100.0]),
-            cost("xdp", &[900.0, 1000.0, 1100.0]),
-            cost("ovs", &[1050.0, 2400.0, 2500.0]),
-        ];
-        assert_eq!(
-            verdict(&results),
-            "xdp costs 0.50x what bridge does. the costs of xdp and ovs are indistinguishable."
-        );
-    }
-
-    #[test]
-    fn a_rate_that_the_tester_limited_ranks_nothing() {
-        let mut results = [
-            result("max", "xdp", LimitedBy::Tester, &[9e5; 3]),
-            result("max", "bridge", LimitedBy::Datapath, &[4e5; 3]),
-            result("max", "ovs", LimitedBy::Datapath, &[2e5; 3]),
-        ];
-        assert_eq!(
-            verdict(&results),
-            "bridge delivers 2.0x the top rate of ovs. \
-             the top rate of xdp (≥ 900 kpps) cannot be ranked, as the tester was the limit."
-        );
-        results[1].limited_by_repeat[0] = LimitedBy::Tester;
-        assert!(verdict(&results).starts_with("ovs tops out at 200 kpps. the top rate of xdp (≥"));
-    }
-
-    #[test]
-    fn one_repeat_or_a_spoilt_figure_ranks_nothing() {
-        assert!(
-            verdict(&[cost("xdp", &[1.0]), cost("bridge", &[9.0])]).contains("takes 3 repeats")
-        );
-        let mut results = [cost("xdp", &[1000.0; 3]), cost("bridge", &[9000.0; 3])];
-        results[1].warnings.push(WarningKind::RateNotOffered.with(""));
-        assert_eq!(
-            verdict(&results),
-            "xdp costs 1.00 µs a packet. bridge cannot be ranked by cost: see the warnings."
-        );
-    }
-
-    #[test]
-    fn datapaths_are_compared_under_the_same_conditions_only() {
-        let mut results = [cost("xdp", &[100.0; 3]), cost("bridge", &[900.0; 3])];
-        results[1].case.insert("size".into(), "1518".into());
-        assert_eq!(
-            verdict(&results),
-            "With size 64: xdp costs 100 ns a packet. With size 1518: bridge costs 900 ns a packet."
-        );
-        results[1].case.extend([("size".into(), "64".into()), ("ip".into(), "ipv6".into())]);
-        assert_eq!(
-            verdict(&results),
-            "xdp costs 100 ns a packet. With ip ipv6: bridge costs 900 ns a packet."
-        );
-    }
-}
+mod tests;
