@@ -161,7 +161,7 @@ fn every_command_refuses_a_port_that_carries_a_connection() {
 fn what_a_port_cannot_be_given_is_not_left_out_in_silence() {
     in_namespace(|| {
         lay_cables();
-        let run = Hopbench::start(&format!("{RUN} --queues 8")).exits(3);
+        let run = Hopbench::start(&format!("{RUN} --queues 8 --flows l3:64")).exits(3);
         assert!(run.output().contains("how many queues"), "{}", run.output());
         let tuning = |flags| {
             Hopbench::start(&format!("{RUN} {flags}")).exits(0).cases()[0]["observed"]["tuning"]["tester t0"].clone()

@@ -51,7 +51,7 @@ fn the_quick_comparison_measures_every_datapath() {
     for tests in cases.chunks(3) {
         let latency = |name| number(&tests[2]["metrics"][format!("latency_{name}_ns")]["median"]);
         assert!(
-            0.0 < latency("min") && ["min", "p50", "p99", "p9999", "max"].map(latency).is_sorted()
+            0.0 < latency("min") && ["min", "p50", "p99", "p999", "max"].map(latency).is_sorted()
         );
         let trial = result_trial(&tests[2]);
         assert_eq!(trial["latency"]["samples"], trial["ledger"]["received"]);

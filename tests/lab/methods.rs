@@ -129,7 +129,7 @@ fn tcp_crosses_every_datapath_with_the_same_offloads() {
     let streams =
         Hopbench::start("run --repeat 1 --test tcp-stream --duration 1s").exits(0).cases();
     let asked =
-        Hopbench::start("run --repeat 1 --test tcp-rr,tcp-crr --count 500").exits(0).cases();
+        Hopbench::start("run --repeat 1 --test tcp-rr,tcp-crr --count 1000").exits(0).cases();
     assert_eq!((streams.len(), asked.len()), (DATAPATHS.len(), 2 * DATAPATHS.len()));
     for case in streams.iter().chain(&asked) {
         assert!(case["status"] == "ok" && result_trial(case)["ledger"].is_null(), "{case}");
@@ -147,9 +147,9 @@ fn tcp_crosses_every_datapath_with_the_same_offloads() {
         assert!(gbps > 0.0 && (median(case, "gbps") / gbps - 1.0).abs() < 1e-6, "{case}");
     }
     for case in &asked {
-        assert_eq!(result_trial(case)["tcp"]["round_trips"]["samples"], 500);
+        assert_eq!(result_trial(case)["tcp"]["round_trips"]["samples"], 1000);
         let time = |name| median(case, &format!("rtt_{name}_ns"));
-        assert!(["min", "p50", "p90", "p99", "p999", "p9999", "max"].map(time).is_sorted());
+        assert!(["min", "p50", "p90", "p99", "p999", "max"].map(time).is_sorted());
         assert!(["min", "mean", "max"].map(time).is_sorted() && time("stddev") > 0.0);
     }
 }

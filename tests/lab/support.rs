@@ -191,8 +191,9 @@ impl Hopbench {
     #[track_caller]
     pub fn exits(mut self, status: i32) -> Hopbench {
         // The host is shared, and a busy spell of its rightly fails a case. That says nothing of what is tested.
+        let is_fresh = status == 0 && self.command.get_args().all(|word| word != "--resume");
         for _ in 0..2 {
-            if status == 0
+            if is_fresh
                 && self.wait() == Some(1)
                 && self.output().contains("the machine check still failed")
             {

@@ -46,12 +46,22 @@ impl Layout {
         }
     }
 
-    /// A fast test that recognises most frames with the `PLAIN` layout. `of` finds the rest.
+    /// A fast test that recognises most whole frames with the `PLAIN` layout. `of` finds the rest.
     #[inline]
-    pub fn is_plain(frame: &[u8]) -> bool {
-        frame
-            .first_chunk::<{ Self::PLAIN.filler() }>()
-            .is_some_and(|frame| frame[12..16] == [0x08, 0, 0x45, 0] && frame[23] == UDP)
+    pub fn is_plain_and_whole(frame: &[u8]) -> bool {
+        frame.first_chunk::<{ Self::PLAIN.filler() }>().is_some_and(|head| {
+            // One comparison covers the fragment bits, the protocol and the length, from the top down.
+            let fields =
+                u64::from_be_bytes(head[16..24].try_into().expect("eight")).rotate_left(16);
+            let wanted = (u64::from(UDP) << 16) + (frame.len() - Self::PLAIN.ip) as u64;
+            fields & 0x3fff_00ff_ffff == wanted && head[12..16] == [0x08, 0, 0x45, 0]
+        })
+    }
+
+    /// Whether the frame is just its IP packet, and that is no fragment.
+    #[inline(always)]
+    pub fn is_whole(self, frame: &[u8]) -> bool {
+        self.end(frame) == frame.len() && !self.is_fragment(frame)
     }
 
     /// The layout of a frame that has room for a signature.
@@ -125,7 +135,7 @@ impl Layout {
     }
 
     /// Where the IP header says that the packet ends.
-    #[inline]
+    #[inline(always)]
     pub fn end(self, frame: &[u8]) -> usize {
         let (at, from) = self.ip_length();
         from + usize::from(word(frame, at).expect("the layout is inside the frame"))

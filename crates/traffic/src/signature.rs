@@ -29,14 +29,9 @@ pub(crate) struct Signature {
 pub(crate) struct Raw {
     /// The magic, the stream and the sequence.
     pub name: u64,
-    /// Its words and the check word, added in some grouping.
-    sum: u64,
+    /// Two numbers that together have each of its words once.
+    words: [u64; 2],
     pub sent_at: u32,
-}
-
-#[inline(always)]
-fn long_word(frame: &[u8], at: usize) -> u64 {
-    u32::from_be_bytes(frame[at..at + 4].try_into().expect("four bytes")).into()
 }
 
 impl Raw {
@@ -44,30 +39,27 @@ impl Raw {
     pub fn at(frame: &[u8], layout: Layout) -> Raw {
         let (tcp, payload) = (layout.transport, layout.payload());
         let eight = |at: usize| u64::from_be_bytes(frame[at..at + 8].try_into().expect("eight"));
-        let check = long_word(frame, layout.filler() - 4) & 0xffff;
+        let last = eight(layout.filler() - 8);
         if !layout.tcp {
-            let (name, rest) = (eight(payload), eight(payload + 6) << 16 >> 16);
-            return Raw { name, sum: name.wrapping_add(rest), sent_at: (rest >> 16) as u32 };
+            // The two reads overlap by a word.
+            let name = eight(payload);
+            return Raw { name, words: [name >> 16, last], sent_at: (last >> 16) as u32 };
         }
-        let (sequence, acknowledgement) = (long_word(frame, tcp + 4), long_word(frame, tcp + 8));
-        let (window, stream) =
-            (long_word(frame, tcp + 12) & 0xffff, long_word(frame, tcp + 16) & 0xffff);
-        let lead = long_word(frame, payload);
-        let fixed = [sequence & !0xfff, acknowledgement & !0xfff, window & !0xff];
-        if fixed == [SEQUENCE.into(), ACKNOWLEDGEMENT.into(), WINDOW.into()] {
+        // The payload's six bytes.
+        let rest = last << 16 >> 16;
+        let (numbers, window) = (eight(tcp + 4), eight(tcp + 8) & 0xffff);
+        let fixed = (u64::from(SEQUENCE) << 32) | u64::from(ACKNOWLEDGEMENT);
+        if numbers & !0xfff_0000_0fff == fixed && window & !0xff == WINDOW.into() {
+            let stream = eight(tcp + 12) & 0xffff;
             return Raw {
-                name: (u64::from(MAGIC) << 48) | (stream << 32) | lead,
-                sum: sequence + acknowledgement + window + stream + lead + check,
-                sent_at: ((sequence & 0xfff) << 20 | (acknowledgement & 0xfff) << 8 | window & 0xff)
-                    as u32,
+                name: (u64::from(MAGIC) << 48) | (stream << 32) | rest >> 16,
+                words: [numbers, window + stream + rest],
+                sent_at: (numbers >> 32 << 20 | (numbers & 0xfff) << 8 | window & 0xff) as u32,
             };
         }
         // Stored captures have version 1, with the frame's number and the time in TCP's two numbers.
-        Raw {
-            name: (lead << 32) | sequence,
-            sum: lead + sequence + acknowledgement + check,
-            sent_at: acknowledgement as u32,
-        }
+        let (sequence, sent_at) = (numbers >> 32, numbers as u32);
+        Raw { name: rest >> 16 << 32 | sequence, words: [numbers, rest], sent_at }
     }
 
     /// Whether the signature's 16-bit words sum to one's-complement zero, that is, to a multiple of
@@ -76,7 +68,8 @@ impl Raw {
     #[inline(always)]
     pub fn adds_up(self) -> bool {
         const INVERSE: u64 = 0x0001_0001_0001_0001_u64.wrapping_neg();
-        self.sum.wrapping_mul(INVERSE) <= u64::MAX / u64::from(VALID)
+        let (sum, carry) = self.words[0].overflowing_add(self.words[1]);
+        (sum + u64::from(carry)).wrapping_mul(INVERSE) <= u64::MAX / u64::from(VALID)
     }
 }
 

@@ -151,17 +151,22 @@ impl Server {
                 && thread.starttime >= began
                 && (thread.comm.starts_with("cpumap/") || interfaces.iter().any(is_receiving))
         };
-        let (is_ours, cpus) = (
-            self.blueprint.datapath != DatapathId::External,
-            self.blueprint.placement.datapath.all(),
-        );
+        // A CPU's own kernel threads also do the host's housekeeping, so they count only where the frames may give them
+        // work: behind a receive thread, and the workers only behind a user's command.
+        let lab = &self.blueprint;
+        let defers = |thread: &Stat| {
+            let may_be_used =
+                !thread.comm.starts_with("kworker/") || lab.datapath == DatapathId::Command;
+            may_be_used
+                && !receiving.is_empty()
+                && meter::serves(thread, lab.placement.datapath.all())
+        };
+        let is_ours = lab.datapath != DatapathId::External;
         let census = Census::take(|process| match process.pid {
             pid if datapath.contains(&pid) => Owner::Side,
             pid if guests.contains(&pid) => Owner::Guest,
             pid if receiving.contains(&pid) => Owner::Kernel,
-            _ if is_ours && (was_made_for_it(process) || meter::serves(process, cpus)) => {
-                Owner::Kernel
-            }
+            _ if is_ours && (was_made_for_it(process) || defers(process)) => Owner::Kernel,
             pid if hopbench.contains(&pid) => Owner::Hopbench,
             _ => Owner::Other,
         })?;

@@ -140,12 +140,14 @@ impl Analyser {
 
     #[inline(always)]
     pub fn observe(&mut self, frame: &[u8], window: PollWindow) {
-        if !(Layout::is_plain(frame) && self.take_if_next::<false>(frame, Layout::PLAIN, window)) {
+        if !(Layout::is_plain_and_whole(frame)
+            && self.take_if_next::<false>(frame, Layout::PLAIN, window))
+        {
             self.observe_any(frame, window);
         }
     }
 
-    /// The fast path: counts the frame if it is intact and next in sequence, and returns whether it
+    /// The fast path: counts a whole frame if it is intact and next in sequence, and returns whether it
     /// did.
     #[inline(always)]
     fn take_if_next<const VERIFY: bool>(
@@ -157,11 +159,7 @@ impl Analyser {
         let Tracked { id, sequence, .. } = &mut self.current;
         let (raw, number) = (Raw::at(frame, layout), sequence.next_expected());
         let is_next = |lead: NonZeroU64| raw.name == lead.get() | u64::from(number as u32);
-        if !self.in_step[usize::from(VERIFY)].is_some_and(is_next)
-            || !raw.adds_up()
-            || layout.end(frame) != frame.len()
-            || layout.is_fragment(frame)
-        {
+        if !self.in_step[usize::from(VERIFY)].is_some_and(is_next) || !raw.adds_up() {
             return false;
         }
         if VERIFY {
@@ -193,13 +191,19 @@ impl Analyser {
 
     #[inline(never)]
     fn observe_any(&mut self, frame: &[u8], window: PollWindow) {
-        let is_taken =
-            Layout::of(frame).filter(|_| self.in_step != [None; 2]).is_some_and(|layout| {
+        let is_taken = self.in_step.iter().any(Option::is_some)
+            && Layout::of(frame).is_some_and(|layout| {
                 layout.specialise(
                     #[inline(always)]
                     |layout| match self.verify {
-                        true => self.take_if_next::<true>(frame, layout, window),
-                        false => self.take_if_next::<false>(frame, layout, window),
+                        true => {
+                            layout.is_whole(frame)
+                                && self.take_if_next::<true>(frame, layout, window)
+                        }
+                        false => {
+                            layout.is_whole(frame)
+                                && self.take_if_next::<false>(frame, layout, window)
+                        }
                     },
                 )
             });

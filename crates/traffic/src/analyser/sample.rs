@@ -8,6 +8,8 @@ use crate::layout::{Layout, word};
 use crate::{HEAD, ParsedFrame, PollWindow, Source};
 
 const EVERY_NS: u64 = 2_000_000;
+/// The next sample waits this much longer for each byte of the last, as long frames take longer to check.
+const NS_A_BYTE: u64 = 20;
 
 /// How frames should arrive.
 #[derive(Clone, Copy, Debug)]
@@ -58,6 +60,10 @@ impl Analyser {
     /// Like `observe`, with every check, for a frame that came in on that queue.
     #[inline(never)]
     pub fn inspect(&mut self, frame: &[u8], queue: usize, window: PollWindow) {
+        if !self.verify {
+            self.sampling.next_at =
+                self.sampling.next_at.saturating_add(NS_A_BYTE * frame.len() as u64);
+        }
         let (before, parsed) = (self.arrivals, ParsedFrame::of(frame, true));
         self.judge(parsed, Some(frame), window);
         self.arrivals.inspected += self.arrivals.distinct() - before.distinct();
