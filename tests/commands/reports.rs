@@ -103,12 +103,9 @@ fn the_findings_come_first_and_then_the_charts_that_fit() {
 fn figures_from_different_wires_share_no_axis() {
     let mut run = stored();
     let cases = run["results"].as_array_mut().unwrap();
-    let mut latency: Vec<_> = cases
-        .drain(..)
-        .filter(|case| case["case"]["test"] == "latency" && case["status"] == "ok")
-        .collect();
-    (latency[0]["case"]["wire"], latency[1]["case"]["wire"]) = ("veth".into(), "virtio".into());
-    cases.extend(latency.drain(..2));
+    cases.retain(|case| case["case"]["test"] == "latency");
+    cases.push(cases[0].clone());
+    cases[1]["case"]["wire"] = "virtio".into();
     let page = report(&[run], "report.html", "");
     let count = |title: &str| page.matches(&format!("<h3>{title}</h3>")).count();
     assert_eq!(

@@ -70,12 +70,13 @@ fn pause(trial: &Trial) -> Option<String> {
     if trial.surroundings.was_stopped {
         return Some("a signal stopped the datapath for a time".into());
     }
-    // A long turn in which the tester kept its CPU is its own work, and so is no pause.
+    // A long turn in which the tester kept its CPU is its own work, and so is one in which the kernel received for it.
     let tester = &trial.tester;
-    let paused_ns = if tester.longest_pause_ns >= LONG_PAUSE_NS {
-        tester.paused_ns
-    } else {
-        tester.paused_ns.min(tester.off_cpu_ns)
+    let own = trial.loads.iter().filter(|load| !load.of_datapath);
+    let receiving_ns = own.map(|load| load.kernel_ns).max().unwrap_or(0);
+    let paused_ns = match tester.paused_ns.saturating_sub(receiving_ns) {
+        ns if ns >= LONG_PAUSE_NS && tester.longest_pause_ns >= LONG_PAUSE_NS => tester.paused_ns,
+        _ => tester.paused_ns.min(tester.off_cpu_ns.saturating_sub(receiving_ns)),
     };
     // Parties that share a core pause each other, and that has a fault of its own.
     (is_much(paused_ns, trial.duration_ns) && trial.surroundings.shared_core.is_none()).then(|| {

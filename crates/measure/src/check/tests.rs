@@ -147,4 +147,9 @@ fn the_datapath_must_be_settled_and_the_machine_ours() {
         [paused(5, 0), paused(5, 200), paused(200, 0)],
         [vec![], vec![Paused], vec![Paused]]
     );
+    let kernel_received = |trial: &mut Trial| {
+        (trial.tester.paused_ns, trial.tester.off_cpu_ns) = (200 * MS, 300 * MS);
+        trial.loads.push(CpuLoad { kernel_ns: 290 * MS, ..CpuLoad::default() });
+    };
+    assert_eq!(kinds("", kernel_received), []);
 }
