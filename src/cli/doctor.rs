@@ -7,6 +7,7 @@ use hopbench_host::interrupt;
 use hopbench_host::namespace::require_root;
 use hopbench_host::nics::advice;
 use hopbench_host::placement::Asked;
+use hopbench_lab::blueprint::Blueprint;
 use hopbench_measure::tester::Tester;
 use hopbench_model::error::{Error, Result};
 use hopbench_model::modes::Mode;
@@ -147,7 +148,7 @@ fn cores(placement: &Placement) -> Result<Observed> {
 }
 
 fn probe(setup: Setup, placement: &Placement) -> Result<Observed> {
-    let mut tester = Tester::new(&setup, placement)?;
+    let mut tester = Tester::new(&setup, Blueprint::new(&setup, placement))?;
     let observed = tester.connect().and_then(|()| tester.observe());
     observed.map_err(|error| tester.into_lab().explain(error))
 }

@@ -29,8 +29,8 @@ use hopbench_model::error::{ErrorKind, Result};
 use hopbench_model::plan::studies;
 use hopbench_model::results::{Observed, Results};
 
-const EXIT_STATUS: &str = "Exit status: 0 done; 1 a case failed, --verify found a fault, or diff a regression; \
-    2 bad usage or input; 3 this host cannot do what was asked; 4 diff could not judge it all; 130 interrupted.";
+const EXIT_STATUS: &str = "Exit status: 0 done; 1 a case failed, --verify found a fault, or --gate or diff a regression; \
+    2 bad usage or input; 3 this host cannot do what was asked; 4 --gate or diff could not judge it all; 130 interrupted.";
 
 /// Measures what a packet's hop through this host costs, and which datapath should carry it
 #[derive(Parser)]

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
+use hopbench_model::compare::Baseline;
 use hopbench_model::error::{Error, Result};
 use hopbench_model::replace::check_replaceable;
 use hopbench_model::results::{Folder, REPORT, Results};
 use hopbench_report as report;
-use hopbench_report::Baseline;
 
 use super::show;
 
@@ -55,7 +55,10 @@ impl Report {
             self.runs.iter().map(|path| Results::open(path)).collect::<Result<_>>()?;
         runs.sort_by(|a, b| a.started.cmp(&b.started));
         if let Some((baseline, latest)) = self.baseline.as_ref().zip(runs.last()) {
-            Baseline::among(baseline, &latest.results)?;
+            Baseline::among(
+                baseline,
+                &latest.results.iter().map(|result| &result.case).collect::<Vec<_>>(),
+            )?;
         }
         Folder::at(Path::new(""))
             .put(&out, write(&runs, self.baseline.as_deref()))

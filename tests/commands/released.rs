@@ -80,7 +80,7 @@ fn its_cases_keep_their_spelling() {
     for run in text(&folder, "cases.txt").split("$ ").skip(1) {
         let (command, then) = run.split_once('\n').unwrap();
         let (_, steps, errors) = folder.hopbench(&format!("{command} --dry-run"));
-        let now: Vec<&str> =
+        let mut now: BTreeSet<&str> =
             steps.lines().filter_map(|line| line.strip_prefix("# case: ")).collect();
         // The one change: with one flow, all queues but one were idle. The changelog has its upgrade step.
         let then = if command.contains("--queues") {
@@ -88,7 +88,16 @@ fn its_cases_keep_their_spelling() {
         } else {
             then.into()
         };
-        assert_eq!(now, then.lines().collect::<Vec<_>>(), "{command}: {errors}");
+        // A bridge stands on a floor of its own kind, in place of XDP's.
+        let mut then: BTreeSet<&str> = then.lines().collect();
+        let floors: Vec<&str> =
+            now.iter().copied().filter(|case| case.contains(" floor=skb")).collect();
+        for floor in floors {
+            now.remove(floor);
+            let for_xdp = floor.replace(" floor=skb", "");
+            assert!(now.contains(&*for_xdp) || then.remove(&*for_xdp), "{floor}");
+        }
+        assert_eq!(now, then, "{command}: {errors}");
     }
 }
 

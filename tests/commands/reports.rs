@@ -76,6 +76,7 @@ fn the_findings_come_first_and_then_the_charts_that_fit() {
     let mut rest = page.as_str();
     for part in [
         "Findings",
+        "Relative to datapath bridge",
         "Top rate against frame size",
         "line rate of 1Gbps",
         "Top rate against flows",
@@ -85,7 +86,6 @@ fn the_findings_come_first_and_then_the_charts_that_fit() {
         "The black tick is the floor",
         "One-way latency, out to the tail",
         "TCP round trips",
-        "Relative to datapath bridge",
         "Where the frames went",
         "Use of each of the datapath's cores",
         "packets, by queue",

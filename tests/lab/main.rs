@@ -6,6 +6,7 @@
 mod cabled;
 mod checks;
 mod cleanup;
+mod comparing;
 mod faults;
 mod forwarding;
 mod guarding;
@@ -28,7 +29,6 @@ mod sockets;
 mod storing;
 mod support;
 mod switching;
-mod together;
 mod virtio;
 
 use libtest_mimic::{Arguments, Completion, Trial};
@@ -59,7 +59,6 @@ fn obstacle() -> Option<&'static str> {
 }
 
 fn main() {
-    together::play_the_side_if_asked();
     let mut arguments = Arguments::from_args();
     // One lab's load would spoil another's.
     arguments.test_threads = Some(1);
@@ -93,7 +92,7 @@ fn main() {
         installing::TESTS,
         storing::TESTS,
         released::TESTS,
-        together::TESTS,
+        comparing::TESTS,
         remote::TESTS,
     ]
     .concat();

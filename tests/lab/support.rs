@@ -73,6 +73,10 @@ pub struct Compiled(TempDir);
 
 impl Compiled {
     pub fn of(source: &str) -> Compiled {
+        Compiled::with(source, "")
+    }
+
+    pub fn with(source: &str, flags: &str) -> Compiled {
         let compiled = Compiled(tempfile::tempdir().unwrap());
         let compiler = match source.ends_with(".bpf.c") {
             true => format!(
@@ -84,7 +88,7 @@ impl Compiled {
         let libraries = if source.ends_with("cpumap.c") { "-lbpf" } else { "" };
         let source = format!("{}/{source}", env!("CARGO_MANIFEST_DIR"));
         output_of(&format!(
-            "{compiler} -O2 -Wall -Werror {source} -o {} {libraries}",
+            "{compiler} -O2 -Wall -Werror {flags} {source} -o {} {libraries}",
             compiled.path()
         ));
         compiled

@@ -69,6 +69,7 @@ struct Xdp {
 
 #[derive(Debug, Deserialize)]
 struct XdpProgram {
+    id: Option<u32>,
     tag: Option<String>,
 }
 
@@ -188,6 +189,11 @@ pub fn named<'a>(name: &str, links: &'a [Link], hint: &str) -> Result<&'a Link> 
 /// The kernel's digest of the instructions of each XDP program that is attached.
 pub fn xdp_tags() -> Result<BTreeSet<String>> {
     Ok(all()?.into_iter().filter_map(|link| link.xdp?.prog?.tag).collect())
+}
+
+/// The id of the XDP program on `device`, if it has one.
+pub fn xdp_id(device: &str) -> Result<Option<u32>> {
+    Ok(all()?.into_iter().find(|link| link.name == device).and_then(|link| link.xdp?.prog?.id))
 }
 
 /// The mode of the XDP program on `device`, if it has one.

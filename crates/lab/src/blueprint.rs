@@ -65,6 +65,8 @@ pub struct Blueprint {
     pub placement: Placement,
     /// Whether its DPDK programs take them.
     pub hugepages: bool,
+    /// Other labs are up beside it. Whether they all take hugepages has been decided for them together.
+    pub has_company: bool,
     /// For virtual machines. It is only as expected until the lab is built.
     pub machine: Machine,
 }
@@ -148,12 +150,36 @@ impl Blueprint {
             vlan: values(Field::Vlan).next(),
             placement,
             hugepages: false,
+            has_company: false,
             machine: setup
                 .vm()
                 .map(|vm| Machine::expected(setup.tuning.guest_kernel.as_ref(), vm.accel))
                 .unwrap_or_default(),
         };
-        Blueprint { hugepages: lab.finds_hugepages(), ..lab }
+        Blueprint { hugepages: lab.finds_hugepages(1), ..lab }
+    }
+
+    /// Labs that will be up at once, on this host. Hugepages go to the first taker, so all get them or none does.
+    pub fn together(setups: &[&Setup], placement: &Placement) -> Vec<Blueprint> {
+        let labs: Vec<Blueprint> =
+            setups.iter().map(|setup| Blueprint::new(setup, placement)).collect();
+        let takers = || labs.iter().filter(|lab| lab.datapath.takes_vhost_user);
+        let hugepages = takers().all(|lab| lab.finds_hugepages(takers().count()));
+        let has_company = labs.len() > 1;
+        labs.into_iter()
+            .map(|lab| Blueprint { hugepages: lab.hugepages && hugepages, has_company, ..lab })
+            .collect()
+    }
+
+    /// About how much memory the lab takes, at most.
+    pub fn megabytes(&self) -> u64 {
+        const TESTER: u64 = 64;
+        TESTER
+            + if self.datapath.poller_name.is_some() || !self.datapath.is_own {
+                self.ovs_megabytes()
+            } else {
+                0
+            }
     }
 
     /// Takes in what the calling process's host has, or says what it lacks. That is the datapath's host.
@@ -166,7 +192,9 @@ impl Blueprint {
             .help("give the datapath more with --datapath-cpus"));
         }
         self.nics().map_or(Ok(()), |nics| nics.check_as_asked(self.queues))?;
-        self.hugepages = self.finds_hugepages();
+        if !self.has_company {
+            self.hugepages = self.finds_hugepages(1);
+        }
         if let Some(vm) = self.vm() {
             self.machine = Machine::find(self.tuning.guest_kernel.as_ref(), vm.accel)?;
         }

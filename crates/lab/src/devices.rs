@@ -4,7 +4,7 @@ use hopbench_model::cpus::Cpus;
 use hopbench_model::error::Result;
 use hopbench_model::modes::Mode;
 use hopbench_model::placement::Placement;
-use hopbench_model::plan::{DatapathId, Rules, Setup, Test, Uplink, Wire};
+use hopbench_model::plan::{DatapathId, Floor, Rules, Setup, Test, Uplink, Wire};
 use hopbench_model::results::SOCKET_RING;
 use hopbench_model::testbed::Tune;
 use serde::{Deserialize, Serialize};
@@ -29,6 +29,8 @@ pub struct Devices {
     pub(crate) returns_to: Option<Place>,
     /// The far end's stack sees the test frames, as it does beside AF_PACKET.
     pub(crate) stack_sees_frames: bool,
+    /// Nothing listens at the far end. Its stack drops the frames as not for this host.
+    pub(crate) stack_drops_frames: bool,
     /// Under `l3` rules, the MAC of the port that each end is joined to.
     pub(crate) router_macs: Vec<String>,
     /// The near end and the first port are bonds, each of two veths.
@@ -79,6 +81,7 @@ impl Devices {
                 .returns_on
                 .map(|port| if port == graph.entry() { Place::Near } else { Place::Far }),
             stack_sees_frames: setup.mode == Mode::Packet,
+            stack_drops_frames: setup.floor == Floor::Skb,
             is_two_way: setup.is_two_way(),
             tcp: setup.tcp,
             is_bonded: setup.uplink == Uplink::Lacp,
@@ -251,6 +254,8 @@ impl Devices {
         for (_, device) in self.beneath(self.far_ends().filter(|end| end.0 == place)) {
             if self.is_hardware(&device) {
                 nic_drops::count_received(node, &device, ["tester", "wire"], counters)?;
+            } else if self.stack_drops_frames {
+                counters.discarded += node.namespace.attribute(&device, "statistics/rx_packets")?;
             } else {
                 let (failed, by_program) = receive_drops(node, &device)?;
                 counters.add_drops(SOCKET_RING, failed);

@@ -54,8 +54,8 @@ impl Blueprint {
         megabytes(buffers, self.longest_frame.next_multiple_of(1024) as u64)
     }
 
-    /// Whether each of the lab's programs would find enough, on the NUMA node of its first poller.
-    pub(super) fn finds_hugepages(&self) -> bool {
+    /// Whether the programs of that many such labs would each find enough, on the NUMA node of its first poller.
+    pub(super) fn finds_hugepages(&self, labs: usize) -> bool {
         let cpu = format!("/sys/devices/system/cpu/cpu{}", self.placement.datapath.last());
         let node = entries(cpu).into_iter().find(|(name, _)| name.starts_with("node"));
         let sizes = node.map(|(_, node)| entries(node.join("hugepages"))).unwrap_or_default();
@@ -65,7 +65,7 @@ impl Blueprint {
             Some(free / (self.ovs_megabytes() << 10).div_ceil(kibibytes))
         };
         sizes.into_iter().filter_map(programs_served).sum::<u64>()
-            > self.placement.guests.len() as u64
+            >= (labs * (1 + self.placement.guests.len())) as u64
     }
 
     /// The number by which DPDK knows a port. It takes PCI devices first, in the order of their addresses.

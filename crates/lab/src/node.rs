@@ -86,6 +86,14 @@ impl Node {
         self.stops
     }
 
+    /// Does `work`, which lets daemons go on that hopbench itself has stopped.
+    pub fn without_counting_stops(&mut self, work: impl FnOnce()) {
+        let earlier = self.stops;
+        work();
+        self.stops();
+        self.stops = earlier;
+    }
+
     /// The CPUs to which its interfaces pass their frames by RPS.
     pub fn rps_cpus(&self) -> Vec<usize> {
         let mut cpus = BTreeSet::new();

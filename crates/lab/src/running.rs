@@ -35,6 +35,10 @@ pub struct Lab {
     pub poller_name: Option<&'static str>,
     /// What the side was like when a user's command had settled.
     pub(crate) settled: Option<Census>,
+    /// A user's command uses its CPU even with no traffic.
+    pub(crate) is_restless: bool,
+    pub(crate) is_awake: bool,
+    pub(crate) is_frozen: bool,
     /// The steps that have been applied, as text.
     pub transcript: String,
 }
@@ -54,6 +58,9 @@ impl Lab {
             blueprint,
             far_end: None,
             settled: None,
+            is_restless: false,
+            is_awake: false,
+            is_frozen: false,
             transcript: String::new(),
         })
     }
@@ -102,9 +109,14 @@ impl Lab {
         }
     }
 
-    /// Does `work` in the datapath's network namespace.
+    /// The path of the datapath's network namespace.
+    pub fn datapath_namespace(&self) -> String {
+        self.path_of(Place::Datapath)
+    }
+
+    /// Does `work` in that namespace.
     pub fn enter_datapath<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        namespace::enter_at(&self.path_of(Place::Datapath), work)
+        namespace::enter_at(&self.datapath_namespace(), work)
     }
 
     /// The command that opens a shell in a namespace.

@@ -14,6 +14,8 @@ const LOOK: Duration = Duration::from_millis(100);
 /// A thread that runs for more than this share of the time is at work, and one that runs for more than that spins.
 const AT_WORK: f64 = 0.2;
 const SPINS: f64 = 0.5;
+/// One that runs for more than this share would disturb another lab.
+const RESTLESS: f64 = 0.01;
 /// The time in which a new command's short sleeps are taken for steps of its set-up.
 const NAPPING: Duration = Duration::from_secs(12);
 /// After this long, a thread that spins is taken for a poller even if it has no socket for frames.
@@ -37,9 +39,11 @@ impl Lab {
                 );
                 return Err(Error::failed(message).help(FaultKind::ProcessesChanged.remedy()));
             }
-            let (mut window, before) = (Window::default(), self.side.cpu_times()?);
+            let before = self.side.cpu_times()?;
             interrupt::sleep(LOOK)?;
-            window.add(&before, &self.side.cpu_times()?);
+            let window = Window::between(&before, &self.side.cpu_times()?);
+            self.is_restless =
+                (at_rest > 0 && self.is_restless) || window.busiest_share() > RESTLESS;
             let (earlier, activity) =
                 (std::mem::replace(&mut census, self.side.census()?), self.side.activity()?);
 

@@ -14,7 +14,7 @@ pub enum ErrorKind {
     Usage,
     /// This host cannot do it. A case that meets this is skipped.
     Unsupported,
-    /// `hopbench diff` had too little data to reach a verdict.
+    /// A gate or `hopbench diff` had too little data to reach a verdict.
     Unjudged,
     Interrupted,
 }

@@ -3,6 +3,7 @@
 //! It is plain data, with no I/O but that of its own files.
 
 pub mod choice;
+pub mod compare;
 pub mod cpus;
 pub mod error;
 pub mod files;

@@ -9,6 +9,7 @@ use crate::units::{BYTES, COUNT, GBPS, PERCENT, PPS, RATIO, Scale, TIME};
 #[strum(serialize_all = "snake_case")]
 pub enum MetricId {
     Pps,
+    CapacityPps,
     UpperPps,
     ConditionalPps,
     Gbps,
@@ -43,6 +44,8 @@ pub enum MetricId {
     CpuNsPerPacket,
     CpuNsPerByte,
     CpuNsPerTransaction,
+    ProgramNsPerPacket,
+    OwnNsPerPacket,
     FloorNsPerPacket,
     BusyPercent,
     CpuPercent,
@@ -107,6 +110,7 @@ impl MetricId {
         use MetricId::*;
         match self {
             Pps => more(PPS).shown("delivered"),
+            CapacityPps => more(PPS).shown("capacity"),
             UpperPps => more(PPS).shown("upper bound"),
             ConditionalPps => more(PPS).shown("conditional"),
             Gbps => more(GBPS).shown("on the wire"),
@@ -132,6 +136,8 @@ impl MetricId {
             CpuNsPerPacket => less(TIME).shown("CPU a packet"),
             CpuNsPerByte => less(TIME).shown("CPU a byte"),
             CpuNsPerTransaction => less(TIME).shown("CPU each"),
+            ProgramNsPerPacket => less(TIME).shown("a packet"),
+            OwnNsPerPacket => less(TIME).shown("its own"),
             FloorNsPerPacket => less(TIME).shown("floor"),
             BusyPercent => less(PERCENT).shown("busy"),
             CpuPercent => less(PERCENT).shown("CPU"),

@@ -18,6 +18,7 @@ mod packet;
 mod sender;
 mod statistics;
 mod tap;
+mod test_run;
 mod virtio;
 mod xdp;
 mod xsk;
@@ -33,6 +34,7 @@ pub use option::namespace_cookie;
 pub use sender::Sender;
 pub use statistics::driver_statistics;
 pub use tap::Tap;
+pub use test_run::{TestRuns, VERDICTS};
 pub use virtio::{Device, VirtioReceiver, VirtioSender, Wishes};
 pub use xdp::{PassAll, UsersProgram, xdp_programs};
 

@@ -1,7 +1,8 @@
 //! Where the top rate falls in a sweep of flows or of OVS's settings, and what changed in the datapath there.
 
+use hopbench_model::compare::FEWEST_REPEATS;
 use hopbench_model::metrics::MetricId;
-use hopbench_model::results::{CaseResult, Comparison, LimitedBy, OvsUse, median};
+use hopbench_model::results::{CaseResult, LimitedBy, OvsUse, median};
 use hopbench_model::units;
 use hopbench_model::units::PPS;
 use hopbench_traffic::Flows;
@@ -76,9 +77,10 @@ fn changes(before: &CaseResult, after: &CaseResult) -> Vec<String> {
 fn cliff(before: &CaseResult, after: &CaseResult) -> Option<String> {
     let [high, low] = [before, after].map(|result| result.metric(MetricId::Pps));
     let (high, low) = (high?, low?);
-    let doubt = match low.compare(high) {
-        Comparison::Differs(..) => "",
-        Comparison::Unknown => ", in too few repeats to show the noise",
+    // The rates are far apart, so it is enough that no repeat of one is among those of the other.
+    let doubt = match low.samples.len().min(high.samples.len()) {
+        ..FEWEST_REPEATS => ", in too few repeats to show the noise",
+        _ if low.high < high.low => "",
         _ => return None,
     };
     // A rate that the tester set says nothing of the datapath.

@@ -1,13 +1,15 @@
 //! What every form of a report says, before it is laid out.
 
 use crate::verdict::{Finding, Topic};
+use hopbench_model::compare::groups;
 use hopbench_model::plan::Test;
 use hopbench_model::results::{CaseResult, Results, Status};
 use strum::VariantArray;
 
-use crate::baseline::{Baseline, Relative};
+use crate::answer::Ranking;
 use crate::notes::Section;
-use crate::{Names, Table, cliffs, notes, tables, verdict};
+use crate::ratios::{Ratios, Relative};
+use crate::{Names, Table, answer, cliffs, gate, notes, tables, verdict};
 
 pub const UNFINISHED: &str = "The run did not finish: cases and repeats are missing.";
 
@@ -16,10 +18,12 @@ pub struct Digest<'a> {
     pub names: Names,
     /// The cases that have figures, by their tests.
     pub tests: Vec<(Test, Vec<&'a CaseResult>)>,
+    pub answer: Vec<String>,
     pub findings: Vec<String>,
+    pub gate: Vec<String>,
     pub tables: Vec<Table>,
     pub legend: Vec<&'static str>,
-    pub relative: Option<Relative<'a>>,
+    pub relative: Relative<'a>,
     /// Departures, warnings, and what was not measured.
     pub notes: Vec<Section>,
 }
@@ -41,7 +45,17 @@ impl<'a> Digest<'a> {
         tests.retain(|(_, results)| !results.is_empty());
         tests.sort_by_key(|(test, _)| test.report_order);
 
-        let (mut tables, mut findings) = (Vec::new(), Vec::new());
+        let ratios = Ratios::of(results);
+        let with_figures = |group: Vec<usize>| {
+            group.into_iter().map(|index| all[index]).filter(has_figures).collect()
+        };
+        let groups =
+            groups(&all.iter().map(|result| &result.case).collect::<Vec<_>>(), None).into_iter();
+        let groups: Vec<Vec<&CaseResult>> =
+            groups.map(with_figures).filter(|group: &Vec<_>| !group.is_empty()).collect();
+        let rankings: Vec<Ranking> = groups.iter().filter_map(|group| Ranking::of(group)).collect();
+        let (need_pps, mut tables, mut findings) = (results.aim.need_pps, Vec::new(), Vec::new());
+        let answer = answer::lines(&rankings, &ratios, need_pps, &names);
         for &(test, ref results) in &tests {
             tables.extend(tables::of_test(test, results, &names));
             if test == Test::Max {
@@ -49,20 +63,32 @@ impl<'a> Digest<'a> {
             } else if test == Test::Cost {
                 findings.extend(verdict::curves(results, &names).into_iter().map(Finding::from));
             }
-            findings.extend(verdict::findings(test, results, &names));
+            let groups = || groups.iter().filter(|group| group[0].test() == Some(test));
+            findings.extend(verdict::findings(test, groups().cloned().collect(), &ratios, &names));
+            for group in groups().filter(|_| answer.is_empty()) {
+                let cores = need_pps.and_then(|need| answer::cores(group, need, &names));
+                findings.extend(cores.map(|cores| {
+                    Finding::from(names.conditions_without(group[0], &["rules"]).lead() + &cores)
+                }));
+            }
         }
         findings.sort_by_key(|finding| finding.topic == Topic::Spoilt);
         let findings = findings.into_iter().map(|finding| finding.text).collect();
 
-        let baseline = results
-            .baseline
-            .as_deref()
-            .and_then(|text| Baseline::among(text, &results.results).ok());
-        let relative = baseline.and_then(|baseline| baseline.relative(&measured, &names));
-        tables.extend(relative.as_ref().map(Relative::table));
+        let relative = match results.chosen_baseline() {
+            Some(baseline) => Relative::to_baseline(&ratios, &baseline, &names),
+            None => Relative::to_the_best(
+                results,
+                rankings.iter().flat_map(|ranking| ranking.over_the_best(&ratios)),
+                &names,
+            ),
+        };
+        tables
+            .extend((relative.has_baseline && !relative.rows.is_empty()).then(|| relative.table()));
 
-        let with_floors: Vec<&CaseResult> = results.results.iter().chain(&results.floors).collect();
+        let with_floors: Vec<&CaseResult> = results.all_cases().collect();
         let notes = [
+            notes::pairing(results, &names),
             notes::checks(&with_floors),
             notes::faults(&with_floors, &names),
             notes::departures(&measured),
@@ -74,6 +100,8 @@ impl<'a> Digest<'a> {
         Digest {
             results,
             legend: tables::legend(&tables, &measured),
+            gate: gate::lines(results, &ratios, &names),
+            answer,
             names,
             tests,
             findings,

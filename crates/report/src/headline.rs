@@ -1,11 +1,9 @@
 //! The figures that a case is judged by.
 
+use hopbench_model::compare::compared_metrics;
 use hopbench_model::metrics::MetricId;
-use hopbench_model::plan::Test;
 use hopbench_model::results::{CaseResult, Metric};
 use hopbench_model::units::Scale;
-
-use crate::layouts;
 
 #[derive(Clone)]
 pub struct Headline {
@@ -30,19 +28,8 @@ impl Headline {
 
 /// The main one first.
 pub fn all(result: &CaseResult) -> Vec<Headline> {
-    let Some(test) = result.test() else { return Vec::new() };
-    let mut all: Vec<Headline> =
-        test.headlines.iter().map(|&(id, what)| Headline::of(id, what)).collect();
-    let throughput = |goal: &str| Headline {
-        metric: MetricId::Pps.name_in(goal),
-        ..Headline::of(MetricId::Pps, "throughput")
-    };
-    if test == Test::Ndr {
-        all = layouts::goals(result).iter().map(|(_, goal)| throughput(goal)).collect();
-    } else if test.searches {
-        all.push(throughput("ndr_"));
-    }
-    all
+    let headline = |(metric, id, what)| Headline { metric, ..Headline::of(id, what) };
+    compared_metrics(&result.case).into_iter().map(headline).collect()
 }
 
 pub fn main(result: &CaseResult) -> Option<(Headline, &Metric)> {

@@ -93,7 +93,11 @@ pub fn marks(metric: &Metric) -> String {
         Some(Bound::AtMost) => "≤ ",
         None => "",
     };
-    format!("{}{mark}", if metric.emulated { "~ " } else { "" })
+    format!(
+        "{}{}{mark}",
+        if metric.emulated { "~ " } else { "" },
+        if metric.estimated { "≈ " } else { "" }
+    )
 }
 
 pub fn median(metric: &Metric, scale: Scale) -> String {

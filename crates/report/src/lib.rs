@@ -1,12 +1,13 @@
 //! Results for people: as text for a terminal, HTML, Markdown or CSV. This reads results and nothing else.
 
-mod baseline;
+mod answer;
 mod chart;
 mod cliffs;
 mod csv;
 mod diff;
 mod digest;
 mod evidence;
+mod gate;
 mod headline;
 mod html;
 mod layouts;
@@ -14,6 +15,7 @@ mod markdown;
 mod matching;
 mod names;
 mod notes;
+mod ratios;
 mod sharing;
 mod tables;
 mod trend;
@@ -21,7 +23,6 @@ mod verdict;
 
 use std::io::IsTerminal;
 
-pub use baseline::Baseline;
 pub use diff::Difference;
 use digest::Digest;
 use hopbench_model::results::Results;
@@ -45,8 +46,9 @@ pub fn csv(runs: &[Results], baseline: Option<&str>) -> String {
 }
 
 pub fn text(results: &Results) -> String {
-    let Digest { tables, legend, findings, notes, .. } = Digest::of(results);
-    let mut parts: Vec<String> = tables.iter().map(Table::text).collect();
+    let Digest { tables, legend, answer, findings, gate, notes, .. } = Digest::of(results);
+    let mut parts: Vec<String> = Section::of("Answer", answer).iter().map(Section::text).collect();
+    parts.extend(tables.iter().map(Table::text));
     parts.extend((!legend.is_empty()).then(|| indented("  ", &legend.join("\n"))));
     parts.extend(Section::of("Verdict", findings).iter().chain(&notes).map(Section::text));
     parts.extend(
@@ -55,6 +57,7 @@ pub fn text(results: &Results) -> String {
             .iter()
             .map(|caveat| format!("What this lab cannot show\n{}", indented("  ", caveat))),
     );
+    parts.extend(Section::of("Gate", gate).iter().map(Section::text));
     parts.extend((!results.complete).then(|| digest::UNFINISHED.into()));
     format!("\n{}\n", parts.join("\n\n"))
 }

@@ -36,6 +36,8 @@ pub fn markdown(runs: &[Results]) -> String {
     let digest = Digest::of(&runs[runs.len() - 1]);
     let mut parts = vec![format!("## {}", text(digest.title()))];
     parts.extend((!digest.results.complete).then(|| UNFINISHED.into()));
+    parts.extend(list("Gate", digest.gate.iter().cloned()));
+    parts.extend(list("Answer", digest.answer.iter().cloned()));
     parts.extend(list("Findings", digest.findings.iter().cloned()));
     parts.extend(list("What this lab cannot show", digest.results.caveat.iter().cloned()));
     if let Some(trend) = Trend::of(runs) {

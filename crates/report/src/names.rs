@@ -150,16 +150,27 @@ impl Names {
     }
 
     pub fn conditions_but(&self, result: &CaseResult, left_out: &str) -> Conditions {
+        Conditions {
+            all: self.all_but(result, left_out),
+            ..self.conditions_without(result, &[left_out])
+        }
+    }
+
+    /// The same, for what is only shown.
+    pub fn conditions_without(&self, result: &CaseResult, unsaid: &[&str]) -> Conditions {
         let is_worth_saying = |&(name, value): &(&'static str, &str)| {
             let is_telling = || self.telling.contains(&(name, self.all_but(result, name)));
             let is_usual =
                 Setting::of_name(name).is_some_and(|setting| setting.usual == Some(value));
             !value.is_empty() && (!is_usual || is_telling())
         };
-        let said = self.swept_of(result, left_out).filter(is_worth_saying);
+        let said = self
+            .swept_of(result, "")
+            .filter(|(name, _)| !unsaid.contains(name))
+            .filter(is_worth_saying);
         let said: Vec<String> =
             said.map(|(name, value)| format!("{} {value}", name.replace('_', " "))).collect();
-        Conditions { text: said.join(", "), all: self.all_but(result, left_out) }
+        Conditions { text: said.join(", "), all: self.all_but(result, "") }
     }
 
     /// "xdp cost (size 64)".

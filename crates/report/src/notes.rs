@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hopbench_model::results::{CaseResult, Check, Effect, Fault, Role, Status};
+use hopbench_model::results::{CaseResult, Check, Effect, Fault, Results, Role, Status};
 use hopbench_model::text::counted;
 
 use crate::{Names, grouped, indented, listed};
@@ -34,6 +34,30 @@ impl Section {
             self.entries.iter().map(|entry| indented("  - ", entry)).collect();
         format!("{}\n{}", self.title, entries.join("\n"))
     }
+}
+
+/// How the cases that are compared took turns.
+pub(super) fn pairing(results: &Results, names: &Names) -> Option<Section> {
+    let compared: BTreeSet<usize> =
+        results.comparisons.iter().flat_map(|own| [own.case, own.against]).collect();
+    let (paired, unpaired): (Vec<&CaseResult>, Vec<_>) =
+        compared.into_iter().map(|index| &results.results[index]).partition(|result| {
+            result.counted_repeats().into_iter().any(|repeat| result.round_of(repeat).is_some())
+        });
+    let slices =
+        || paired.iter().flat_map(|result| result.result_trials()).filter_map(|trial| trial.slices);
+    let sliced = (!paired.is_empty()).then(|| {
+        let (kept, again) = slices().fold((0, 0), |(kept, again), slices| (kept + slices.kept, again + slices.run_again));
+        format!("{} took turns in {kept} slices. Run again, as the machine had taken a CPU away: {again}.", counted(paired.len(), "case"))
+    });
+    let whole = (!unpaired.is_empty()).then(|| {
+        format!(
+            "{} ran in whole trials, one after the other, so a drift of the machine widens their intervals.\nhelp: docs/method.md says what \
+             cannot be cut into slices",
+            some_of(&unpaired, names)
+        )
+    });
+    Section::of("Paired", sliced.into_iter().chain(whole).collect())
 }
 
 pub(super) fn departures(results: &[&CaseResult]) -> Option<Section> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use hopbench_model::compare::Aim;
 use hopbench_model::results::Results;
 use hopbench_model::text::excerpt;
 
@@ -58,8 +59,14 @@ impl Replacements {
 
 fn for_sharing(run: &Results, baseline: Option<&str>) -> Results {
     let (replacements, mut run) = (Replacements::of(run), run.clone());
+    if let Some(baseline) = baseline {
+        // A gate judged only against the baseline that had a twin.
+        run =
+            Results { baseline: Some(baseline.into()), aim: Aim { gate: None, ..run.aim }, ..run }
+                .compared();
+    }
     let hide = |text: &mut String| *text = replacements.apply(text);
-    for result in run.results.iter_mut().chain(&mut run.floors) {
+    for result in run.all_cases_mut() {
         result.reason = result.reason.as_deref().map(excerpt);
         result.case.values_mut().filter(|value| value.contains('/')).for_each(hide);
         let warnings = result.warnings.iter_mut().map(|warning| &mut warning.message);
@@ -73,7 +80,7 @@ fn for_sharing(run: &Results, baseline: Option<&str>) -> Results {
             .chain(&mut result.steps)
             .for_each(hide);
     }
-    run.baseline = baseline.or(run.baseline.as_deref()).map(|text| replacements.apply(text));
+    run.baseline = run.baseline.as_deref().map(|text| replacements.apply(text));
     let mut plan: toml::Table = run.plan.parse().unwrap_or_default();
     plan.retain(|key, _| !PRIVATE_KEYS.contains(&key));
     run.plan = replacements.apply(&plan.to_string());

@@ -117,11 +117,17 @@ pub(super) fn legend(tables: &[Table], results: &[&CaseResult]) -> Vec<&'static 
         ),
         (has("≤"), "≤ includes time or loss that may not be the datapath's."),
         (is_partial, "(1 of 3) only that many of the repeats gave it."),
+        (has("≈"), "≈ an estimate: the rate at which the datapath's busiest CPU would be full."),
+        (
+            results.iter().any(|r| r.test() == Some(Test::Program)),
+            "A program by itself runs with warm caches and sends nothing, so its time is a lower bound on its cost.",
+        ),
         (has("~ "), "~ depends on the speed of an emulated guest."),
         (has("(!)"), "(!) it did not pass a check, or failed in a later repeat: see below."),
         (
             has_copy,
-            "XDP's cost and the floor include a copy that veth needs and a NIC does not; a bridge's does not.",
+            "veth favours the kernel's own datapaths: it hands them a ready skb, and copies each frame for XDP. Each floor is \
+             what the wire costs that datapath, and \"its own\" is the rest.",
         ),
     ];
     lines.into_iter().filter_map(|(applies, line)| applies.then_some(line)).collect()

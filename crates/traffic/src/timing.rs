@@ -149,6 +149,18 @@ impl Timing {
         }
     }
 
+    /// Gives the delays so far, and begins anew.
+    pub fn take_delays(&mut self) -> Delays {
+        let repeats = std::mem::take(&mut self.repeats);
+        self.delays.repeat(self.last.delay, repeats);
+        self.last.next += repeats;
+        let latency = self.delays.latency.as_ref().map(|_| Spread::new());
+        std::mem::replace(
+            &mut self.delays,
+            Delays { latency, ipdv: Spread::new(), ipdv_range: None },
+        )
+    }
+
     pub fn delays(&self) -> Delays {
         let mut delays = self.delays.clone();
         delays.repeat(self.last.delay, self.repeats);

@@ -1,5 +1,6 @@
 //! `hopbench run`: flags and a plan file to cases, and the cases to results.
 
+mod aims;
 mod dry_run;
 mod hold;
 mod paths;
@@ -14,20 +15,22 @@ use hopbench_model::text::counted;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{ArgMatches, Args, ValueHint, value_parser};
+use aims::{AimFlags, Aims};
+use clap::{ArgMatches, Args, ValueHint};
 use hopbench_host::interrupt;
 use hopbench_host::namespace::require_root;
 use hopbench_host::other_runs::RunMarker;
 use hopbench_host::process::quoted;
 use hopbench_measure::runner;
-use hopbench_measure::runner::{Agenda, Inputs, Records, Runner, Visit};
+use hopbench_measure::runner::{Agenda, Inputs, Records, Runner};
+use hopbench_model::compare::Outcome;
 use hopbench_model::error::{Context, Error, ErrorKind, Result};
-use hopbench_model::plan::{Case, DatapathId, studies};
+use hopbench_model::plan::{DatapathId, studies};
 use hopbench_model::replace::check_replaceable;
 use hopbench_model::results::{CaseResult, Folder, PLAN, REPEAT_PLAN, REPORT, Results, Status};
 use hopbench_model::testbed::Testbed;
 use hopbench_report as report;
-use hopbench_report::Baseline;
+use indicatif::HumanDuration;
 pub use paths::reading_paths_later;
 use progress::Bar;
 use request::{PROSE, Request};
@@ -40,7 +43,7 @@ use super::{CpuFlags, EXIT_STATUS, show, tell};
 /// Build a private lab and measure datapaths in it
 ///
 /// With no plan and no flags it runs the quick comparison: the top rate, cost and latency of each
-/// datapath that this host can run. A LIST is separated by commas, and lists multiply into cases.
+/// datapath that this host can run, port to port and to a VM. A LIST is separated by commas, and lists multiply into cases.
 #[derive(Args)]
 #[command(after_help = format!("Studies:\n{}\n\n{EXIT_STATUS}", studies::list()))]
 pub struct Run {
@@ -68,14 +71,8 @@ pub struct Run {
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     out: Option<PathBuf>,
 
-    /// What the report gives figures relative to, as in datapath=bridge
-    #[arg(long, value_name = "SETTING")]
-    baseline: Option<String>,
-
-    /// How often to measure each case, each time in a fresh lab [default: 3; 1 under --standard
-    /// rfc2544]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1000))]
-    repeat: Option<u32>,
+    #[command(flatten)]
+    aims: AimFlags,
 
     #[command(flatten)]
     settings: CaseFlags,
@@ -111,6 +108,11 @@ fn with_plan(typed: &ArgMatches) -> Result<Request> {
     } else if resume && plan.is_none() {
         plan = out.map(|folder| folder.join(PLAN));
     }
+    let names_cases =
+        |name: &&str| request::makes_cases(name) || ["testbed", "tester-ports"].contains(name);
+    if plan.is_none() && !resume && !request.common.keys().any(names_cases) {
+        return Ok(request.over(plan_file::quick()?));
+    }
     testbed::combine(request, plan.as_deref())
 }
 
@@ -120,16 +122,12 @@ impl Run {
             self.testbed.wishes()?.map(|wishes| wishes.survey(self.cpus.asked())).transpose()?;
         let testbed = surveyed.as_ref().map(|surveyed| surveyed.testbed.clone().into());
         let (cases, notes) = interrupt::exiting_at_once(|| request.cases(testbed))?;
-        let is_full_standard = cases.iter().all(|case| case.is_full_standard);
-        let repeats = self.repeat.unwrap_or(if is_full_standard { 1 } else { 3 });
-        if let Some(baseline) = self.baseline.as_ref()
-            && request.was_typed("baseline")
-        {
-            let unmeasured =
-                |case: &Case| CaseResult { case: case.settings(), ..CaseResult::default() };
-            Baseline::among(baseline, &cases.iter().map(unmeasured).collect::<Vec<_>>())?;
+        let Aims { aim, baseline, repeats, budget } = self.aims.for_cases(&cases, &mut request)?;
+        let agenda = Agenda::new(cases, baseline.as_ref(), aim.gate.is_some());
+        if aim.gate.is_some() && !(baseline.is_some() && agenda.has_pairs()) {
+            return Err(Error::usage("the gate has no case to judge against a baseline")
+                .help("give the old and the new, as in --xdp-object old.o,new.o, and a test that has figures"));
         }
-        let agenda = Agenda::new(cases);
         let (placement, dut) = match surveyed {
             Some(surveyed) => {
                 let borrows =
@@ -150,21 +148,22 @@ impl Run {
             Folder::check(out)?;
         }
         let inputs = interrupt::exiting_at_once(|| Inputs::of(&agenda.cases))?;
-        let mut records = Records::new(&agenda, self.label, repeats, &placement, dut, inputs);
+        let mut records =
+            Records::new(&agenda, self.label, (repeats, aim), &placement, dut, inputs);
         let resumed = resumed
             .map(|(folder, earlier)| records.resume(earlier).map(|()| folder))
             .transpose()?;
         // A resumed run keeps the repeats that it has, and its plan must say so.
-        if records.run.repeats != repeats {
+        if records.run.repeats != repeats && budget.is_none() {
             request.set("repeat", records.run.repeats.to_string())?;
         }
         let [description, caveat] = PROSE.map(|(key, _)| request.prose.get(key).cloned());
-        records.describe(request.to_toml(&here), [description, caveat, self.baseline]);
+        records.describe(request.to_toml(&here), [description, caveat, self.aims.baseline]);
         notes.iter().for_each(|note| tell(format!("note: {note}")));
 
-        let visits = runner::schedule(&agenda.cases, &records);
-        let (expected, repeats) =
-            (visits.iter().map(Visit::expected_time).sum(), records.run.repeats);
+        let (visits, repeats) = (runner::visits(&agenda, &placement), records.run.repeats);
+        let due = || (1..=repeats).map(|repeat| records.due(&visits, repeat));
+        let expected = due().flatten().map(|visit| visit.expected_time(&agenda.cases)).sum();
         let datapath = match &records.run.testbed {
             Some(testbed) if !testbed.has_datapath_ports() => String::new(),
             Some(Testbed { dut: Some(dut), .. }) => {
@@ -172,18 +171,33 @@ impl Run {
             }
             _ => format!(", datapath on CPU {}", placement.datapath),
         };
+        let length = match budget {
+            Some(budget) => format!(
+                ", repeated until they are settled, for up to {}",
+                HumanDuration(budget.time)
+            ),
+            None => {
+                let left = if self.resume { " left" } else { "" };
+                format!(
+                    " × {}, about {}{left}",
+                    counted(repeats as usize, "repeat"),
+                    HumanDuration(expected)
+                )
+            }
+        };
         let summary = format!(
-            "{} × {}, about {}{}; tester on CPU {}{datapath}",
+            "{}{length}; tester on CPU {}{datapath}",
             counted(agenda.asked().len(), "case"),
-            counted(repeats as usize, "repeat"),
-            indicatif::HumanDuration(expected),
-            if self.resume { " left" } else { "" },
-            placement.tester,
+            placement.tester
         );
         if self.dry_run {
             show(format!("# {summary}"));
             return interrupt::exiting_at_once(|| {
-                dry_run::show_steps(&visits, &agenda.cases, &placement);
+                dry_run::show_steps(
+                    &due().find(|due| !due.is_empty()).unwrap_or_default(),
+                    &agenda.cases,
+                    &placement,
+                );
                 Ok(ExitCode::SUCCESS)
             });
         }
@@ -194,9 +208,10 @@ impl Run {
             Some(folder) => folder.save_plan(&records.run).map(|()| folder)?,
             None => Folder::create(out, &records.results())?,
         };
-        let mut runner = Runner::new(&agenda, &placement, records, folder);
+        let mut runner = Runner::new(&placement, records, folder);
         tell(summary);
-        let last_lab = runner.run(visits, &mut Bar::new(expected, repeats), self.hold);
+        let last_lab =
+            runner.run(&visits, budget, &mut Bar::new(expected, repeats, budget), self.hold);
 
         let (results, folder) = (runner.records.results(), runner.folder.path());
         show(report::text(&results));
@@ -258,9 +273,7 @@ fn reopen(out: Option<&Path>, agenda: &Agenda) -> Result<(Folder, Results)> {
 
 /// A skipped case is an error only if a flag named its datapath, or gave a value with which nothing ran.
 fn exit_status(results: &Results, request: &Request) -> ExitCode {
-    let with = |status| {
-        results.results.iter().chain(&results.floors).filter(move |case| case.status == status)
-    };
+    let with = |status| results.all_cases().filter(move |case| case.status == status);
     let is_lacking = |case: &CaseResult, name: &str| {
         request.was_typed(&name.replace('_', "-"))
             && with(Status::Ok).all(|other| other.setting(name) != case.setting(name))
@@ -268,10 +281,13 @@ fn exit_status(results: &Results, request: &Request) -> ExitCode {
     let is_named = |case: &CaseResult| {
         request.was_typed("datapath") || case.case.keys().any(|name| is_lacking(case, name))
     };
-    if with(Status::Failed).next().is_some() {
+    let gate = results.gate.as_ref().map_or(Outcome::Passed, |gate| gate.outcome);
+    if with(Status::Failed).next().is_some() || gate.is_failure() {
         ErrorKind::Failed.exit_status().into()
     } else if with(Status::Skipped).any(is_named) || with(Status::Ok).next().is_none() {
         ErrorKind::Unsupported.exit_status().into()
+    } else if gate != Outcome::Passed {
+        ErrorKind::Unjudged.exit_status().into()
     } else {
         ExitCode::SUCCESS
     }

@@ -35,7 +35,20 @@ pub fn read(path: &Path) -> Result<Request> {
         Err(unknown) if !path.exists() && !name.contains(['.', '/']) => return Err(unknown),
         _ => Source::read(path, MOST_BYTES)?,
     };
-    let reader = Reader { source: &source, folder: path.parent().unwrap_or(path) };
+    read_source(source, path.parent().unwrap_or(path))
+}
+
+/// The quick comparison, whatever files the current folder has.
+pub fn quick() -> Result<Request> {
+    read_source(
+        Source { name: "quick".into(), text: studies::find("quick")?.into() },
+        Path::new(""),
+    )
+}
+
+/// Its paths are from `folder`.
+fn read_source(source: Source, folder: &Path) -> Result<Request> {
+    let reader = Reader { source: &source, folder };
     let mut request = Request::default();
     for (key, value) in &source.parse()? {
         let name = key_name(key.get_ref());

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use hopbench_measure::runner::Progress;
-use hopbench_model::plan::Case;
+use hopbench_measure::runner::{Budget, Progress};
+use hopbench_model::plan::{Case, DatapathId};
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 
 use crate::cli::tell;
@@ -16,6 +16,8 @@ const TICK: Duration = Duration::from_secs(2);
 pub struct Bar {
     bar: ProgressBar,
     repeats: u32,
+    /// With one, the bar shows how much of it has gone.
+    budget: Option<Duration>,
     last_message: String,
 }
 
@@ -28,24 +30,34 @@ fn time_left(total: Duration, done: Duration, elapsed: Duration) -> HumanDuratio
 }
 
 impl Bar {
-    pub fn new(expected: Duration, repeats: u32) -> Bar {
-        let bar =
-            ProgressBar::new(expected.as_millis() as u64).with_finish(ProgressFinish::AndClear);
-        Bar { bar, repeats, last_message: String::new() }
+    pub fn new(expected: Duration, repeats: u32, budget: Option<Budget>) -> Bar {
+        let budget = budget.map(|budget| budget.time);
+        let bar = ProgressBar::new(budget.unwrap_or(expected).as_millis() as u64)
+            .with_finish(ProgressFinish::AndClear);
+        Bar { bar, repeats, budget, last_message: String::new() }
     }
 }
 
+/// "bridge, xdp cost". The bare wire is named only where it is alone.
+fn name(cases: &[&Case]) -> String {
+    let mut datapaths: Vec<DatapathId> = cases.iter().map(|case| case.setup.datapath).collect();
+    datapaths.dedup();
+    let others =
+        datapaths.iter().filter(|&&datapath| datapaths.len() == 1 || datapath != DatapathId::None);
+    format!("{} {}", others.map(ToString::to_string).collect::<Vec<_>>().join(", "), cases[0].test)
+}
+
 impl Progress for Bar {
-    fn begin(&mut self, case: &Case, repeat: u32, done: Duration, expected: Duration) {
-        let message = format!(
-            "{} {}, repeat {repeat} of {}",
-            case.setup.datapath,
-            case.test,
-            self.repeats.max(repeat)
-        );
+    fn begin(&mut self, cases: &[&Case], repeat: u32, done: Duration, expected: Duration) {
         let total = Duration::from_millis(self.bar.length().unwrap_or(0));
         let began = self.bar.elapsed();
-        let HumanDuration(left) = time_left(total, done, began);
+        let (of, done, HumanDuration(left)) = match self.budget {
+            Some(budget) => (String::new(), began, HumanDuration(budget.saturating_sub(began))),
+            None => {
+                (format!(" of {}", self.repeats.max(repeat)), done, time_left(total, done, began))
+            }
+        };
+        let message = format!("{}, repeat {repeat}{of}", name(cases));
         if self.bar.is_hidden() {
             if message != self.last_message {
                 tell(format!("{message} ({} left)", HumanDuration(left)));

@@ -12,6 +12,7 @@ const ASKED: &str = "
     wire veth wire=veth; wire virtio wire=virtio; topology pvp topology=pvp; uplink lacp uplink=lacp;
     direction both direction=both; rules learning rules=learning; rules l3 rules=l3;
     duration 3s duration=3s; count 77 count=77; link-speed 7Gbps link_speed=7Gbps; spinner true spinner=on;
+    cpu-idle sleep cpu_idle=sleep; floor skb floor=skb;
     command true command=true; standard rfc2544 standard=rfc2544; loss-goal 7% loss_goals=7%;
     latency-at 7% latency_at=7%; exceed-ratio 7% exceed_ratio=7%; duration-sum 7s duration_sum=7s;
     width 7% width=7%; vary dst-port=1..7 vary=dst-port=1..7; order random seed=1; seed 7 seed=7;

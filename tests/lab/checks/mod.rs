@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::support::*;
 
 /// A script that joins the ports by a bridge.
-const BRIDGE: &str = "ip link add br0 up type bridge mcast_snooping 0
+pub const BRIDGE: &str = "ip link add br0 up type bridge mcast_snooping 0
     for port in $HOPBENCH_PORT0 $HOPBENCH_PORT1; do ip link set $port master br0; done";
 
 /// Runs one of the programs in faulty.bpf.c.

@@ -4,7 +4,7 @@ use hopbench_model::error::Result;
 use hopbench_model::results::Observed;
 
 use crate::blueprint::Blueprint;
-use crate::meter::DatapathCounters;
+use crate::meter::{DatapathCounters, Pollers};
 use crate::node::Node;
 use crate::step::Step;
 
@@ -15,6 +15,11 @@ pub trait Datapath {
     /// What only it can count: drops that the wire does not see, and its poller's cycles.
     fn counters(&self, _lab: &Blueprint, _node: &mut Node) -> Result<DatapathCounters> {
         Ok(DatapathCounters::default())
+    }
+
+    /// Only its pollers' cycles. They are read after each slice.
+    fn pollers(&self, lab: &Blueprint, node: &mut Node) -> Result<Pollers> {
+        Ok(self.counters(lab, node)?.pollers)
     }
 
     /// What it says of itself. An error here means that it is not running as was asked.

@@ -1,7 +1,7 @@
 //! Every thread on the host, with its owner and its CPU time. That scans all of /proc, so a trial takes one as it
 //! begins and one as it ends.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hopbench_model::cpus::CpuId;
 use hopbench_model::error::{Context, Result};
@@ -69,6 +69,17 @@ impl Census {
     /// Whether none of the side's processes has begun or ended since `before`.
     pub fn has_same_processes(&self, before: &Census) -> bool {
         self.processes == before.processes
+    }
+
+    /// All the threads that are not others'.
+    pub fn own_threads(&self) -> impl Iterator<Item = i32> {
+        self.threads.iter().filter(|(_, thread)| thread.owner != Owner::Other).map(|(&id, _)| id)
+    }
+
+    /// Leaves out those of `threads` that it took for others'. They belong to labs that take turns with this one.
+    pub fn forget(&mut self, threads: &BTreeSet<i32>) {
+        self.threads.retain(|id, thread| thread.owner != Owner::Other || !threads.contains(id));
+        self.others_reaped_ns.retain(|id, _| !threads.contains(id));
     }
 
     /// The threads that [`CpuTimes`](super::CpuTimes) reads.

@@ -15,12 +15,14 @@ impl Window {
     /// What the side used for traffic that lasted `traffic_ns`.
     ///
     /// On each CPU, the poller is the busiest thread that has `poller_name` in its own. It is
-    /// charged what `busy_ns` has for that CPU, or without that all of its time.
+    /// charged what `busy_ns` has for that CPU, or without that all of its time. `alone_ns` has what the same frames
+    /// took it when it had its CPU to itself.
     pub fn cpu_use(
         &self,
         traffic_ns: u64,
         poller_name: Option<&str>,
         busy_ns: &BTreeMap<usize, u64>,
+        alone_ns: &BTreeMap<usize, u64>,
     ) -> CpuUse {
         let may_poll = |thread: &ThreadTime| {
             let is_own = thread.owner == Owner::Side && thread.name != ENDED;
@@ -46,13 +48,17 @@ impl Window {
                 // Before and after the traffic, it spins with the CPU to itself.
                 during_ns = run_ns.saturating_sub(self.ns.saturating_sub(traffic_ns));
                 // It counts by the clock, so when another thread pre-empts it in a busy turn, that
-                // time is charged to both. Nothing tells how often that happens.
+                // time is charged to both. Only its time alone tells how much that is.
                 let beside =
                     self.runs().filter(|(other, _)| !polls(other) && other.cpu == thread.cpu);
                 let beside_ns: u64 = beside.map(|run| run.1).sum();
                 let most_ns = self.ns.saturating_sub(beside_ns);
                 busy_ns = poller_busy_ns.map_or(during_ns, |busy_ns| busy_ns.min(most_ns));
-                used.doubtful_ns += poller_busy_ns.map_or(busy_ns, |_| busy_ns.min(beside_ns));
+                let doubtful_ns = poller_busy_ns.map_or(busy_ns, |_| busy_ns.min(beside_ns));
+                match alone_ns.get(&thread.cpu.0) {
+                    Some(&ns) => busy_ns = ns.clamp(busy_ns - doubtful_ns, busy_ns),
+                    None => used.doubtful_ns += doubtful_ns,
+                }
             } else {
                 let share = run_ns as f64 / traffic_ns as f64;
                 used.throttled |= self.real_time_share.is_some_and(|allowed| {
@@ -105,21 +111,37 @@ mod tests {
 
     #[test]
     fn a_poller_costs_its_busy_time_but_occupies_its_core() {
-        let used = window(0, 900).cpu_use(1000, Some("pmd"), &[(1, 300)].into());
+        let used = window(0, 900).cpu_use(1000, Some("pmd"), &[(1, 300)].into(), &[].into());
         assert_eq!((used.busy_ns, used.percent, used.poller_counted), (500, 100.0, Some(true)));
     }
 
     #[test]
     fn time_may_be_counted_twice_only_on_a_shared_cpu() {
         let mut window = window(0, 900);
-        assert_eq!(window.cpu_use(1000, Some("pmd"), &[(1, 300)].into()).doubtful_ns, 200);
+        assert_eq!(
+            window.cpu_use(1000, Some("pmd"), &[(1, 300)].into(), &[].into()).doubtful_ns,
+            200
+        );
         window.threads.get_mut(&1).unwrap().cpu = CpuId(2);
-        assert_eq!(window.cpu_use(1000, Some("pmd"), &[(1, 300)].into()).doubtful_ns, 0);
+        assert_eq!(
+            window.cpu_use(1000, Some("pmd"), &[(1, 300)].into(), &[].into()).doubtful_ns,
+            0
+        );
+    }
+
+    #[test]
+    fn a_poller_s_time_alone_takes_the_doubt_away_and_stays_within_it() {
+        let used = |alone| {
+            let used =
+                window(0, 900).cpu_use(1000, Some("pmd"), &[(1, 300)].into(), &[(1, alone)].into());
+            (used.busy_ns, used.doubtful_ns)
+        };
+        assert_eq!([used(220), used(50), used(400)], [(420, 0), (300, 0), (500, 0)]);
     }
 
     #[test]
     fn a_poller_is_found_without_a_name_and_one_that_is_not_found_is_not_counted() {
-        let used = |name| window(0, 900).cpu_use(1000, Some(name), &[(1, 300)].into());
+        let used = |name| window(0, 900).cpu_use(1000, Some(name), &[(1, 300)].into(), &[].into());
         assert_eq!((used("").busy_ns, used("").poller_counted), (500, Some(true)));
         assert_eq!(used("worker").poller_counted, Some(false));
     }
@@ -130,9 +152,9 @@ mod tests {
         window.threads.remove(&1);
         let core = CoreUse { cpu: 1, interrupts: 9, user_ns: 200, system_ns: 0, softirq_ns: 250 };
         window.cores = vec![core];
-        assert_eq!(window.cpu_use(1000, None, &[].into()).busy_ns, 450);
+        assert_eq!(window.cpu_use(1000, None, &[].into(), &[].into()).busy_ns, 450);
         window.threads.get_mut(&2).unwrap().run_ns = 1100;
-        let polled = window.cpu_use(1000, Some("pmd"), &[(1, 400)].into());
+        let polled = window.cpu_use(1000, Some("pmd"), &[(1, 400)].into(), &[].into());
         assert_eq!((polled.busy_ns, polled.doubtful_ns), (650, 250));
     }
 
@@ -140,7 +162,7 @@ mod tests {
     fn a_guest_is_not_charged_to_the_datapath() {
         let mut window = window(0, 900);
         window.threads.get_mut(&2).unwrap().owner = Owner::Guest;
-        assert_eq!(window.cpu_use(1000, Some("pmd"), &[].into()).busy_ns, 200);
+        assert_eq!(window.cpu_use(1000, Some("pmd"), &[].into(), &[].into()).busy_ns, 200);
     }
 
     #[test]
@@ -148,7 +170,7 @@ mod tests {
         let throttled = |run_ns| {
             let mut window = window(0, 0);
             window.threads.get_mut(&1).unwrap().run_ns = run_ns;
-            window.cpu_use(2_000_000_000, None, &[].into()).throttled
+            window.cpu_use(2_000_000_000, None, &[].into(), &[].into()).throttled
         };
         assert_eq!(
             [1_000_000_000, 1_900_000_000, 1_990_000_000].map(throttled),
@@ -158,7 +180,7 @@ mod tests {
 
     #[test]
     fn a_poller_without_counters_is_charged_all_its_time() {
-        let used = window(0, 900).cpu_use(1000, Some("pmd"), &[].into());
+        let used = window(0, 900).cpu_use(1000, Some("pmd"), &[].into(), &[].into());
         assert_eq!((used.busy_ns, used.poller_counted), (1000, Some(false)));
     }
 }

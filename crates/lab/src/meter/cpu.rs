@@ -99,14 +99,22 @@ pub(super) struct ThreadTime {
     /// Where it ran last.
     pub cpu: CpuId,
     pub run_ns: u64,
+    /// The time for which it was ready to run, and another thread had its CPU.
+    pub wait_ns: u64,
     pub owner: Owner,
 }
 
 impl ThreadTime {
     pub fn of(task: &Task, owner: Owner) -> procfs::ProcResult<ThreadTime> {
-        let (stat, run_ns) = (task.stat()?, task.schedstat()?.sum_exec_runtime);
+        let (stat, times) = (task.stat()?, task.schedstat()?);
         let cpu = CpuId(stat.processor.unwrap_or_default() as usize);
-        Ok(ThreadTime { name: stat.comm, cpu, run_ns, owner })
+        Ok(ThreadTime {
+            name: stat.comm,
+            cpu,
+            run_ns: times.sum_exec_runtime,
+            wait_ns: times.run_delay,
+            owner,
+        })
     }
 }
 

@@ -23,6 +23,16 @@ pub use sockets::{are_zero_copy, has_frame_socket, packet_socket_drops, socket_d
 pub use spinner::{SPINNER_COMMAND, Spin, Spinners, Spinning, spin};
 pub use window::Window;
 
+/// The pollers that count their own busy time, by their CPUs.
+pub type Pollers = BTreeMap<usize, PollerCycles>;
+
+/// The busy time of each between two readings.
+pub fn busy_ns_between(before: &Pollers, after: &Pollers) -> BTreeMap<usize, u64> {
+    let rise =
+        |(cpu, now): (&usize, &PollerCycles)| Some((*cpu, now.busy_ns_since(before.get(cpu)?)?));
+    after.iter().filter_map(rise).collect()
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct DatapathCounters {
     pub drops: Counters,
@@ -30,8 +40,7 @@ pub struct DatapathCounters {
     pub passed: Option<[u64; 2]>,
     /// The frames that the far end or a guest counted and dropped, because it was told to.
     pub discarded: u64,
-    /// By their CPUs.
-    pub pollers: BTreeMap<usize, PollerCycles>,
+    pub pollers: Pollers,
     pub guest_busy_ns: u64,
     /// The frames that each real guest got, and those that went to a guest that they were not for.
     pub guests_received: Vec<u64>,
@@ -54,12 +63,9 @@ impl DatapathCounters {
         *total = total.wrapping_add(frames);
     }
 
-    /// The busy time of each poller that counts its own, by its CPU.
-    pub fn busy_ns_since(&self, before: &DatapathCounters) -> BTreeMap<usize, u64> {
-        let rise = |(cpu, now): (&usize, &PollerCycles)| {
-            Some((*cpu, now.busy_ns_since(before.pollers.get(cpu)?)?))
-        };
-        self.pollers.iter().filter_map(rise).collect()
+    pub fn passed_since(&self, before: &DatapathCounters) -> Option<[u64; 2]> {
+        let (before, after) = before.passed.zip(self.passed)?;
+        Some([0, 1].map(|way| after[way].wrapping_sub(before[way])))
     }
 
     /// The time between the two readings of the pollers.

@@ -31,6 +31,7 @@ pub struct Spinning {
 }
 
 /// A process on each CPU.
+#[derive(Default)]
 pub struct Spinners(Vec<Channel>);
 
 impl Spinners {
@@ -40,6 +41,10 @@ impl Spinners {
             spinner.ask::<()>(&(cpu, how.competes), Duration::ZERO).map(|()| spinner)
         };
         how.cpus.iter().map(start).collect::<Result<_>>().map(Spinners)
+    }
+
+    pub fn pids(&self) -> Vec<i32> {
+        self.0.iter().map(|spinner| spinner.pid().as_raw_pid()).collect()
     }
 
     /// What each saw.

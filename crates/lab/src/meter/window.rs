@@ -1,6 +1,7 @@
 //! How one side's CPUs were used in a trial. It adds up the readings round each slice.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use hopbench_model::cpus::CpuId;
 use hopbench_model::results::{CoreUse, CpuLoad, ThreadUse};
@@ -43,9 +44,11 @@ impl Window {
         self.real_time_share = after.real_time_share;
         for (id, now) in &after.threads {
             let Some(then) = before.threads.get(id) else { continue };
-            let earlier_ns = self.threads.get(id).map_or(0, |thread| thread.run_ns);
-            let run_ns = earlier_ns + now.run_ns.saturating_sub(then.run_ns);
-            self.threads.insert(*id, ThreadTime { run_ns, ..now.clone() });
+            let sum = |part: fn(&ThreadTime) -> u64| {
+                self.threads.get(id).map_or(0, part) + part(now).saturating_sub(part(then))
+            };
+            let (run_ns, wait_ns) = (sum(|thread| thread.run_ns), sum(|thread| thread.wait_ns));
+            self.threads.insert(*id, ThreadTime { run_ns, wait_ns, ..now.clone() });
         }
         for (cpu, now) in &after.cpus {
             let Some(then) = before.cpus.get(cpu) else { continue };
@@ -56,6 +59,50 @@ impl Window {
         if let (Some(before), Some(after)) = (&before.cores, &after.cores) {
             self.all_cores.get_or_insert_default().add(before, after);
         }
+    }
+
+    pub fn between(before: &CpuTimes, after: &CpuTimes) -> Window {
+        let mut window = Window::default();
+        window.add(before, after);
+        window
+    }
+
+    /// The longest time for which a hypervisor took one of the side's CPUs, or one of its threads waited for a CPU
+    /// that no thread of the lab had. `other_side` is on the same host.
+    pub fn taken_ns(&self, other_side: &Window) -> u64 {
+        let taken = |(id, thread): (&i32, &ThreadTime)| {
+            let all = self.threads.iter().chain(&other_side.threads);
+            let beside = all.filter(|(other_id, other)| *other_id != id && other.cpu == thread.cpu);
+            let stolen_ns = self.cpus.get(&thread.cpu.0).map_or(0, |cpu| cpu.stolen_ns);
+            thread
+                .wait_ns
+                .saturating_sub(beside.map(|(_, other)| other.run_ns).sum())
+                .max(stolen_ns)
+        };
+        // A thread that does next to nothing may wait without harm.
+        self.threads
+            .iter()
+            .filter(|(_, thread)| thread.run_ns > self.ns / 50)
+            .map(taken)
+            .max()
+            .unwrap_or(0)
+    }
+
+    /// The time of the kernel's threads that work for the side.
+    pub fn kernel_ns(&self) -> u64 {
+        self.runs().filter(|run| run.0.owner == Owner::Kernel).map(|run| run.1).sum()
+    }
+
+    /// A census does not tell when others worked. If the slices were only a part of the time `between_censuses`, they
+    /// are taken to have had that part of the work.
+    pub fn thin_others(&mut self, between_censuses: Duration) {
+        let share = (self.ns as f64 / between_censuses.as_nanos() as f64).min(1.0);
+        let all = self
+            .others
+            .values_mut()
+            .map(|other| &mut other.0.run_ns)
+            .chain([&mut self.others_ended_ns]);
+        all.for_each(|ns| *ns = (*ns as f64 * share) as u64);
     }
 
     /// Takes in what only a census shows: the threads that began or ended in the trial, and others' work. It then keeps
@@ -121,8 +168,10 @@ impl Window {
         if let Some(&ThreadTime { cpu, .. }) = beside
             && run_ns >= RESOLUTION_NS
         {
-            self.threads
-                .insert(0, ThreadTime { name: ENDED.into(), cpu, run_ns, owner: Owner::Side });
+            self.threads.insert(
+                0,
+                ThreadTime { name: ENDED.into(), cpu, run_ns, wait_ns: 0, owner: Owner::Side },
+            );
         }
     }
 
@@ -234,7 +283,7 @@ pub(super) mod tests {
     use super::*;
 
     fn thread(name: &str, run_ns: u64, owner: Owner) -> ThreadTime {
-        ThreadTime { name: name.into(), cpu: CpuId(1), run_ns, owner }
+        ThreadTime { name: name.into(), cpu: CpuId(1), run_ns, wait_ns: 0, owner }
     }
 
     /// 1100 ns, in two slices, in which a receive thread and a poller shared CPU 1.
@@ -269,6 +318,16 @@ pub(super) mod tests {
         (before.ended_ns, after.ended_ns) = (10_000_000, 100_000_000);
         window.close(&before, &after, &[]);
         assert_eq!(window.runs().map(|run| run.1).collect::<Vec<_>>(), [20_000_000, 200]);
+    }
+
+    #[test]
+    fn a_wait_for_the_lab_s_own_threads_is_not_time_taken() {
+        let mut window = window(0, 700);
+        let mut taken = |wait_ns| {
+            window.threads.get_mut(&2).unwrap().wait_ns = wait_ns;
+            window.taken_ns(&Window::default())
+        };
+        assert_eq!([taken(200), taken(350)], [0, 150]);
     }
 
     #[test]

@@ -4,13 +4,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use hopbench_host::machine::Machine;
+use hopbench_model::cpus::CpuId;
 use hopbench_model::error::Result;
 use hopbench_model::results::{Input, Observed};
 use serde::de::DeserializeOwned;
 
 use super::{Activity, Connection, Request, Started};
 use crate::blueprint::Blueprint;
-use crate::meter::{Census, CpuTimes, DatapathCounters, Spin, Spinning};
+use crate::meter::{Census, CpuTimes, DatapathCounters, Pollers, Spin, Spinning};
 use crate::step::{Step, Steps};
 
 pub struct Side {
@@ -66,6 +67,35 @@ impl Side {
 
     pub fn counters(&mut self) -> Result<DatapathCounters> {
         self.ask(&Request::Counters)
+    }
+
+    /// Only those that the datapath and its guests keep themselves.
+    pub fn own_counters(&mut self) -> Result<DatapathCounters> {
+        self.ask(&Request::OwnCounters)
+    }
+
+    /// Only the pollers' cycles.
+    pub fn pollers(&mut self) -> Result<Pollers> {
+        self.ask(&Request::Pollers)
+    }
+
+    /// Has a process of the lowest priority spin on each of these CPUs, and on no others.
+    pub fn keep_awake(&mut self, cpus: Vec<CpuId>) -> Result<()> {
+        self.ask(&Request::KeepAwake(cpus))
+    }
+
+    /// Stops those processes, and if asked the datapath's and the guests' too. The side itself, and what cleans up after it, go on.
+    pub fn freeze(&mut self, daemons: bool) -> Result<()> {
+        self.ask(&Request::Freeze { daemons })
+    }
+
+    pub fn thaw(&mut self) -> Result<()> {
+        self.ask(&Request::Thaw)
+    }
+
+    /// Moves the threads that receive for the datapath to that CPU.
+    pub fn move_ingress(&mut self, cpu: CpuId) -> Result<()> {
+        self.ask(&Request::MoveIngress(cpu))
     }
 
     pub fn observe(&mut self) -> Result<Observed> {

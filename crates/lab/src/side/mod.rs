@@ -6,6 +6,7 @@
 
 mod client;
 mod connection;
+mod freezer;
 #[cfg(test)]
 mod fuzz;
 pub mod remote;
@@ -15,6 +16,7 @@ mod server;
 pub use client::Side;
 pub use connection::Connection;
 use hopbench_host::machine::Machine;
+use hopbench_model::cpus::CpuId;
 use hopbench_model::error::Result;
 pub use sandbox::hold_pid_namespace;
 use serde::{Deserialize, Serialize};
@@ -43,6 +45,8 @@ enum Request {
     Census,
     CpuTimes,
     Counters,
+    OwnCounters,
+    Pollers,
     Observe,
     Logs,
     Programs {
@@ -50,6 +54,12 @@ enum Request {
     },
     StartSpinner(Spinning),
     StopSpinner,
+    KeepAwake(Vec<CpuId>),
+    Freeze {
+        daemons: bool,
+    },
+    Thaw,
+    MoveIngress(CpuId),
 }
 
 #[derive(Serialize, Deserialize)]

@@ -4,10 +4,11 @@ use std::rc::Rc;
 use std::time::SystemTime;
 
 use hopbench_host::channel::{Requests, reply};
+use hopbench_host::cpus::pin;
 use hopbench_host::namespace::Namespace;
 use hopbench_host::nics::restorer::Restorer;
 use hopbench_host::sysfs::entries;
-use hopbench_host::{interrupt, links};
+use hopbench_host::{interrupt, links, napi};
 use hopbench_model::error::{Context, Error, Result};
 use hopbench_model::modes::XdpMode;
 use hopbench_model::plan::DatapathId;
@@ -15,10 +16,11 @@ use hopbench_model::results::{Input, Observed, PACKET_SOCKET};
 use procfs::process::{Process, Stat};
 use rustix::process::{Pid, Signal, set_parent_process_death_signal};
 
+use super::freezer::Freezer;
 use super::sandbox::Sandbox;
 use super::{Activity, Request, Started};
 use crate::blueprint::Blueprint;
-use crate::meter::{Census, CpuTimes, DatapathCounters, Owner, Spinners};
+use crate::meter::{Census, CpuTimes, DatapathCounters, Owner, Spinners, Spinning};
 use crate::node::Node;
 use crate::step::Place;
 use crate::{guest, meter, tap};
@@ -27,6 +29,9 @@ struct Server {
     blueprint: Blueprint,
     began: SystemTime,
     spinners: Option<Spinners>,
+    /// Those that only keep CPUs from sleeping.
+    awake: Spinners,
+    freezer: Freezer,
     /// Those of the lab, as the last census found them.
     threads: Vec<(i32, Owner)>,
     // Must be dropped before `sandbox`, whose init cannot be reaped until `node` has reaped the
@@ -78,6 +83,23 @@ pub fn serve() -> Result<()> {
             Request::Census => reply(server.census()),
             Request::CpuTimes => reply(server.cpu_times()),
             Request::Counters => reply(server.counters()),
+            Request::OwnCounters => reply(server.own_counters()),
+            Request::Pollers => reply(
+                crate::datapath::driver(server.blueprint.datapath)
+                    .pollers(&server.blueprint, &mut server.node),
+            ),
+            Request::KeepAwake(cpus) => reply(
+                Spinners::start(&Spinning { cpus, competes: false })
+                    .map(|awake| server.awake = awake),
+            ),
+            Request::Freeze { daemons } => reply(server.freeze(daemons)),
+            Request::Thaw => {
+                server.node.without_counting_stops(|| server.freezer.thaw());
+                reply(Ok(()))
+            }
+            Request::MoveIngress(cpu) => {
+                reply(server.node.napi_threads().try_for_each(|thread| napi::place(thread, cpu)))
+            }
             Request::Observe => reply(server.observe()),
             Request::Programs { with_files } => reply(server.programs(with_files)),
             Request::Logs => reply(server.node.logs()),
@@ -105,6 +127,10 @@ impl Server {
             });
             (blueprint.machine.clone(), steps)
         });
+        // It reads the meters round every slice, while the tester waits. On the datapath's CPU that would show.
+        if blueprint.has_company {
+            pin(None, blueprint.placement.tester.first())?;
+        }
         let restorer = blueprint.nics().map(|_| Restorer::start().map(Rc::new)).transpose()?;
         let sandbox = Sandbox::enter(blueprint.datapath == DatapathId::External)?;
         let started = Started { init_pid: sandbox.init_pid(), plan };
@@ -114,6 +140,8 @@ impl Server {
                 blueprint,
                 began: SystemTime::now(),
                 spinners: None,
+                awake: Spinners::default(),
+                freezer: Freezer::default(),
                 threads: Vec::new(),
                 node,
                 sandbox,
@@ -131,8 +159,18 @@ impl Server {
         let guests = guests.collect::<Result<Vec<_>>>()?.concat();
         let restorer = self.restorer.as_ref().map(|restorer| restorer.pid());
         let mut datapath = self.sandbox.processes()?;
-        datapath.retain(|pid| !guests.contains(pid) && Some(*pid) != restorer);
+        let awake = self.awake.pids();
+        datapath
+            .retain(|pid| !guests.contains(pid) && !awake.contains(pid) && Some(*pid) != restorer);
         Ok((datapath, guests))
+    }
+
+    fn freeze(&mut self, daemons: bool) -> Result<()> {
+        // To be stopped again would hide that a daemon has gone on.
+        self.node.stops();
+        let (datapath, guests) = if daemons { self.processes()? } else { Default::default() };
+        self.freezer.freeze(datapath.into_iter().chain(guests).chain(self.awake.pids()));
+        Ok(())
     }
 
     fn census(&mut self) -> Result<Census> {
@@ -161,13 +199,14 @@ impl Server {
                 && !receiving.is_empty()
                 && meter::serves(thread, lab.placement.datapath.all())
         };
+        let awake = self.awake.pids();
         let is_ours = lab.datapath != DatapathId::External;
         let census = Census::take(|process| match process.pid {
             pid if datapath.contains(&pid) => Owner::Side,
             pid if guests.contains(&pid) => Owner::Guest,
             pid if receiving.contains(&pid) => Owner::Kernel,
             _ if is_ours && (was_made_for_it(process) || defers(process)) => Owner::Kernel,
-            pid if hopbench.contains(&pid) => Owner::Hopbench,
+            pid if hopbench.contains(&pid) || awake.contains(&pid) => Owner::Hopbench,
             _ => Owner::Other,
         })?;
         self.threads = census.of_lab();
@@ -203,11 +242,15 @@ impl Server {
         CpuTimes::read(&self.threads, interrupts.as_deref())
     }
 
-    fn counters(&mut self) -> Result<DatapathCounters> {
-        let (processes, _) = self.processes()?;
+    fn own_counters(&mut self) -> Result<DatapathCounters> {
         let (lab, node) = (&self.blueprint, &mut self.node);
         let mut counters = crate::datapath::driver(lab.datapath).counters(lab, node)?;
-        guest::count(lab, node, &mut counters)?;
+        guest::count(lab, node, &mut counters).map(|()| counters)
+    }
+
+    fn counters(&mut self) -> Result<DatapathCounters> {
+        let ((processes, _), mut counters) = (self.processes()?, self.own_counters()?);
+        let (lab, node) = (&self.blueprint, &mut self.node);
         if let Some(devices) = &lab.devices {
             devices.count_ports(node, &mut counters)?;
         }

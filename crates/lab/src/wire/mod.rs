@@ -51,7 +51,9 @@ impl Devices {
 
     fn address_ends(&self, steps: &mut Steps) {
         let answers = self.nics.as_ref().is_some_and(|nics| !nics.testbed.gateways.is_empty());
-        for ((place, device), host) in self.ends().zip([NEAR_END, FAR_END]) {
+        for ((place, device), host) in
+            self.ends().zip([NEAR_END, FAR_END]).filter(|_| !self.stack_drops_frames)
+        {
             // Intel's NICs drop a frame that comes back with their own MAC as its source.
             let is_reflected = self.returns_to == Some(place) && place == Place::Near;
             if answers || self.tcp || !(is_reflected && self.is_hardware(device)) {

@@ -21,6 +21,7 @@ pub fn applying_to(case: &Case) -> Vec<Check> {
     // It only counts, so a pause or a busy CPU cannot make it wrong.
     let is_timed = case.test != Test::Verify;
     let applies = |check: &Check| match check {
+        _ if case.test.has_no_traffic => *check == Check::Machine,
         Check::Frames | Check::Load => has_frames,
         Check::Time => is_timed && case.setup.has_meters(),
         Check::Settled => case.setup.has_meters(),

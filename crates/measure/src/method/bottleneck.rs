@@ -15,15 +15,19 @@ pub fn spoilt(trial: &Trial) -> bool {
     (fell_short || loss::lost_in_a_pause(trial)) && !never_idle(trial)
 }
 
-/// Whether one of the datapath's CPUs was nine tenths busy.
-pub fn saturated(trial: &Trial) -> bool {
+/// The share of the trial for which the busiest of the datapath's CPUs did its work.
+pub fn busiest_share(trial: &Trial) -> f64 {
     let threads = &trial.cpu.threads;
+    let busy_ns = |cpu| {
+        threads.iter().filter(|thread| thread.cpu == cpu).map(|thread| thread.busy_ns).sum::<u64>()
+    };
+    share(trial, threads.iter().map(|thread| busy_ns(thread.cpu)).max().unwrap_or(0))
+}
+
+/// Whether that CPU was nine tenths busy.
+pub fn saturated(trial: &Trial) -> bool {
     // A poller that keeps no count of its busy time is always charged all of it.
-    trial.cpu.poller_counted != Some(false)
-        && threads.iter().any(|thread| {
-            let on_its_cpu = threads.iter().filter(|other| other.cpu == thread.cpu);
-            10 * on_its_cpu.map(|other| other.busy_ns).sum::<u64>() >= 9 * trial.duration_ns
-        })
+    trial.cpu.poller_counted != Some(false) && busiest_share(trial) >= 0.9
 }
 
 /// The first of these that holds. A `gentle` trial sets its own rate, so it can always deliver it.

@@ -17,21 +17,32 @@ use super::spec::Load;
 /// What a method wants next.
 pub enum Next {
     Run(Load),
+    /// It has found its load, and waits until the others have. It holds the round of its best trial so far, if that
+    /// took turns.
+    Wait(Option<u32>),
     /// It has ended. The trials are all that were run, even if it failed.
     Done(Result<Sample>, Vec<Trial>),
 }
 
 #[derive(Default)]
 pub(super) struct Exchange {
-    wanted: Cell<Option<Load>>,
+    wanted: Cell<Option<Next>>,
     outcome: Cell<Option<Result<Trial>>>,
+    are_in_step: Cell<Option<bool>>,
 }
 
 impl Exchange {
     /// Suspends the method until its caller has run that trial.
     pub async fn run(&self, load: Load) -> Result<Trial> {
-        self.wanted.set(Some(load));
+        self.wanted.set(Some(Next::Run(load)));
         poll_fn(|_| self.outcome.take().map_or(Poll::Pending, Poll::Ready)).await
+    }
+
+    /// Suspends the method until the others of its round have come as far. Returns whether their best trials all ran
+    /// together with `best`.
+    pub async fn is_in_step(&self, best: &Trial) -> bool {
+        self.wanted.set(Some(Next::Wait(best.slices.and_then(|slices| slices.round))));
+        poll_fn(|_| self.are_in_step.take().map_or(Poll::Pending, Poll::Ready)).await
     }
 }
 
@@ -57,21 +68,27 @@ impl<'a> Method<'a> {
         self.exchange.outcome.set(last);
         match self.steps.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
             Poll::Ready((outcome, trials)) => Next::Done(outcome, trials),
-            Poll::Pending => Next::Run(
-                self.exchange.wanted.take().expect("it was given the trial that it waits for"),
-            ),
+            Poll::Pending => self.exchange.wanted.take().expect("it was given what it waits for"),
         }
     }
 
+    /// Ends its wait.
+    pub fn go_on(&mut self, are_in_step: bool) -> Next {
+        self.exchange.are_in_step.set(Some(are_in_step));
+        self.next(None)
+    }
+
     /// Takes it to its end, with `run` for each trial.
+    #[cfg(test)]
     pub fn complete(
         mut self,
         mut run: impl FnMut(&Load) -> Result<Trial>,
     ) -> (Result<Sample>, Vec<Trial>) {
-        let mut last = None;
+        let mut next = self.next(None);
         loop {
-            match self.next(last) {
-                Next::Run(load) => last = Some(run(&load)),
+            next = match next {
+                Next::Run(load) => self.next(Some(run(&load))),
+                Next::Wait(_) => self.go_on(true),
                 Next::Done(outcome, trials) => return (outcome, trials),
             }
         }

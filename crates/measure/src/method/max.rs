@@ -2,11 +2,11 @@
 
 use hopbench_model::error::Result;
 use hopbench_model::metrics::MetricId::*;
-use hopbench_model::plan::Topology;
-use hopbench_model::results::{Figure, LimitedBy, Trial};
+use hopbench_model::plan::{Case, DatapathId, Topology};
+use hopbench_model::results::{DOUBT, Figure, LimitedBy, Trial};
 use hopbench_traffic::{Pace, Pacer, Schedule};
 
-use super::{Outcome, Session, TrialSpec, cores};
+use super::{Outcome, Session, TrialSpec, bottleneck, cores};
 
 /// A flood that loses less than this leaves too little room for a higher peak to be worth finding.
 const ROOM_FOR_A_PEAK: f64 = 0.1;
@@ -18,14 +18,61 @@ const SHORTER: u32 = 4;
 /// A step must beat the flood by this much to be confirmed at full length.
 const WORTH_CONFIRMING: f64 = 1.03;
 
+/// Whether the limit may be a policer or a shaper of the user's, and not a CPU. Its bucket would fill between slices.
+fn may_be_policed(case: &Case, flood: &Trial) -> bool {
+    let (setup, ledger) = (&case.setup, &flood.ledger);
+    let is_users = setup.tuning.command.is_some()
+        || setup.tuning.xdp_object.is_some()
+        || setup.rules_file.is_some();
+    let is_held_back = flood.limited_by == LimitedBy::Datapath && !bottleneck::saturated(flood);
+    is_users && (is_held_back || ledger.unattributed > 0 || ledger.dropped_by_program() > 0)
+}
+
+fn in_batches(pps: u64) -> Pace {
+    Pace { pps, burst: Pacer::BATCH, jitter: false }
+}
+
 pub(super) async fn measure(session: &mut Session<'_>) -> Result<Outcome> {
-    let flood = session.run_unspoilt(&session.spec()).await?;
+    let mut spec = session.spec();
+    let mut flood = session.run_unspoilt(&spec).await?;
+    if session.trials[flood].slices.is_some()
+        && may_be_policed(session.case, &session.trials[flood])
+    {
+        spec.slice = None;
+        flood = session.run_unspoilt(&spec).await?;
+    }
     let flooded = &session.trials[flood];
     let has_room = flooded.ledger.loss_ratio() > ROOM_FOR_A_PEAK;
-    let (best, limited_by) = match flooded.limited_by {
-        LimitedBy::Datapath if has_room => find_peak(session, flood).await?,
+    let (mut best, mut limited_by) = match flooded.limited_by {
+        LimitedBy::Datapath if has_room => find_peak(session, &spec, flood).await?,
         other => (flood, other),
     };
+    // The figures of a round must come from trials that took turns, though some cases needed more trials than others.
+    if spec.slice.is_some() && !session.exchange.is_in_step(&session.trials[best]).await {
+        let is_flood = best == flood;
+        if let Some(pps) = session.trials[best].asked_pps.filter(|_| !is_flood) {
+            spec.schedule.pace = Some(in_batches(pps));
+        }
+        best = session.run(&spec).await?;
+        let own = &session.trials[best];
+        limited_by = match own.limited_by {
+            // The machine's speed may have changed since the peak was found.
+            LimitedBy::None if !is_flood => {
+                if bottleneck::saturated(own) {
+                    limited_by
+                } else {
+                    LimitedBy::Tester
+                }
+            }
+            _ if !is_flood => ceiling(own),
+            // It has not looked for a peak, so there may be one.
+            LimitedBy::Datapath if own.ledger.loss_ratio() > ROOM_FOR_A_PEAK && !has_room => {
+                LimitedBy::Tester
+            }
+            LimitedBy::Datapath if has_room => limited_by,
+            other => other,
+        };
+    }
 
     let Trial { pps, gbps, .. } = session.trials[best];
     // Both sides of a loop are what is measured.
@@ -34,19 +81,42 @@ pub(super) async fn measure(session: &mut Session<'_>) -> Result<Outcome> {
         if limited_by == LimitedBy::Datapath || is_loop { Figure::exact } else { Figure::at_least };
     let mut figures = vec![Pps.with(figure(pps)), Gbps.with(figure(gbps))];
     figures.extend(session.line_percent(pps, limited_by).map(|figure| LinePercent.with(figure)));
+    figures.extend(
+        capacity(session.case, &session.trials[best], limited_by)
+            .map(|pps| CapacityPps.exactly(pps)),
+    );
     if session.case.setup.wire.has_interrupts {
         let (full, pps) = (session.spec(), session.trials[best].asked_pps);
-        let pace = pps.map(|pps| Pace { pps, burst: Pacer::BATCH, jitter: false });
+        let pace = pps.map(in_batches);
         let spec = TrialSpec { schedule: Schedule { pace, ..full.schedule }, ..full };
         figures.extend(cores::contend(session, best, spec).await?);
     }
     Ok(Outcome { trial: best, limited_by, figures })
 }
 
+/// The rate at which the datapath would be the limit. Where it was not, that is estimated as the rate at which its
+/// busiest CPU would be full.
+fn capacity(case: &Case, trial: &Trial, limited_by: LimitedBy) -> Option<f64> {
+    /// With less of its CPU in use, too much of a frame's time is that of waking up.
+    const LEAST_BUSY: f64 = 0.1;
+    let (setup, cpu) = (&case.setup, &trial.cpu);
+    if setup.topology == Topology::Loop || setup.datapath == DatapathId::None {
+        return None;
+    }
+    // All of the datapath's work must be in its threads' time, and be there once.
+    let is_timed = setup.datapath != DatapathId::External
+        && !setup.wire.has_interrupts
+        && cpu.poller_counted != Some(false)
+        && cpu.doubtful_ns as f64 <= DOUBT * cpu.busy_ns as f64;
+    let busy = bottleneck::busiest_share(trial);
+    let estimate = (is_timed && busy >= LEAST_BUSY).then(|| trial.pps / busy.min(1.0));
+    if limited_by == LimitedBy::Datapath { Some(trial.pps) } else { estimate }
+}
+
 /// Who is to blame for a load below the flood's that was not delivered. If the tester could not
 /// hold it, a higher peak may lie unseen, unless a CPU of the datapath was nine tenths busy already.
 fn ceiling(trial: &Trial) -> LimitedBy {
-    if trial.limited_by == LimitedBy::Datapath || super::bottleneck::saturated(trial) {
+    if trial.limited_by == LimitedBy::Datapath || bottleneck::saturated(trial) {
         LimitedBy::Datapath
     } else if trial.limited_by == LimitedBy::Guest {
         LimitedBy::Guest
@@ -58,11 +128,14 @@ fn ceiling(trial: &Trial) -> LimitedBy {
 /// A datapath that spends its CPU on frames that it then drops delivers more when offered less.
 /// Bisects between what the flood delivered and what it offered. Returns the best full-length
 /// trial, and what kept the rate from being higher.
-async fn find_peak(session: &mut Session<'_>, flood: usize) -> Result<(usize, LimitedBy)> {
-    let full = session.spec();
+async fn find_peak(
+    session: &mut Session<'_>,
+    full: &TrialSpec,
+    flood: usize,
+) -> Result<(usize, LimitedBy)> {
     let at = |pps: u64, shorter: u32| TrialSpec {
         schedule: Schedule {
-            pace: Some(Pace { pps, burst: Pacer::BATCH, jitter: false }),
+            pace: Some(in_batches(pps)),
             duration: full.schedule.duration.map(|duration| duration / shorter),
             count: full.schedule.count.map(|count| count.div_ceil(shorter.into())),
         },
@@ -121,6 +194,13 @@ mod tests {
             (rate.value, rate.bound, trials.len()),
             (Device::TESTER_PPS, Some(Bound::AtLeast), 1)
         );
+    }
+
+    #[test]
+    fn its_capacity_is_estimated_from_its_time_a_frame() {
+        let sample = Device::delivering(|offered| offered).measure("test=max").0.unwrap();
+        let capacity = crate::method::simulated::figure(&sample, "capacity_pps").value;
+        assert_eq!(capacity.round(), (1e9 / Device::NS_PER_OFFERED_FRAME as f64).round());
     }
 
     #[test]

@@ -12,6 +12,7 @@ mod loss;
 mod max;
 mod ndr;
 mod paced;
+mod program;
 mod search;
 mod session;
 #[cfg(test)]
@@ -27,7 +28,7 @@ pub use exchange::{Method, Next};
 use hopbench_model::error::Result;
 use hopbench_model::metrics::MetricId::LossRatio;
 use hopbench_model::plan::{Case, Test};
-use hopbench_model::results::{Role, Sample};
+use hopbench_model::results::{Observed, Role, Sample};
 use session::{Outcome, Session, check_unbroken};
 pub use spec::{Load, Manner, TrialSpec};
 
@@ -57,6 +58,7 @@ async fn measure(session: &mut Session<'_>) -> Result<Sample> {
         Test::Ndr => ndr::measure(session).await,
         Test::Loss => loss::measure(session).await,
         Test::BackToBack => back_to_back::measure(session).await,
+        Test::Program => program::measure(session).await,
         Test::TcpStream | Test::TcpRr | Test::TcpCrr => tcp::measure(session).await,
     }?;
     let Session { case, trials, warnings, faults, .. } = session;
@@ -68,6 +70,16 @@ async fn measure(session: &mut Session<'_>) -> Result<Sample> {
     }
     let cpus = trial.cpu.threads.iter().map(|thread| thread.cpu);
     let cpus: std::collections::BTreeSet<usize> = cpus.collect();
+    let mut observed = Observed::from([("datapath_cpus".into(), cpus.into_iter().collect())]);
+    observed.extend(
+        case.test.times_delays.then(|| ("cpu_idle".into(), case.cpu_idle.to_string().into())),
+    );
+    observed.extend(
+        trial
+            .program
+            .as_ref()
+            .map(|used| ("xdp_verdicts".into(), used.verdicts.keys().cloned().collect())),
+    );
     Ok(Sample {
         figures,
         limited_by: outcome.limited_by,
@@ -76,6 +88,6 @@ async fn measure(session: &mut Session<'_>) -> Result<Sample> {
         faults: [std::mem::take(faults), trial.faults.clone()].concat(),
         steps: Vec::new(),
         departures: departures::of(case),
-        observed: [("datapath_cpus".into(), cpus.into_iter().collect())].into(),
+        observed,
     })
 }

@@ -13,7 +13,7 @@ use hopbench_model::results::{
 use super::{Outcome, Session, TrialSpec, bottleneck, check_unbroken, cores};
 use crate::check;
 
-/// The length of a trial that only closes the books.
+/// The most that a trial lasts that only closes the books.
 const BRIEF: Duration = Duration::from_millis(160);
 
 async fn measure(
@@ -101,18 +101,24 @@ async fn close_books(session: &mut Session<'_>, plain: usize) -> Result<Figures>
         own.filter(|load| is_asked || load.busy_ns.is_none()).map(|load| CpuId(load.cpu)).collect();
     // Beside a tester that spins on the same core, a spinner would get nothing.
     let is_crowded = seen.shared_core.is_some() && !seen.only_sleeping_guest_shares;
-    if cpus.is_empty() || (is_crowded && !is_asked) {
+    // The bare wire's work is hopbench's own, and is all in its receive thread.
+    if cpus.is_empty() || ((is_crowded || session.case.is_floor()) && !is_asked) {
         return Ok(left_over(trial).into_iter().collect());
     }
 
-    let mut spec =
-        TrialSpec { spinner: Some(Spinning { cpus, competes: false }), ..session.spec() };
+    let mut spec = TrialSpec {
+        spinner: Some(Spinning { cpus, competes: false }),
+        slice: None,
+        ..session.spec()
+    };
     if !is_asked {
+        let brief =
+            spec.schedule.duration.map_or(BRIEF, |duration| (duration / 2).clamp(BRIEF / 2, BRIEF));
         // Long enough for a few bursts, even at a low rate.
         let bursts = Duration::from_nanos(
             spec.schedule.due_to_take(4 * u64::from(session.case.burst.unwrap_or(1))),
         );
-        (spec.schedule.duration, spec.covers_flows) = (Some(BRIEF.max(bursts)), false);
+        (spec.schedule.duration, spec.covers_flows) = (Some(brief.max(bursts)), false);
     }
     // A stall of the host adds to what the spinner loses, and does not come each time. Uncounted work does.
     let fault = |trial: &Trial| {

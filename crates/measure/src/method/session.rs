@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use hopbench_model::error::{Error, Result};
-use hopbench_model::plan::{Case, DatapathId, Test, Topology};
+use hopbench_model::plan::{Case, CpuIdle, DatapathId, Test, Topology};
 use hopbench_model::results::{
     Effect, Fault, FaultKind, Figure, Figures, LimitedBy, Role, Trial, Warning,
 };
@@ -63,8 +63,11 @@ impl Session<'_> {
             manner: Manner::Plain,
             pauses: self.case.is_full_standard,
             spinner: None,
-            discard: self.case.floor().as_ref() == Some(self.case),
+            discard: self.case.is_floor(),
             covers_flows: true,
+            slice: self.case.slice(),
+            times_poller: matches!(self.case.test, Test::Cost | Test::Max),
+            keeps_awake: self.case.test.times_delays && self.case.cpu_idle == CpuIdle::Awake,
         }
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use hopbench_model::error::Result;
 use hopbench_model::plan::Plan;
 use hopbench_model::results::{
-    Counters, CpuLoad, CpuUse, Figure, Ledger, Sample, TesterUse, Trial,
+    Counters, CpuLoad, CpuUse, Figure, Ledger, Sample, TesterUse, ThreadUse, Trial,
 };
 use hopbench_traffic::Arrivals;
 
@@ -49,7 +49,7 @@ impl Device {
         let case = Plan::of(&format!("datapath=bridge {plan}")).first_case().unwrap();
         super::of(&case).complete(|load| match load {
             Load::Frames(spec) => self.run(spec),
-            Load::Tcp(_) => unreachable!("TCP is tested in real labs"),
+            Load::Tcp(_) | Load::Program(_) => unreachable!("these are tested in real labs"),
         })
     }
 
@@ -72,6 +72,7 @@ impl Device {
         let frames = |pps: f64| (pps * duration.as_secs_f64()).round() as u64;
         let received = (frames(pps) + burst.map_or(0, |_| self.buffer)).min(frames(offered_pps));
         let arrivals = Arrivals { received, ..Arrivals::default() };
+        let busy_ns = frames(offered_pps) * Self::NS_PER_OFFERED_FRAME;
         Ok(Trial {
             asked_pps,
             offered_pps,
@@ -91,7 +92,14 @@ impl Device {
                 ..CpuLoad::default()
             }],
             cpu: CpuUse {
-                busy_ns: frames(offered_pps) * Self::NS_PER_OFFERED_FRAME,
+                busy_ns,
+                threads: vec![ThreadUse {
+                    name: "napi".into(),
+                    cpu: 1,
+                    polls: false,
+                    run_ns: busy_ns,
+                    busy_ns,
+                }],
                 ..CpuUse::default()
             },
             ..Trial::default()

@@ -1,5 +1,7 @@
 //! What a method asks the tester for.
 
+use std::time::Duration;
+
 use hopbench_lab::meter::Spinning;
 use hopbench_model::plan::Case;
 use hopbench_traffic::{Schedule, Traffic};
@@ -9,6 +11,18 @@ pub enum Load {
     Frames(Box<TrialSpec>),
     /// The one trial of a TCP test.
     Tcp(Box<Case>),
+    /// That of an XDP program by itself.
+    Program(Box<Case>),
+}
+
+impl Load {
+    /// The length of its slices, if it may be cut into any.
+    pub fn slice(&self) -> Option<Duration> {
+        match self {
+            Load::Frames(spec) => spec.slice,
+            Load::Tcp(case) | Load::Program(case) => case.slice(),
+        }
+    }
 }
 
 /// What the tester does about the frames that are due.
@@ -36,6 +50,12 @@ pub struct TrialSpec {
     pub discard: bool,
     /// If it is too short to send each flow once, it is lengthened.
     pub covers_flows: bool,
+    /// The length of its slices, if it may take turns with other labs' trials.
+    pub slice: Option<Duration>,
+    /// A figure comes from its pollers' busy time.
+    pub times_poller: bool,
+    /// Keep the datapath's CPUs from sleeping.
+    pub keeps_awake: bool,
 }
 
 impl TrialSpec {
@@ -50,6 +70,9 @@ impl TrialSpec {
             spinner: None,
             discard: false,
             covers_flows: true,
+            slice: None,
+            times_poller: false,
+            keeps_awake: false,
         }
     }
 }

@@ -193,8 +193,7 @@ impl Inputs {
     pub fn begin_lab(&mut self, case: usize) -> Result<()> {
         self.check_files(case)?;
         let named = self.of_case[case].iter();
-        self.in_first_lab =
-            named.filter(|&path| self.perhaps_outputs.remove(path)).cloned().collect();
+        self.in_first_lab.extend(named.filter(|&path| self.perhaps_outputs.remove(path)).cloned());
         Ok(())
     }
 

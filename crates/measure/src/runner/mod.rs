@@ -1,64 +1,76 @@
 //! Takes cases through labs and trials to results.
 
+mod agenda;
+mod floors;
 mod inputs;
 mod records;
+mod round;
 mod schedule;
+mod visiting;
 
-use std::time::Duration;
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
 
+pub use agenda::Agenda;
 use hopbench_lab::Lab;
-use hopbench_model::error::{ErrorKind, Result};
+use hopbench_model::error::Result;
 use hopbench_model::placement::Placement;
 use hopbench_model::plan::Case;
-use hopbench_model::results::{Folder, Sample, Trial, WarningKind};
+use hopbench_model::results::Folder;
 pub use inputs::Inputs;
-pub use records::{Agenda, Records};
-pub use schedule::{Turn, Visit, schedule};
-
-use crate::method;
-use crate::tester::Tester;
+pub use records::Records;
+pub use schedule::{Turn, Visit, visits};
 
 /// Told how far a run has come.
 pub trait Progress {
-    /// A repeat of a case begins, which should take `expected`. That much has been done before it.
-    fn begin(&mut self, case: &Case, repeat: u32, done: Duration, expected: Duration);
+    /// A repeat of those cases begins, which should take `expected`. That much has been done before it.
+    fn begin(&mut self, cases: &[&Case], repeat: u32, done: Duration, expected: Duration);
+}
+
+/// How long a run may go on adding repeats.
+#[derive(Clone, Copy)]
+pub struct Budget {
+    pub time: Duration,
+    /// It makes this many, however long they take.
+    pub fewest_repeats: u32,
 }
 
 pub struct Runner<'a> {
     cases: &'a [Case],
     placement: &'a Placement,
-    pub records: Records,
+    pub records: Records<'a>,
     pub folder: Folder,
     /// The expected time of what has been done.
     done: Duration,
+    /// The labs that did not work beside others.
+    solitary: HashSet<usize>,
+}
+
+impl Records<'_> {
+    /// What of `visits` that repeat still needs.
+    pub fn due(&self, visits: &[Visit], repeat: u32) -> Vec<Visit> {
+        visits.iter().filter_map(|visit| visit.only(|turn| self.needs(turn.case, repeat))).collect()
+    }
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(
-        agenda: &'a Agenda,
-        placement: &'a Placement,
-        records: Records,
-        folder: Folder,
-    ) -> Self {
-        Runner { cases: &agenda.cases, placement, records, folder, done: Duration::ZERO }
+    pub fn new(placement: &'a Placement, records: Records<'a>, folder: Folder) -> Self {
+        let cases = &records.agenda.cases;
+        Runner { cases, placement, records, folder, done: Duration::ZERO, solitary: HashSet::new() }
     }
 
-    /// Makes the visits. With `hold`, returns the last lab, if it still works.
+    /// Repeats the visits. With a `budget`, it goes on until the comparisons are settled. With `hold`, it returns the
+    /// last lab, if that still works.
     pub fn run(
         &mut self,
-        visits: Vec<Visit>,
+        visits: &[Visit],
+        budget: Option<Budget>,
         progress: &mut dyn Progress,
         hold: bool,
     ) -> Result<Option<Lab>> {
         self.records.inputs.copy_to(&self.folder)?;
         self.save()?;
-        let last_lab = self
-            .visit_all(visits, None, progress)
-            .and_then(|lab| {
-                // Only now is it known which cases lack sound repeats.
-                self.visit_all(schedule(self.cases, &self.records), lab, progress)
-            })
-            .map(|lab| if hold { lab } else { None });
+        let last_lab = self.repeat(visits, budget, progress).map(|lab| lab.filter(|_| hold));
         self.records.inputs.end_lab();
         self.records.run.complete = last_lab.is_ok();
         let saved = self.save();
@@ -71,141 +83,51 @@ impl<'a> Runner<'a> {
         self.folder.save(&self.records.results())
     }
 
-    fn visit_all(
+    fn repeat(
         &mut self,
-        visits: Vec<Visit>,
-        mut last_lab: Option<Lab>,
+        visits: &[Visit],
+        budget: Option<Budget>,
         progress: &mut dyn Progress,
     ) -> Result<Option<Lab>> {
-        for mut visit in visits {
-            let done_after = self.done + visit.expected_time();
-            // A case that has failed waits for --resume: each try could cost a time-out.
-            visit.turns.retain(|turn| self.records.needs(turn.case, visit.repeat));
-            while let Some(first) = visit.turns.first() {
-                drop(last_lab.take());
-                self.records.inputs.end_lab();
-                self.records.inputs.begin_lab(first.case)?;
-                last_lab = self.visit(&mut visit, progress)?;
+        let (began, mut last_lab) = (Instant::now(), None);
+        let done_before = self
+            .records
+            .results()
+            .results
+            .iter()
+            .map(|case| case.repeats_done() as u32)
+            .max()
+            .unwrap_or(0);
+        for repeat in 1.. {
+            if budget.is_some() && repeat > self.records.run.repeats {
+                self.records.find_unsettled();
+            }
+            let due = self.records.due(visits, repeat);
+            if due.is_empty() && repeat > self.records.run.repeats.max(done_before) {
+                break;
+            }
+            let expected: Duration = due.iter().map(|visit| visit.expected_time(self.cases)).sum();
+            let pace =
+                if self.done.is_zero() { 1.0 } else { began.elapsed().div_duration_f64(self.done) };
+            if let Some(Budget { time, fewest_repeats }) = budget
+                && repeat > fewest_repeats.max(done_before)
+                && began.elapsed() + expected.mul_f64(pace) > time
+            {
+                // Only one look may be the last, however often the run is resumed.
+                self.records.run.aim.last_repeat.get_or_insert(repeat - 1);
+                break;
+            }
+            let (repeat_began, done_after) = (Instant::now(), self.done + expected);
+            for visit in &due {
+                self.visit_all(visit, repeat, &mut last_lab, progress)?;
             }
             self.done = done_after;
+            if !due.is_empty()
+                && repeat <= self.records.run.repeats.max(budget.map_or(0, |_| repeat))
+            {
+                self.records.run.aim.repeat_seconds = Some(repeat_began.elapsed().as_secs_f64());
+            }
         }
         Ok(last_lab)
-    }
-
-    /// Builds a lab and takes the visit's turns, until one fails: the next must not inherit what broke.
-    fn visit(&mut self, visit: &mut Visit, progress: &mut dyn Progress) -> Result<Option<Lab>> {
-        let Visit { repeat, building, turns: ref mut waiting } = *visit;
-        let first = &self.cases[waiting[0].case];
-        progress.begin(first, repeat, self.done, building);
-        self.done += building;
-        let mut tester = Tester::new(&first.setup, self.placement)?;
-
-        match tester.connect().and_then(|()| tester.lab.side.programs()) {
-            Ok(programs) => self.records.inputs.check_programs(programs)?,
-            Err(error) => {
-                let mut lab = tester.into_lab();
-                let error = lab.explain(error);
-                hopbench_host::interrupt::check().and_then(|()| lab.side.connection.check())?;
-                // It ran before, so the host or the folder has changed: its figures must stay.
-                if waiting.iter().any(|turn| self.records.inherited.contains(&turn.case)) {
-                    return Err(error);
-                }
-                for turn in waiting.drain(..) {
-                    self.finish(turn.case, repeat, Vec::new(), Err(error.clone()), &mut lab)?;
-                }
-                return Ok(None);
-            }
-        }
-        while !waiting.is_empty() {
-            let turn @ Turn { case: index, expected, .. } = waiting.remove(0);
-            progress.begin(&self.cases[index], repeat, self.done, expected);
-            self.done += expected;
-
-            let mut trials = Vec::new();
-            let mut outcome = self.measure(turn, repeat, &mut tester, &mut trials)?;
-            if let Ok(Err(error)) =
-                outcome.as_ref().map(|sample| self.records.check_modes(index, sample))
-            {
-                // The figures from before the run was resumed stay sound.
-                if self.records.inherited.contains(&index) {
-                    return Err(error);
-                }
-                outcome = Err(error);
-            }
-            let failed = outcome.is_err();
-            self.finish(index, repeat, trials, outcome, &mut tester.lab)?;
-            if failed {
-                return Ok(None);
-            }
-        }
-        Ok(Some(tester.into_lab()))
-    }
-
-    /// The outer error ends the run, and the inner one only the case.
-    fn measure(
-        &mut self,
-        Turn { case: index, far_end, .. }: Turn,
-        repeat: u32,
-        tester: &mut Tester,
-        trials: &mut Vec<Trial>,
-    ) -> Result<Result<Sample>> {
-        let case = &self.cases[index];
-        let placed = tester.lab.place_far_end(far_end);
-        let outcome = placed
-            .and_then(|()| {
-                let outcome;
-                (outcome, *trials) = method::of(case).complete(|load| tester.run(load));
-                outcome
-            })
-            .and_then(|mut sample| {
-                sample.observed.extend(tester.observe()?);
-                sample.warnings.extend(tester.zero_copy_warning(&sample.observed));
-                let lab = &tester.lab.blueprint;
-                if lab.vm().is_some() && lab.machine.is_emulated {
-                    let message = "the guest is emulated, and so many times slower than under KVM";
-                    sample.warnings.insert(0, WarningKind::EmulatedGuest.with(message));
-                }
-                sample.steps = lab.datapath_steps();
-                Ok(sample)
-            });
-        hopbench_host::interrupt::check()?;
-        if outcome.is_err() {
-            // The trial may have failed because the other host has taken the lab down.
-            let _ = tester.lab.side.check_alive();
-        }
-        tester.lab.side.connection.check()?;
-
-        let raw = serde_json::to_string_pretty(&std::mem::take(&mut tester.raw))
-            .expect("counters are plain data");
-        self.folder.put(self.records.file(index, repeat, "counters.json"), &raw)?;
-        Ok(outcome.map_err(|error| tester.lab.explain(error)))
-    }
-
-    /// Stores what one repeat of a case came to, with the lab's commands and logs.
-    fn finish(
-        &mut self,
-        index: usize,
-        repeat: u32,
-        trials: Vec<Trial>,
-        outcome: Result<Sample>,
-        lab: &mut Lab,
-    ) -> Result<()> {
-        if let Some(error) =
-            outcome.as_ref().err().filter(|error| error.kind == ErrorKind::Interrupted)
-        {
-            return Err(error.clone());
-        }
-        self.records.inputs.check_files(index)?;
-        if self.records.inputs.has_news {
-            self.save()?;
-        }
-        let update = self.records.add(index, repeat, trials, outcome);
-        self.folder.record(&update, || self.records.results())?;
-
-        self.folder.put(self.records.file(index, repeat, "commands.txt"), &lab.transcript)?;
-        for (daemon, log) in lab.side.logs().unwrap_or_default() {
-            self.folder.put(self.records.file(index, repeat, &format!("{daemon}.log")), &log)?;
-        }
-        Ok(())
     }
 }

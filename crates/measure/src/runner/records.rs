@@ -2,51 +2,26 @@
 
 use std::collections::{HashMap, HashSet};
 
+use hopbench_model::compare::{Aim, MOST_REPEATS, Outcome, Pair};
 use hopbench_model::error::{Error, Result};
-use hopbench_model::metrics::MetricId::{CpuNsPerPacket, FloorNsPerPacket};
 use hopbench_model::placement::Placement;
 use hopbench_model::plan::Case;
 use hopbench_model::results::{
     CaseResult, FORMAT, Host, MODES, REPEAT_PLAN, Results, Role, Sample, Status, Trial, Update,
 };
 
+use super::agenda::Agenda;
+use super::floors;
 use super::inputs::Inputs;
 
-/// The cases of a run: those that were asked for, and then the floors that they lack.
-pub struct Agenda {
-    pub cases: Vec<Case>,
-    /// For each case that was asked for, the one that gives it its floor.
-    floors: Vec<Option<usize>>,
-}
-
-impl Agenda {
-    pub fn new(mut cases: Vec<Case>) -> Agenda {
-        let asked = cases.len();
-        let bare = cases.iter().enumerate().filter(|(_, case)| case.floor().as_ref() == Some(case));
-        let mut places: HashMap<_, _> =
-            bare.map(|(index, case)| (case.settings(), index)).collect();
-        let floor_of = |index: usize| {
-            let floor = cases[index].floor()?;
-            Some(*places.entry(floor.settings()).or_insert_with(|| {
-                cases.push(floor);
-                cases.len() - 1
-            }))
-        };
-        let floors = (0..asked).map(floor_of).collect();
-        Agenda { cases, floors }
-    }
-
-    pub fn asked(&self) -> &[Case] {
-        &self.cases[..self.floors.len()]
-    }
-}
-
-pub struct Records {
+pub struct Records<'a> {
+    pub(super) agenda: &'a Agenda,
     /// One for each case of the agenda, begun or not.
     all: Vec<CaseResult>,
-    floors: Vec<Option<usize>>,
-    /// For each floor, the cases that stand on it.
-    standing_on: HashMap<usize, Vec<usize>>,
+    /// For each floor and each twin, the cases that it is measured for.
+    serves: HashMap<usize, Vec<usize>>,
+    /// The cases whose comparisons were not settled when this repeat began.
+    unsettled: HashSet<usize>,
     /// The cases that were sound, and had figures, when the run was resumed.
     pub(super) inherited: HashSet<usize>,
     /// Those that had failed then, and have not been tried again yet.
@@ -56,21 +31,21 @@ pub struct Records {
     pub run: Results,
 }
 
-impl Records {
+impl<'a> Records<'a> {
     /// A case gets up to this many further repeats, to make up for those that failed a check.
-    pub const MOST_MADE_UP: u32 = 2;
+    const MOST_MADE_UP: u32 = 2;
 
     pub fn new(
-        agenda: &Agenda,
+        agenda: &'a Agenda,
         label: String,
-        repeats: u32,
+        (repeats, aim): (u32, Aim),
         placement: &Placement,
         dut: Option<Host>,
         inputs: Inputs,
-    ) -> Records {
+    ) -> Self {
         let record = |(index, case): (usize, &Case)| CaseResult {
             case: case.settings(),
-            files: format!("cases/{:02}-{}-{}", index + 1, case.setup.datapath, case.test),
+            files: agenda.folder_of(index),
             ..CaseResult::default()
         };
         let run = Results {
@@ -96,14 +71,25 @@ impl Records {
             testbed: agenda.cases[0].setup.testbed.as_deref().cloned(),
             results: Vec::new(),
             floors: Vec::new(),
+            twins: Vec::new(),
+            aim,
+            comparisons: Vec::new(),
+            gate: None,
         };
         let all = agenda.cases.iter().enumerate().map(record).collect();
-        let mut standing_on = HashMap::<_, Vec<_>>::new();
-        for (case, floor) in agenda.floors.iter().enumerate() {
-            floor.iter().for_each(|&floor| standing_on.entry(floor).or_default().push(case));
+        let mut serves = HashMap::<_, Vec<_>>::new();
+        let floors = agenda
+            .floors
+            .iter()
+            .enumerate()
+            .flat_map(|(case, floors)| floors.iter().map(move |&floor| (case, floor)));
+        for (case, helper) in
+            floors.chain(agenda.twins.clone()).filter(|(case, helper)| case != helper)
+        {
+            serves.entry(helper).or_default().push(case);
         }
-        let (floors, inherited, to_retry) = (agenda.floors.clone(), HashSet::new(), HashSet::new());
-        Records { all, floors, standing_on, inherited, to_retry, inputs, run }
+        let (unsettled, inherited, to_retry) = Default::default();
+        Records { agenda, all, serves, unsettled, inherited, to_retry, inputs, run }
     }
 
     /// Takes up what an earlier run of the same cases has done.
@@ -132,10 +118,17 @@ impl Records {
             message: format!("cannot resume: {}", error.message),
             ..error
         })?;
-        for old in earlier.results.into_iter().chain(earlier.floors) {
-            let Some(&index) =
-                places.get(&old.files).filter(|&&index| self.all[index].case == old.case)
-            else {
+        let asked = earlier.results.len();
+        let (floors, twins) = (asked + earlier.floors.len(), earlier.twins);
+        for (nth, old) in earlier.results.into_iter().chain(earlier.floors).chain(twins).enumerate()
+        {
+            let place = places.get(&old.files);
+            let Some(&index) = place.filter(|&&index| self.all[index].case == old.case) else {
+                // A floor that this run has no use for is kept all the same.
+                if place.is_none() && (asked..floors).contains(&nth) {
+                    self.run.floors.push(old);
+                    continue;
+                }
                 return Err(refusal(format!(
                     "these flags or this plan do not give its {}",
                     old.files
@@ -150,7 +143,13 @@ impl Records {
         self.run.command = earlier.command;
         self.run.working_directory =
             earlier.working_directory.or(self.run.working_directory.take());
-        self.run.repeats = self.run.repeats.max(earlier.repeats);
+        if !earlier.aim.may_stop_early {
+            self.run.repeats = self.run.repeats.max(earlier.repeats);
+        }
+        // The intervals must allow for every look that the earlier run took.
+        self.run.aim.may_stop_early |= earlier.aim.may_stop_early;
+        (self.run.aim.last_repeat, self.run.aim.repeat_seconds) =
+            (earlier.aim.last_repeat, earlier.aim.repeat_seconds);
         if self.run.label.is_empty() {
             self.run.label = earlier.label;
         }
@@ -170,38 +169,64 @@ impl Records {
             let cases = cases.filter(|&index| self.all[index].has_begun());
             cases.map(|index| self.with_floor(index, self.all[index].clone())).collect()
         };
-        let asked = self.floors.len();
-        let (results, floors) = (begun(0..asked), begun(asked..self.all.len()));
-        Results { results, floors, inputs: self.inputs.list(), ..self.run.clone() }
+        let (asked, first_twin) = (self.agenda.asked().len(), self.agenda.first_twin);
+        let [results, floors, twins]: [Vec<_>; 3] =
+            [0..asked, asked..first_twin, first_twin..self.all.len()].map(begun);
+        let done = results
+            .iter()
+            .filter(|_| self.run.aim.may_stop_early)
+            .map(|case| case.repeats_done() as u32);
+        let (repeats, floors) =
+            (done.fold(self.run.repeats, u32::max), [floors, self.run.floors.clone()].concat());
+        Results { results, floors, twins, repeats, inputs: self.inputs.list(), ..self.run.clone() }
+            .compared()
     }
 
-    fn with_floor(&self, index: usize, mut case: CaseResult) -> CaseResult {
-        let floor = self.floors.get(index).copied().flatten().map(|floor| &self.all[floor]);
-        let cost = floor
-            .filter(|floor| !floor.has_spoilt_figures())
-            .and_then(|floor| floor.metric(CpuNsPerPacket));
-        case.metrics.remove(&FloorNsPerPacket.to_string());
-        if let Some(cost) = cost
-            && !case.metrics.is_empty()
-        {
-            case.metrics.insert(FloorNsPerPacket.to_string(), cost.clone());
-        }
-        case
+    fn with_floor(&self, index: usize, case: CaseResult) -> CaseResult {
+        let floors = self.agenda.floors.get(index).into_iter().flatten();
+        floors::with_floor(case, floors.map(|&floor| &self.all[floor]).collect())
     }
 
-    /// Whether the case still needs that repeat. A floor that was not asked for is needed only
-    /// as long as a case that stands on it.
+    /// Finds the cases that should go on, beyond the repeats that every case gets.
+    pub(super) fn find_unsettled(&mut self) {
+        let aim = &self.run.aim;
+        let wants_more = |pair: &&Pair| {
+            let cases = [&self.all[pair.case], &self.all[pair.against]];
+            let twin = self.agenda.twins.get(&pair.against).map(|&twin| &self.all[twin]);
+            let waits_for_twin = pair
+                .judge(cases, twin, aim)
+                .is_some_and(|judged| judged.outcome == Outcome::TwinDiffers)
+                && twin.is_some_and(|twin| !twin.is_spoilt());
+            waits_for_twin || pair.wants_more(cases, aim)
+        };
+        self.unsettled = self
+            .agenda
+            .pairs
+            .iter()
+            .filter(wants_more)
+            .flat_map(|pair| [pair.case, pair.against])
+            .collect();
+    }
+
+    /// Whether the case still needs that repeat. A floor or a twin is needed as long as a case that it serves.
     pub fn needs(&self, index: usize, repeat: u32) -> bool {
         let goes_on =
-            |index: &usize| self.all[*index].status == Status::Ok || self.to_retry.contains(index);
+            |index: usize| self.all[index].status == Status::Ok || self.to_retry.contains(&index);
+        let (case, asked, is_asked) =
+            (&self.all[index], self.run.repeats, index < self.agenda.asked().len());
+        let mut served = self.serves.get(&index).into_iter().flatten().copied();
+        if !goes_on(index) || case.repeats_done() >= repeat as usize {
+            return false;
+        } else if repeat <= asked {
+            return is_asked || served.any(goes_on);
+        }
         // If no repeat was sound, the fault is the case's own, and another would have it too.
-        let (case, asked) = (&self.all[index], self.run.repeats as usize);
-        let is_short =
-            || case.repeats_done() >= asked && (1..asked).contains(&case.sound_repeats().len());
-        goes_on(&index)
-            && (repeat as usize <= asked || is_short())
-            && self.all[index].repeats_done() < repeat as usize
-            && (index < self.floors.len() || self.standing_on[&index].iter().any(goes_on))
+        let is_short = repeat <= asked + Self::MOST_MADE_UP
+            && case.repeats_done() >= asked as usize
+            && (1..asked as usize).contains(&case.sound_repeats().len());
+        let follows = (!is_asked || !self.unsettled.is_empty())
+            && served.any(|case| self.needs(case, repeat));
+        is_short || follows || (self.unsettled.contains(&index) && repeat <= MOST_REPEATS)
     }
 
     pub fn file(&self, index: usize, repeat: u32, name: &str) -> String {
@@ -250,7 +275,8 @@ impl Records {
         let update = CaseResult { trials: trials[earlier_trials..].into(), ..case.clone() };
         case.trials = trials;
         Update {
-            is_floor: index >= self.floors.len(),
+            is_floor: (self.agenda.asked().len()..self.agenda.first_twin).contains(&index),
+            is_twin: index >= self.agenda.first_twin,
             earlier_trials,
             case: self.with_floor(index, update),
         }

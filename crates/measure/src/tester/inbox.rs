@@ -21,7 +21,12 @@ impl Inbox {
     pub fn rx_queues(&mut self, workers: usize) -> Vec<RxQueues<'_>> {
         let (mut guest, is_on_hardware) = (Some(&mut self.guest), self.is_on_hardware);
         let mut rx_queues: Vec<RxQueues> = (0..workers)
-            .map(|_| RxQueues { queues: Vec::new(), guest: guest.take(), is_on_hardware })
+            .map(|_| RxQueues {
+                queues: Vec::new(),
+                guest: guest.take(),
+                is_on_hardware,
+                yields: false,
+            })
             .collect();
         self.intake
             .queues
@@ -37,6 +42,8 @@ pub struct RxQueues<'a> {
     queues: Vec<&'a mut Receiver>,
     guest: Option<&'a mut MacSwap>,
     is_on_hardware: bool,
+    /// Before each look, the worker lets other threads of its priority run.
+    pub yields: bool,
 }
 
 impl RxQueues<'_> {
@@ -50,17 +57,22 @@ impl RxQueues<'_> {
                     .add_drops(SOCKET_RING, queue.dropped().cannot("count the tester's drops")?);
             }
         }
-        if let Some(guest) = &self.guest {
-            counters.tap_writing_ns += guest.writing_ns;
-            counters.mistagged += guest.tagged;
-        }
+        counters.tap_writing_ns += self.tap_writing_ns();
+        counters.mistagged += self.guest.as_ref().map_or(0, |guest| guest.tagged);
         Ok(())
+    }
+
+    pub fn tap_writing_ns(&self) -> u64 {
+        self.guest.as_ref().map_or(0, |guest| guest.writing_ns)
     }
 }
 
 impl Receive for RxQueues<'_> {
     #[inline]
     fn poll(&mut self) -> io::Result<u32> {
+        if self.yields {
+            std::thread::yield_now();
+        }
         self.guest.iter_mut().try_for_each(|guest| guest.turn())?;
         self.queues.poll()
     }

@@ -1,21 +1,26 @@
 //! The tester in a lab: it runs one trial at a time. Probe, warm up, send, stop, drain, then count.
 
+mod aside;
 mod builtin_guest;
 mod closed_loop;
 mod inbox;
 mod learning;
+mod meters;
 mod neighbours;
 mod pause_watch;
 mod ports;
 mod probe;
+mod program;
 mod readings;
+mod slicer;
+mod streams;
 mod tcp;
 mod trial;
+mod turns;
 mod warm_up;
 pub mod worker;
 
 use hopbench_lab::blueprint::Blueprint;
-use hopbench_model::placement::Placement;
 use std::time::{Duration, Instant};
 
 use hopbench_host::cpus::Pinned;
@@ -26,13 +31,14 @@ use hopbench_lab::{Lab, veth};
 use hopbench_model::error::{Error, ErrorKind, Result, first_fault};
 use hopbench_model::modes::Mode::ZeroCopy;
 use hopbench_model::modes::{Mode, XdpMode};
-use hopbench_model::plan::{DatapathId, Setup};
+use hopbench_model::plan::{CpuIdle, DatapathId, Setup, Test};
 use hopbench_model::results::{Observed, Trial, Warning, WarningKind};
 use hopbench_port::Transmit;
 use hopbench_traffic::{Pace, Schedule, Traffic};
 use ports::Ports;
 pub use readings::RawCounters;
-pub use trial::OpenTrial;
+use turns::Open;
+pub use turns::run_together;
 
 use crate::method::{Load, TrialSpec};
 
@@ -67,10 +73,10 @@ pub struct Tester {
 
 impl Tester {
     /// Makes the lab's namespaces, still empty.
-    pub fn new(setup: &Setup, placement: &Placement) -> Result<Tester> {
+    pub fn new(setup: &Setup, blueprint: Blueprint) -> Result<Tester> {
         Ok(Tester {
             ports: None,
-            lab: Lab::new(Blueprint::new(setup, placement))?,
+            lab: Lab::new(blueprint)?,
             setup: setup.clone(),
             traffic: setup.traffic(),
             last_stream: 0,
@@ -143,7 +149,7 @@ impl Tester {
         observed.extend(lab.nics().into_iter().flat_map(|nics| nics.observe()));
         observed.extend(self.has_left_zero_copy.then(|| ("zero_copy_failed".into(), true.into())));
         if let Some(devices) = self.lab.blueprint.devices.as_ref()
-            && self.ports.is_none()
+            && self.setup.tcp
         {
             observed
                 .insert("offloads".into(), veth::offloads(&self.lab.near, &devices.near)?.into());
@@ -164,8 +170,13 @@ impl Tester {
 
     /// A gentle stream loses nothing, so it leaves nothing in a ring to be counted later.
     fn rehearse(&mut self, traffic: &Traffic, schedule: Schedule) -> Result<u64> {
-        let (ports, lab, id) = self.next_stream(false)?;
-        ports.rehearse(lab, &TrialSpec::gentle(traffic.clone(), schedule), id)
+        let ((ports, lab, id), spec) =
+            (self.next_stream(false)?, TrialSpec::gentle(traffic.clone(), schedule));
+        if ports.inboxes().next().is_some() {
+            return ports.rehearse(lab, &spec, id);
+        }
+        // Only the counters tell what a real guest got.
+        Ok(turns::alone(Box::new(ports.begin(lab, &spec, id, None)?), false)?.0.ledger.received)
     }
 
     fn probe(&mut self, patience: Duration) -> Result<()> {
@@ -186,11 +197,12 @@ impl Tester {
             return Ok(());
         }
         let (ports, lab, id) = self.next_stream(false)?;
-        let (trial, raw) = ports.begin(lab, &TrialSpec::gentle(traffic, schedule), id)?.whole()?;
+        let spec = TrialSpec::gentle(traffic, schedule);
+        let (trial, raw) = turns::alone(Box::new(ports.begin(lab, &spec, id, None)?), false)?;
         match trial.ledger.received {
             0 => Err(probe::diagnose(
                 &trial.ledger,
-                raw.passed(),
+                raw.and_then(|raw| raw.after.passed_since(&raw.before)),
                 self.lab.blueprint.nics().is_some(),
             )),
             _ if ways == 1 => Ok(()),
@@ -217,35 +229,64 @@ impl Tester {
         })
     }
 
-    /// Warms the datapath up, and begins a trial of frames.
-    pub fn begin<'t>(&'t mut self, spec: &'t TrialSpec) -> Result<OpenTrial<'t>> {
-        let _pinned = Pinned::to(self.lab.blueprint.placement.tester.first())?;
-        let is_warm = self.warm_up(spec)?;
-        if spec.pauses {
-            interrupt::sleep(STANDARD_PAUSES[0])?;
-        }
-        let (ports, lab, id) = self.next_stream(spec.discard)?;
-        let mut trial = ports.begin(lab, spec, id)?;
-        trial.has_cold_caches = !is_warm;
-        Ok(trial)
+    /// Does `work` with the lab thawed.
+    pub fn in_turn<T>(&mut self, work: impl FnOnce(&mut Tester) -> Result<T>) -> Result<T> {
+        let outcome = self.lab.thaw().and_then(|()| work(self));
+        let frozen = self.lab.freeze();
+        outcome.and_then(|outcome| frozen.map(|()| outcome))
     }
 
-    /// Runs a whole trial.
-    pub fn run(&mut self, load: &Load) -> Result<Trial> {
+    /// Brings the lab to the state in which a trial begins.
+    fn prepare(&mut self, load: &Load) -> Result<()> {
         let _pinned = Pinned::to(self.lab.blueprint.placement.tester.first())?;
         if self.setup.datapath == DatapathId::Command {
             self.lab.settle_command()?;
         }
-        let (trial, raw) = match load {
-            Load::Tcp(case) => tcp::measure(&mut self.lab, case)?,
-            Load::Frames(spec) if self.ports.is_none() => {
-                interrupt::sleep(WARM_UP)?;
-                closed_loop::measure(&mut self.lab, spec)?
+        self.lab.keep_awake(match load {
+            Load::Frames(spec) => spec.keeps_awake,
+            Load::Tcp(case) | Load::Program(case) => {
+                case.test.times_delays && case.cpu_idle == CpuIdle::Awake
             }
-            Load::Frames(spec) => self.begin(spec)?.whole()?,
-        };
-        self.raw.push(raw);
+        })?;
+        match load {
+            Load::Frames(spec) if self.ports.is_some() => {
+                self.warm_up(spec)?;
+                interrupt::sleep(if spec.pauses { STANDARD_PAUSES[0] } else { Duration::ZERO })
+            }
+            Load::Frames(_) => interrupt::sleep(WARM_UP),
+            Load::Tcp(_) | Load::Program(_) => Ok(()),
+        }
+    }
+
+    /// Begins a trial in slices of that length, or else an unbroken one.
+    fn open<'t>(
+        &'t mut self,
+        load: &'t Load,
+        slice: Option<Duration>,
+    ) -> Result<Box<dyn Open + 't>> {
+        let _pinned = Pinned::to(self.lab.blueprint.placement.tester.first())?;
+        Ok(match load {
+            Load::Frames(spec) if self.ports.is_none() => {
+                Box::new(closed_loop::Circling::begin(&mut self.lab, spec, slice)?)
+            }
+            Load::Frames(spec) => {
+                let has_cold_caches = self.warmed.is_some_and(|(_, is_warm)| !is_warm);
+                let (ports, lab, id) = self.next_stream(spec.discard)?;
+                let mut trial = ports.begin(lab, spec, id, slice)?;
+                trial.has_cold_caches = has_cold_caches;
+                Box::new(trial)
+            }
+            Load::Tcp(case) => Box::new(tcp::Transactions::begin(&mut self.lab, case, slice)?),
+            Load::Program(case) => Box::new(program::Runs::begin(&mut self.lab, case)?),
+        })
+    }
+
+    /// Takes in a trial that has finished.
+    fn end(&mut self, load: &Load, (trial, raw): (Trial, Option<RawCounters>)) -> Result<Trial> {
+        let _pinned = Pinned::to(self.lab.blueprint.placement.tester.first())?;
+        self.raw.extend(raw);
         self.warmed = self.warmed.map(|(_, is_warm)| (Instant::now(), is_warm));
+        self.lab.keep_awake(false)?;
         if let Load::Frames(spec) = load
             && self.ports.is_some()
         {
@@ -259,5 +300,23 @@ impl Tester {
             })?;
         }
         Ok(trial)
+    }
+
+    /// Runs a trial that takes turns with no other. It is cut into slices only to time a poller between them.
+    fn run(&mut self, load: &Load) -> Result<Trial> {
+        self.prepare(load)?;
+        let _pinned = Pinned::to(self.lab.blueprint.placement.tester.first())?;
+        let outcome = match load {
+            Load::Tcp(case) if case.test == Test::TcpStream => {
+                tcp::stream(&mut self.lab, case).map(|(trial, raw)| (trial, Some(raw)))?
+            }
+            _ => {
+                let times_poller = matches!(load, Load::Frames(spec) if spec.times_poller)
+                    && self.lab.shared_by_poller().is_some();
+                let slice = load.slice().filter(|_| times_poller);
+                turns::alone(self.open(load, slice)?, slice.is_some())?
+            }
+        };
+        self.end(load, outcome)
     }
 }

@@ -35,3 +35,10 @@ pub(super) fn watched<T>(work: impl FnOnce() -> T) -> (T, TesterUse) {
         (outcome, watcher.join().expect("it does not panic"))
     })
 }
+
+/// The pauses of two slices.
+pub(super) fn in_all(one: TesterUse, other: TesterUse) -> TesterUse {
+    let (paused_ns, longest_pause_ns) =
+        (one.paused_ns + other.paused_ns, one.longest_pause_ns.max(other.longest_pause_ns));
+    TesterUse { paused_ns, longest_pause_ns, off_cpu_ns: paused_ns, ..one }
+}

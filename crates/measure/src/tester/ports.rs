@@ -12,7 +12,7 @@ use hopbench_lab::devices::Devices;
 use hopbench_lab::step::Place;
 use hopbench_model::error::Result;
 use hopbench_model::modes::Mode;
-use hopbench_model::plan::{DatapathId, Guest, PortId, Rules, Setup, Topology, Wire};
+use hopbench_model::plan::{DatapathId, Floor, Guest, PortId, Rules, Setup, Topology, Wire};
 use hopbench_model::results::Observed;
 use hopbench_model::ring::RingLayout;
 use hopbench_port::{
@@ -81,6 +81,13 @@ fn interfaces(lab: &Lab, devices: &Devices, setup: &Setup) -> Result<(Ends, Opti
     // On a cable there may be ARP to answer, and a switch's own frames.
     let share = if devices.nics.is_some() { Share::TestFrames(None) } else { Share::Everything };
     let (mut senders, mut intakes, mut program) = (Vec::new(), Vec::new(), None);
+    if setup.floor == Floor::Skb {
+        let open = |(place, name)| {
+            lab.node(place).namespace.enter(|| Ok((vec![Sender::open(interface(name), 0)?], None)))
+        };
+        let ends = devices.ends().take(1 + usize::from(setup.is_two_way()));
+        return Ok((ends.map(open).collect::<Result<_>>()?, None));
+    }
     for (place, name) in devices.far_ends() {
         let (namespace, sends) =
             (&lab.node(place).namespace, place == Place::Near || setup.is_two_way());
@@ -145,9 +152,9 @@ fn virtio(mut uplinks: Vec<Device>, setup: &Setup) -> Ends {
 }
 
 impl Ports {
-    /// `None` in a loop, and for TCP. A gateway is given `patience` to answer.
+    /// `None` where the tester sends no frames. A gateway is given `patience` to answer.
     pub fn open(lab: &mut Lab, setup: &Setup, patience: Duration) -> Result<Option<Ports>> {
-        if setup.topology == Topology::Loop || setup.tcp {
+        if setup.topology == Topology::Loop || setup.tcp || setup.has_no_traffic {
             return Ok(None);
         }
         let mut ports = lab.blueprint.ports.clone();

@@ -1,37 +1,37 @@
 //! A trial of frames: it begins, sends one slice or several, and closes its ledger as it finishes.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use hopbench_host::cpus::Pinned;
+use hopbench_host::cpus::{Pinned, set_policy};
 use hopbench_host::interrupt;
 use hopbench_lab::Lab;
 use hopbench_lab::meter::{DatapathCounters, Spin, Spinning};
+use hopbench_model::cpus::CpuId;
 use hopbench_model::error::{Context, Error, Result};
 use hopbench_model::results::{DelayVariation, Delays, Ledger, Reordering, SpinnerUse, Trial};
 use hopbench_port::Sender;
 use hopbench_traffic::{Analyser, Schedule, Spread, Stream, Traffic};
 
 use super::RawCounters;
+use super::aside::Aside;
 use super::inbox::RxQueues;
+use super::meters::Meters;
 use super::ports::Ports;
-use super::readings::Meters;
-use super::worker::{Lane, Listener, Sending, WorkerPool};
+use super::slicer::{Slicer, TRIES_IN_A_TURN};
+use super::streams::{QUIET, STALE, has_hardware, streams};
+use super::turns::{Open, Outcome};
+use super::worker::{Sending, WorkerPool};
 use crate::method::{Manner, TrialSpec};
 
-/// Frames that are missing after this much quiet are looked for in the drop counters.
-const QUIET: Duration = Duration::from_millis(20);
+/// After a slice, this much quiet is enough once all has arrived, or where the tester does not listen.
+const BRIEF_QUIET: Duration = Duration::from_micros(300);
 /// How long frames that no counter explains may take to arrive (RFC 2544, section 23).
 const SETTLE: Duration = Duration::from_secs(2);
-
 /// The same in a search that is not held to the standard, many of whose trials lose frames.
 const SETTLE_BRIEFLY: Duration = Duration::from_millis(200);
 /// The spinners run with no traffic for half as long as the trial, and for this long at most.
 const IDLE_SPIN: Duration = Duration::from_millis(250);
-
-/// Up to this rate one worker sends, so that the frames keep the spacing that was asked for.
-const ONE_WORKER_PPS: u64 = 200_000;
-/// A NIC's counters may be this old: Intel's drivers read theirs every two seconds.
-const STALE: Duration = Duration::from_millis(2200);
 
 fn counters<'a, 'p: 'a>(
     lab: &mut Lab,
@@ -39,24 +39,6 @@ fn counters<'a, 'p: 'a>(
 ) -> Result<DatapathCounters> {
     let mut counters = lab.counters()?;
     rx_queues.try_for_each(|own| own.count(&mut counters)).map(|()| counters)
-}
-
-fn has_hardware(lab: &Lab) -> bool {
-    lab.blueprint.nics().is_some_and(|nics| nics.has_hardware())
-}
-
-/// For each worker, a stream in each direction. All have ids of their own, so that a frame that is sent
-/// back counts nowhere.
-fn streams(ways: &[Traffic], first_id: u16, workers: usize) -> Vec<Vec<Stream>> {
-    let of_worker = |nth| {
-        let ids = (first_id + nth..).step_by(workers);
-        let start = |traffic: &Traffic| traffic.start_of(u64::from(nth), workers as u64);
-        ways.iter()
-            .zip(ids)
-            .map(|(traffic, id)| Stream::new(traffic, id).starting_at(start(traffic)))
-            .collect()
-    };
-    (0..workers as u16).map(of_worker).collect()
 }
 
 /// What a spinner lost is all the busy time of its CPU, so it closes that CPU's books.
@@ -81,67 +63,13 @@ fn take_in_spinners(trial: &mut Trial, how: &Spinning, spins: &[(Spin, Spin)]) {
 }
 
 impl Ports {
-    /// The traffic of each direction.
-    fn traffic(&self, spec: &TrialSpec) -> Vec<Traffic> {
-        let both = [spec.traffic.clone()]
-            .into_iter()
-            .chain(std::iter::once_with(|| spec.traffic.reversed()));
-        self.ways.iter().zip(both).map(|(way, traffic)| traffic.with(&way.macs)).collect()
-    }
-
-    /// Only a worker that hears every frame knows what is in flight, or times one frame at a time.
-    fn workers(&self, spec: &TrialSpec) -> usize {
-        let is_sparse = spec.schedule.pace.is_some_and(|pace| pace.pps <= ONE_WORKER_PPS);
-        if spec.manner == Manner::Gentle || is_sparse { 1 } else { self.ways[0].senders.len() }
-    }
-
-    /// Workers for streams that no earlier frame belongs to.
-    fn pool(&mut self, spec: &TrialSpec, first_id: u16) -> WorkerPool<'_, Sender, RxQueues<'_>> {
-        let (workers, traffic) = (self.workers(spec), self.traffic(spec));
-        let mut lanes: Vec<Vec<_>> = (0..workers).map(|_| Vec::new()).collect();
-        for ((way, traffic), id) in
-            self.ways.iter_mut().zip(traffic).zip((first_id..).step_by(workers))
-        {
-            let inbox = if spec.discard { None } else { way.inbox.as_mut() };
-            let mut rx_queues = inbox.into_iter().flat_map(|inbox| inbox.rx_queues(workers));
-            for (own, port) in lanes.iter_mut().zip(&mut way.senders) {
-                let analyser = || {
-                    Analyser::of_streams(&traffic, id..=id + workers as u16 - 1, spec.latency)
-                        .sampling(self.destination)
-                };
-                own.push(Lane {
-                    port,
-                    listener: rx_queues.next().map(|port| Listener { port, analyser: analyser() }),
-                });
-            }
-        }
-        WorkerPool::new(lanes)
-    }
-
-    /// Sends frames that are in no ledger, and returns the fewest that arrived in any direction.
-    pub(super) fn rehearse(&mut self, lab: &mut Lab, spec: &TrialSpec, id: u16) -> Result<u64> {
-        if self.inboxes().next().is_none() {
-            return Ok(self.begin(lab, spec, id)?.whole()?.0.ledger.received);
-        }
-        self.announcer.iter_mut().try_for_each(|announcer| announcer.announce(&spec.traffic))?;
-        let mut streams = streams(&self.traffic(spec), id, 1);
-        let mut pool = self.pool(spec, id);
-        let cpus = lab.blueprint.placement.tester.all();
-        let sending =
-            pool.send(&mut streams, spec.schedule, spec.manner, cpus, 5 * QUIET).cannot("send")?;
-        // What was lost must be in the counters before a trial reads them.
-        if has_hardware(lab) && (1..sending.sent()).contains(&pool.arrivals().distinct()) {
-            interrupt::sleep(STALE)?;
-        }
-        interrupt::check()?;
-        Ok(pool.analysers().map(|analyser| analyser.arrivals().distinct()).min().unwrap_or(0))
-    }
-
+    /// `slice` is the length of its slices, or `None` for one that runs unbroken.
     pub(super) fn begin<'t>(
         &'t mut self,
         lab: &'t mut Lab,
         spec: &'t TrialSpec,
         id: u16,
+        slice: Option<Duration>,
     ) -> Result<OpenTrial<'t>> {
         let ways = self.traffic(spec);
         let streams = streams(&ways, id, self.workers(spec));
@@ -156,7 +84,8 @@ impl Ports {
             lab,
             self.inboxes().flat_map(|inbox| inbox.rx_queues(1)).collect::<Vec<_>>().iter_mut(),
         )?;
-        let (pool, meters) = (self.pool(spec, id), Meters::begin(lab, before)?);
+        let (mut pool, meters) = (self.pool(spec, id), Meters::begin(lab, before)?);
+        slice.iter().for_each(|_| pool.set_linger(BRIEF_QUIET));
         let spins = idle
             .into_iter()
             .flat_map(|((), each)| each)
@@ -169,11 +98,32 @@ impl Ports {
             streams,
             pool,
             meters,
-            sending: Sending::default(),
+            slicer: Slicer::new(spec.schedule, slice),
+            all: Sending::default(),
+            aside: Aside::default(),
+            kept: Kept::default(),
+            alone: Alone::default(),
             spins,
             has_cold_caches: false,
         })
     }
+}
+
+/// The sum of the slices that count.
+#[derive(Default)]
+struct Kept {
+    sending: Sending,
+    /// The frames that arrived before their slice ended.
+    delivered: u64,
+    delays: Option<hopbench_traffic::Delays>,
+    tap_writing_ns: u64,
+}
+
+/// The sum of the slices in which a poller had its CPU to itself.
+#[derive(Default)]
+struct Alone {
+    delivered: u64,
+    poller_ns: BTreeMap<usize, u64>,
 }
 
 /// A trial that has begun. Other labs may send their own slices between its slices.
@@ -185,40 +135,136 @@ pub struct OpenTrial<'t> {
     streams: Vec<Vec<Stream>>,
     pool: WorkerPool<'t, Sender, RxQueues<'t>>,
     meters: Meters,
-    /// The sum of its slices.
-    sending: Sending,
+    slicer: Slicer,
+    /// The sum of all that it has sent, whether that counts or not.
+    all: Sending,
+    aside: Aside,
+    kept: Kept,
+    alone: Alone,
     /// What each spinner saw in its slices, and with no traffic.
     spins: Vec<(Spin, Spin)>,
     pub(super) has_cold_caches: bool,
 }
 
 impl OpenTrial<'_> {
-    /// Sends the streams' next frames, and waits until they have arrived.
-    pub fn slice(&mut self, schedule: Schedule) -> Result<()> {
+    fn is_heard(&self) -> bool {
+        self.pool.analysers().next().is_some()
+    }
+
+    fn patience(&self) -> Duration {
+        if self.slicer.is_sliced() && !self.is_heard() { BRIEF_QUIET } else { QUIET }
+    }
+
+    fn tap_writing_ns(&mut self) -> u64 {
+        self.pool.listeners().map(|own| own.tap_writing_ns()).sum()
+    }
+
+    /// Accounts for the frames that have just been sent. The counters are read only if some have not arrived.
+    fn account(&mut self, sending: Sending, counts: bool) -> Result<()> {
+        self.all = self.all.then(sending);
+        if self.slicer.is_sliced() {
+            let so_far = &self.aside.so_far;
+            let received = so_far.received + sending.sent();
+            let so_far = if !self.is_heard() || self.pool.arrivals().received == received {
+                Ledger { refused: self.all.refused, received, ..so_far.clone() }
+            } else {
+                self.close_ledger()?.0
+            };
+            // To wait for such frames after every slice would take too long.
+            if so_far.unattributed > 0 || sending.tester.gave_up {
+                self.slicer.stop_slicing();
+            }
+            self.aside.take_in(so_far, counts);
+        }
+        if let Some(delays) = self.pool.take_delays().filter(|_| counts) {
+            self.kept.delays = self
+                .kept
+                .delays
+                .take()
+                .into_iter()
+                .chain([delays])
+                .reduce(hopbench_traffic::Delays::beside);
+        }
+        interrupt::check()
+    }
+
+    /// Sends frames that do not count, and gives the number that arrived.
+    fn send_aside(&mut self, schedule: Schedule, manner: Manner) -> Result<u64> {
+        let (earlier, patience) = (self.pool.arrivals().received, self.patience());
+        let cpus = self.lab.blueprint.placement.tester.all();
+        let sending =
+            self.pool.send(&mut self.streams, schedule, manner, cpus, patience).cannot("send")?;
+        self.account(sending, false).map(|()| self.pool.arrivals().received - earlier)
+    }
+
+    /// Sends the streams' next frames, and waits until they have arrived. Returns whether the slice is kept.
+    /// `led_in` frames have been delivered since the pollers were last read.
+    fn slice(&mut self, schedule: Schedule, led_in: u64) -> Result<bool> {
+        let (earlier, patience, tap_writing_ns) =
+            (self.pool.arrivals().received, self.patience(), self.tap_writing_ns());
         let OpenTrial { lab, spec, streams, pool, meters, spins, .. } = self;
         let cpus = lab.blueprint.placement.tester.clone();
-        let _pinned = Pinned::to(cpus.first())?;
         let mut send =
-            || pool.send(streams, schedule, spec.manner, cpus.all(), QUIET).cannot("send");
-        let sending = meters.slice(lab, |lab| {
+            || pool.send(streams, schedule, spec.manner, cpus.all(), patience).cannot("send");
+        let (sending, slice) = meters.read(lab, |lab| {
             let Some(how) = &spec.spinner else { return send() };
             let (sending, each) = lab.side.spinning(how, send)?;
             spins.iter_mut().zip(each).for_each(|((sum, _), spin)| *sum = sum.then(spin));
             Ok(sending)
         })?;
-        self.sending = self.sending.then(sending);
-        interrupt::check()
+        let (time, delivered) =
+            (Duration::from_nanos(sending.duration_ns), self.pool.arrivals().received - earlier);
+        let is_kept =
+            self.slicer.take_in(slice.was_disturbed(&sending.tester), time, sending.offered);
+        if is_kept {
+            self.meters.keep(
+                &slice,
+                if led_in > 0 { delivered as f64 / (led_in + delivered) as f64 } else { 1.0 },
+            );
+            self.kept.sending = self.kept.sending.then(sending);
+            self.kept.delivered += delivered;
+            self.kept.tap_writing_ns += self.tap_writing_ns() - tap_writing_ns;
+        }
+        self.account(sending, is_kept).map(|()| is_kept)
     }
 
-    /// Sends all of it as one slice, and finishes.
-    pub(super) fn whole(mut self) -> Result<(Trial, RawCounters)> {
-        self.slice(self.spec.schedule)?;
-        self.finish()
+    /// Times the poller on `cpu` while the thread that receives for it runs on the tester's CPU.
+    ///
+    /// The tester then has that thread's priority, and yields to it between bursts. Else each frame would wake the
+    /// thread, and the poller would get no batches.
+    fn time_poller_alone(&mut self, cpu: CpuId, schedule: Schedule) -> Result<()> {
+        let share_cpu = |trial: &mut Self, shares: bool| {
+            let (policy, priority, ingress) = match shares {
+                true => (libc::SCHED_FIFO, 1, trial.lab.blueprint.placement.tester.first()),
+                false => (libc::SCHED_OTHER, 0, cpu),
+            };
+            trial.pool.listeners().for_each(|own| own.yields = shares);
+            set_policy(0, policy | libc::SCHED_RESET_ON_FORK, priority)
+                .and(trial.lab.side.move_ingress(ingress))
+        };
+        let (earlier, cpus) =
+            (self.pool.arrivals().received, self.lab.blueprint.placement.tester.clone());
+        let sending = share_cpu(self, true).and_then(|()| {
+            self.pool
+                .send(&mut self.streams, schedule, self.spec.manner, cpus.all(), QUIET)
+                .cannot("send")
+        });
+        share_cpu(self, false)?;
+        let (sending, poller_ns) = (sending?, self.meters.read_pollers(self.lab)?);
+        if sending.tester.paused_ns == 0 {
+            self.alone.delivered += self.pool.arrivals().received - earlier;
+            poller_ns
+                .into_iter()
+                .for_each(|(cpu, ns)| *self.alone.poller_ns.entry(cpu).or_default() += ns);
+        }
+        self.account(sending, false)
     }
 
     /// Closes the ledger, waiting for frames that neither the tester nor a drop counter has seen.
     fn close_ledger(&mut self) -> Result<(Ledger, DatapathCounters)> {
-        let OpenTrial { lab, spec, ways, pool, meters: Meters { before, .. }, sending, .. } = self;
+        let OpenTrial {
+            lab, spec, ways, pool, meters: Meters { before, .. }, all: sending, ..
+        } = self;
         let patience = match spec.manner {
             _ if has_hardware(lab) => STALE,
             Manner::Steady if !spec.pauses => SETTLE_BRIEFLY,
@@ -249,30 +295,80 @@ impl OpenTrial<'_> {
             }
         }
     }
+}
 
-    /// There must have been a slice.
-    pub fn finish(mut self) -> Result<(Trial, RawCounters)> {
+impl Open for OpenTrial<'_> {
+    fn lab(&mut self) -> &mut Lab {
+        self.lab
+    }
+
+    fn threads(&self) -> Vec<i32> {
+        self.meters.threads()
+    }
+
+    fn take_turn(&mut self) -> Result<bool> {
+        let _pinned = Pinned::to(self.lab.blueprint.placement.tester.first())?;
+        self.meters.resume(self.lab)?;
+        // Other labs have had the caches, and a daemon that has been thawed sees to its timers first.
+        let lead_in =
+            self.slicer.lead_in().map(|schedule| self.send_aside(schedule, Manner::Gentle));
+        let mut led_in = lead_in.transpose()?.unwrap_or(0);
+        for _ in 0..TRIES_IN_A_TURN {
+            let Some(schedule) = self.slicer.next() else { break };
+            if self.slice(schedule, std::mem::take(&mut led_in))? {
+                let shared = self
+                    .lab
+                    .shared_by_poller()
+                    .filter(|_| self.spec.times_poller && self.slicer.may_set_aside());
+                shared.into_iter().try_for_each(|cpu| self.time_poller_alone(cpu, schedule))?;
+                break;
+            }
+        }
+        Ok(self.slicer.next().is_some() && !self.all.tester.gave_up)
+    }
+
+    fn finish(&mut self, company: Option<&BTreeSet<i32>>) -> Outcome {
         let cpus = self.lab.blueprint.placement.tester.clone();
-        self.meters.end_slices(self.lab, &cpus.all()[..self.pool.count()])?;
-        // Frames that leave a queue after the sending has stopped count, and so does their time.
-        let received_in_time = self.pool.arrivals().received;
+        let _pinned = Pinned::to(cpus.first())?;
+        self.meters.end_slices(self.lab, &cpus.all()[..self.pool.count()], company)?;
         if self.spec.pauses {
             self.pool.drain(u64::MAX, SETTLE).cannot("receive")?;
         }
-        let (mut ledger, after) = self.close_ledger()?;
-        let OpenTrial { lab, spec, pool, meters, sending, spins, has_cold_caches, .. } = self;
+        let (all, mut after) = self.close_ledger()?;
+        let (mut ledger, is_heard) = (self.aside.leave_out(all), self.is_heard());
+        let OpenTrial {
+            lab, spec, pool, meters, kept, alone, spins, slicer, has_cold_caches, ..
+        } = self;
         if lab.blueprint.devices.as_ref().is_some_and(|devices| devices.is_hardware(&devices.near))
         {
             ledger.refused_by_nic = ledger.refused;
         }
-        let is_heard = pool.analysers().next().is_some();
-        let delays =
-            pool.analysers().filter_map(Analyser::delays).reduce(hopbench_traffic::Delays::beside);
-        let latency = delays.as_ref().and_then(|delays| delays.latency.as_ref());
-        let delivered = if is_heard { received_in_time } else { ledger.received };
+        let delays = kept
+            .delays
+            .take()
+            .into_iter()
+            .chain(pool.take_delays())
+            .reduce(hopbench_traffic::Delays::beside);
+        let delays = delays.filter(|_| ledger.received > 0);
+        let (latency, sending) =
+            (delays.as_ref().and_then(|delays| delays.latency.as_ref()), kept.sending);
+        // Frames that leave a queue after the sending has stopped count, and so does their time.
+        let delivered = if is_heard { kept.delivered } else { ledger.received };
         let pps = delivered as f64 * 1e9 / sending.delivery_ns as f64;
-        let latency_histogram = latency.map(Spread::histogram);
-        let raw = RawCounters { latency_histogram, ..meters.finish(after) };
+        after.tap_writing_ns = meters.before.tap_writing_ns + kept.tap_writing_ns;
+        let for_kept = |(&cpu, &ns): (&usize, &u64)| {
+            (cpu, (ns as f64 * delivered as f64 / alone.delivered as f64) as u64)
+        };
+        let raw = RawCounters {
+            latency_histogram: latency.map(Spread::histogram),
+            poller_alone_ns: alone
+                .poller_ns
+                .iter()
+                .filter(|_| alone.delivered > 0)
+                .map(for_kept)
+                .collect(),
+            ..meters.finish(after)
+        };
         // A guest's frames have lost the tag that they had on the wire.
         let bits_each = match pool.arrivals().received {
             frames @ 1.. if lab.blueprint.access_vlan().is_none() => {
@@ -288,14 +384,15 @@ impl OpenTrial<'_> {
             gbps: pps * bits_each / 1e9,
             tester: sending.tester,
             ledger,
+            slices: slicer.record(),
             reordering: Reordering::of(pool.analysers()),
             latency: latency.map(Delays::of),
             delay_variation: delays.as_ref().and_then(DelayVariation::of),
             ..raw.trial(lab, sending.duration_ns)
         };
-        trial.surroundings.has_cold_caches = has_cold_caches;
+        trial.surroundings.has_cold_caches = *has_cold_caches;
         if let Some(how) = &spec.spinner {
-            take_in_spinners(&mut trial, how, &spins);
+            take_in_spinners(&mut trial, how, spins);
         }
         // A veth falls back to its sender's CPU without a word, and the datapath would look free.
         let ingress_ran = trial.cpu.threads.iter().any(|thread| thread.name.starts_with("napi/"));
@@ -305,6 +402,6 @@ impl OpenTrial<'_> {
         {
             return Err(Error::failed("the datapath's work did not run in its own thread"));
         }
-        Ok((trial, raw))
+        Ok((trial, Some(raw)))
     }
 }

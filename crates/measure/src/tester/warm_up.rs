@@ -32,8 +32,7 @@ fn cached_shares(before: &OvsCounts, after: &OvsCounts) -> Option<[f64; 2]> {
 }
 
 impl Tester {
-    /// Returns whether the caches became warm.
-    pub(super) fn warm_up(&mut self, spec: &TrialSpec) -> Result<bool> {
+    pub(super) fn warm_up(&mut self, spec: &TrialSpec) -> Result<()> {
         let (traffic, lab) = (&spec.traffic, &self.lab.blueprint);
         let each_once = traffic.flow_count() * (1 + u64::from(lab.is_two_way));
         let learns =
@@ -51,8 +50,8 @@ impl Tester {
             None => !has_caches || self.fill_caches(traffic, each_once)?,
         };
         self.warmed = Some((Instant::now(), is_warm));
-        self.rehearse(traffic, Schedule { duration: Some(WARM_UP), count: None, ..spec.schedule })?;
-        Ok(is_warm)
+        self.rehearse(traffic, Schedule { duration: Some(WARM_UP), count: None, ..spec.schedule })
+            .map(drop)
     }
 
     /// Sends that many frames, as fast as they get through.

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use hopbench_traffic::{BitRate, Count, Pace, Rate, Schedule, Span};
 
-use super::{Direction, Pacing, Search, Setup, Test};
-use crate::modes::Mode;
+use super::{CpuIdle, DatapathId, Direction, Floor, Pacing, Rules, Search, Setup, Test};
+use crate::modes::{Mode, XdpMode};
 use crate::testbed::Testbed;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +24,7 @@ pub struct Case {
     pub link_speed: Option<BitRate>,
     /// Check the cost by what a spinning process loses.
     pub spinner: bool,
+    pub cpu_idle: CpuIdle,
     /// Keep to RFC 2544's pauses and repetitions.
     pub is_full_standard: bool,
     pub search: Option<Search>,
@@ -42,6 +43,7 @@ impl Case {
             count: None,
             link_speed: None,
             spinner: false,
+            cpu_idle: CpuIdle::Awake,
             is_full_standard: false,
             search: None,
         }
@@ -49,6 +51,7 @@ impl Case {
 
     pub(super) fn set_test(&mut self, test: Test) {
         (self.test, self.setup.tcp, self.search) = (test, test.is_tcp, Search::of(test));
+        self.setup.has_no_traffic = test.has_no_traffic;
     }
 
     pub fn wire_bits(&self) -> f64 {
@@ -90,13 +93,43 @@ impl Case {
         }
     }
 
-    /// The case whose cost is this one's floor: the same traffic on the bare wire.
-    pub fn floor(&self) -> Option<Case> {
-        let Setup { mode, shape, wire, direction, .. } = &self.setup;
-        // AF_PACKET cannot drop frames as they come off the wire.
-        let mode = if *mode == Mode::Packet { Mode::Auto } else { *mode };
-        let (wire, direction) = (*wire, *direction);
-        let setup = Setup { wire, mode, shape: shape.clone(), direction, ..Setup::default() };
-        (self.test == Test::Cost && wire.has_floor).then(|| Case { setup, ..self.clone() })
+    /// Whether its frames are only counted and dropped, as they come off the bare wire.
+    pub fn is_floor(&self) -> bool {
+        self.floors().contains(self)
+    }
+
+    /// The cases whose cost may be this one's floor: the same traffic on the bare wire, dropped where the datapath
+    /// gets it. Only a run shows whether a user's command has an XDP program, so that has both.
+    pub fn floors(&self) -> Vec<Case> {
+        let Setup { mode, shape, wire, direction, datapath, xdp_mode, floor, .. } = &self.setup;
+        let floors: &[Floor] = match datapath {
+            _ if self.test != Test::Cost || !wire.has_floor => &[],
+            DatapathId::None => &[*floor],
+            DatapathId::Command => &[Floor::Xdp, Floor::Skb],
+            _ if *xdp_mode == Some(XdpMode::Native) => &[Floor::Xdp],
+            _ => &[Floor::Skb],
+        };
+        let bare = |&floor| {
+            // AF_PACKET cannot drop frames in XDP.
+            let mode =
+                if (*mode, floor) == (Mode::Packet, Floor::Xdp) { Mode::Auto } else { *mode };
+            let (wire, direction) = (*wire, *direction);
+            let setup =
+                Setup { wire, mode, shape: shape.clone(), direction, floor, ..Setup::default() };
+            Case { setup, ..self.clone() }
+        };
+        floors.iter().map(bare).collect()
+    }
+
+    /// The length of the slices in which its trials take turns, if they can.
+    pub fn slice(&self) -> Option<Duration> {
+        /// Open vSwitch sweeps its flows by the clock, and drops some if a sweep takes long. With more than this many,
+        /// the time for which it is frozen would change its work.
+        const FEW_FLOWS: u64 = 1000;
+        let setup = &self.setup;
+        let has_many_flows = setup.datapath.caches_flows
+            && setup.rules != Rules::Port
+            && self.frames_for_all_flows() > FEW_FLOWS;
+        self.test.slice.filter(|_| !setup.needs_the_host() && !has_many_flows)
     }
 }

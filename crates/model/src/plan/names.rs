@@ -159,7 +159,31 @@ pub enum Switch {
     Off,
 }
 
+/// What the lab's CPUs do while they have no frames.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum CpuIdle {
+    Awake,
+    Sleep,
+}
+
+/// Where the bare wire's frames are dropped, to give the cost of getting them that far.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Floor {
+    /// In an XDP program, for which veth copies them.
+    Xdp,
+    /// As the stack is handed them.
+    Skb,
+}
+
 chosen_by_name! {
+    CpuIdle: "way to idle",
+    Floor: "floor",
     Rules: "kind of rules",
     Engine: "forwarder",
     Guest: "guest",

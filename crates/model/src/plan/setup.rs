@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hopbench_traffic::{FAR_END, Field, ParseError, Shape, Traffic};
 
-use super::names::{Direction, Guest, Rules, Switch, Uplink};
+use super::names::{Direction, Floor, Guest, Rules, Switch, Uplink};
 use super::tuning::{RulesFile, Tuning};
 use super::{Graph, Guests, Topology, Vm, Wire};
 use crate::modes::{Mode, XdpMode};
@@ -25,6 +25,10 @@ pub struct Setup {
     pub direction: Direction,
     /// The ends' own network stacks make the traffic, and the tester keeps off their devices.
     pub tcp: bool,
+    /// Its XDP program is run by itself, and the tester opens no ports.
+    pub has_no_traffic: bool,
+    /// On the bare wire. With `Skb`, the tester does not listen at the far end.
+    pub floor: Floor,
     pub mode: Mode,
     /// `None` for a datapath that has no XDP program.
     pub xdp_mode: Option<XdpMode>,
@@ -52,6 +56,8 @@ impl Default for Setup {
             rules_file: None,
             direction: Direction::One,
             tcp: false,
+            has_no_traffic: false,
+            floor: Floor::Xdp,
             mode: Mode::Auto,
             xdp_mode: None,
             bridge_netfilter: None,
@@ -121,6 +127,12 @@ impl Setup {
 
     pub fn has_guest(&self, kind: Guest) -> bool {
         self.guests.is_some_and(|guests| guests.kind == kind)
+    }
+
+    /// Whether its lab cannot be up beside others: they would need the same ports, or frames would wait in a guest's
+    /// queues, where the tester cannot see them drain.
+    pub fn needs_the_host(&self) -> bool {
+        self.wire.needs_testbed || (self.has_real_guest() && self.topology != Topology::Loop)
     }
 
     /// Whether the tester drives a virtio device, as a port or as the guest.

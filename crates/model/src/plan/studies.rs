@@ -7,7 +7,8 @@ macro_rules! studies {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("../../../../studies/", $name, ".toml")))),+] };
 }
 
-const ALL: [(&str, &str); 7] = studies![
+const ALL: [(&str, &str); 8] = studies![
+    "quick",
     "afxdp-vs-dpdk",
     "pvp-frame-sizes",
     "flow-scaling",

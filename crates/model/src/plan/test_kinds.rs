@@ -24,6 +24,7 @@ pub enum Test {
     TcpStream,
     TcpRr,
     TcpCrr,
+    Program,
 }
 
 chosen_by_name!(Test: "test");
@@ -50,6 +51,12 @@ pub struct TestSettings {
     pub is_of_rfc2544: bool,
     /// The ends' own network stacks make its traffic.
     pub is_tcp: bool,
+    /// It runs an XDP program by itself, and sends nothing.
+    pub has_no_traffic: bool,
+    /// Its figures are delays, which an idle CPU's sleep would lengthen.
+    pub times_delays: bool,
+    /// The length of the slices in which its trials take turns. `None` if they must run unbroken.
+    pub slice: Option<Duration>,
     pub pps: Option<u64>,
     /// The same with a virtual machine. Even an emulated one keeps up with it.
     pub pps_to_vm: Option<u64>,
@@ -59,6 +66,10 @@ pub struct TestSettings {
     /// Its place among the tests of a report, from the top.
     pub report_order: u8,
 }
+
+const SHORT_SLICE: Option<Duration> = Some(Duration::from_millis(16));
+/// A flood must outlast the datapath's buffers, and a delay is timed at a low rate.
+const LONG_SLICE: Option<Duration> = Some(Duration::from_millis(40));
 
 const FLOOD: TestSettings = TestSettings {
     note: None,
@@ -70,6 +81,9 @@ const FLOOD: TestSettings = TestSettings {
     takes_count: true,
     is_of_rfc2544: false,
     is_tcp: false,
+    has_no_traffic: false,
+    times_delays: false,
+    slice: None,
     pps: None,
     pps_to_vm: None,
     burst: 32,
@@ -97,13 +111,15 @@ impl std::ops::Deref for Test {
             Test::Max => &TestSettings {
                 note: Some("top rate"),
                 title: "Top rate",
-                headlines: &[(Pps, "top rate")],
+                headlines: &[(Pps, "top rate"), (CapacityPps, "capacity")],
+                slice: LONG_SLICE,
                 ..FLOOD
             },
             Test::Cost => &TestSettings {
                 note: Some("CPU a packet"),
                 title: "Cost",
                 headlines: &[(CpuNsPerPacket, "CPU a packet")],
+                slice: SHORT_SLICE,
                 pps: Some(100_000),
                 pps_to_vm: Some(10_000),
                 pacing: Pacing::Jittered,
@@ -118,6 +134,8 @@ impl std::ops::Deref for Test {
                             (LatencyP50Ns, "median latency"),
                             (LatencyP99Ns, "p99 latency"),
                         ],
+                        times_delays: true,
+                        slice: LONG_SLICE,
                         pps: Some(10_000),
                         pps_to_vm: Some(2000),
                         burst: 1,
@@ -160,6 +178,8 @@ impl std::ops::Deref for Test {
             Test::TcpRr => &TestSettings {
                 title: "TCP request and response",
                 headlines: &[(RttP50Ns, "median round trip"), (RttP99Ns, "p99 round trip")],
+                times_delays: true,
+                slice: LONG_SLICE,
                 ..TCP
             },
             Test::TcpCrr => &TestSettings {
@@ -168,8 +188,25 @@ impl std::ops::Deref for Test {
                     (RttP50Ns, "median connection time"),
                     (RttP99Ns, "p99 connection time"),
                 ],
+                times_delays: true,
+                slice: LONG_SLICE,
                 ..TCP
             },
+            Test::Program => {
+                &const {
+                    TestSettings {
+                        note: Some("an XDP program's own time, with no wire"),
+                        title: "The XDP program alone",
+                        headlines: &[(ProgramNsPerPacket, "run time")],
+                        has_no_traffic: true,
+                        finds_limit: false,
+                        slice: Some(Duration::from_micros(100)),
+                        duration: Duration::from_millis(80),
+                        report_order: 2,
+                        ..FLOOD
+                    }
+                }
+            }
         }
     }
 }

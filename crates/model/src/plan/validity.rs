@@ -3,7 +3,7 @@
 use hopbench_traffic::{Field, Flows, FrameSize, Schedule, Shape, Span, Values};
 
 use super::lacks::lacks;
-use super::{Case, Guest, GuestApp, Rules, Setup, Test, Topology, Tunable, Uplink, Vm};
+use super::{Case, Guest, GuestApp, Rules, Setup, Test, Topology, Tunable, Uplink, Vm, Wire};
 use crate::error::{Error, Result, first_fault};
 use crate::modes::Mode;
 use crate::plan::DatapathId;
@@ -195,6 +195,13 @@ fn wiring_fault(case: &Case) -> Option<&'static str> {
         (
             case.setup.tcp && (!wire.has_interfaces || *topology != Topology::P2p),
             "TCP needs p2p, and a wire whose ends have network stacks",
+        ),
+        (
+            case.test.has_no_traffic
+                && !([DatapathId::Xdp, DatapathId::Command].contains(&case.setup.datapath)
+                    && (*wire, *topology, case.setup.uplink)
+                        == (Wire::Veth, Topology::P2p, Uplink::Single)),
+            "the test program runs the XDP program of the datapath xdp or command, in a plain lab of veths",
         ),
         (is_loop && wire.has_interfaces, "a loop has no veth"),
         (

@@ -24,7 +24,9 @@ pub enum Status {
 }
 
 /// Those of `observed` that say how a case ran. Figures that differ in one are never taken for repeats of each other.
-pub const MODES: [&str; 14] = [
+pub const MODES: [&str; 16] = [
+    "cpu_idle",
+    "xdp_verdicts",
     "xdp_mode",
     "xdp_tags",
     "mode",
@@ -91,7 +93,10 @@ impl CaseResult {
             sample.warnings.iter().any(|warning| warning.kind == WarningKind::EmulatedGuest);
         for (name, figure) in sample.figures {
             let emulated = is_emulated && self.depends_on_guest(name.parse().ok());
+            let is_estimate = name.parse() == Ok(MetricId::CapacityPps)
+                && sample.limited_by != LimitedBy::Datapath;
             let metric = self.metrics.entry(name).or_default();
+            metric.estimated |= is_estimate;
             metric.emulated |= emulated;
             metric.add_of_repeat(self.limited_by_repeat.len() + 1, figure);
         }
@@ -245,6 +250,11 @@ impl CaseResult {
     /// The trials that its figures come from, one for each repeat.
     pub fn result_trials(&self) -> impl Iterator<Item = &Trial> {
         self.trials.iter().filter(|trial| trial.role == Role::Result)
+    }
+
+    /// The round in which that repeat's figures were measured, if it took turns with other labs.
+    pub fn round_of(&self, repeat: usize) -> Option<u32> {
+        self.result_trials().find(|trial| trial.repeat as usize == repeat)?.slices?.round
     }
 
     /// The setting's text, or nothing where it does not apply.

@@ -1,4 +1,4 @@
-//! A figure over its repeats, and when two of them differ.
+//! A figure over its repeats.
 
 use std::collections::BTreeMap;
 
@@ -87,20 +87,12 @@ pub struct Metric {
     /// It depends on the speed of a guest that was emulated.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub emulated: bool,
+    /// In some repeat it was worked out, and not measured.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub estimated: bool,
     /// The samples that are only bounds, by their places in `samples`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     bounded_samples: BTreeMap<usize, Figure>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Comparison {
-    /// The least and the most that the ratio of the medians can be.
-    Differs(f64, f64),
-    Indistinguishable,
-    /// One is only an upper bound, and the other lies within what it can be.
-    Unresolved,
-    /// There are too few repeats to show the noise.
-    Unknown,
 }
 
 /// There must be a value.
@@ -112,12 +104,6 @@ pub fn median(values: impl Iterator<Item = f64>) -> f64 {
 }
 
 impl Metric {
-    pub const FEWEST_REPEATS: usize = 3;
-
-    /// The ranges of three equal repeats each miss one another by chance one time in ten, so
-    /// they must also miss by this much.
-    const MARGIN: f64 = 1.05;
-
     /// Whether it is as `add` could have left it.
     pub fn is_sound(&self) -> bool {
         let range = self.low..=self.high;
@@ -125,6 +111,11 @@ impl Metric {
             && self.high < 1e30
             && !self.samples.is_empty()
             && self.samples.iter().chain([&self.median]).all(|value| range.contains(value))
+    }
+
+    /// The geometric mean, by which cases are put in order: paired ratios agree with it, and may not with the median.
+    pub fn typical(&self) -> f64 {
+        (self.samples.iter().map(|value| value.ln()).sum::<f64>() / self.samples.len() as f64).exp()
     }
 
     /// The repeat of each sample.
@@ -139,7 +130,8 @@ impl Metric {
 
     /// The same, with only the samples of those repeats.
     pub fn of_repeats(&self, kept: &[usize]) -> Metric {
-        let mut metric = Metric { emulated: self.emulated, ..Metric::default() };
+        let mut metric =
+            Metric { emulated: self.emulated, estimated: self.estimated, ..Metric::default() };
         for (repeat, figure) in
             self.repeats().zip(self.figures()).filter(|(repeat, _)| kept.contains(repeat))
         {
@@ -170,22 +162,6 @@ impl Metric {
             Figure::within(least, self.median).bound
         };
         self.least = (self.bound == Some(Bound::AtMost)).then_some(least);
-    }
-
-    pub fn compare(&self, other: &Metric) -> Comparison {
-        let (smaller, larger) =
-            if self.median < other.median { (self, other) } else { (other, self) };
-        let clear_of_smaller = |value: f64| smaller.high * Self::MARGIN < value;
-        let least = |metric: &Metric| metric.least.unwrap_or(metric.median);
-
-        if self.samples.len().min(other.samples.len()) < Self::FEWEST_REPEATS {
-            Comparison::Unknown
-        } else if !larger.figures().all(|figure| clear_of_smaller(figure.least)) {
-            let is_bounded = self.least.or(other.least).is_some();
-            if is_bounded { Comparison::Unresolved } else { Comparison::Indistinguishable }
-        } else {
-            Comparison::Differs(least(self) / other.median, self.median / least(other))
-        }
     }
 }
 
@@ -218,21 +194,11 @@ mod tests {
     }
 
     #[test]
-    fn a_difference_inside_the_noise_is_indistinguishable() {
-        let base = metric(&[98.0, 100.0, 102.0]);
-        assert_eq!(metric(&[40.0, 50.0, 60.0]).compare(&base), Comparison::Differs(0.5, 0.5));
-        assert_eq!(metric(&[40.0, 50.0, 99.0]).compare(&base), Comparison::Indistinguishable);
-        assert_eq!(metric(&[103.0, 104.0, 105.0]).compare(&base), Comparison::Indistinguishable);
-        assert_eq!(metric(&[50.0, 50.0]).compare(&base), Comparison::Unknown);
-    }
-
-    #[test]
-    fn an_upper_bound_ranks_only_by_the_least_that_it_can_be() {
-        let bounded = of([Figure::within(100.0, 200.0); 3]);
-        assert_eq!(metric(&[50.0; 3]).compare(&bounded), Comparison::Differs(0.25, 0.5));
-        assert_eq!(metric(&[150.0; 3]).compare(&bounded), Comparison::Unresolved);
-        assert_eq!(metric(&[400.0; 3]).compare(&bounded), Comparison::Differs(2.0, 4.0));
-        assert_eq!(Figure::within(195.0, 200.0).bound, None);
+    fn a_little_doubt_makes_no_bound() {
+        assert_eq!(
+            [195.0, 100.0].map(|least| Figure::within(least, 200.0).bound),
+            [None, Some(Bound::AtMost)]
+        );
     }
 
     #[test]

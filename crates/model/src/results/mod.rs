@@ -29,14 +29,15 @@ pub use ledger::{
     GUEST_RING, Ledger, NIC_DROPPED, PACKET_SOCKET, SOCKET_RING, UPCALL_LOST, VHOST_RING,
 };
 pub use limit::LimitedBy;
-pub use metric::{Bound, Comparison, DOUBT, Figure, Metric, median};
+pub use metric::{Bound, DOUBT, Figure, Metric, median};
 pub use ovs::{OvsCounts, OvsUse, PmdCounts, QueueCounts};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use stored::Update;
-pub use trial::{GuestUse, Role, SpinnerUse, TcpUse, TesterUse, Trial};
+pub use trial::{GuestUse, ProgramUse, Role, Slices, SpinnerUse, TcpUse, TesterUse, Trial};
 pub use warning::{Warning, WarningKind};
 
+use crate::compare::{Aim, Comparison, Gate};
 use crate::testbed::Testbed;
 
 pub const FORMAT: u32 = 1;
@@ -82,9 +83,28 @@ pub struct Results {
     pub results: Vec<CaseResult>,
     /// Cases of the bare wire that were not asked for, and ran only to give a cost its floor.
     pub floors: Vec<CaseResult>,
+    /// Under a gate, each baseline is measured a second time, in a lab of its own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub twins: Vec<CaseResult>,
+    #[serde(default)]
+    pub aim: Aim,
+    /// These two are worked out from the cases whenever results are written or opened.
+    #[serde(default)]
+    pub comparisons: Vec<Comparison>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gate: Option<Gate>,
 }
 
 impl Results {
+    /// The cases that were asked for, and then the floors and the twins.
+    pub fn all_cases(&self) -> impl Iterator<Item = &CaseResult> {
+        self.results.iter().chain(&self.floors).chain(&self.twins)
+    }
+
+    pub fn all_cases_mut(&mut self) -> impl Iterator<Item = &mut CaseResult> {
+        self.results.iter_mut().chain(&mut self.floors).chain(&mut self.twins)
+    }
+
     /// What about their hosts and testbeds keeps the figures of two runs from being taken together.
     pub fn differences(&self, other: &Results) -> Vec<String> {
         let mut all = self.host.differences(&other.host);

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{CaseResult, FORMAT, Fault, Results, WarningKind};
 use crate::error::{Context, Error, Result};
 use crate::files::read_text;
+use crate::plan::CpuIdle;
 
 pub(super) const RESULTS: &str = "results.json";
 /// The repeats that have ended since results.json was written, each as a line.
@@ -18,12 +19,21 @@ const MOST_BYTES: u64 = 2_000_000_000;
 #[derive(Serialize, Deserialize)]
 pub struct Update {
     pub is_floor: bool,
+    #[serde(default)]
+    pub is_twin: bool,
     /// The case has only the trials that follow these.
     pub earlier_trials: usize,
     pub case: CaseResult,
 }
 
 impl CaseResult {
+    /// Results that do not say how idle CPUs were kept are from when they were left to sleep.
+    fn take_idle_cpus_as_asleep(&mut self) {
+        if self.test().is_some_and(|test| test.times_delays) && !self.metrics.is_empty() {
+            self.observed.entry("cpu_idle".into()).or_insert(CpuIdle::Sleep.to_string().into());
+        }
+    }
+
     /// Results from before there were checks have their faults as warnings, which do not say in which repeat.
     fn make_faults_of_warnings(&mut self) {
         for warning in std::mem::take(&mut self.warnings) {
@@ -44,7 +54,10 @@ impl Results {
     fn update(&mut self, updates: Vec<Update>) {
         let (floors, asked): (Vec<_>, Vec<_>) =
             updates.into_iter().partition(|update| update.is_floor);
-        for (cases, updates) in [(&mut self.results, asked), (&mut self.floors, floors)] {
+        let (twins, asked): (Vec<_>, Vec<_>) = asked.into_iter().partition(|update| update.is_twin);
+        for (cases, updates) in
+            [(&mut self.results, asked), (&mut self.floors, floors), (&mut self.twins, twins)]
+        {
             let mut by_files: HashMap<_, _> =
                 cases.drain(..).map(|case| (case.files.clone(), case)).collect();
             for Update { earlier_trials, mut case, .. } in updates {
@@ -87,18 +100,25 @@ impl Results {
             let all = lines.map(serde_json::from_str).collect::<Result<_, _>>();
             results.update(all.cannot(format!("read {}", updates.display())).map_err(damaged)?);
         }
-        results
-            .results
-            .iter_mut()
-            .chain(&mut results.floors)
-            .for_each(CaseResult::make_faults_of_warnings);
-        let mut metrics =
-            results.results.iter().chain(&results.floors).flat_map(|case| &case.metrics);
-        match metrics.find(|(_, metric)| !metric.is_sound()) {
+        if results.aim.may_stop_early {
+            results.repeats = results
+                .all_cases()
+                .map(|case| case.repeats_done() as u32)
+                .fold(results.repeats, u32::max);
+        }
+        for case in results.all_cases_mut() {
+            case.make_faults_of_warnings();
+            case.take_idle_cpus_as_asleep();
+        }
+        let unsound = results
+            .all_cases()
+            .flat_map(|case| &case.metrics)
+            .find(|(_, metric)| !metric.is_sound());
+        match unsound {
             Some((name, _)) => Err(damaged(Error::usage(format!(
                 "cannot {action}: the samples of a {name} do not fit it"
             )))),
-            None => Ok(results),
+            None => Ok(results.compared()),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The record of one timed run of traffic.
 
-use super::{CpuLoad, CpuUse, Fault, LimitedBy, Surroundings, ThreadUse};
+use super::{Counters, CpuLoad, CpuUse, Fault, LimitedBy, Surroundings, ThreadUse};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -39,6 +39,9 @@ pub struct Trial {
     pub duration_ns: u64,
     #[serde(default, skip_serializing_if = "Ledger::is_empty")]
     pub ledger: Ledger,
+    /// `None` if it ran unbroken.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slices: Option<Slices>,
     pub tester: TesterUse,
     pub cpu: CpuUse,
     pub loads: Vec<CpuLoad>,
@@ -53,6 +56,35 @@ pub struct Trial {
     pub tcp: Option<TcpUse>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub guests: Option<GuestUse>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub program: Option<ProgramUse>,
+}
+
+/// How a trial was cut up.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Slices {
+    /// Those that its figures and its ledger come from.
+    pub kept: u32,
+    /// Those in which the machine took a CPU away.
+    pub run_again: u32,
+    /// Frames went missing that no counter explains, so the rest of the trial ran in one piece.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ended_unbroken: bool,
+    /// Trials that took turns with one another have the same number.
+    pub round: Option<u32>,
+}
+
+/// The runs of an XDP program by itself.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ProgramUse {
+    pub runs: u64,
+    /// Those that took long, and that the machine's interrupts explain. They are not in the mean.
+    pub interrupted: u64,
+    /// The mean time that the kernel counted for a run, and for one of a program that does nothing.
+    pub ns: f64,
+    pub empty_ns: f64,
+    /// How often it returned each verdict.
+    pub verdicts: Counters,
 }
 
 /// What guests that are programs of their own did. None of it is in the datapath's `cpu`.

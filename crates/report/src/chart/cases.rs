@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use hopbench_model::compare::{Ratio, Verdict};
 use hopbench_model::metrics::MetricId;
 use hopbench_model::results::{CaseResult, Ledger, median};
 use hopbench_model::units;
 use hopbench_model::units::{PERCENT, Scale, TIMES};
 
 use super::{Bar, Body, Chart, Colour, MOST_BARS, Value, bar, noted, split};
-use crate::baseline::{Ratio, Relative};
-use crate::{Names, headline};
+use crate::ratios::{NO_INTERVAL, Relative, Row, interval, times};
+use crate::{Names, grouped, headline};
 
 /// Each bar has the name of the chart that it goes in, if there must be several.
 fn bars(title: &str, scale: Scale, bars: Vec<(Bar, String)>) -> Vec<Chart> {
@@ -45,27 +46,29 @@ pub fn headlines(results: &[&CaseResult], names: &Names) -> Vec<Chart> {
 }
 
 pub fn relative(relative: &Relative) -> Vec<Chart> {
-    let of_ratio =
-        |&Ratio { result, ref name, what, values: [low, median, high], doubt }: &Ratio| {
-            let value = Value { median, low, high, mark: doubt.map_or("", |_| "?") };
-            let text = format!(
-                "{median:.2}x the {what}{}",
-                doubt.map(|doubt| format!(" ({doubt})")).unwrap_or_default()
-            );
-            (
-                Bar {
-                    label: name.clone(),
-                    colour: Colour::of(result),
-                    value,
-                    text,
-                    reference: Some(1.0),
-                },
-                what.into(),
-            )
+    let of_row = |&Row { result, ref name, ratio: median, ref comparison, .. }: &Row| {
+        let (Ratio { low, high, .. }, mark, verdict) = match comparison {
+            Some(own) => {
+                let mark = if own.verdict == Verdict::Undecided { "?" } else { "" };
+                (own.ratio, mark, format!("{}: {}", interval(own.ratio), own.verdict))
+            }
+            None => (Ratio { median, low: median, high: median }, "?", NO_INTERVAL.into()),
         };
+        // An interval from few repeats may reach so far that no bar could be seen beside it.
+        let (value, text) = (
+            Value { median, low, high: high.min(3.0 * median), mark },
+            format!("{} ({verdict})", times(median)),
+        );
+        Bar { label: name.clone(), colour: Colour::of(result), value, text, reference: Some(1.0) }
+    };
+    let rows: Vec<&Row> = relative.rows.iter().collect();
+    let of_metric = |(what, rows): (&str, Vec<&Row>)| {
+        let each = rows.into_iter().map(|row| (of_row(row), String::new()));
+        bars(&format!("{}: {what}", relative.title), TIMES, each.collect())
+    };
     noted(
-        bars(&relative.title, TIMES, relative.ratios.iter().map(of_ratio).collect()),
-        ["The black tick is the baseline.".into()],
+        grouped(&rows, |row| row.what).into_iter().flat_map(of_metric).collect(),
+        ["Thin lines are 95% intervals, and the black tick is a ratio of 1.".into()],
     )
 }
 

@@ -190,11 +190,10 @@ fn by_wire<T: Copy>(
 
 pub fn all(digest: &Digest) -> Vec<Chart> {
     let wire = |result: &CaseResult| result.setting("wire").to_owned();
-    let mut charts = Vec::new();
+    let mut charts = cases::relative(&digest.relative);
     for (test, results) in &digest.tests {
         charts.extend(by_wire(results, wire, |results| of_test(*test, results, &digest.names)));
     }
-    charts.extend(digest.relative.iter().flat_map(cases::relative));
     for kind in [cases::fates, cases::cores, cases::queues] {
         charts.extend(by_wire(&digest.measured(), wire, |results| kind(results, &digest.names)));
     }

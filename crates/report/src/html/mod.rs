@@ -55,6 +55,9 @@ fn table(table: &Table) -> Markup {
 fn findings(digest: &Digest) -> Markup {
     let (first, rest) = digest.findings.split_at(digest.findings.len().min(FINDINGS_SHOWN));
     html! {
+        @for (title, lines) in [("Gate", &digest.gate), ("Answer", &digest.answer)] {
+            @if !lines.is_empty() { h2 { (title) } (list(lines)) }
+        }
         h2 { "Findings" }
         @if !digest.results.complete { p.caveat { (UNFINISHED) } }
         @if digest.tests.is_empty() { p { "No case has figures." } }

@@ -1,18 +1,21 @@
 //! What the figures mean, in plain sentences. It ranks only what the evidence can.
 
+use hopbench_model::compare::{FEWEST_REPEATS, Verdict};
 use hopbench_model::metrics::MetricId;
 use hopbench_model::plan::{DatapathId, Test, Topology};
-use hopbench_model::results::{CaseResult, Comparison, Fault, LimitedBy, Metric};
+use hopbench_model::results::{CaseResult, Fault, LimitedBy, Metric};
 use hopbench_model::units::{COUNT, PERCENT, PPS, Scale, TIME};
 
 use crate::layouts::median;
 use crate::names::Conditions;
+use crate::ratios::{self, Ratios};
 use crate::{Names, grouped, headline, listed};
 
 /// A datapath with the metric that it is compared by.
 struct Entry<'a> {
     name: String,
     result: &'a CaseResult,
+    metric_name: String,
     metric: &'a Metric,
 }
 
@@ -41,15 +44,15 @@ fn of_datapaths(texts: Vec<String>) -> Vec<Finding> {
 }
 
 /// A test is judged by its main metric, unless it needs words of its own.
-fn judge(test: Test, entries: Vec<Entry>) -> Vec<Finding> {
+fn judge<'a>(test: Test, entries: Vec<Entry<'a>>, ratios: &Ratios<'a>) -> Vec<Finding> {
     match (test, test.headlines.first()) {
         (Test::Verify, _) => verified(entries),
-        (Test::Cost, _) => costs(entries),
+        (Test::Cost, _) => costs(entries, ratios),
         (Test::BackToBack, _) => buffers(entries),
         (_, Some(&(id, what))) if id.kind().more_is_better => {
-            rates(entries, test, what, id.kind().scale)
+            rates(entries, test, (what, id.kind().scale), ratios)
         }
-        (_, Some(&(id, what))) => times(entries, what, id.kind().scale),
+        (_, Some(&(id, what))) => times(entries, (what, id.kind().scale), ratios),
         (_, None) => Vec::new(),
     }
 }
@@ -60,7 +63,7 @@ fn plural(noun: &str) -> String {
 
 /// Cases that differ only in keys of `other_config` that had no part are one experiment. This leaves the first of them
 /// in `entries`, and says why the others are not compared with it.
-fn take_out_twins(entries: &mut Vec<Entry>, names: &Names) -> Vec<Finding> {
+fn take_out_repetitions(entries: &mut Vec<Entry>, names: &Names) -> Vec<Finding> {
     fn pairs(result: &CaseResult) -> impl Iterator<Item = (&str, Option<&Fault>)> {
         let fault = |pair: &str| {
             result.faults.iter().find(|fault| fault.setting.as_deref() == pair.split('=').next())
@@ -93,27 +96,32 @@ fn take_out_twins(entries: &mut Vec<Entry>, names: &Names) -> Vec<Finding> {
 }
 
 /// Datapaths are compared only under the same conditions.
-pub(super) fn findings(test: Test, results: &[&CaseResult], names: &Names) -> Vec<Finding> {
-    let of_group = |(conditions, results): (Conditions, Vec<&CaseResult>)| {
+pub(super) fn findings<'a>(
+    test: Test,
+    groups: Vec<Vec<&'a CaseResult>>,
+    ratios: &Ratios<'a>,
+    names: &Names,
+) -> Vec<Finding> {
+    let of_group = |(conditions, results): (Conditions, Vec<&'a CaseResult>)| {
         let entries = results.into_iter().filter_map(|result| {
-            let metric = match test {
-                Test::Verify => result.metric(MetricId::VerifiedFrames),
-                Test::BackToBack => result.metric(MetricId::BufferFrames),
-                _ => headline::main(result).map(|(_, metric)| metric),
+            let metric_name = match test {
+                Test::Verify => MetricId::VerifiedFrames.to_string(),
+                Test::BackToBack => MetricId::BufferFrames.to_string(),
+                _ => headline::main(result)?.0.metric,
             };
             // "none delivered every frame" would read as its opposite.
             let is_wire = result.datapath() == Some(DatapathId::None);
             let name = if is_wire { "the bare wire".into() } else { names.subject(result) };
-            Some(Entry { name, result, metric: metric? })
+            Some(Entry { name, result, metric: result.metrics.get(&metric_name)?, metric_name })
         });
         // A ranking takes three repeats, so a case that has lost some of its three cannot be in it.
         let is_spoilt = |Entry { result, .. }: &Entry| {
-            let fewest = result.limited_by_repeat.len().min(Metric::FEWEST_REPEATS);
+            let fewest = result.limited_by_repeat.len().min(FEWEST_REPEATS);
             test != Test::Verify && (result.is_spoilt() || result.counted_repeats().len() < fewest)
         };
         let (spoilt, mut sound): (Vec<_>, Vec<_>) = entries.partition(is_spoilt);
-        let mut findings = take_out_twins(&mut sound, names);
-        findings.extend(judge(test, sound));
+        let mut findings = take_out_repetitions(&mut sound, names);
+        findings.extend(judge(test, sound, ratios));
         if !spoilt.is_empty() {
             let text = format!("{} cannot be ranked by {test}: see below", named(&spoilt));
             findings.push(Finding { topic: Topic::Spoilt, text });
@@ -123,7 +131,13 @@ pub(super) fn findings(test: Test, results: &[&CaseResult], names: &Names) -> Ve
             .into_iter()
             .map(move |finding| Finding { text: format!("{lead}{}.", finding.text), ..finding })
     };
-    let mut groups = grouped(results, |result| names.conditions(result));
+    let with_conditions = |group: Vec<&'a CaseResult>| {
+        // A router does the same job as the others by rules of its own.
+        let is_mixed =
+            group.iter().any(|result| result.setting("rules") != group[0].setting("rules"));
+        (names.conditions_without(group[0], if is_mixed { &["rules"] } else { &[] }), group)
+    };
+    let mut groups: Vec<_> = groups.into_iter().map(with_conditions).collect();
     // A sentence for each point of a sweep would say less than one for its ends.
     let is_lone = |group: &(_, Vec<&CaseResult>)| matches!(group.1[..], [only] if headline::main(only).is_some());
     let lone: Vec<&CaseResult> =
@@ -176,57 +190,93 @@ fn named<'a>(entries: impl IntoIterator<Item = &'a Entry<'a>>) -> String {
 fn wire_and_rest(entries: Vec<Entry>) -> (Option<Entry>, Vec<Entry>) {
     let (mut wire, mut rest): (Vec<_>, Vec<_>) =
         entries.into_iter().partition(|entry| entry.result.datapath() == Some(DatapathId::None));
-    rest.sort_by(|a, b| a.metric.median.total_cmp(&b.metric.median));
+    rest.sort_by(|a, b| a.metric.typical().total_cmp(&b.metric.typical()));
     (wire.pop(), rest)
 }
 
-/// "0.50x", or "0.25x to 0.50x" where one of the figures is only an upper bound.
-fn ratios(least: f64, most: f64) -> String {
-    let show = |ratio: f64| format!("{ratio:.*}x", if ratio < 2.0 { 2 } else { 1 });
-    if least == most { show(most) } else { format!("{} to {}", show(least), show(most)) }
-}
-
-/// Compares the best entry, which is the first, with each of the others. `differs` puts a ratio
-/// into words.
-fn ranking(
-    entries: &[Entry],
+/// Compares each entry with the next, from the best on. `differs` puts a ratio into words.
+fn ranking<'a>(
+    entries: &[Entry<'a>],
     differs: impl Fn(&str, String, &str) -> String,
     figures: &str,
+    ratios: &Ratios<'a>,
 ) -> Vec<String> {
-    let Some((best, others)) = entries.split_first() else { return Vec::new() };
-    let (a, mut findings, mut alike) = (&best.name, Vec::new(), Vec::new());
-    for other @ Entry { name: b, .. } in others {
-        match best.metric.compare(other.metric) {
-            Comparison::Differs(least, most) => findings.push(differs(a, ratios(least, most), b)),
-            Comparison::Unresolved => findings.push(format!(
-                "the {figures} of {a} and {b} cannot be ranked, as one is only an upper bound"
-            )),
-            Comparison::Indistinguishable => alike.push(other),
-            Comparison::Unknown => {
-                let fewest = Metric::FEWEST_REPEATS;
-                return vec![format!(
-                    "ranking the {figures} takes {fewest} repeats or more, to show the noise"
-                )];
-            }
-        }
+    if entries.len() > 1 && entries.iter().any(|entry| entry.metric.samples.len() < FEWEST_REPEATS)
+    {
+        return vec![format!(
+            "ranking the {figures} takes {FEWEST_REPEATS} repeats or more, to show the noise"
+        )];
     }
-    let each = if alike.len() > 1 { "each of " } else { "" };
-    findings.extend(
-        (!alike.is_empty()).then(|| {
-            format!("the {figures} of {a} and {each}{} are indistinguishable", named(alike))
-        }),
-    );
-    findings
+    let neighbours = |pair: &[Entry<'a>]| {
+        let both = format!("the {figures} of {} and {}", pair[0].name, pair[1].name);
+        let Some(comparison) = ratios.between(pair[0].result, pair[1].result, &pair[0].metric_name)
+        else {
+            return format!("{both} give no ratio");
+        };
+        let (ratio, evidence) =
+            (ratios::times(comparison.ratio.median), ratios.evidence(comparison));
+        match comparison.verdict {
+            Verdict::More | Verdict::Less => {
+                format!("{} ({evidence})", differs(&pair[0].name, ratio, &pair[1].name))
+            }
+            Verdict::Same => format!("{both} are the same, {} ({evidence})", ratios.within()),
+            // Under a gate it goes on only until that is settled.
+            Verdict::Undecided if ratios.is_gated() => {
+                format!("{both} are undecided at {ratio} ({evidence})")
+            }
+            Verdict::Undecided => format!(
+                "{both} are undecided at {ratio} ({evidence}); {}",
+                ratios.to_settle(comparison)
+            ),
+        }
+    };
+    entries.windows(2).map(neighbours).collect()
 }
 
-fn rates(entries: Vec<Entry>, test: Test, what: &str, scale: Scale) -> Vec<Finding> {
-    let is_alone = entries.len() == 1;
+/// Where the datapaths were not the limit, their capacities are ranked.
+fn capacities<'a>(entries: &[Entry<'a>], ratios: &Ratios<'a>) -> Vec<String> {
+    let by_capacity = |&Entry { ref name, result, .. }: &Entry<'a>| {
+        let metric = result.metric(MetricId::CapacityPps)?;
+        Some(Entry {
+            name: name.clone(),
+            result,
+            metric_name: MetricId::CapacityPps.to_string(),
+            metric,
+        })
+    };
+    let mut entries: Vec<Entry> = entries.iter().filter_map(by_capacity).collect();
+    entries.sort_by(|a, b| b.metric.typical().total_cmp(&a.metric.typical()));
+    match &entries[..] {
+        _ if entries.iter().all(|entry| !entry.metric.estimated) => Vec::new(),
+        [only] => vec![format!("the capacity of {} is {}", only.name, median(only.metric, PPS))],
+        _ => ranking(
+            &entries,
+            |a, ratio, b| format!("{a} has {ratio} the capacity of {b}"),
+            "capacities",
+            ratios,
+        ),
+    }
+}
+
+fn rates<'a>(
+    mut entries: Vec<Entry<'a>>,
+    test: Test,
+    (what, scale): (&str, Scale),
+    ratios: &Ratios<'a>,
+) -> Vec<Finding> {
+    let (is_alone, capacities) = (entries.len() == 1, capacities(&entries, ratios));
+    if !is_alone && !capacities.is_empty() {
+        entries.retain(|entry| {
+            entry.result.metric(MetricId::CapacityPps).is_none()
+                && entry.result.datapath() != Some(DatapathId::None)
+        });
+    }
     // One repeat in which something else was the limit is enough to doubt a rank.
     let (mut ranked, unranked): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| {
         entry.result.topology() == Some(Topology::Loop)
             || entry.result.counted_limits().iter().all(|&limit| limit == LimitedBy::Datapath)
     });
-    ranked.sort_by(|a, b| b.metric.median.total_cmp(&a.metric.median));
+    ranked.sort_by(|a, b| b.metric.typical().total_cmp(&a.metric.typical()));
     let mut findings = match ranked.as_slice() {
         [only] if test == Test::Max => {
             vec![format!("{} tops out at {}", only.name, median(only.metric, scale))]
@@ -236,8 +286,10 @@ fn rates(entries: Vec<Entry>, test: Test, what: &str, scale: Scale) -> Vec<Findi
             &ranked,
             |a, ratio, b| format!("{a} delivers {ratio} the {what} of {b}"),
             &format!("{what}s"),
+            ratios,
         ),
     };
+    findings.extend(capacities);
     let unranked: Vec<&Entry> = unranked.iter().collect();
     for (limit, entries) in grouped(&unranked, |entry| entry.result.limited_by) {
         let cause = match limit {
@@ -264,18 +316,35 @@ fn with_wire(texts: Vec<String>, wire: Option<String>) -> Vec<Finding> {
     of_datapaths(texts).into_iter().chain(wire).collect()
 }
 
-fn costs(entries: Vec<Entry>) -> Vec<Finding> {
+fn costs<'a>(entries: Vec<Entry<'a>>, ratios: &Ratios<'a>) -> Vec<Finding> {
     let (wire, entries) = wire_and_rest(entries);
     let texts = match entries.as_slice() {
         [only] => vec![format!("{} costs {} a packet", only.name, median(only.metric, TIME))],
-        _ => ranking(&entries, |a, ratio, b| format!("{a} costs {ratio} what {b} does"), "costs"),
+        _ => ranking(
+            &entries,
+            |a, ratio, b| format!("{a} costs {ratio} what {b} does"),
+            "costs",
+            ratios,
+        ),
     };
-    let floor =
-        entries.iter().chain(&wire).find_map(|e| e.result.metric(MetricId::FloorNsPerPacket));
-    with_wire(
-        texts,
-        floor.map(|floor| format!("the wire alone costs {} a packet", median(floor, TIME))),
-    )
+    let floors: Vec<(&Entry, String)> = entries
+        .iter()
+        .chain(&wire)
+        .filter_map(|entry| {
+            Some((entry, median(entry.result.metric(MetricId::FloorNsPerPacket)?, TIME)))
+        })
+        .collect();
+    let wire = match &grouped(&floors.iter().collect::<Vec<_>>(), |floor| &floor.1)[..] {
+        [] => None,
+        [(floor, _)] => Some(format!("the wire alone costs {floor} a packet")),
+        all => {
+            let each = all.iter().map(|(floor, own)| {
+                format!("{floor} a packet for {}", named(own.iter().map(|floor| floor.0)))
+            });
+            Some(format!("the wire alone costs {}", each.collect::<Vec<_>>().join("; ")))
+        }
+    };
+    with_wire(texts, wire)
 }
 
 fn buffers(entries: Vec<Entry>) -> Vec<Finding> {
@@ -308,7 +377,11 @@ pub(super) fn curves(results: &[&CaseResult], names: &Names) -> Vec<String> {
     series.into_iter().filter_map(curve).collect()
 }
 
-fn times(entries: Vec<Entry>, what: &str, scale: Scale) -> Vec<Finding> {
+fn times<'a>(
+    entries: Vec<Entry<'a>>,
+    (what, scale): (&str, Scale),
+    ratios: &Ratios<'a>,
+) -> Vec<Finding> {
     let (wire, entries) = wire_and_rest(entries);
     let texts = match entries.as_slice() {
         [only] => vec![format!("{}'s {what} is {}", only.name, median(only.metric, scale))],
@@ -316,6 +389,7 @@ fn times(entries: Vec<Entry>, what: &str, scale: Scale) -> Vec<Finding> {
             &entries,
             |a, ratio, b| format!("{a} has {ratio} the {what} of {b}"),
             &plural(what),
+            ratios,
         ),
     };
     with_wire(

@@ -1,10 +1,11 @@
 use super::*;
-use hopbench_model::results::{FaultKind, Figure, Sample};
+use hopbench_model::results::{FaultKind, Figure, Results, Sample};
 
 fn result(test: &str, datapath: &str, limited_by: LimitedBy, samples: &[f64]) -> CaseResult {
     let settings = [("test", test), ("datapath", datapath), ("size", "64")];
     let case = settings.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
-    let mut result = CaseResult { case, ..CaseResult::default() };
+    let mut result =
+        CaseResult { case, files: format!("{datapath}-{test}"), ..CaseResult::default() };
     for &value in samples {
         let name = if test == "max" { "pps" } else { "cpu_ns_per_packet" }.into();
         let figure = if limited_by == LimitedBy::Tester { Figure::at_least } else { Figure::exact };
@@ -22,22 +23,24 @@ fn cost(datapath: &str, samples: &[f64]) -> CaseResult {
 }
 
 fn verdict(results: &[CaseResult]) -> String {
-    let results: Vec<&CaseResult> = results.iter().collect();
-    let all =
-        findings(results[0].setting("test").parse().unwrap(), &results, &Names::among(&results));
-    all.into_iter().map(|finding| finding.text).collect::<Vec<_>>().join(" ")
+    let stored = include_str!("../../../../tests/data/released-1/results/results.json");
+    let run = Results { results: results.into(), ..serde_json::from_str(stored).unwrap() };
+    crate::Digest::of(&run.compared()).findings.join(" ")
 }
 
 #[test]
-fn costs_are_ranked_only_outside_the_noise() {
+fn each_cost_is_compared_with_the_next() {
     let results = [
-        cost("bridge", &[1900.0, 2000.0, 2100.0]),
+        cost("bridge", &[1800.0, 2000.0, 2200.0]),
         cost("xdp", &[900.0, 1000.0, 1100.0]),
-        cost("ovs", &[1050.0, 2400.0, 2500.0]),
+        cost("route", &[1810.0, 2010.0, 2210.0]),
+        cost("ovs", &[1700.0, 2400.0, 2500.0]),
     ];
     assert_eq!(
         verdict(&results),
-        "xdp costs 0.50x what bridge does. the costs of xdp and ovs are indistinguishable."
+        "xdp costs 0.50x what bridge does (0.50 to 0.50, not paired). \
+         the costs of bridge and route are the same, within 2% (0.992 to 0.998, not paired). \
+         the costs of route and ovs are undecided at 0.92x (0.42 to 2.04, not paired); about 19 more repeats would tell."
     );
 }
 
@@ -50,7 +53,7 @@ fn a_rate_that_the_tester_limited_ranks_nothing() {
     ];
     assert_eq!(
         verdict(&results),
-        "bridge delivers 2.0x the top rate of ovs. \
+        "bridge delivers 2.00x the top rate of ovs (2.00 to 2.00, not paired). \
              the top rate of xdp (≥ 900 kpps) cannot be ranked, as the tester was the limit."
     );
     results[1].limited_by_repeat[0] = LimitedBy::Tester;
@@ -102,10 +105,10 @@ fn a_repeat_that_failed_a_check_is_left_out_and_the_others_rank() {
     let with = |bridge: &CaseResult| verdict(&[&others[..], std::slice::from_ref(bridge)].concat());
     assert_eq!(
         with(&bridge),
-        "xdp costs 0.25x what route does. bridge cannot be ranked by cost: see below."
+        "xdp costs 0.25x what route does (0.25 to 0.25, not paired). bridge cannot be ranked by cost: see below."
     );
     bridge.add(repeat(2000.0, Vec::new()));
-    assert!(with(&bridge).starts_with("xdp costs 0.50x what bridge does."));
+    assert!(with(&bridge).starts_with("xdp costs 0.50x what bridge does ("));
     let [cost, loss] =
         [MetricId::CpuNsPerPacket, MetricId::LossRatio].map(|id| bridge.metric(id).unwrap());
     assert_eq!((cost.repeats().collect::<Vec<_>>(), loss.high), (vec![1, 3, 4], 0.09));

@@ -342,6 +342,11 @@ impl Analyser {
         spread::buckets(&self.extents)
     }
 
+    /// The delays since they were last taken. `None` if frames are not timed.
+    pub fn take_delays(&mut self) -> Option<Delays> {
+        self.timing.as_mut().map(Timing::take_delays)
+    }
+
     /// `None` if no frame was timed.
     pub fn delays(&self) -> Option<Delays> {
         self.timing.as_ref().filter(|_| self.arrivals.received > 0).map(Timing::delays)

@@ -2,6 +2,7 @@
 //!
 //! The datapath's side has a /run of its own, so the usual paths lead to this instance alone.
 
+mod control;
 mod rules;
 mod statistics;
 mod steps;
@@ -13,12 +14,14 @@ pub use rules::check_flows;
 
 use super::Datapath;
 use crate::blueprint::Blueprint;
-use crate::meter::{DatapathCounters, number_after};
+use crate::meter::{DatapathCounters, Pollers, number_after};
 use crate::node::Node;
 use crate::step::Step;
 use crate::veth;
 
 const FOLDER: &str = "/run/openvswitch";
+const DAEMON: &str = "ovs-vswitchd";
+const PMD_STATISTICS: &str = "dpif-netdev/pmd-stats-show";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ovs {
@@ -72,7 +75,7 @@ impl Datapath for Ovs {
         // An OVS that lacks one of these is still measured. Those counts are then unknown, and its cost a bound.
         let mut ask =
             |program, command| node.run(&self.program(program, command)).unwrap_or_default();
-        let threads = ask("ovs-appctl", "dpif-netdev/pmd-stats-show");
+        let threads = ask("ovs-appctl", PMD_STATISTICS);
         counters.pollers = statistics::pollers(&threads);
         counters.ovs = Some(statistics::read(
             statistics::Shown {
@@ -85,6 +88,10 @@ impl Datapath for Ovs {
             &lab.ports,
         ));
         Ok(counters)
+    }
+
+    fn pollers(&self, _lab: &Blueprint, node: &mut Node) -> Result<Pollers> {
+        control::ask(node, PMD_STATISTICS).map(|threads| statistics::pollers(&threads))
     }
 
     fn observe(&self, _lab: &Blueprint, node: &mut Node) -> Result<Observed> {

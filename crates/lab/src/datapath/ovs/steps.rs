@@ -7,7 +7,7 @@ use hopbench_model::cpus::CpuId;
 use hopbench_model::error::Error;
 use hopbench_model::modes::XdpMode;
 
-use super::{FOLDER, Ovs};
+use super::{DAEMON, FOLDER, Ovs};
 use crate::blueprint::Blueprint;
 use crate::dpdk;
 use crate::step::Step;
@@ -69,7 +69,7 @@ impl Ovs {
             daemon("ovsdb-server", None, &format!("--remote=punix:{FOLDER}/db.sock"), "db.sock"),
             init.words(settings).words(user_config(lab)).into(),
             daemon(
-                "ovs-vswitchd",
+                DAEMON,
                 lab.tuning.binary.clone().or(debian),
                 // Without --disable-system, ovs-vswitchd would load the kernel's openvswitch module.
                 if self == Ovs::Kernel { "" } else { "--disable-system" },

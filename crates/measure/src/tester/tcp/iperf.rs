@@ -39,7 +39,7 @@ struct Sum {
     retransmits: Option<u64>,
 }
 
-pub(super) fn measure(lab: &mut Lab, case: &Case) -> Result<(Trial, RawCounters)> {
+pub fn measure(lab: &mut Lab, case: &Case) -> Result<(Trial, RawCounters)> {
     let duration = case.duration.expect("a stream has a duration").0;
     let cpus = lab.blueprint.placement.tester.clone();
     let server =

@@ -2,20 +2,26 @@
 //! byte, one at a time, on blocking sockets. In `tcp-crr` each has a connection of its own, which
 //! the server closes.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
-use hopbench_host::cpus::pin;
+use hopbench_host::cpus::{Pinned, pin};
 use hopbench_host::interrupt;
 use hopbench_lab::Lab;
 use hopbench_model::error::{Context, Error, Result};
 use hopbench_model::plan::{Case, Test};
-use hopbench_model::results::{Delays, LimitedBy, TcpUse, Trial};
-use hopbench_traffic::{FAR_END, Span};
+use hopbench_model::results::{Delays, LimitedBy, TcpUse, TesterUse, Trial};
+use hopbench_traffic::{FAR_END, Schedule, Span};
 
+use crate::tester::meters::Meters;
+use crate::tester::pause_watch::{in_all, watched};
+use crate::tester::slicer::{Slicer, TRIES_IN_A_TURN};
+use crate::tester::turns::{Open, Outcome};
 use crate::tester::{RawCounters, WARM_UP};
 
 /// Long enough for two lost SYNs to be sent again.
@@ -86,6 +92,10 @@ fn connect(address: &SocketAddr) -> io::Result<TcpStream> {
     Ok(socket.into())
 }
 
+fn histogram() -> Histogram<u64> {
+    Histogram::new_with_max(60_000_000_000, 3).expect("bounds are valid")
+}
+
 /// Times transactions until one of the bounds is met. Gives their times, and their whole time.
 fn ask(
     address: &SocketAddr,
@@ -93,7 +103,7 @@ fn ask(
     duration: Duration,
     count: u64,
 ) -> io::Result<(Histogram<u64>, Duration)> {
-    let mut times = Histogram::new_with_max(60_000_000_000, 3).expect("bounds are valid");
+    let mut times = histogram();
     let mut kept = (!closes).then(|| connect(address)).transpose()?;
     let began = Instant::now();
     let mut last = began;
@@ -112,37 +122,124 @@ fn ask(
     Ok((times, last - began))
 }
 
-pub(super) fn measure(lab: &mut Lab, case: &Case) -> Result<(Trial, RawCounters)> {
-    let (listener, address) = listen(lab)?;
-    let (closes, cpu) = (case.test == Test::TcpCrr, lab.blueprint.placement.tester.last());
-    let ask = |lab: &mut Lab, duration, count| {
-        let outcome = lab.near.namespace.enter(|| match ask(&address, closes, duration, count) {
-            Err(error)
-                if error.kind() == io::ErrorKind::WouldBlock
-                    || error.raw_os_error() == Some(libc::EINPROGRESS) =>
-            {
-                Err(Error::failed(format!("a TCP transaction got no answer in {PATIENCE:?}")))
-            }
-            outcome => outcome.cannot("finish a TCP transaction"),
-        });
-        interrupt::check().and(outcome)
-    };
-    let ((times, duration), raw) = std::thread::scope(|scope| {
-        scope.spawn(|| pin(None, cpu).map(|()| serve(&listener, closes)));
-        let duration = case.duration.map_or(Span::LONGEST, |span| span.0);
-        let count = case.count.map_or(u64::MAX, |count| count.0);
-        // That ends the server, even after a panic.
-        scopeguard::defer! { let _ = rustix::net::shutdown(&listener, rustix::net::Shutdown::Both); }
-        ask(lab, WARM_UP, u64::MAX)?;
-        RawCounters::round(lab, |lab| ask(lab, duration, count))
-    })?;
+/// A trial that has begun.
+pub struct Transactions<'t> {
+    lab: &'t mut Lab,
+    listener: Arc<TcpListener>,
+    address: SocketAddr,
+    closes: bool,
+    meters: Meters,
+    slicer: Slicer,
+    /// Of the slices that were kept.
+    times: Histogram<u64>,
+    duration: Duration,
+    pauses: TesterUse,
+}
 
-    let at = |quantile| (times.value_at_quantile(quantile), times.value_at_quantile(quantile));
-    let tcp = TcpUse::Transactions {
-        mean_ns: duration.as_nanos() as f64 / times.len() as f64,
-        stddev_ns: times.stdev(),
-        round_trips: Delays::by(times.len(), at),
-    };
-    let trial = raw.trial(lab, duration.as_nanos() as u64);
-    Ok((Trial { limited_by: LimitedBy::None, tcp: Some(tcp), ..trial }, raw))
+fn ask_from(
+    lab: &Lab,
+    address: &SocketAddr,
+    closes: bool,
+    schedule: Schedule,
+) -> Result<(Histogram<u64>, Duration)> {
+    let (duration, count) =
+        (schedule.duration.unwrap_or(Span::LONGEST), schedule.count.unwrap_or(u64::MAX));
+    let outcome = lab.near.namespace.enter(|| match ask(address, closes, duration, count) {
+        Err(error)
+            if error.kind() == io::ErrorKind::WouldBlock
+                || error.raw_os_error() == Some(libc::EINPROGRESS) =>
+        {
+            Err(Error::failed(format!("a TCP transaction got no answer in {PATIENCE:?}")))
+        }
+        outcome => outcome.cannot("finish a TCP transaction"),
+    });
+    interrupt::check().and(outcome)
+}
+
+fn stop_server(listener: &TcpListener) {
+    let _ = rustix::net::shutdown(listener, rustix::net::Shutdown::Both);
+}
+
+impl<'t> Transactions<'t> {
+    pub fn begin(lab: &'t mut Lab, case: &Case, slice: Option<Duration>) -> Result<Self> {
+        let (listener, address) = listen(lab)?;
+        let (closes, cpu) = (case.test == Test::TcpCrr, lab.blueprint.placement.tester.last());
+        let listener = scopeguard::guard(Arc::new(listener), |listener| stop_server(&listener));
+        let own = Arc::clone(&listener);
+        std::thread::spawn(move || pin(None, cpu).map(|()| serve(&own, closes)));
+        ask_from(
+            lab,
+            &address,
+            closes,
+            Schedule { pace: None, duration: Some(WARM_UP), count: None },
+        )?;
+        let before = lab.counters()?;
+        Ok(Transactions {
+            meters: Meters::begin(lab, before)?,
+            lab,
+            listener: scopeguard::ScopeGuard::into_inner(listener),
+            address,
+            closes,
+            slicer: Slicer::new(Schedule { pace: None, ..case.schedule() }, slice),
+            times: histogram(),
+            duration: Duration::ZERO,
+            pauses: TesterUse::default(),
+        })
+    }
+}
+
+impl Drop for Transactions<'_> {
+    fn drop(&mut self) {
+        stop_server(&self.listener);
+    }
+}
+
+impl Open for Transactions<'_> {
+    fn lab(&mut self) -> &mut Lab {
+        self.lab
+    }
+
+    fn threads(&self) -> Vec<i32> {
+        self.meters.threads()
+    }
+
+    fn take_turn(&mut self) -> Result<bool> {
+        let _pinned = Pinned::to(self.lab.blueprint.placement.tester.first())?;
+        let (address, closes) = (self.address, self.closes);
+        self.meters.resume(self.lab)?;
+        let lead_in =
+            self.slicer.lead_in().map(|schedule| ask_from(self.lab, &address, closes, schedule));
+        let mut led_in = lead_in.transpose()?.map_or(0, |(times, _)| times.len());
+        for _ in 0..TRIES_IN_A_TURN {
+            let Some(schedule) = self.slicer.next() else { break };
+            let (outcome, pauses) = watched(|| {
+                self.meters.read(self.lab, |lab| ask_from(lab, &address, closes, schedule))
+            });
+            let ((times, duration), slice) = outcome?;
+            let share = times.len() as f64 / (std::mem::take(&mut led_in) + times.len()) as f64;
+            if self.slicer.take_in(slice.was_disturbed(&pauses), duration, times.len()) {
+                self.meters.keep(&slice, share);
+                self.times += times;
+                self.duration += duration;
+                self.pauses = in_all(self.pauses, pauses);
+                break;
+            }
+        }
+        Ok(self.slicer.next().is_some())
+    }
+
+    fn finish(&mut self, company: Option<&BTreeSet<i32>>) -> Outcome {
+        let Transactions { lab, meters, slicer, times, duration, pauses, .. } = self;
+        let cpus = lab.blueprint.placement.tester.clone();
+        meters.end_slices(lab, &[cpus.first(), cpus.last()], company)?;
+        let raw = RawCounters { pauses: *pauses, ..meters.finish(lab.counters()?) };
+        let at = |quantile| (times.value_at_quantile(quantile), times.value_at_quantile(quantile));
+        let tcp = TcpUse::Transactions {
+            mean_ns: duration.as_nanos() as f64 / times.len() as f64,
+            stddev_ns: times.stdev(),
+            round_trips: Delays::by(times.len(), at),
+        };
+        let (trial, slices) = (raw.trial(lab, duration.as_nanos() as u64), slicer.record());
+        Ok((Trial { limited_by: LimitedBy::None, tcp: Some(tcp), slices, ..trial }, Some(raw)))
+    }
 }

@@ -76,6 +76,8 @@ pub struct Worker<'p, T, R> {
     paused_ns: u64,
     /// The frames that were written in earlier slices.
     queued: u64,
+    /// How long it goes on receiving once all has arrived. A last frame's duplicate would come after it.
+    linger_ns: u64,
     /// When a frame of the stream was last found.
     pub last_delivery: u64,
 }
@@ -97,6 +99,7 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
             last_arrival: 0,
             paused_ns: 0,
             queued: 0,
+            linger_ns: 2_000_000,
             last_delivery: 0,
         }
     }
@@ -237,8 +240,6 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
 
     /// Receives until `expected` frames are in, or until none has come for `patience`.
     pub fn drain(&mut self, expected: u64, patience: Duration) -> io::Result<()> {
-        /// A last frame's duplicate would come after it.
-        const LINGER: u64 = 2_000_000;
         /// Bounds the wait when something else keeps sending.
         const LONGEST: u64 = 2_000_000_000;
         self.look()?;
@@ -246,7 +247,7 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
         loop {
             let all_in = self.arrivals().distinct() >= expected;
             let quiet = self.now - self.last_arrival.max(began);
-            if quiet > if all_in { LINGER } else { patience.as_nanos() as u64 }
+            if quiet > if all_in { self.linger_ns } else { patience.as_nanos() as u64 }
                 || self.now - began > LONGEST
             {
                 return Ok(());

@@ -9,7 +9,7 @@ use hopbench_host::cpus::pin;
 use hopbench_lab::meter::clock_ns;
 use hopbench_model::cpus::CpuId;
 use hopbench_port::{Receive, Transmit};
-use hopbench_traffic::{Analyser, Arrivals, Schedule, Source, Stream};
+use hopbench_traffic::{Analyser, Arrivals, Delays, Schedule, Source, Stream};
 use rustix::time::ClockId;
 
 use super::{Lane, SILENCE, STRANDED, Sending, Worker};
@@ -124,6 +124,18 @@ impl<'p, T: Transmit + Send, R: Receive + Send> WorkerPool<'p, T, R> {
                 return Ok(());
             }
         }
+    }
+
+    pub fn set_linger(&mut self, linger: Duration) {
+        self.workers.iter_mut().for_each(|worker| worker.linger_ns = linger.as_nanos() as u64);
+    }
+
+    /// The delays since they were last taken. `None` if frames are not timed.
+    pub fn take_delays(&mut self) -> Option<Delays> {
+        let lanes = self.workers.iter_mut().flat_map(|worker| &mut worker.lanes);
+        lanes
+            .filter_map(|lane| lane.listener.as_mut()?.analyser.take_delays())
+            .reduce(Delays::beside)
     }
 
     pub fn count(&self) -> usize {

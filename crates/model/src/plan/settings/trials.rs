@@ -6,7 +6,8 @@ use hopbench_traffic::{Rate, Span};
 use strum::VariantArray;
 
 use crate::plan::case::Case;
-use crate::plan::names::{Pacing, Standard};
+use crate::plan::datapaths::DatapathId;
+use crate::plan::names::{CpuIdle, Floor, Pacing, Standard};
 use crate::plan::setting::{Form, Heading, Label, Plan, Setting, Value, parsed, stored, within};
 use crate::plan::test_kinds::Test;
 use crate::plan::topology::Topology;
@@ -85,7 +86,7 @@ fn lengths() -> Vec<Setting> {
         Setting::new(
             "duration",
             "The length of a trial, or of a search's final trials [default: 500ms; 1s for latency; \
-             2s for TCP]",
+             2s for TCP; 80ms for program]",
             parsed,
             |case, Span(time)| {
                 // iperf3 takes whole seconds.
@@ -128,6 +129,26 @@ fn lengths() -> Vec<Setting> {
         .written(Form::Switch)
         .labelled(Label::Trial)
         .usually("off"),
+        Setting::named(
+            "cpu-idle",
+            "While delays are timed, the lab's idle CPUs stay awake, or sleep as the host lets them [default: awake]",
+            |case, idle| case.cpu_idle = idle,
+            |case| (case.cpu_idle == CpuIdle::Sleep).then_some(CpuIdle::Sleep),
+        )
+        .only(|case| case.test.times_delays, "the test latency, tcp-rr or tcp-crr")
+        .unspelt(|case| stored::<Test>(case, "test")?.times_delays.then_some("awake"))
+        .usually("awake"),
+        Setting::named(
+            "floor",
+            "Where the bare wire drops the frames whose cost it gives: xdp, skb [default: xdp]",
+            |case, floor| case.setup.floor = floor,
+            |case| (case.setup.floor == Floor::Skb).then_some(Floor::Skb),
+        )
+        .only(
+            |case| case.setup.datapath == DatapathId::None && case.test == Test::Cost && case.setup.wire.has_floor,
+            "the test cost of the datapath none",
+        )
+        .labelled(Label::Contender("to the ")),
     ]
 }
 

@@ -1,0 +1,38 @@
+//! Asks ovs-vswitchd what `ovs-appctl` would, over its control socket. To start that program for every slice of a trial
+//! would take longer than the slice.
+
+use std::io::{BufReader, Write};
+use std::os::unix::net::UnixStream;
+
+use hopbench_host::process::TIME_OUT;
+use hopbench_model::error::{Context, Error, Result};
+use serde::Deserialize;
+
+use super::{DAEMON, FOLDER};
+use crate::node::Node;
+
+#[derive(Deserialize)]
+struct Reply {
+    result: Option<String>,
+    error: Option<String>,
+}
+
+fn exchange(command: &str) -> std::io::Result<Reply> {
+    let pid = std::fs::read_to_string(format!("{FOLDER}/{DAEMON}.pid"))?;
+    let mut socket = UnixStream::connect(format!("{FOLDER}/{DAEMON}.{}.ctl", pid.trim()))?;
+    socket.set_read_timeout(Some(TIME_OUT))?;
+    socket.write_all(
+        serde_json::json!({ "id": 0, "method": command, "params": [] }).to_string().as_bytes(),
+    )?;
+    Ok(Reply::deserialize(&mut serde_json::Deserializer::from_reader(BufReader::new(socket)))?)
+}
+
+/// It must be called on the datapath's side, which has the daemon's /run.
+pub fn ask(node: &mut Node, command: &str) -> Result<String> {
+    let reply = exchange(command);
+    node.check_alive()?;
+    let Reply { result, error } = reply.cannot(format!("ask {DAEMON} for {command}"))?;
+    result.ok_or_else(|| {
+        Error::of_daemon(DAEMON, format!("refused {command}: {}", error.unwrap_or_default().trim()))
+    })
+}

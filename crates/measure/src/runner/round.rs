@@ -1,0 +1,78 @@
+//! Measures one repeat of each case of a round. Their methods go in step: each asks for a trial, and those run together.
+
+use hopbench_lab::devices::FarEnd;
+use hopbench_model::error::Result;
+use hopbench_model::plan::Case;
+use hopbench_model::results::{Sample, Trial, WarningKind};
+
+use crate::method::{self, Next};
+use crate::tester::{Tester, run_together};
+
+/// Adds what only the lab knows.
+fn complete(mut sample: Sample, tester: &mut Tester) -> Result<Sample> {
+    sample.observed.extend(tester.observe()?);
+    sample.warnings.extend(tester.zero_copy_warning(&sample.observed));
+    let lab = &tester.lab.blueprint;
+    if lab.vm().is_some() && lab.machine.is_emulated {
+        let message = "the guest is emulated, and so many times slower than under KVM";
+        sample.warnings.insert(0, WarningKind::EmulatedGuest.with(message));
+    }
+    sample.steps = lab.datapath_steps();
+    Ok(sample)
+}
+
+/// Each case has its tester. The outer error ends the run, and an inner one only its case.
+pub fn measure(
+    cases: &[&Case],
+    testers: &mut [Tester],
+) -> Result<Vec<(Result<Sample>, Vec<Trial>)>> {
+    let mut methods: Vec<_> = cases.iter().map(|case| method::of(case)).collect();
+    let mut wanted = Vec::new();
+    for ((case, tester), method) in cases.iter().zip(&mut *testers).zip(&mut methods) {
+        wanted.push(match tester.lab.place_far_end(FarEnd::for_test(case.test)) {
+            Ok(()) => method.next(None),
+            Err(error) => Next::Done(Err(error), Vec::new()),
+        });
+    }
+    loop {
+        let asked =
+            testers.iter_mut().zip(&wanted).enumerate().filter_map(|(nth, (tester, next))| {
+                match next {
+                    Next::Run(load) => Some((nth, (tester, load))),
+                    Next::Wait(_) | Next::Done(..) => None,
+                }
+            });
+        let (places, trials): (Vec<usize>, Vec<_>) = asked.unzip();
+        if places.is_empty() {
+            let waits =
+                |next: &Next| if let Next::Wait(round) = next { Some(*round) } else { None };
+            let rounds: Vec<Option<u32>> = wanted.iter().filter_map(waits).collect();
+            let Some(first) = rounds.first() else { break };
+            let are_in_step =
+                rounds.len() == 1 || (first.is_some() && rounds.iter().all(|round| round == first));
+            for (method, next) in
+                methods.iter_mut().zip(&mut wanted).filter(|(_, next)| waits(next).is_some())
+            {
+                *next = method.go_on(are_in_step);
+            }
+            continue;
+        }
+        for (nth, outcome) in places.into_iter().zip(run_together(trials, fastrand::u32(..))) {
+            wanted[nth] = methods[nth].next(Some(outcome));
+        }
+        hopbench_host::interrupt::check()?;
+    }
+
+    let end = |(tester, next): (&mut Tester, Next)| {
+        let Next::Done(outcome, trials) = next else { unreachable!("every method has ended") };
+        let outcome = outcome.and_then(|sample| tester.in_turn(|tester| complete(sample, tester)));
+        hopbench_host::interrupt::check()?;
+        if outcome.is_err() {
+            // The trial may have failed because the other host has taken the lab down.
+            let _ = tester.lab.side.check_alive();
+        }
+        tester.lab.side.connection.check()?;
+        Ok((outcome.map_err(|error| tester.lab.explain(error)), trials))
+    };
+    testers.iter_mut().zip(wanted).map(end).collect()
+}
