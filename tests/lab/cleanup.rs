@@ -78,7 +78,7 @@ fn interrupt(end: impl FnOnce(&mut Hopbench)) -> Hopbench {
 fn nothing_is_left_after_success() {
     let start =
         || Hopbench::start("run --datapath xdp,ovs-afxdp --test latency --duration 2s --repeat 1");
-    let ready = |run: &Hopbench| run.wait_for_trial("ovs-afxdp latency");
+    let ready = |run: &Hopbench| run.wait_for_trial("xdp, ovs-afxdp latency");
     assert_clean(start, ready, |run| assert_eq!(run.wait(), Some(0)));
 }
 

@@ -83,10 +83,7 @@ fn the_quick_comparison_measures_every_datapath() {
 
     assert!(fs::read_to_string(run.results_folder().join("report.html")).unwrap().contains("<svg"));
     let output = run.output();
-    assert!(
-        output.contains("Verdict") && output.contains("as the tester was the limit"),
-        "{output}"
-    );
+    assert!(output.contains("Verdict") && output.contains("takes 3 repeats or more"), "{output}");
 }
 
 /// Takes `cpu` for 10 ms in every 15, above the lab's real-time threads, until told to stop.
@@ -110,8 +107,9 @@ fn hog(cpu: usize, stop: &AtomicBool) {
 /// cannot overload the faster ones.
 fn overload(cpu: usize, flags: &str) -> Vec<Value> {
     let stop = AtomicBool::new(false);
+    // With a count, a trial sets no slice aside, so its ledger has all that the kernel has counted.
     let mut run = Hopbench::start(&format!(
-        "run --test max --repeat 1 --duration 400ms --wire veth --xdp-mode native,generic {flags}"
+        "run --test max --repeat 1 --duration 400ms --count 1G --wire veth --xdp-mode native,generic {flags}"
     ));
     thread::scope(|scope| {
         scope.spawn(|| hog(cpu, &stop));
@@ -227,8 +225,8 @@ fn repeats_are_fresh_labs_and_interleaved() {
     let run = Hopbench::start("run --datapath bridge,xdp --test latency --count 100").exits(0);
     let errors = run.errors();
     let order: Vec<&str> =
-        errors.lines().skip(1).map(|line| line.split(' ').next().unwrap()).collect();
-    assert_eq!(order, ["bridge", "xdp"].repeat(3));
+        errors.lines().skip(1).map(|line| line.split(", repeat").next().unwrap()).collect();
+    assert_eq!(order, ["bridge, xdp latency"; 3]);
 
     let case = &run.cases()[1];
     assert_eq!(items(&case["metrics"]["latency_p50_ns"]["samples"]).len(), 3);

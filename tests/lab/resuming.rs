@@ -46,7 +46,7 @@ fn a_killed_run_is_finished_without_redoing_a_case() {
     let flags =
         "--datapath none,xdp --test max,cost --duration 1s --repeat 2 --label kept --size 128";
     let mut first = Hopbench::start(&format!("run {flags}"));
-    first.wait_for_trial("xdp cost, repeat 1");
+    first.wait_for_trial("xdp max, repeat 1");
     let folder = first.results_folder().display().to_string();
     let too_soon = Hopbench::start(&format!("run --resume {folder}")).exits(2);
     assert!(too_soon.errors().contains("still writing"), "{}", too_soon.errors());
@@ -56,16 +56,17 @@ fn a_killed_run_is_finished_without_redoing_a_case() {
     assert_eq!(before["complete"], false);
 
     let other = Hopbench::start(&format!("run --resume {folder} --size 64")).exits(2);
-    assert!(other.errors().contains("do not give its cases/01-none-max"), "{}", other.errors());
+    assert!(other.errors().contains("do not give its cases/02-none-cost"), "{}", other.errors());
     Hopbench::start(&format!("run --resume {folder} --datapath none")).exits(2);
     // A host that can no longer build the lab loses none of its figures.
     Hopbench::start_among(&Programs::only(&[]), &format!("run --resume {folder} --repeat 1"))
         .wait();
-    assert!(items(&first.results()["results"]).starts_with(&items(&before["results"])[..2]));
+    let kept = first.results();
+    assert!(items(&before["results"]).iter().all(|case| items(&kept["results"]).contains(case)));
     fs::write(format!("{folder}/results.json"), before.to_string()).unwrap();
 
     let second = Hopbench::start(&format!("run --resume {folder}")).exits(0);
-    assert!(!second.errors().contains("none max, repeat 1"), "{}", second.errors());
+    assert!(!second.errors().contains("xdp cost, repeat 1"), "{}", second.errors());
     let after = first.results();
     assert_eq!(
         (&after["complete"], &after["label"], items(&after["results"]).len()),
@@ -74,7 +75,9 @@ fn a_killed_run_is_finished_without_redoing_a_case() {
     for case in items(&after["results"]) {
         assert_eq!(items(&case["metrics"]["pps"]["samples"]).len(), 2, "{case}");
     }
-    for (old, new) in items(&before["results"]).iter().zip(items(&after["results"])).take(2) {
+    assert_eq!(items(&before["results"]).len(), 2);
+    for old in items(&before["results"]) {
+        let new = items(&after["results"]).iter().find(|new| new["case"] == old["case"]).unwrap();
         assert!(items(&new["trials"]).starts_with(items(&old["trials"])));
     }
     assert_eq!(after["results"][0]["metrics"]["pps"]["bound"], "at-least");

@@ -65,7 +65,11 @@ pub struct PollerCycles {
 impl PollerCycles {
     /// Busy and idle cycles leave out the time for which a poller sleeps, so their sum is a poor clock.
     pub fn now(busy: u64, idle: u64) -> PollerCycles {
-        PollerCycles { at_ns: monotonic_ns(), busy, clock: cycle_counter().unwrap_or(busy + idle) }
+        PollerCycles {
+            at_ns: monotonic_ns(),
+            busy,
+            clock: cycle_counter().unwrap_or(busy.wrapping_add(idle)),
+        }
     }
 
     pub fn of_busy_ns(busy: u64) -> PollerCycles {

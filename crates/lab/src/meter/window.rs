@@ -142,8 +142,13 @@ impl Window {
                 .any(|(thread, ns)| thread.cpu.0 == cpu && ns > 0 && thread.owner != Owner::Guest)
         };
         self.cores = self.all_cores.as_ref().map(|cores| cores.in_use(has_run)).unwrap_or_default();
-        let busy =
-            self.threads.values().filter(|thread| thread.run_ns > 0).map(|thread| thread.cpu.0);
+        // A side that names its CPUs also has helpers that do next to nothing, wherever the scheduler puts them.
+        let least_ns = if own_cpus.is_empty() { 0 } else { self.ns / 50 };
+        let busy = self
+            .threads
+            .values()
+            .filter(|thread| thread.run_ns > least_ns)
+            .map(|thread| thread.cpu.0);
         let used: BTreeSet<usize> = busy
             .chain(self.cores.iter().map(|core| core.cpu))
             .chain(own_cpus.iter().map(|cpu| cpu.0))

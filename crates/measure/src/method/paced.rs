@@ -20,7 +20,10 @@ async fn measure(
     session: &mut Session<'_>,
     figures: impl Fn(&Trial) -> Figures,
 ) -> Result<Outcome> {
-    let index = session.run_unspoilt(&session.spec()).await?;
+    let mut index = session.run_unspoilt(&session.spec()).await?;
+    if session.trials[index].slices.is_some_and(|slices| slices.stalled) {
+        index = session.run_unspoilt(&TrialSpec { slice: None, ..session.spec() }).await?;
+    }
     let trial = &session.trials[index];
     check_unbroken(trial)?;
     if trial.ledger.received == 0 {

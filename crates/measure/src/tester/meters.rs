@@ -153,11 +153,14 @@ impl Meters {
         company: Option<&BTreeSet<i32>>,
     ) -> Result<()> {
         let between_censuses = self.began.elapsed();
+        // Each side takes the other's helpers for others, such as the threads that keep its CPUs awake.
+        let alone: BTreeSet<i32> =
+            self.threads().into_iter().filter(|_| !lab.blueprint.placement.is_apart).collect();
         let closing = [(lab.side.census()?, &[][..]), (tester_census(lab)?, tester_cpus)];
         for ((window, before), (mut after, cpus)) in
             self.windows.iter_mut().zip(&self.censuses).zip(closing)
         {
-            company.iter().for_each(|threads| after.forget(threads));
+            after.forget(company.filter(|threads| !threads.is_empty()).unwrap_or(&alone));
             window.close(before, &after, cpus);
             company.iter().for_each(|_| window.thin_others(between_censuses));
         }

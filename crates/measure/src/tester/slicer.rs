@@ -51,6 +51,10 @@ impl Slicer {
         (self.length, self.slices.ended_unbroken) = (None, true);
     }
 
+    pub fn note_stall(&mut self) {
+        self.slices.stalled = true;
+    }
+
     /// Whether traffic may be sent that the trial does not count. A trial with a count sends just that many frames.
     pub fn may_set_aside(&self) -> bool {
         self.is_sliced() && self.whole.count.is_none()

@@ -30,6 +30,8 @@ const BRIEF_QUIET: Duration = Duration::from_micros(300);
 const SETTLE: Duration = Duration::from_secs(2);
 /// The same in a search that is not held to the standard, many of whose trials lose frames.
 const SETTLE_BRIEFLY: Duration = Duration::from_millis(200);
+/// A datapath whose frames come this long after the end of a slice has stalled.
+const STALL: Duration = Duration::from_millis(15);
 /// The spinners run with no traffic for half as long as the trial, and for this long at most.
 const IDLE_SPIN: Duration = Duration::from_millis(250);
 
@@ -160,7 +162,9 @@ impl OpenTrial<'_> {
     }
 
     /// Accounts for the frames that have just been sent. The counters are read only if some have not arrived.
-    fn account(&mut self, sending: Sending, counts: bool) -> Result<()> {
+    /// Returns whether the datapath held some of them for long after the sending had ended.
+    fn account(&mut self, sending: Sending, counts: bool) -> Result<bool> {
+        let in_time = self.pool.arrivals().received;
         self.all = self.all.then(sending);
         if self.slicer.is_sliced() {
             let so_far = &self.aside.so_far;
@@ -185,7 +189,8 @@ impl OpenTrial<'_> {
                 .chain([delays])
                 .reduce(hopbench_traffic::Delays::beside);
         }
-        interrupt::check()
+        let is_late = sending.delivery_ns > sending.duration_ns + STALL.as_nanos() as u64;
+        interrupt::check().map(|()| is_late || self.pool.arrivals().received > in_time)
     }
 
     /// Sends frames that do not count, and gives the number that arrived.
@@ -194,7 +199,11 @@ impl OpenTrial<'_> {
         let cpus = self.lab.blueprint.placement.tester.all();
         let sending =
             self.pool.send(&mut self.streams, schedule, manner, cpus, patience).cannot("send")?;
-        self.account(sending, false).map(|()| self.pool.arrivals().received - earlier)
+        // A daemon that has just been thawed may be slow to begin.
+        if self.account(sending, false)? && self.lab.poller_name.is_none() {
+            self.slicer.note_stall();
+        }
+        Ok(self.pool.arrivals().received - earlier)
     }
 
     /// Sends the streams' next frames, and waits until they have arrived. Returns whether the slice is kept.
@@ -225,7 +234,10 @@ impl OpenTrial<'_> {
             self.kept.delivered += delivered;
             self.kept.tap_writing_ns += self.tap_writing_ns() - tap_writing_ns;
         }
-        self.account(sending, is_kept).map(|()| is_kept)
+        if self.account(sending, is_kept)? && is_kept {
+            self.slicer.note_stall();
+        }
+        Ok(is_kept)
     }
 
     /// Times the poller on `cpu` while the thread that receives for it runs on the tester's CPU.
@@ -257,7 +269,7 @@ impl OpenTrial<'_> {
                 .into_iter()
                 .for_each(|(cpu, ns)| *self.alone.poller_ns.entry(cpu).or_default() += ns);
         }
-        self.account(sending, false)
+        self.account(sending, false).map(drop)
     }
 
     /// Closes the ledger, waiting for frames that neither the tester nor a drop counter has seen.

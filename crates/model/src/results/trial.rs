@@ -70,6 +70,9 @@ pub struct Slices {
     /// Frames went missing that no counter explains, so the rest of the trial ran in one piece.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ended_unbroken: bool,
+    /// The datapath stalled until after the end of a slice, and so was spared frames that it would have lost.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stalled: bool,
     /// Trials that took turns with one another have the same number.
     pub round: Option<u32>,
 }

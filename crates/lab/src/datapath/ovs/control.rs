@@ -31,6 +31,9 @@ fn exchange(command: &str) -> std::io::Result<Reply> {
 pub fn ask(node: &mut Node, command: &str) -> Result<String> {
     let reply = exchange(command);
     node.check_alive()?;
+    if reply.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock) {
+        return Err(Error::of_daemon(DAEMON, format!("gave no answer in {TIME_OUT:?}")));
+    }
     let Reply { result, error } = reply.cannot(format!("ask {DAEMON} for {command}"))?;
     result.ok_or_else(|| {
         Error::of_daemon(DAEMON, format!("refused {command}: {}", error.unwrap_or_default().trim()))
