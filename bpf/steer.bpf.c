@@ -20,13 +20,15 @@ struct {
 	__type(value, __u32);
 } sockets SEC(".maps");
 
-// The frames that were left to the stack.
+// The frames that were left to the stack, and the test frames whose queue had no socket.
+enum { PASSED, NO_SOCKET, COUNTS };
+
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 1);
+	__uint(max_entries, COUNTS);
 	__type(key, __u32);
 	__type(value, __u64);
-} passed SEC(".maps");
+} counts SEC(".maps");
 
 // The whole signature is checked: the magic alone would take one in 65,536 of the host's frames.
 static __always_inline int is_signed(__u16 *lead, __u16 *stamp, __u16 check)
@@ -82,16 +84,21 @@ static __always_inline int is_test_frame(__u8 *at, __u8 *end)
 static __always_inline int steer(struct xdp_md *frame)
 {
 	__u8 *start = (__u8 *)(long)frame->data, *end = (__u8 *)(long)frame->data_end;
-	__u32 first = 0;
+	int verdict = XDP_PASS;
+	__u32 kind = PASSED;
 	__u64 *count;
 
-	if (takes == ALL || (takes == TEST_FRAMES && is_test_frame(start, end)))
-		return bpf_redirect_map(&sockets, frame->rx_queue_index, XDP_DROP);
+	if (takes == ALL || (takes == TEST_FRAMES && is_test_frame(start, end))) {
+		verdict = bpf_redirect_map(&sockets, frame->rx_queue_index, XDP_DROP);
+		if (takes == ALL || verdict == XDP_REDIRECT)
+			return verdict;
+		kind = NO_SOCKET;
+	}
 
-	count = bpf_map_lookup_elem(&passed, &first);
+	count = bpf_map_lookup_elem(&counts, &kind);
 	if (count)
 		++*count;
-	return XDP_PASS;
+	return verdict;
 }
 
 SEC("xdp")

@@ -1,23 +1,63 @@
 //! Reads and checks the files that settings name.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use hopbench_host::machine::Kernel;
+use hopbench_host::terminal::tell;
+use hopbench_measure::tool::{read_recording, read_script};
 use hopbench_model::error::Error;
 use hopbench_model::files::{read_bytes, read_text};
-use hopbench_model::plan::{FileReaders, RulesFile, XdpObject};
+use hopbench_model::plan::{FileReaders, RulesFile, ScriptFile, XdpObject};
+use hopbench_traffic::{Recording, Replay};
 
 /// Stands before the path of a file that only the datapath's host has.
 pub const ON_DUT: &str = "dut:";
 
-pub const READERS: FileReaders = FileReaders { flows, xdp_object, kernel, program };
+pub const READERS: FileReaders =
+    FileReaders { flows, xdp_object, capture, script, kernel, program };
 
 fn flows(path: &str) -> Result<RulesFile, String> {
     let path = std::path::absolute(path).map_err(|error| error.to_string())?;
-    let text = read_text(&path, 10_000_000).map_err(|error| error.message)?;
-    let file = RulesFile { path: path.display().to_string(), text: text.replace('\r', "").into() };
-    hopbench_lab::datapath::check_flows(&file).map_err(|error| error.message)?;
-    Ok(file)
+    let text = read_text(&path, 40_000_000).map_err(|error| error.message)?;
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    hopbench_lab::datapath::check_flows(path.display().to_string(), &text)
+        .map_err(|error| error.message)
+}
+
+/// A run reads its files again to see that they have not changed, so a pipe will not do.
+fn lasting(path: &str) -> Result<PathBuf, String> {
+    let path = std::path::absolute(path).map_err(|error| error.to_string())?;
+    match path.metadata() {
+        Ok(file) if !file.is_file() => Err("it must be a file, which can be read again".into()),
+        _ => Ok(path),
+    }
+}
+
+fn with_help(error: Error) -> String {
+    [error.message].into_iter().chain(error.help).collect::<Vec<_>>().join("; ")
+}
+
+fn capture(path: &str) -> Result<Replay, String> {
+    let path = lasting(path)?;
+    let (recording, packets) =
+        read_recording(&path, 100_000_000, Recording::LONGEST, None).map_err(with_help)?;
+    if recording.count() < packets.packets {
+        tell(format!("warning: {}: {packets}. Those are not sent", path.display()));
+    }
+    Ok(Replay::new(path.display().to_string(), recording))
+}
+
+fn script(path: &str) -> Result<ScriptFile, String> {
+    let path = lasting(path)?;
+    let script = read_script(&path, 0).map_err(with_help)?;
+    script.notes.iter().for_each(|note| tell(format!("note: {}, {note}", path.display())));
+    if !script.only_sets_frames() {
+        tell(format!(
+            "note: of {}, only the frames are used. Each test has its own rate, count and duration",
+            path.display()
+        ));
+    }
+    Ok(ScriptFile { path: path.display().to_string(), script: script.into() })
 }
 
 fn xdp_object(text: &str) -> Result<XdpObject, String> {

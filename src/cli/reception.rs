@@ -9,6 +9,17 @@ use serde::Serialize;
 
 use super::tell;
 
+/// The terminal shows no more of them.
+const OUTAGES_SHOWN: usize = 20;
+
+#[derive(Serialize)]
+struct Outage {
+    start_ns: u64,
+    length_ns: u64,
+    missing: u64,
+    ended: bool,
+}
+
 #[derive(Serialize)]
 pub struct Reception {
     pub ledger: Ledger,
@@ -18,6 +29,7 @@ pub struct Reception {
     duration_ns: u64,
     pps: Option<f64>,
     gbps: Option<f64>,
+    outages: Vec<Outage>,
     reordering: Reordering,
     latency: Option<Delays>,
     delay_variation: Option<DelayVariation>,
@@ -43,8 +55,12 @@ impl Reception {
         let ledger = Ledger::close(offered, refused, arrivals, heard.drops.clone())?;
         let delays = analyser.delays().filter(|_| heard.is_timed);
         let pps = heard.tally.pps().filter(|_| heard.is_timed);
+        let outage = |&hopbench_traffic::Outage { start_ns, length_ns, missing, has_ended }: &_| {
+            Outage { start_ns, length_ns, missing, ended: has_ended }
+        };
         Ok(Reception {
             ledger,
+            outages: heard.outages.iter().filter(|_| heard.is_timed).map(outage).collect(),
             has_overflowed: heard.has_overflowed,
             streams: analyser.first_numbers().len(),
             duration_ns: heard.tally.duration_ns(),
@@ -65,7 +81,7 @@ impl Reception {
             (self.ledger.dropped_by_tester(), self.ledger.late, self.reordering.unjudged);
         for (frames, what) in [
             (own, "were dropped in hopbench's own ring: it fell behind"),
-            (late, "came too late to be told from duplicates, and count as lost"),
+            (late, "came too late to be told from duplicates, and do not count as received"),
             (unjudged, "were overtaken from too far back to be judged, and count as in order"),
         ] {
             if frames > 0 {
@@ -92,6 +108,18 @@ impl Reception {
             text += &format!(
                 "\n{fragmented} of the lost came as IP fragments, which are not put together"
             );
+        }
+        for Outage { start_ns, length_ns, missing, ended } in
+            self.outages.iter().take(OUTAGES_SHOWN)
+        {
+            let [start, length] = [start_ns, length_ns].map(|&ns| ns as f64 / 1e9);
+            let end = if *ended { "" } else { ", to the end" };
+            text += &format!(
+                "\noutage at {start:.3} s for {length:.3} s{end}: {missing} frames missing"
+            );
+        }
+        if let more @ 1.. = self.outages.len().saturating_sub(OUTAGES_SHOWN) {
+            text += &format!("\n--json has {more} more outages");
         }
         let variation = self.delay_variation.as_ref();
         for (name, delays) in [

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::{Args, value_parser};
 use hopbench_host::interrupt;
 use hopbench_measure::tool;
-use hopbench_measure::tool::{Endpoint, Heard, Listening, Needs, Opened, PortAddress};
+use hopbench_measure::tool::{Captured, Endpoint, Heard, Listening, Needs, Opened, PortAddress};
 use hopbench_model::error::{Error, Result};
 use hopbench_model::modes::{Mode, XdpMode};
 use hopbench_model::results::Observed;
@@ -24,7 +24,7 @@ use super::{EXIT_STATUS, facts, show, tell};
 #[derive(Args)]
 #[command(after_help = EXIT_STATUS)]
 pub struct Recv {
-    /// An interface, virtio:SOCKET for a vhost-user socket, or pcap:FILE to read a pcap or pcapng file to its end
+    /// An interface, virtio:SOCKET for a vhost-user socket, or pcap:FILE to read a capture to its end. pcap:- is standard input
     port: PortAddress,
 
     /// How many frames are sent, so that a lost tail is seen. It ends when they are in or, without
@@ -66,6 +66,7 @@ impl Recv {
             !is_interface,
             "a virtio: port, as all of an interface's are used",
         )?;
+        let (mut unseen, mut known) = (None, 0);
         let (heard, observed, packets) = match &self.port {
             PortAddress::Capture(path) => {
                 check_applies(
@@ -73,7 +74,14 @@ impl Recv {
                     false,
                     "an interface or a virtio: port",
                 )?;
-                let (heard, packets) = tool::read_frames(path, self.verify)?;
+                let Captured { heard, packets, hidden, sent_at_least, note } =
+                    tool::read_frames(path, self.verify)?;
+                known = sent_at_least;
+                note.iter().for_each(|note| tell(format!("note: {note}")));
+                unseen = hidden.map(|(packets, kept)| {
+                    let cause = format!("the capture's snap length left {kept} bytes of {packets} packets, too few to tell whether they are test frames");
+                    Error::failed(cause).help("capture with `tcpdump -s 128`, or with `-s 0` to check their content too")
+                });
                 (heard, Observed::new(), Some(packets))
             }
             port => {
@@ -83,8 +91,14 @@ impl Recv {
         };
 
         let sent = self.sent(&heard.tally.analyser);
-        let reception =
-            Reception::new(&heard, sent.unwrap_or(heard.tally.analyser.next_expected()), 0)?;
+        let analyser = &heard.tally.analyser;
+        let missing =
+            analyser.missing().max(heard.drops.get(tool::NEW_QUEUE).copied().unwrap_or(0));
+        let reception = Reception::new(
+            &heard,
+            sent.unwrap_or(known.max(analyser.arrivals().distinct() + missing)),
+            0,
+        )?;
         reception.warn();
         if let Some(packets) = packets.filter(|seen| seen.whole_ethernet_frames < seen.packets) {
             tell(format!("note: {packets}. What a capture has cut off cannot be checked"));
@@ -104,9 +118,14 @@ impl Recv {
         }
         interrupt::check()?;
         heard.failure.map_or(Ok(()), Err)?;
+        match unseen {
+            Some(error) if self.verify || self.count.is_some() => return Err(error),
+            Some(error) => tell(format!("warning: {}", error.message)),
+            None => {}
+        }
         if self.verify {
             reception.ledger.check_faultless()?;
-            if reception.ledger.received == 0 && packets.is_none() {
+            if reception.ledger.received == 0 {
                 return Err(Error::failed("no test frame came, so none was verified"));
             }
         }
@@ -150,11 +169,14 @@ impl Recv {
             ));
         }
         let (distinct, numbered) = (analyser.arrivals().distinct(), analyser.next_expected());
-        if let Some(first) =
-            analyser.first_numbers().into_iter().max().filter(|&n| n > 0 && numbered > distinct)
-        {
+        if let Some(first) = analyser.first_numbers().into_iter().max().filter(|&first| first > 0) {
+            let fate = if self.count.is_some() {
+                "count as lost"
+            } else {
+                "are not counted, as they may have been sent before recv began"
+            };
             tell(format!(
-                "note: the first frame to arrive was number {first}. Any sent before recv began count as lost"
+                "note: the first frame to arrive was number {first}. Those before it {fate}"
             ));
         }
         let Count(count) = self.count?;

@@ -74,3 +74,25 @@ fn bursts_leave_together_and_jitter_moves_them() {
     assert_eq!(times("smooth"), [0.0, 0.003]);
     assert!(matches!(times("jittered")[..], [0.0, second] if second > 0.003 && second <= 0.0045));
 }
+
+#[test]
+fn a_rate_may_be_a_fraction_of_a_frame_a_second() {
+    let folder = Folder::new();
+    assert_eq!(
+        folder.summary("send pcap:out --rate 24kbps --size 1518 --duration 100s")["ledger"]["sent"],
+        195
+    );
+    assert_eq!(folder.summary("send pcap:out --rate 0.5pps")["asked_pps"], 0.5);
+    assert!(
+        folder.refusal("run --link-speed 10000 --dry-run").contains("is that bit/s or Mbit/s?")
+    );
+}
+
+#[test]
+fn a_mix_is_raised_to_what_its_headers_need() {
+    let folder = Folder::new();
+    let (status, _, errors) =
+        folder.hopbench("send pcap:out --count 3 --ipv6 --size 7x64+4x570+1x1518");
+    assert!(status == 0 && errors.contains("size 80 is sent in place of 64"), "{errors}");
+    assert_eq!(folder.dissect("out", "frame.len"), ["76", "566", "76"]);
+}

@@ -70,3 +70,29 @@ fn a_script_that_cannot_be_sent_is_refused_with_its_line() {
     }
     assert!(!folder.has("out"));
 }
+
+#[test]
+fn scripts_as_people_have_them_send_what_pktgen_would() {
+    let folder = Folder::with_inputs();
+    for (script, fields, each) in [
+        ("saved", "frame.len ip.proto", "124 17"),
+        ("tagged-tcp", "frame.len vlan.id tcp.flags", "64 30 0x0010"),
+        ("syn", "tcp.flags tcp.checksum.status", "0x0002 1"),
+    ] {
+        let (status, _, errors) = folder.hopbench(&format!("send pcap:out --pktgen {script}.pkt"));
+        assert!(
+            status == 0
+                && errors.contains("size 68 is sent in place of 64") == (script == "tagged-tcp"),
+            "{errors}"
+        );
+        assert_eq!(folder.dissect("out", fields), [each; 100]);
+        assert_eq!(folder.summary("recv pcap:out --verify")["ledger"]["received"], 100);
+    }
+    for (script, each_second) in [("timed", [1489, 1487]), ("ramp", [1488, 2976])] {
+        folder.summary(&format!("send pcap:out --pktgen {script}.pkt"));
+        let times = folder.dissect("out", "frame.time_relative");
+        let count = |second: &str| times.iter().filter(|time| time.starts_with(second)).count();
+        assert_eq!((["0.", "1."].map(count), count("2.")), (each_second, 0), "{script}");
+        folder.summary("recv pcap:out --verify");
+    }
+}

@@ -18,6 +18,18 @@ impl Folder {
         Folder(tempfile::tempdir().unwrap())
     }
 
+    /// One that has the files of tests/data/inputs, which are of the kinds that users bring.
+    pub fn with_inputs() -> Folder {
+        let folder = Folder::new();
+        for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/inputs"))
+            .unwrap()
+            .flatten()
+        {
+            fs::copy(file.path(), folder.0.path().join(file.file_name())).unwrap();
+        }
+        folder
+    }
+
     /// The exit status, the standard output and the standard error.
     pub fn run(&self, program: &str, arguments: &str) -> (i32, String, String) {
         let mut command = Command::new(program);

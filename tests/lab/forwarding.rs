@@ -12,7 +12,7 @@ use crate::support::*;
 crate::tests![
     two_interfaces_are_joined_and_a_kill_detaches,
     a_table_is_reloaded_without_losing_a_frame,
-    an_interface_that_is_made_again_is_taken_in_by_a_reload,
+    an_interface_that_is_made_again_is_taken_in,
     what_would_lose_frames_is_set_right_and_put_back,
     a_peer_in_another_namespace_that_would_break_frames_is_refused,
     af_xdp_has_a_thread_for_each_queue_and_sleeps_when_idle,
@@ -146,15 +146,20 @@ fn a_table_is_reloaded_without_losing_a_frame() {
     });
 }
 
-fn an_interface_that_is_made_again_is_taken_in_by_a_reload() {
+fn an_interface_that_is_made_again_is_taken_in() {
     with_pair("", || {
         second_pair("");
-        let forwarder = forward("xdp", "");
-        output_of("ip link delete next");
-        second_pair("");
-        signal(forwarder.pid(), Signal::HUP);
-        wait_for("the reload", || forwarder.errors().contains("reloaded").then_some(()));
-        assert!(output_of("ip link show next").contains("prog/xdp") && carried("") == 1000);
+        for engine in ENGINES {
+            let forwarder = forward(engine, "");
+            assert_eq!(carried(""), 1000);
+            output_of("ip link delete next");
+            second_pair("");
+            wait_for("the change", || {
+                forwarder.errors().contains("next has changed").then_some(())
+            });
+            assert_eq!(carried(""), 1000);
+            assert_eq!(stop(forwarder)[0]["forwarded"], 2000, "{engine}");
+        }
     });
 }
 

@@ -29,6 +29,7 @@ mod sockets;
 mod storing;
 mod support;
 mod switching;
+mod users_files;
 mod virtio;
 
 use libtest_mimic::{Arguments, Completion, Trial};
@@ -78,6 +79,7 @@ fn main() {
         switching::TESTS,
         forwarding::TESTS,
         rules::TESTS,
+        users_files::TESTS,
         resuming::TESTS,
         faults::TESTS,
         cleanup::TESTS,

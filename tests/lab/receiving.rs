@@ -17,6 +17,10 @@ crate::tests![
     a_hundred_reruns_all_bind_and_each_frame_leaves,
     send_with_recv_closes_the_ledger_and_times_the_frames,
     recv_names_what_is_wrong_with_its_port,
+    an_outage_is_timed_and_ends_nothing,
+    recv_stops_at_a_new_queue_and_l2_flows_can_spread,
+    a_tag_that_a_bridge_has_taken_out_is_counted,
+    a_script_s_rates_and_a_capture_s_frames_are_sent,
 ];
 
 /// Slow enough for no ring to fill in any stall of the host.
@@ -86,7 +90,7 @@ fn recv_leaves_other_traffic_to_the_stack_and_nothing_behind() {
     with_pair("", || {
         output_of("ip address add 198.19.0.1/15 dev in");
         output_of("ip link set in address 02:01:00:00:00:00");
-        let socket = UdpSocket::bind("198.19.0.1:49152").unwrap();
+        let socket = UdpSocket::bind("198.19.0.1:61000").unwrap();
         socket.set_read_timeout(Some(Duration::from_secs(10))).unwrap();
         let before = output_of("ip -details link show in");
 
@@ -174,5 +178,92 @@ fn recv_names_what_is_wrong_with_its_port() {
         errors("--force", 0);
         output_of("ip link set out down");
         assert!(errors("--force", 2).contains("the link of in is down"));
+    });
+}
+
+/// Joins `out` to `in` by a bridge and two pairs.
+fn bridged() {
+    for command in [
+        "add br0 up type bridge mcast_snooping 0",
+        "add out up type veth peer name left",
+        "add in up type veth peer name right",
+        "set left master br0 up",
+        "set right master br0 up",
+    ] {
+        output_of(&format!("ip link {command}"));
+    }
+    wait_for("the bridge", || {
+        (output_of("bridge link").matches("forwarding").count() == 2).then_some(())
+    });
+}
+
+fn an_outage_is_timed_and_ends_nothing() {
+    in_namespace(|| {
+        bridged();
+        let send = Hopbench::start("send out --recv in --rate 1kpps --duration 7s --json");
+        wait_for("a second", || send.errors().contains(" 1 s ").then_some(()));
+        output_of("ip link set right nomaster");
+        std::thread::sleep(Duration::from_millis(3300));
+        output_of("ip link set right master br0");
+        let summary = send.exits(0).summary();
+        let outage = items(&summary["recv"]["outages"])
+            .iter()
+            .max_by_key(|outage| outage["length_ns"].as_u64())
+            .unwrap();
+        let (ms, missing) = (number(&outage["length_ns"]) / 1e6, number(&outage["missing"]));
+        assert!(
+            ms > 3290.0 && (ms - missing).abs() < 200.0 && outage["ended"] == true,
+            "{summary}"
+        );
+        assert!(
+            number(&summary["ledger"]["offered"]) > 6500.0 && number(&outage["start_ns"]) > 0.9e9,
+            "{summary}"
+        );
+    });
+}
+
+fn recv_stops_at_a_new_queue_and_l2_flows_can_spread() {
+    with_pair("numtxqueues 4 numrxqueues 4", || {
+        output_of("ethtool -L out tx 1");
+        output_of("ethtool -L in rx 1");
+        let recv = listen("");
+        output_of("ethtool -L in rx 4");
+        output_of("ethtool -L out tx 4");
+        let sent = Hopbench::start("send out --count 1000 --rate 20kpps --flows l2:100 --queues 4")
+            .exits(0);
+        assert!(sent.errors().contains("198.18.0.1..198.18.0.100"), "{}", sent.errors());
+        let recv = recv.exits(1);
+        let ledger = &recv.summary()["ledger"];
+        assert!(recv.errors().contains("was given a new queue"), "{}", recv.errors());
+        assert!(number(&ledger["drops"]["tester.new_queue"]) > 0.0, "{ledger}");
+        assert_eq!(ledger["unattributed"], 0, "{ledger}");
+    });
+}
+
+fn a_tag_that_a_bridge_has_taken_out_is_counted() {
+    in_namespace(|| {
+        bridged();
+        let before = output_of("ethtool -k right");
+        let heard = &send("--recv in --count 1000 --rate 20kpps --vlan 5 --size 88")["recv"];
+        assert_eq!(
+            (number(&heard["gbps"]) * 1e9 / number(&heard["pps"]) / 8.0).round(),
+            88.0 + 20.0,
+            "{heard}"
+        );
+        assert_eq!(output_of("ethtool -k right"), before);
+    });
+}
+
+fn a_script_s_rates_and_a_capture_s_frames_are_sent() {
+    with_pair("", || {
+        let inputs = crate::users_files::INPUTS;
+        let ramp = send(&format!("--recv in --pktgen {inputs}/ramp.pkt --verify"));
+        assert!((4300.0..=4464.0).contains(&number(&ramp["ledger"]["received"])), "{ramp}");
+        let gro = Hopbench::start(&format!("send out --json --pcap {inputs}/gro.pcap")).exits(0);
+        assert!(
+            gro.summary()["ledger"]["sent"] == 20 && gro.errors().contains("1 too long"),
+            "{}",
+            gro.errors()
+        );
     });
 }

@@ -194,7 +194,9 @@ fn a_file_that_is_edited_before_its_first_lab_is_no_output() {
     let top = tempfile::tempdir().unwrap();
     fs::write(top.path().join("fw.sh"), BRIDGE).unwrap();
     fs::write(top.path().join("edit.sh"), format!("echo >>fw.sh; {BRIDGE}")).unwrap();
-    fs::write(top.path().join("plan.toml"), "command = ['sh edit.sh', 'sh fw.sh']").unwrap();
+    // Cases with different rates do not take turns, so their labs are built in this order.
+    let plan = "[[sweep]]\ncommand = 'sh edit.sh'\n[[sweep]]\ncommand = 'sh fw.sh'\nrate = '5kpps'";
+    fs::write(top.path().join("plan.toml"), plan).unwrap();
     let run = run_in(top.path(), &format!("{BRIEF} --out out"), "plan.toml").exits(2);
     assert!(run.errors().contains("fw.sh has changed"), "{}", run.errors());
 }

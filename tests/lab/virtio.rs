@@ -39,7 +39,7 @@ fn verify(flags: &str, frames: u64, count: usize) -> Vec<Value> {
 fn every_ring_layout_is_verified_past_the_wrap_of_its_indices() {
     let plain = ["split", "packed", "split+in-order", "packed+in-order"].map(String::from);
     let merging = plain.clone().map(|layout| layout + "+mergeable");
-    for (layouts, sizes) in [(plain, "64,1518"), (merging, "64,1518,9018")] {
+    for (layouts, sizes) in [(plain, "64,1518"), (merging, "64,1518,9216")] {
         let flags = format!("{BOTH} --topology pvp --ring {} --size {sizes}", layouts.join(","));
         for case in verify(&flags, 70_000, 8 * sizes.split(',').count()) {
             assert_eq!(case["observed"]["ring"], case["case"]["ring"]);

@@ -19,14 +19,15 @@ use hopbench_model::modes::{FRAMING, Mode, ONE_BUFFER, XdpMode};
 use hopbench_model::plan::Engine;
 use hopbench_port::forward::{Forwarder, RelayWishes, Table};
 use hopbench_port::{OpenError, XdpFeatures};
-use offloads::OffloadSetter;
+pub use offloads::OffloadSetter;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1};
 use signal_hook::iterator::Signals;
 use summary::Summary;
+pub use table_file::parse as parse_table;
 
 /// The first word of the line that is printed once forwarding has started.
 pub const READY: &str = "forwarding";
-/// How often the forwarder checks its threads, and which members of each bond are active.
+/// How often the forwarder checks its threads and its interfaces, and which members of each bond are active.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Job {
@@ -77,7 +78,11 @@ impl Job {
         Ok(table)
     }
 
-    fn relay_wishes(&self, mtu: usize) -> Result<RelayWishes> {
+    /// `None` for a forwarder that has no threads.
+    fn relay_wishes(&self, mtu: usize) -> Result<Option<RelayWishes>> {
+        if self.engine == Engine::Xdp {
+            return Ok(None);
+        }
         if mtu + FRAMING > ONE_BUFFER {
             return Err(Error::usage(format!(
                 "af-xdp takes an MTU of up to {}, not {mtu}",
@@ -89,7 +94,7 @@ impl Job {
         if let Some(cpus) = &cpus {
             hopbench_host::cpus::check_usable(cpus)?;
         }
-        Ok(RelayWishes {
+        Ok(Some(RelayWishes {
             // Generic XDP never sees the frames of a queue that is in zero-copy mode.
             mode: if self.xdp_mode == XdpMode::Generic { Mode::Copy } else { self.mode },
             spin: self.spin,
@@ -98,7 +103,50 @@ impl Job {
                 let cpu = cpus.as_ref().map(|cpus| cpus.all()[nth % cpus.all().len()]);
                 let _ = cpu.map(|cpu| pin(None, cpu));
             }),
-        })
+        }))
+    }
+
+    fn start(&self, table: &Table, mtu: usize, offloads: &mut OffloadSetter) -> Result<Forwarder> {
+        ports::check_no_program(table).map_err(explain)?;
+        offloads.prepare(table)?;
+        let jumbo = mtu + FRAMING > ONE_BUFFER;
+        let forwarder = Forwarder::start(table, self.xdp_mode, jumbo, self.relay_wishes(mtu)?)
+            .map_err(explain)?;
+        give_memory_back();
+        offloads.check_redirects(table).map(|()| forwarder)
+    }
+
+    /// Takes in an interface that has been made again, like the tap of a restarted VM, or has been given more queues.
+    /// AF_XDP's sockets share their buffers, so all are opened anew, once every interface is there.
+    fn follow_interfaces(
+        &self,
+        mut forwarder: Forwarder,
+        offloads: &mut OffloadSetter,
+        [table, bare]: [&mut Table; 2],
+    ) -> Result<Forwarder> {
+        let Some(name) = forwarder.outdated(table).map(String::from) else { return Ok(forwarder) };
+        let Ok((found, mtu)) = ports::find(&self.interfaces, self.table.is_none()) else {
+            return Ok(forwarder);
+        };
+        for (old, new) in
+            [&mut *table, bare].into_iter().flat_map(|own| own.links.iter_mut().zip(&found.links))
+        {
+            old.mac = new.mac;
+        }
+        if !self.force {
+            ports::check_not_live(table)?;
+        }
+        if forwarder.relays.is_some() {
+            let counts = forwarder.counts()?;
+            drop(forwarder);
+            forwarder = self.start(table, mtu, offloads)?;
+            forwarder.carry_on_from(counts);
+        } else {
+            offloads.prepare(table)?;
+            forwarder.replace(table)?;
+        }
+        tell(format!("note: {name} has changed, and is taken in anew"));
+        Ok(forwarder)
     }
 
     /// Forwards until a signal or `duration` ends it. Calls `show` with the counts on SIGUSR1, and
@@ -109,21 +157,15 @@ impl Job {
         let (raise, raised) = mpsc::channel();
         std::thread::spawn(move || signals.forever().try_for_each(|signal| raise.send(signal)));
 
-        let (bare, mtu) = ports::find(&self.interfaces, self.table.is_none())?;
+        let (mut bare, mtu) = ports::find(&self.interfaces, self.table.is_none())?;
         let mut table = interrupt::exiting_at_once(|| self.read_table(&bare))?;
         require_root("attach an XDP program")?;
-        let relays = (self.engine == Engine::AfXdp).then(|| self.relay_wishes(mtu)).transpose()?;
-        let jumbo = mtu + FRAMING > ONE_BUFFER;
+        self.relay_wishes(mtu)?;
         let redirects = self.engine == Engine::Xdp && self.xdp_mode == XdpMode::Native;
         // Declared before the forwarder, so that it is dropped later: the offloads are restored
         // after the XDP program is detached.
         let mut offloads = OffloadSetter::new(redirects, self.force, self.keep_offloads);
-        ports::check_no_program(&table).map_err(explain)?;
-        offloads.prepare(&table)?;
-        let mut forwarder =
-            Forwarder::start(&table, self.xdp_mode, jumbo, relays).map_err(explain)?;
-        give_memory_back();
-        offloads.check_redirects(&table)?;
+        let mut forwarder = self.start(&table, mtu, &mut offloads)?;
         self.say_what_is_lacking(&forwarder, &table);
         tell(format!("{READY}: {}", Summary::of(&forwarder, &table)?.heading()));
 
@@ -137,6 +179,8 @@ impl Job {
                 Ok(_) => break,
                 Err(_) => {}
             }
+            forwarder =
+                self.follow_interfaces(forwarder, &mut offloads, [&mut table, &mut bare])?;
             forwarder.relays.iter_mut().try_for_each(|relays| relays.check()).cannot("forward")?;
             let mut latest = table.clone();
             let followed = ports::follow_bonds(&mut latest).and_then(|has_changed| {

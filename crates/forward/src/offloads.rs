@@ -46,8 +46,17 @@ fn in_words(needs: &[Need]) -> String {
     each.collect::<Vec<_>>().join(" ")
 }
 
-/// Fails if a veth's peer in another namespace, which is not ours to change, does not meet `needs`.
-fn check_peer_elsewhere(port: &Link, needs: &[Need]) -> Result<()> {
+/// Whether a bridge or another device is above it. Only those hand it a frame with the tag apart.
+fn is_stacked_on(link: &Link, all: &[Link]) -> bool {
+    link.with_those_above(all).len() > 1
+}
+
+/// Fails if a veth's peer in another namespace, which is not ours to change, `matters` and does not meet `needs`.
+fn check_peer_elsewhere(
+    port: &Link,
+    needs: &[Need],
+    matters: fn(&Link, &[Link]) -> bool,
+) -> Result<()> {
     let Some((id, index)) = port.peer_elsewhere() else { return Ok(()) };
     let others = other_namespaces::all()?;
     let Some(namespace) = others.iter().find(|other| other.id == Some(id)) else {
@@ -70,12 +79,14 @@ fn check_peer_elsewhere(port: &Link, needs: &[Need]) -> Result<()> {
             link.index == index && link.peer_elsewhere().is_some_and(|back| back.1 == port.index)
         };
         let all = links::all()?;
-        let Some(peer) = all.iter().find(|link| is_peer(link)) else { return Ok(()) };
+        let Some(peer) = all.iter().find(|link| is_peer(link) && matters(link, &all)) else {
+            return Ok(());
+        };
         let mut unmet = unmet(&peer.name, needs)?;
         unmet.retain(|&need| need != REDIRECTS || !peer.has_xdp_program());
         // The 802.1ad offload matters only if a device is stacked on the peer, as nothing else
         // sends such tags.
-        unmet.retain(|&need| need != TAGS_PUT_IN[1] || peer.with_those_above(&all).len() > 1);
+        unmet.retain(|&need| need != TAGS_PUT_IN[1] || is_stacked_on(peer, &all));
         let Some((_, _, harm)) = unmet.first() else { return Ok(()) };
         let [path, name] = [&namespace.path, &peer.name].map(|word| quoted(word));
         Err(Error::unsupported(format!("with the offloads that {}'s peer has, {harm}", port.name))
@@ -83,7 +94,7 @@ fn check_peer_elsewhere(port: &Link, needs: &[Need]) -> Result<()> {
     })
 }
 
-/// Changes offloads for the forwarder, and restores them when dropped.
+/// Changes offloads for a forwarder or a receiver, and restores them when dropped.
 pub struct OffloadSetter {
     restorer: Option<Restorer>,
     /// The interfaces that it has changed.
@@ -134,10 +145,22 @@ impl OffloadSetter {
             }
             match peer {
                 Some(peer) => self.set(&peer.name, &needs)?,
-                None => check_peer_elsewhere(port, &needs)?,
+                None => check_peer_elsewhere(port, &needs, |_, _| true)?,
             }
         }
         Ok(())
+    }
+
+    /// Has the frames that arrive on an interface keep their VLAN tags, for a receiver that uses XDP.
+    pub fn keep_tags(&mut self, interface: &str) -> Result<()> {
+        let all = links::all()?;
+        let port = links::named(interface, &all, "")?;
+        match all.iter().find(|link| Some(link.name.as_str()) == port.peer()) {
+            _ if !port.is_a("veth") => self.set(interface, &TAGS_LEFT_IN),
+            Some(peer) if is_stacked_on(peer, &all) => self.set(&peer.name, &TAGS_PUT_IN),
+            Some(_) => Ok(()),
+            None => check_peer_elsewhere(port, &TAGS_PUT_IN, is_stacked_on),
+        }
     }
 
     fn set(&mut self, interface: &str, needs: &[Need]) -> Result<()> {

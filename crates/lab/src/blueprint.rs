@@ -115,7 +115,7 @@ impl Blueprint {
         };
         let mut routes = Vec::new();
         let stations = if setup.rules == Rules::L3 && setup.datapath != DatapathId::External {
-            routes.extend(values(Field::DstIp).zip(graph.destinations().cycle()));
+            routes.extend(traffic.destinations().into_iter().zip(graph.destinations().cycle()));
             if setup.is_two_way() {
                 routes.extend(values(Field::SrcIp).map(|address| (address, graph.entry())));
             }

@@ -16,7 +16,7 @@ pub enum OpenError {
     ProgramInUse(String),
     #[error("the driver of {0} cannot run XDP as the interface is set up")]
     NoNativeXdp(String, #[source] io::Error),
-    #[error("{0} has been made again, and af-xdp must be restarted to take it in")]
+    #[error("{0} has been made again, and af-xdp has not taken it in yet")]
     Remade(String),
     #[error("this kernel has no AF_XDP sockets")]
     NoAfXdp,

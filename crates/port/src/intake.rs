@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use hopbench_model::modes::{Mode, XdpMode};
 
 use crate::packet::PacketReceiver;
-use crate::xdp::{Steering, Takes};
+use crate::xdp::{Steering, Takes, Unsteered};
 use crate::xsk::XskReceiver;
 use crate::{Facts, Interface, OpenError, Receive, Sender, Tap, VirtioReceiver, packet, xsk};
 
@@ -124,7 +124,8 @@ impl Intake {
             halves.extend(half.map(Sender::Xsk));
         }
         let mut intake = Intake { steering: Some(steering), queues, _promiscuous };
-        intake.set_discard(false).map(|()| (intake, halves))
+        intake.set_discard(false)?;
+        intake.steering.iter_mut().try_for_each(Steering::begin_counting).map(|()| (intake, halves))
     }
 
     /// While `discard` is on, frames are dropped in XDP, where the driver counts them. It does
@@ -146,9 +147,10 @@ impl Intake {
             .any(|queue| matches!(queue, Receiver::Virtio(port) if port.has_overflowed))
     }
 
-    /// The frames that XDP passed to the stack, which the receivers never saw.
-    pub fn passed(&self) -> io::Result<u64> {
-        self.steering.as_ref().map_or(Ok(0), Steering::passed)
+    /// The queues, and a way to count what never came to them while they are in use.
+    pub fn split(&mut self) -> (&mut [Receiver], impl Fn() -> io::Result<Unsteered>) {
+        let steering = self.steering.as_ref();
+        (&mut self.queues, move || steering.map_or(Ok(Unsteered::default()), Steering::counts))
     }
 
     /// `None` for a port that is not on an interface.

@@ -36,7 +36,7 @@ pub use statistics::driver_statistics;
 pub use tap::Tap;
 pub use test_run::{TestRuns, VERDICTS};
 pub use virtio::{Device, VirtioReceiver, VirtioSender, Wishes};
-pub use xdp::{PassAll, UsersProgram, xdp_programs};
+pub use xdp::{PassAll, Unsteered, UsersProgram, xdp_programs};
 
 /// The sending half of a port.
 pub trait Transmit {

@@ -97,7 +97,9 @@ impl PassAll {
 pub(crate) struct Steering {
     pub mode: XdpMode,
     sockets: XskMap<MapData>,
-    passed: PerCpuArray<MapData, u64>,
+    counts: PerCpuArray<MapData, u64>,
+    /// The test frames that came while the sockets were still being opened.
+    too_early: u64,
     _links: Vec<FdLink>,
 }
 
@@ -131,7 +133,8 @@ impl Steering {
             sockets: map("sockets")
                 .try_into()
                 .map_err(OpenError::bpf("open the map of sockets"))?,
-            passed: map("passed").try_into().map_err(OpenError::bpf("open the map of counts"))?,
+            counts: map("counts").try_into().map_err(OpenError::bpf("open the map of counts"))?,
+            too_early: 0,
             _links: links,
         })
     }
@@ -144,10 +147,30 @@ impl Steering {
         .map_err(OpenError::bpf("change the map of sockets"))
     }
 
-    /// The frames that were left to the stack.
-    pub fn passed(&self) -> io::Result<u64> {
-        Ok(self.passed.get(&0, 0).map_err(io::Error::other)?.iter().sum())
+    /// Call it once every queue has its socket.
+    pub fn begin_counting(&mut self) -> Result<(), OpenError> {
+        // A frame that has just found no socket may still be on its way to the count.
+        std::thread::sleep(std::time::Duration::from_millis(1));
+        self.too_early +=
+            self.counts().map_err(OpenError::system("read the map of counts"))?.no_socket;
+        Ok(())
     }
+
+    pub fn counts(&self) -> io::Result<Unsteered> {
+        let count = |kind| {
+            Ok::<_, io::Error>(self.counts.get(&kind, 0).map_err(io::Error::other)?.iter().sum())
+        };
+        Ok(Unsteered { passed: count(0)?, no_socket: count(1)? - self.too_early })
+    }
+}
+
+/// The frames that came to no socket.
+#[derive(Clone, Copy, Default)]
+pub struct Unsteered {
+    /// XDP passed them to the stack.
+    pub passed: u64,
+    /// They are test frames, and were dropped as their queue had none.
+    pub no_socket: u64,
 }
 
 /// The sorted names of the XDP programs in a compiled object that can be attached to an interface.

@@ -183,7 +183,29 @@ impl Values {
     }
 }
 
-/// `FIELD=FIRST..LAST`, with both ends included.
+/// Every address of a prefix.
+fn prefix(field: Field, address: &str, len: &str) -> Result<Values, ParseError> {
+    let first = field.fixed(address)?;
+    let bits = first.kind.largest().count_ones();
+    let free = len.trim().parse().ok().and_then(|len| bits.checked_sub(len));
+    let Some(free) = free.filter(|_| matches!(first.kind, Kind::Ipv4 | Kind::Ipv6)) else {
+        refuse!("write a prefix of src-ip or dst-ip, as in dst-ip=198.19.0.0/24");
+    };
+    if free > MOST_FLOWS.ilog2() {
+        refuse!("the limit is 2^32 flows");
+    }
+    let network = first.first >> free << free;
+    if network != first.first {
+        refuse!(
+            "it has bits past its length. Did you mean `{}/{}`?",
+            first.kind.show(network),
+            len.trim()
+        );
+    }
+    first.counting(1 << free)
+}
+
+/// `FIELD=FIRST..LAST`, with both ends included; or `FIELD=PREFIX/LENGTH`.
 impl FromStr for Values {
     type Err = ParseError;
 
@@ -191,9 +213,16 @@ impl FromStr for Values {
         if text.contains(',') {
             refuse!("give the flag once for each field");
         }
+        if let Some((field, (address, len))) =
+            text.split_once('=').and_then(|(f, net)| Some((f, net.split_once('/')?)))
+        {
+            return prefix(field.parse()?, address, len);
+        }
         let parts = text.split_once('=').and_then(|(f, range)| Some((f, range.split_once("..")?)));
         let Some((field, (first, last))) = parts else {
-            refuse!("write FIELD=FIRST..LAST, as in src-port=1000..1999");
+            refuse!(
+                "write FIELD=FIRST..LAST, as in src-port=1000..1999, or a prefix, as in dst-ip=198.19.0.0/24"
+            );
         };
         let field: Field = field.parse()?;
         let (first, last) = (field.fixed(first)?, field.fixed(last)?);
@@ -229,6 +258,8 @@ mod tests {
             ("dst-ip = 2001:2::0 .. 2001:2::FF", "dst-ip=2001:2::..2001:2::ff", 256),
             ("src-ip=0.0.0.0..255.255.255.255", "src-ip=0.0.0.0..255.255.255.255", 1 << 32),
             ("vlan=7..7", "vlan=7", 1),
+            ("dst-ip=198.19.1.0/24", "dst-ip=198.19.1.0..198.19.1.255", 256),
+            ("src-ip=2001:2::/126", "src-ip=2001:2::..2001:2::3", 4),
         ] {
             let values: Values = text.parse().unwrap();
             assert_eq!((values.to_string().as_str(), values.count), (canonical, count));
@@ -239,6 +270,9 @@ mod tests {
     fn a_bad_range_says_why() {
         for (text, reason) in [
             ("ttl=1..2", "the fields are"),
+            ("dst-ip=198.19.0.1/24", "Did you mean `198.19.0.0/24`?"),
+            ("dst-ip=2001:2::/48", "2^32"),
+            ("vlan=0/8", "a prefix of src-ip"),
             ("vlan=1-5", "FIELD=FIRST..LAST"),
             ("vlan=1..4096", "from 0 to 4095"),
             ("src-port=9..8", "below the first"),

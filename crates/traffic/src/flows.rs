@@ -8,6 +8,9 @@ use crate::field::{Field, Values};
 use crate::quantity::{Count, ParseError, refuse};
 use crate::shuffle::Shuffle;
 
+/// Flows count through no more source addresses than this.
+pub(crate) const SOURCE_ADDRESSES: u64 = 4096;
+
 /// How many flows there are, and in which layer they differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Flows {
@@ -34,7 +37,9 @@ impl Flows {
     pub(crate) fn fields(self) -> Vec<(Field, u64)> {
         let most: &[(Field, u64)] = match self {
             Flows::L2(_) => &[(Field::SrcMac, MOST_FLOWS)],
-            Flows::L3(_) => &[(Field::SrcIp, 4096), (Field::SrcPort, 1024), (Field::DstPort, 1024)],
+            Flows::L3(_) => {
+                &[(Field::SrcIp, SOURCE_ADDRESSES), (Field::SrcPort, 1024), (Field::DstPort, 1024)]
+            }
         };
         let mut left = self.count();
         let take = |&(field, most): &(Field, u64)| {
@@ -125,6 +130,11 @@ impl FlowCycle {
             wheel
         };
         FlowCycle { wheels: values.iter().map(wheel).collect(), count, shuffle: None }
+    }
+
+    /// Adds a field that counts along with the flows so far, and adds none.
+    pub fn accompany(&mut self, values: Values) {
+        self.wheels.push(Wheel { values, stride: 1, span: self.count });
     }
 
     /// Adds a field whose every value is combined with every existing flow.

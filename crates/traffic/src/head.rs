@@ -23,7 +23,7 @@ pub(crate) struct Head {
 
 /// The headers of a frame whose addresses, ports and VLAN are still zero.
 fn blank(shape: &Shape) -> [u8; HEAD] {
-    let Marks { ttl, tos, priority } = shape.marks;
+    let Marks { ttl, tos, priority, .. } = shape.marks;
     let ip = if shape.is_ipv6() {
         let header = Ipv6Header { hop_limit: ttl, traffic_class: tos, ..Default::default() };
         IpHeaders::Ipv6(header, Default::default())
@@ -47,8 +47,7 @@ fn blank(shape: &Shape) -> [u8; HEAD] {
     let mut bytes = [0; HEAD];
     match shape.proto {
         Proto::Udp => packet.udp(0, 0).write(&mut &mut bytes[..], &[]),
-        // With PSH, receive offload never merges one frame with the next.
-        Proto::Tcp => packet.tcp(0, 0, 0, 0).ack(0).psh().write(&mut &mut bytes[..], &[]),
+        Proto::Tcp => packet.tcp(0, 0, 0, 0).write(&mut &mut bytes[..], &[]),
     }
     .expect("the headers fit");
     bytes
@@ -64,6 +63,9 @@ impl Head {
         let bytes = blank(shape);
         let layout = Layout::of(&bytes).expect("these are the headers of a test frame");
         let mut head = Head { bytes, layout };
+        if layout.tcp {
+            head.bytes[layout.transport + 13] = shape.marks.tcp_flags;
+        }
         for at in layout.ip_checksum().into_iter().chain([layout.transport_checksum()]) {
             put(&mut head.bytes, at, 0);
         }

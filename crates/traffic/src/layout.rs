@@ -6,12 +6,12 @@ use std::ops::Range;
 use crate::checksum::{fold, sum};
 use crate::field::Field;
 
-const IPV4: u16 = 0x0800;
-const IPV6: u16 = 0x86dd;
-const TAGS: [u16; 2] = [0x8100, 0x88a8];
-const MOST_TAGS: usize = 2;
-const TCP: u8 = 6;
-const UDP: u8 = 17;
+pub(crate) const IPV4: u16 = 0x0800;
+pub(crate) const IPV6: u16 = 0x86dd;
+pub(crate) const TAGS: [u16; 2] = [0x8100, 0x88a8];
+pub(crate) const MOST_TAGS: usize = 2;
+pub(crate) const TCP: u8 = 6;
+pub(crate) const UDP: u8 = 17;
 
 #[inline]
 pub(crate) fn word(frame: &[u8], at: usize) -> Option<u16> {

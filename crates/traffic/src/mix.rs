@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use crate::FrameSize;
 use crate::quantity::{Count, ParseError, refuse};
@@ -17,7 +18,7 @@ const LONGEST_CYCLE: u64 = 10_000;
 pub struct Sizes {
     /// The canonical spelling.
     name: String,
-    cycle: Vec<FrameSize>,
+    cycle: Arc<[FrameSize]>,
 }
 
 impl Sizes {
@@ -25,7 +26,7 @@ impl Sizes {
         if cycle.iter().all(|size| *size == cycle[0]) {
             return cycle[0].into();
         }
-        Sizes { name, cycle }
+        Sizes { name, cycle: cycle.into() }
     }
 
     pub fn cycle(&self) -> &[FrameSize] {
@@ -48,10 +49,28 @@ impl Sizes {
     /// Sets each `z` of a genome to the frame size that fills `mtu`.
     pub fn with_mtu(mut self, mtu: usize) -> Sizes {
         let genome = self.name.strip_prefix("imix:").unwrap_or_default();
-        for (size, _) in self.cycle.iter_mut().zip(genome.chars()).filter(|pair| pair.1 == 'z') {
+        for (size, _) in Arc::make_mut(&mut self.cycle)
+            .iter_mut()
+            .zip(genome.chars())
+            .filter(|pair| pair.1 == 'z')
+        {
             *size = FrameSize::filling(mtu);
         }
         self
+    }
+
+    /// The same, with every size that is below `least` raised to that. A mix keeps its name.
+    pub(crate) fn raised_to(&self, least: FrameSize) -> Sizes {
+        Sizes::named(self.name.clone(), self.cycle.iter().map(|&size| size.max(least)).collect())
+    }
+
+    fn of_range(first: &str, last: &str) -> Result<Sizes, ParseError> {
+        let (first, last): (FrameSize, FrameSize) = (first.parse()?, last.parse()?);
+        if last < first {
+            refuse!("the last size is below the first");
+        }
+        let cycle = (first.buffer_len()..=last.buffer_len()).map(FrameSize::holding);
+        Ok(Sizes::named(format!("{first}..{last}"), cycle.collect()))
     }
 
     fn of_genome(genome: &str) -> Result<Sizes, ParseError> {
@@ -75,11 +94,19 @@ impl Sizes {
     /// Each size is spread evenly through the cycle, so that no burst is of one size.
     fn of_weights(text: &str) -> Result<Sizes, ParseError> {
         let (mut places, mut names) = (Vec::new(), Vec::new());
-        for term in text.split('+') {
-            let (size, weight) = term.split_once(['x', 'X', '×', '*']).unwrap_or((term, "1"));
+        let terms = || text.split('+').map(|term| (term, term.split_once(['x', 'X', '×', '*'])));
+        // In `7x64` only the second number can be a size. Then the weight comes first in every term.
+        let is_size = |word: &str| word.parse::<FrameSize>().is_ok();
+        let is_turned =
+            terms().flat_map(|term| term.1).any(|(one, other)| !is_size(one) && is_size(other));
+        for (term, factors) in terms() {
+            let (size, weight) = match factors {
+                Some((weight, size)) if is_turned => (size, weight),
+                factors => factors.unwrap_or((term, "1")),
+            };
             let (size, Count(weight)): (FrameSize, Count) = (size.parse()?, weight.parse()?);
             if places.len() as u64 + weight > LONGEST_CYCLE {
-                refuse!("the weights may add up to {LONGEST_CYCLE}. The size comes first: 64x7");
+                refuse!("the weights may add up to {LONGEST_CYCLE}");
             }
             places.extend((0..weight).map(|nth| ((nth as f64 + 0.5) / weight as f64, size)));
             names.push(if weight == 1 { size.to_string() } else { format!("{size}x{weight}") });
@@ -92,7 +119,7 @@ impl Sizes {
 
 impl From<FrameSize> for Sizes {
     fn from(size: FrameSize) -> Sizes {
-        Sizes { name: size.to_string(), cycle: vec![size] }
+        Sizes { name: size.to_string(), cycle: [size].into() }
     }
 }
 
@@ -105,7 +132,10 @@ impl FromStr for Sizes {
             Some((word, genome)) if is_imix(word) => Sizes::of_genome(genome.trim()),
             _ if is_imix(text) => Sizes::of_weights(IMIX),
             _ if text.contains(',') => refuse!("a mix is written with +, as in 64x7+570x4+1518"),
-            _ => Sizes::of_weights(text),
+            _ => match text.split_once("..") {
+                Some((first, last)) => Sizes::of_range(first, last),
+                None => Sizes::of_weights(text),
+            },
         }
     }
 }
@@ -135,7 +165,9 @@ mod tests {
         let imix: Sizes = "64X7 + 570x4 + 1518".parse().unwrap();
         assert_eq!(cycle(&imix), "64 570 64 64 570 64 1518 570 64 64 570 64");
         assert_eq!((imix.to_string(), imix.wire_bits()), ("imix".into(), 8.0 * 4486.0 / 12.0));
+        assert_eq!("7x64+4x570+1x1518".parse(), Ok(imix.clone()));
         assert_eq!("Imix".parse(), Ok(imix));
+        assert_eq!(cycle(&"64 .. 67".parse().unwrap()), "64 65 66 67");
         assert_eq!("128x3".parse::<Sizes>().unwrap().to_string(), "128");
     }
 
@@ -146,7 +178,8 @@ mod tests {
             ("imix:aj", "the largest frame"),
             ("imix:ak", "`k` is no size"),
             ("imix:", "from 1 to"),
-            ("7x64", "the smallest Ethernet frame"),
+            ("7x60", "the smallest Ethernet frame"),
+            ("1518..64", "below the first"),
             ("64x1M", "may add up to"),
             ("64,128", "written with +"),
         ] {

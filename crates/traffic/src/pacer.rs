@@ -2,20 +2,35 @@
 
 use std::time::Duration;
 
+use crate::Timeline;
+
+/// How the bursts of a rate are spread in time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Spacing {
+    Even,
+    /// Each is delayed by a seeded random time of up to half a period, so that the traffic cannot fall into step with
+    /// a timer.
+    Jittered,
+    /// The frames keep the gaps of their capture. The rate is then only their mean.
+    Captured,
+}
+
 /// A steady rate, sent in bursts.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Pace {
-    pub pps: u64,
+    pub pps: f64,
     pub burst: u32,
-    /// Delay each burst by a seeded random time of up to half a period, so that the traffic
-    /// cannot fall into step with a timer.
-    pub jitter: bool,
+    pub spacing: Spacing,
 }
 
 impl Pace {
+    pub fn even(pps: f64, burst: u32) -> Pace {
+        Pace { pps, burst, spacing: Spacing::Even }
+    }
+
     /// Evenly spaced, in bursts only as large as the rate needs: one every 100 µs.
     pub fn smooth(pps: u64) -> Pace {
-        Pace { pps, burst: (pps / 10_000).clamp(1, 64) as u32, jitter: false }
+        Pace::even(pps as f64, (pps / 10_000).clamp(1, 64) as u32)
     }
 }
 
@@ -33,19 +48,21 @@ impl Schedule {
     /// The number of frames to send, if it is known in advance.
     pub fn frames(&self) -> Option<u64> {
         let timed = self.pace.zip(self.duration);
-        let timed = timed.map(|(pace, time)| (pace.pps as f64 * time.as_secs_f64()).round() as u64);
+        let timed = timed.map(|(pace, time)| (pace.pps * time.as_secs_f64()).round() as u64);
         timed.into_iter().chain(self.count).min()
     }
 
     /// Splits the rate and the count among up to `senders` schedules. It returns fewer if some
     /// would have nothing to send.
     pub fn shared(self, senders: usize) -> Vec<Schedule> {
-        let least = [self.frames(), self.pace.map(|pace| pace.pps)].into_iter().flatten().min();
-        let parts = least.unwrap_or(u64::MAX).clamp(1, senders as u64);
+        let frames = self.frames();
+        let parts = frames.unwrap_or(u64::MAX).clamp(1, senders as u64);
         let part = |nth| {
-            let share = |total: u64| total / parts + u64::from(nth < total % parts);
-            let pace = self.pace.map(|pace| Pace { pps: share(pace.pps), ..pace });
-            Schedule { pace, count: self.count.map(share), ..self }
+            let count = frames.map(|all| all / parts + u64::from(nth < all % parts));
+            let share =
+                count.zip(frames).map_or(1.0 / parts as f64, |(own, all)| own as f64 / all as f64);
+            let pace = self.pace.map(|pace| Pace { pps: share * pace.pps, ..pace });
+            Schedule { pace, count, ..self }
         };
         (0..parts).map(part).collect()
     }
@@ -53,12 +70,12 @@ impl Schedule {
     /// The nanoseconds that `frames` take at the paced rate. The last burst leaves before that time
     /// is up.
     pub fn due_to_take(&self, frames: u64) -> u64 {
-        self.pace.map_or(0.0, |pace| frames as f64 * 1e9 / pace.pps as f64) as u64
+        self.pace.map_or(0.0, |pace| frames as f64 * 1e9 / pace.pps) as u64
     }
 
     /// The time that a paced schedule takes when nothing is late.
     pub fn paced_time(&self) -> Option<Duration> {
-        Some(Duration::from_secs_f64(self.frames()? as f64 / self.pace?.pps as f64))
+        Some(Duration::from_secs_f64(self.frames()? as f64 / self.pace?.pps))
     }
 }
 
@@ -79,6 +96,7 @@ pub struct Pacer {
     most_made_up: u64,
     slipped: u64,
     random: fastrand::Rng,
+    timeline: Option<Timeline>,
 }
 
 impl Pacer {
@@ -103,7 +121,14 @@ impl Pacer {
             most_made_up: u64::MAX,
             slipped: 0,
             random: fastrand::Rng::with_seed(2544),
+            timeline: None,
         }
+    }
+
+    /// Has it keep those times, if its pace asks for captured ones.
+    pub fn following(self, timeline: Option<Timeline>) -> Pacer {
+        let is_asked = self.pace.is_some_and(|pace| pace.spacing == Spacing::Captured);
+        Pacer { timeline: timeline.filter(|_| is_asked), ..self }
     }
 
     /// A pacer that catches up on at most one batch of frames or 100 µs, whichever is longer, which
@@ -123,7 +148,10 @@ impl Pacer {
         }
         let due = match self.pace {
             None => Self::BATCH,
-            Some(pace) if now >= self.due_at() => pace.burst,
+            Some(pace) if now >= self.due_at() => self
+                .timeline
+                .as_ref()
+                .map_or(pace.burst, |timeline| timeline.due(self.offered, now, Self::BATCH)),
             Some(_) => 0,
         };
         Some(left.min(due.into()) as u32)
@@ -134,13 +162,19 @@ impl Pacer {
     pub fn offered(&mut self, frames: u32, now: u64) {
         self.offered += u64::from(frames);
         let Some(pace) = self.pace else { return };
-        let gap = 1e9 / pace.pps as f64;
-        let half_the_time_of = |frames: u64| gap * frames as f64 / 2.0;
-        let next_burst = (self.frames - self.offered).min(pace.burst.into());
-        let jitter =
-            if pace.jitter { self.random.f64() * half_the_time_of(next_burst) } else { 0.0 };
         let lateness = now.saturating_sub(self.due_at);
         self.worst_lateness = self.worst_lateness.max(lateness);
+        if let Some(timeline) = &self.timeline {
+            return self.due_at = timeline.at(self.offered);
+        }
+        let gap = 1e9 / pace.pps;
+        let half_the_time_of = |frames: u64| gap * frames as f64 / 2.0;
+        let next_burst = (self.frames - self.offered).min(pace.burst.into());
+        let jitter = if pace.spacing == Spacing::Jittered {
+            self.random.f64() * half_the_time_of(next_burst)
+        } else {
+            0.0
+        };
         self.slipped += lateness.saturating_sub(self.most_made_up);
         self.due_at = (self.offered as f64 * gap + jitter) as u64 + self.slipped;
         self.not_before = now + half_the_time_of(next_burst) as u64;
@@ -188,7 +222,7 @@ mod tests {
 
     #[test]
     fn a_stall_is_recorded_and_made_up_gently() {
-        let pace = Some(Pace { pps: 100_000, burst: 32, jitter: false });
+        let pace = Some(Pace::even(1e5, 32));
         let (bursts, pacer) =
             play(Schedule { pace, duration: SECOND, count: None }, 100_000_000..132_000_000);
         assert_eq!(total(&bursts), 100_000);
@@ -214,11 +248,19 @@ mod tests {
 
     #[test]
     fn jitter_varies_the_gaps() {
-        let pace = Some(Pace { pps: 100_000, burst: 32, jitter: true });
+        let pace = Some(Pace { pps: 1e5, burst: 32, spacing: Spacing::Jittered });
         let (bursts, _) = play(Schedule { pace, duration: SECOND, count: None }, 0..0);
         let gaps: Vec<u64> = bursts.windows(2).map(|pair| pair[1].0 - pair[0].0).collect();
         assert!(gaps.iter().all(|gap| (160_000..=481_000).contains(gap)));
         assert!(gaps.iter().any(|&gap| gap < 200_000) && gaps.iter().any(|&gap| gap > 440_000));
+    }
+
+    #[test]
+    fn senders_share_a_schedule_to_the_frame() {
+        let whole = Schedule { pace: Some(Pace::even(10.3, 1)), duration: SECOND, count: None };
+        let each =
+            |senders| whole.shared(senders).iter().flat_map(Schedule::frames).collect::<Vec<_>>();
+        assert_eq!((each(3), each(64).len()), (vec![4, 3, 3], 10));
     }
 
     #[test]
@@ -235,7 +277,7 @@ mod tests {
         fn the_count_is_exact_and_no_frame_is_early_or_overdue(
             pps in 10_000..400_000u64, burst in 1..=64u32, jitter: bool, count in 1..500u64,
         ) {
-            let pace = Some(Pace { pps, burst, jitter });
+            let pace = Some(Pace { pps: pps as f64, burst, spacing: if jitter { Spacing::Jittered } else { Spacing::Even } });
             let (bursts, _) = play(Schedule { pace, duration: None, count: Some(count) }, 0..0);
             prop_assert_eq!(total(&bursts), count);
             prop_assert!(bursts.last().unwrap().0 <= count * 1_000_000_000 / pps + 2000);

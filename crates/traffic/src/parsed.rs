@@ -25,6 +25,21 @@ pub struct ParsedFrame {
 }
 
 impl ParsedFrame {
+    /// Its stream and its number, as one number that is never zero.
+    pub fn name(&self) -> u64 {
+        self.signature.name()
+    }
+
+    /// Whether a frame that was cut off after these bytes may have had a signature beyond them.
+    pub fn may_hide_signature(start: &[u8]) -> bool {
+        /// With fewer bytes, a frame's protocol may not be known.
+        const TELLING: usize = 32;
+        let mut padded = [0; crate::HEAD];
+        padded.iter_mut().zip(start).for_each(|(own, byte)| *own = *byte);
+        start.len() < TELLING
+            || Layout::of(&padded).is_some_and(|layout| layout.filler() > start.len())
+    }
+
     /// `None` for a frame that has no intact signature.
     pub fn of(frame: &[u8], verify: bool) -> Option<ParsedFrame> {
         Layout::of(frame)?.specialise(

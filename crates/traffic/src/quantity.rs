@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 /// Why a piece of text is not the quantity that was wanted, and how to write it.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct ParseError(pub(crate) String);
 
@@ -143,6 +143,10 @@ impl FromStr for BitRate {
             "b" | "bps" | "b/s" if unit.starts_with('B') => {
                 refuse!("does `B` mean bytes or bits? Give the rate in bits, as in `100Mbps`")
             }
+            // ethtool and sysfs give a speed as a bare number of Mbit/s.
+            "" if factor == 1.0 && value <= 2e6 => {
+                refuse!("is that bit/s or Mbit/s? Give its unit, as in `{value}Mbps`")
+            }
             "" | "b" | "bps" | "b/s" | "bit" | "bit/s" | "bits/s" => {
                 whole(value * factor, "bit/s", 2_000_000_000_000).map(BitRate)
             }
@@ -198,9 +202,9 @@ impl fmt::Display for Share {
 }
 
 /// A rate of traffic: `100kpps`, `10Gbps`, or `50%` of the link. A bare number is frames a second.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rate {
-    Frames(u64),
+    Frames(f64),
     Bits(BitRate),
     /// Millionths of the link's speed.
     Share(u64),
@@ -208,14 +212,17 @@ pub enum Rate {
 
 impl Rate {
     /// Frames a second, or `None` for a share of a link whose speed is not known.
-    pub fn pps(self, wire_bits: f64, link: Option<BitRate>) -> Option<u64> {
+    pub fn pps(self, wire_bits: f64, link: Option<BitRate>) -> Option<f64> {
         match self {
             Rate::Frames(pps) => Some(pps),
-            Rate::Bits(bits) => Some(bits.pps(wire_bits)),
-            Rate::Share(share) => {
-                link.map(|link| BitRate(link.0 * share / 1_000_000).pps(wire_bits))
-            }
+            Rate::Bits(bits) => Some(bits.0 as f64 / wire_bits),
+            Rate::Share(share) => link.map(|link| link.0 as f64 * share as f64 / 1e6 / wire_bits),
         }
+    }
+
+    /// That many frames a second, to three decimals.
+    pub fn about(pps: f64) -> Rate {
+        Rate::Frames((pps * 1e3).round().max(1.0) / 1e3)
     }
 }
 
@@ -234,9 +241,10 @@ impl FromStr for Rate {
         match base.to_lowercase().as_str() {
             "" if factor >= 1e9 => refuse!("is that frames or bits? Write `{unit}bps` for bits"),
             // Just over the line rate of 64-byte frames on 800 Gbit/s Ethernet.
-            "" | "pps" | "p/s" | "fps" => {
-                whole(value * factor, "frames a second", 1_200_000_000).map(Rate::Frames)
-            }
+            "" | "pps" | "p/s" | "fps" => match value * factor {
+                pps if (1e-3..=1.2e9).contains(&pps) => Ok(Rate::about(pps)),
+                _ => refuse!("the limit is 1.2G frames a second, and the least is 0.001"),
+            },
             _ => text.parse().map(Rate::Bits),
         }
     }
@@ -245,10 +253,34 @@ impl FromStr for Rate {
 impl fmt::Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match *self {
-            Rate::Frames(pps) => write!(f, "{}pps", Count(pps)),
+            Rate::Frames(pps) if pps.fract() == 0.0 => write!(f, "{}pps", Count(pps as u64)),
+            Rate::Frames(pps) => write!(f, "{pps}pps"),
             Rate::Bits(bits) => bits.fmt(f),
             Rate::Share(share) => write!(f, "{}%", share as f64 / 1e4),
         }
+    }
+}
+
+/// How many times faster than it was captured a capture is replayed: `1`, `2x`, `0.5`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Speed(pub f64);
+
+impl FromStr for Speed {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        match number_and_unit(text, "1, 2 or 0.5")? {
+            (times, "" | "x" | "X") if (1e-3..=1e6).contains(&times) => Ok(Speed(times)),
+            _ => refuse!(
+                "give a factor from 0.001 to 1000000: 1 keeps the captured gaps, and 2 halves them"
+            ),
+        }
+    }
+}
+
+impl fmt::Display for Speed {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
     }
 }
 
@@ -285,13 +317,14 @@ mod tests {
         assert!(canonical::<Count>("1m").contains("million or milli"));
         assert!(canonical::<Span>("1m").contains("minutes or milliseconds"));
         assert!(canonical::<Rate>("100MBps").contains("bytes or bits"));
+        assert!(canonical::<BitRate>("10000").contains("bit/s or Mbit/s"));
+        assert_eq!(canonical::<BitRate>("10000000000"), "10Gbps");
         assert!(canonical::<Rate>("10G").contains("frames or bits"));
     }
 
     #[test]
     fn impossible_values_are_refused() {
-        for text in ["", "0", "-5", "nan", "inf", "1e999", "101%", "0.5pps", "5Gpps", "5 fast", "é"]
-        {
+        for text in ["", "0", "-5", "nan", "inf", "1e999", "101%", "5Gpps", "5 fast", "é"] {
             assert!(text.parse::<Rate>().is_err(), "{text}");
         }
         for text in ["0s", "1us", "25h", "2 weeks"] {
@@ -307,7 +340,7 @@ mod tests {
             assert_eq!(BitRate(10_000_000).pps(size.wire_bits()), pps);
         }
         let half: Rate = "50%".parse().unwrap();
-        assert_eq!(half.pps(672.0, Some(BitRate(10_000_000_000))), Some(7_440_476));
+        assert_eq!(half.pps(672.0, Some(BitRate(10_000_000_000))), Some(5e9 / 672.0));
         assert_eq!(half.pps(672.0, None), None);
     }
 
@@ -317,7 +350,7 @@ mod tests {
         #[test]
         fn canonical_text_reads_back(digits in 1..1_000_000u64, zeros in 0..4u32) {
             let n = digits * 10u64.pow(zeros);
-            for rate in [Rate::Frames(n), Rate::Bits(BitRate(n * 1000)), Rate::Share(digits)] {
+            for rate in [Rate::Frames(n as f64), Rate::Frames(digits as f64 / 1e3), Rate::Bits(BitRate(n * 1000)), Rate::Share(digits)] {
                 prop_assert_eq!(rate.to_string().parse(), Ok(rate));
             }
             let span = Span(Duration::from_micros(1000 + n));

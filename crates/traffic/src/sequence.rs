@@ -3,6 +3,9 @@
 /// How far behind the highest sequence number a frame may arrive and still be classified.
 pub(crate) const WINDOW: u64 = 1 << 20;
 
+/// A number that seems to be further behind than this has come after a gap of nearly 2^32.
+const FURTHEST_BEHIND: u64 = 1 << 26;
+
 /// The 64-bit words in the bitmap. The window needs one more than `WINDOW / 64`, as the newest word
 /// is only partly in use, and that is rounded up to a power of two.
 const WORDS: usize = (WINDOW / 32) as usize;
@@ -65,7 +68,7 @@ impl SequenceTracker {
     }
 
     /// Records and classifies a frame. Frames carry only the low 32 bits of their sequence number,
-    /// so it takes the 64-bit number that is nearest to the expected one.
+    /// so a frame is taken to be ahead, after a gap, unless it can be a little behind.
     #[inline]
     pub fn observe(&mut self, low_bits: u32) -> Order {
         if low_bits == self.next_expected as u32 {
@@ -74,7 +77,12 @@ impl SequenceTracker {
         }
         let ahead = match self.next_expected {
             0 => low_bits.into(),
-            next => i64::from(low_bits.wrapping_sub(next as u32) as i32),
+            next => match u64::from((next as u32).wrapping_sub(low_bits)) {
+                behind if behind <= WINDOW || behind <= next.min(FURTHEST_BEHIND) => {
+                    -(behind as i64)
+                }
+                behind => (1 << 32) - behind as i64,
+            },
         };
         let number = match self.next_expected.checked_add_signed(ahead) {
             Some(number) if ahead >= -(WINDOW as i64) => number,
@@ -137,7 +145,7 @@ mod tests {
                     8 => -70..70i64,
                     2 => -(WINDOW as i64) - 3..-(WINDOW as i64) + 70,
                     1 => WINDOW as i64 - 70..WINDOW as i64 + 70,
-                    1 => 0..i64::from(i32::MAX),
+                    1 => 0..i64::from(u32::MAX) - FURTHEST_BEHIND as i64,
                 ],
                 1..200,
             ),

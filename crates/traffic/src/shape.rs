@@ -2,9 +2,9 @@
 
 use std::net::Ipv4Addr;
 
-use crate::Sizes;
 use crate::field::{Field, Kind, Values};
 use crate::flows::Flows;
+use crate::{Replay, Sizes};
 
 /// One end of the lab: a locally administered MAC, and addresses in the benchmarking ranges
 /// 198.18.0.0/15 and 2001:2::/48.
@@ -15,6 +15,12 @@ pub struct Host {
     pub ipv6: &'static str,
 }
 
+impl Host {
+    pub fn mac_bytes(self) -> [u8; 6] {
+        self.mac.parse::<macaddr::MacAddr6>().expect("it is a MAC").into_array()
+    }
+}
+
 /// The source of the first flow.
 pub const NEAR_END: Host =
     Host { mac: "02:00:00:00:00:00", ip: Ipv4Addr::new(198, 18, 0, 1), ipv6: "2001:2::1" };
@@ -22,8 +28,8 @@ pub const NEAR_END: Host =
 pub const FAR_END: Host =
     Host { mac: "02:01:00:00:00:00", ip: Ipv4Addr::new(198, 19, 0, 1), ipv6: "2001:2:0:1::1" };
 
-/// The first dynamic port (RFC 6335), so that no flow looks like a known protocol.
-const FIRST_PORT: &str = "49152";
+/// Neither tcpdump nor Wireshark takes this port, or the next 1,023, for a protocol's. Linux gives none to a socket.
+const FIRST_PORT: &str = "61000";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Proto {
@@ -40,11 +46,18 @@ pub struct Marks {
     pub tos: u8,
     /// The priority in a VLAN tag.
     pub priority: u8,
+    pub tcp_flags: u8,
 }
+
+/// TCP's flags by their names, from the lowest bit.
+pub(crate) const TCP_FLAGS: [&str; 8] = ["fin", "syn", "rst", "psh", "ack", "urg", "ece", "cwr"];
+pub(crate) const ACK: u8 = 0x10;
+/// With this flag, receive offload never merges one frame with the next.
+const PSH: u8 = 0x08;
 
 impl Default for Marks {
     fn default() -> Marks {
-        Marks { ttl: 64, tos: 0, priority: 0 }
+        Marks { ttl: 64, tos: 0, priority: 0, tcp_flags: ACK | PSH }
     }
 }
 
@@ -55,9 +68,13 @@ pub struct Shape {
     pub sizes: Option<Sizes>,
     pub flows: Flows,
     pub fields: Vec<Values>,
-    /// If set, all ranges in `fields` advance with every frame, as in Pktgen. Otherwise every
-    /// combination of their values is a flow.
-    pub together: bool,
+    /// It comes from a Pktgen script. All ranges in `fields` then advance with every frame, and a size that is too small
+    /// is raised. Otherwise every combination of the ranges' values is a flow.
+    pub is_scripted: bool,
+    /// `l2` flows differ in their source addresses too, so that a NIC's hash spreads them over its queues.
+    pub spreads: bool,
+    /// The frames are those of a capture. Of the rest, only MACs that are given have an effect.
+    pub replay: Option<Replay>,
     /// Take the flows in a random order, from this seed.
     pub seed: Option<u64>,
     pub proto: Proto,
@@ -67,7 +84,13 @@ pub struct Shape {
 }
 
 impl Shape {
-    fn given(&self, field: Field) -> Option<Values> {
+    /// Adds a field's values. They take the place of what a script says.
+    pub fn set(&mut self, values: Values) {
+        self.fields.retain(|old| !self.is_scripted || old.field != values.field);
+        self.fields.push(values);
+    }
+
+    pub(crate) fn given(&self, field: Field) -> Option<Values> {
         self.fields.iter().copied().find(|values| values.field == field)
     }
 
@@ -105,6 +128,15 @@ impl Shape {
 
     pub(crate) fn protocols(&self) -> String {
         let proto = if self.proto == Proto::Tcp { "TCP" } else { "UDP" };
+        let is_set = |(bit, name): (usize, &&str)| {
+            (self.marks.tcp_flags >> bit & 1 == 1).then(|| name.to_uppercase())
+        };
+        let flags: Vec<String> = TCP_FLAGS.iter().enumerate().filter_map(is_set).collect();
+        let proto = match flags.join(", ") {
+            _ if self.proto == Proto::Udp || self.marks.tcp_flags & !PSH == ACK => proto.into(),
+            none if none.is_empty() => format!("{proto} with no flag"),
+            flags => format!("{proto} with {flags}"),
+        };
         let tag = if self.is_tagged() { " in a VLAN" } else { "" };
         format!("{proto} over IPv{}{tag}", if self.is_ipv6() { 6 } else { 4 })
     }

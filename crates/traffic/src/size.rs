@@ -24,7 +24,7 @@ impl FrameSize {
     pub const MIN: FrameSize = FrameSize(64);
     /// The largest untagged frame in an MTU of 1500.
     pub const STANDARD: FrameSize = FrameSize(1518);
-    pub const MAX: FrameSize = FrameSize(9018);
+    pub const MAX: FrameSize = FrameSize(9216);
 
     pub fn new(bytes: u64) -> Result<FrameSize, ParseError> {
         if bytes < Self::MIN.0.into() {
@@ -97,7 +97,7 @@ mod tests {
 
     #[test]
     fn sizes_that_ethernet_lacks_are_refused() {
-        for text in ["63", "9019", "65600", "0", "64.5", "big"] {
+        for text in ["63", "9217", "65600", "0", "64.5", "big"] {
             assert!(text.parse::<FrameSize>().is_err(), "{text}");
         }
     }

@@ -10,12 +10,14 @@ use hdrhistogram::Histogram;
 pub struct Spread {
     found: Histogram<u64>,
     at_least: Histogram<u64>,
+    /// The least and the greatest, exactly. No quantile is rounded past them.
+    range: [u64; 2],
 }
 
 impl Spread {
     pub(crate) fn new() -> Spread {
         let histogram = || Histogram::new_with_max(u32::MAX.into(), 3).expect("bounds are valid");
-        Spread { found: histogram(), at_least: histogram() }
+        Spread { found: histogram(), at_least: histogram(), range: [u64::MAX, 0] }
     }
 
     /// Records `frames` samples of `ns`. Up to `doubt` nanoseconds of each may be the tester's own
@@ -23,12 +25,14 @@ impl Spread {
     #[inline]
     pub(crate) fn record(&mut self, ns: u32, doubt: u32, frames: u64) {
         if frames > 0 {
+            self.range = [self.range[0].min(ns.into()), self.range[1].max(ns.into())];
             self.found.saturating_record_n(ns.into(), frames);
             self.at_least.saturating_record_n(ns.saturating_sub(doubt).into(), frames);
         }
     }
 
     pub(crate) fn add(&mut self, other: &Spread) {
+        self.range = [self.range[0].min(other.range[0]), self.range[1].max(other.range[1])];
         self.found += &other.found;
         self.at_least += &other.at_least;
     }
@@ -39,12 +43,12 @@ impl Spread {
 
     /// A quantile of the times as measured.
     pub fn quantile(&self, quantile: f64) -> u64 {
-        self.found.value_at_quantile(quantile)
+        self.found.value_at_quantile(quantile).max(self.range[0]).min(self.range[1])
     }
 
     /// A lower bound on the quantile, which leaves out the tester's own lateness.
     pub fn quantile_at_least(&self, quantile: f64) -> u64 {
-        self.at_least.value_at_quantile(quantile)
+        self.at_least.value_at_quantile(quantile).min(self.quantile(quantile))
     }
 
     /// The quantile minus the minimum time, and a lower bound on that difference. For delays, this

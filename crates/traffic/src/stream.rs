@@ -10,7 +10,7 @@ use crate::field::Field;
 use crate::head::{HEAD, put, set_flow, set_len};
 use crate::layout::{Layout, word};
 use crate::signature::Signature;
-use crate::{Traffic, filler};
+use crate::{Timeline, Traffic, filler};
 
 /// Where a sender's frames come from.
 pub trait Source {
@@ -19,6 +19,9 @@ pub trait Source {
     /// `buffer` is at least as long as any frame and as [`HEAD`], and holds zeros or an earlier
     /// frame of this source.
     fn write_next(&mut self, buffer: &mut [u8], now: u64) -> usize;
+
+    /// The times of its frames, if they come from a capture that is to keep its gaps.
+    fn timeline(&self) -> Option<Timeline>;
 }
 
 /// The size of a cache line. Most headers fit in one with the signature, and the second line is
@@ -128,6 +131,16 @@ impl Stream {
     fn write_any(&mut self, buffer: &mut [u8], now: u64) {
         if self.number < self.filled_run_end && now == self.sent_at {
             self.step(buffer);
+        } else if let Some(signed) = &self.traffic.signed {
+            let signature =
+                Signature { stream: self.id, sequence: self.number as u32, sent_at: now as u32 };
+            self.len = signed.write(buffer, self.number, signature);
+            for (field, place) in [(Field::DstMac, 0..6), (Field::SrcMac, 6..12)] {
+                if self.traffic.shape.given(field).is_some() {
+                    buffer[place.clone()].copy_from_slice(&self.traffic.head.bytes[place]);
+                }
+            }
+            return;
         } else {
             self.build(buffer, now);
             if !self.traffic.verify {
@@ -216,6 +229,10 @@ impl Source for Stream {
         self.number += 1;
         self.len
     }
+
+    fn timeline(&self) -> Option<Timeline> {
+        self.traffic.timeline()
+    }
 }
 
 #[cfg(test)]
@@ -252,6 +269,8 @@ mod tests {
         let (source_mac, tuple) = (6..12, 26..38);
         assert_eq!(distinct("l2:10000", 25_000, source_mac.clone()), 10_000);
         assert_eq!(distinct("l2:10000", 25_000, tuple.clone()), 1);
+        assert_eq!(distinct("l2:10000 spread", 25_000, 6..38), 10_000);
+        assert_eq!(distinct("l2:10000 spread", 25_000, tuple.clone()), 4096);
         assert_eq!(distinct("l3:130050", 300_000, tuple.clone()), 130_050);
         assert_eq!(distinct("l3:130050 random", 130_050, tuple.clone()), 130_050);
         assert_eq!(distinct("l3:130050", 1000, source_mac), 1);
@@ -306,7 +325,9 @@ mod tests {
             one_of("|tcp"),
             one_of("|ipv6"),
             one_of("|vlan=5..5|vlan=250..300"),
-            one_of("|l2:300|l3:4100|l3:4294967296|together src-port=7..17 dst-port=250..700"),
+            one_of(
+                "|l2:300|spread l2:5000|l3:4100|l3:4294967296|together src-port=7..17 dst-port=250..700",
+            ),
             one_of("|||random"),
             one_of("|101|1518|88x2+9018"),
         ];

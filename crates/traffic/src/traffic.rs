@@ -1,14 +1,16 @@
 //! Validates a [`Shape`], and turns it into traffic that can be sent.
 
 use std::fmt;
+use std::sync::Arc;
 
 use crate::field::{Field, Kind, Values};
-use crate::flows::FlowCycle;
+use crate::flows::{FlowCycle, SOURCE_ADDRESSES};
 use crate::head::Head;
 use crate::quantity::{ParseError, refuse};
+use crate::replay::Signed;
 use crate::shape::Shape;
 use crate::shuffle::Shuffle;
-use crate::{FrameSize, Sizes};
+use crate::{Flows, FrameSize, Sizes, Timeline};
 
 impl Shape {
     fn flow_cycle(&self) -> Result<FlowCycle, ParseError> {
@@ -21,8 +23,15 @@ impl Shape {
             counted.push(values.counting(count)?);
         }
         let mut cycle = FlowCycle::counting(&counted, self.flows.count());
+        if let Flows::L2(count @ 2..) = self.flows
+            && self.spreads
+            && self.given(Field::SrcIp).is_none()
+        {
+            let first = self.values(Field::SrcIp).expect("it has a default");
+            cycle.accompany(first.counting(count.min(SOURCE_ADDRESSES))?);
+        }
         for &values in self.fields.iter().filter(|values| values.varies()) {
-            if self.together { cycle.run_beside(values) } else { cycle.multiply(values) }?;
+            if self.is_scripted { cycle.run_beside(values) } else { cycle.multiply(values) }?;
         }
         cycle.shuffle = self.seed.map(|seed| Shuffle::new(cycle.count, seed));
         Ok(cycle)
@@ -39,8 +48,23 @@ impl Shape {
             }
         }
         let head = Head::new(self);
+        if let Some(replay) = &self.replay {
+            let signed = replay.signed()?;
+            let (sizes, flows) = (signed.sizes.clone(), FlowCycle::counting(&[], signed.count()));
+            return Ok(Traffic {
+                flows,
+                shape: self.clone(),
+                head,
+                sizes,
+                verify: false,
+                signed: Some(signed),
+            });
+        }
         let least = FrameSize::holding(head.layout.filler());
-        let sizes = self.sizes.clone().unwrap_or(least.into());
+        let mut sizes = self.sizes.clone().unwrap_or(least.into());
+        if sizes.smallest() < least && (self.is_scripted || sizes.cycle().len() > 1) {
+            sizes = sizes.raised_to(least);
+        }
         if sizes.smallest() < least {
             refuse!(
                 "a {}-byte frame of {} has no room for the test signature: the smallest size that \
@@ -49,7 +73,14 @@ impl Shape {
                 self.protocols(),
             );
         }
-        Ok(Traffic { flows: self.flow_cycle()?, shape: self.clone(), head, sizes, verify: false })
+        Ok(Traffic {
+            flows: self.flow_cycle()?,
+            shape: self.clone(),
+            head,
+            sizes,
+            verify: false,
+            signed: None,
+        })
     }
 }
 
@@ -62,6 +93,8 @@ pub struct Traffic {
     pub verify: bool,
     pub(crate) head: Head,
     pub(crate) flows: FlowCycle,
+    /// The frames of a capture, if they are sent in place of made ones. Each of them counts as a flow.
+    pub(crate) signed: Option<Arc<Signed>>,
 }
 
 impl Traffic {
@@ -84,6 +117,42 @@ impl Traffic {
         self.shape.fields.retain(|old| fixed.iter().all(|new| new.field != old.field));
         self.shape.fields.extend(fixed);
         Traffic { head: Head::new(&self.shape), ..self }
+    }
+
+    /// Frames that all have a signature, with the same MACs.
+    pub fn all_signed(&self) -> Traffic {
+        let made = || Shape { replay: None, ..self.shape.clone() }.traffic().ok();
+        self.signed.as_ref().and_then(|_| made()).unwrap_or_else(|| self.clone())
+    }
+
+    /// The times of a capture that is to keep its gaps.
+    pub fn timeline(&self) -> Option<Timeline> {
+        Timeline::new(self.signed.as_ref()?.times.clone(), self.shape.replay.as_ref()?.speed?).ok()
+    }
+
+    /// Every IP address that frames go to, as text.
+    pub fn destinations(&self) -> Vec<String> {
+        match &self.signed {
+            Some(signed) => signed.destinations.iter().map(ToString::to_string).collect(),
+            None => self
+                .fields()
+                .filter(|values| values.field == Field::DstIp)
+                .flat_map(Values::each)
+                .collect(),
+        }
+    }
+
+    /// Says where the frames are not just what was asked for.
+    pub fn note(&self) -> Option<String> {
+        if let Some(signed) = &self.signed {
+            return Some(signed.to_string());
+        }
+        let scripted = self.shape.is_scripted.then_some(FrameSize::MIN);
+        let asked = self.shape.sizes.as_ref().map(Sizes::smallest).or(scripted)?;
+        let (least, protocols) = (self.sizes.smallest(), self.shape.protocols());
+        (asked < least).then(|| {
+            format!("size {least} is sent in place of {asked}, which for {protocols} has no room for the test signature")
+        })
     }
 
     pub fn flow_count(&self) -> u64 {
@@ -144,8 +213,9 @@ impl Shape {
             match word {
                 "tcp" => shape.proto = crate::Proto::Tcp,
                 "ipv6" => shape.ipv6 = true,
+                "spread" => shape.spreads = true,
                 "random" => shape.seed = Some(1),
-                "together" => shape.together = true,
+                "together" => shape.is_scripted = true,
                 _ if word.starts_with('l') => shape.flows = word.parse().unwrap(),
                 _ if word.contains('=') => shape.fields.push(word.parse().unwrap()),
                 _ => shape.sizes = Some(word.parse().unwrap()),
@@ -170,7 +240,12 @@ mod tests {
             ("tcp src-ip=2001:2::5..2001:2::5 vlan=1..1", 88),
         ] {
             assert_eq!(Shape::of(words).traffic().unwrap().sizes.to_string(), least.to_string());
-            let error = Shape::of(&format!("{words} imix")).traffic().err();
+            let mix = Shape::of(&format!("{words} imix")).traffic().unwrap();
+            assert_eq!(
+                (mix.sizes.smallest().to_string(), mix.note().is_some()),
+                (least.to_string(), least > 64)
+            );
+            let error = Shape::of(&format!("{words} 64")).traffic().err();
             assert_eq!(error.is_some_and(|e| e.0.ends_with(&format!("is {least}"))), least > 64);
         }
     }
@@ -191,7 +266,7 @@ mod tests {
     #[test]
     fn the_most_flows_are_still_inside_the_benchmarking_range() {
         let described = Shape::of("l3:4294967296").traffic().unwrap().to_string();
-        for part in ["4294967296 flows", "198.18.0.1..198.18.16.0", "dst-port  49152..50175"] {
+        for part in ["4294967296 flows", "198.18.0.1..198.18.16.0", "dst-port  61000..62023"] {
             assert!(described.contains(part), "{described}");
         }
     }

@@ -54,7 +54,7 @@ fn margin(text: &str) -> Result<Share, String> {
 
 fn frames_a_second(text: &str) -> Result<u64, String> {
     match text.parse::<Rate>().map_err(|error| error.to_string())? {
-        Rate::Frames(pps) => Ok(pps),
+        Rate::Frames(pps) => Ok(pps.ceil() as u64),
         Rate::Bits(_) | Rate::Share(_) => Err("give it in frames a second, as in 2Mpps".into()),
     }
 }

@@ -1,7 +1,7 @@
 //! All that a run is asked for, as the words of its flags, whether they were typed or are in a plan.
 //! So a plan says just what flags can, and one parser reads both.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::path::Path;
@@ -252,7 +252,9 @@ impl Request {
                 reason.message
             )
         });
-        Ok((plan::distinct(all)?, note.into_iter().collect()))
+        let adapted: BTreeSet<String> =
+            all.iter().filter_map(|case| case.setup.traffic().note()).collect();
+        Ok((plan::distinct(all)?, note.into_iter().chain(adapted).collect()))
     }
 
     fn check_use(&self, settings: &mut Settings, cases: &[Case], is_narrowed: bool) -> Result<()> {

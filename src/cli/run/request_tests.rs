@@ -37,11 +37,11 @@ fn cases(flags: &[(&str, &str)]) -> Option<Vec<Case>> {
 fn every_setting_that_is_asked_for_is_got_or_refused() {
     let asked: Vec<Vec<&str>> =
         ASKED.split(';').map(|row| row.split_whitespace().collect()).collect();
-    // An XDP object needs a compiler, and has a test of its own in the lab.
+    // These need files, and have tests of their own in the lab.
     let untried = flags()
         .map(|flag| flag.0)
         .filter(|&name| makes_cases(name) && asked.iter().all(|row| row[0] != name));
-    assert_eq!(untried.collect::<Vec<_>>(), ["xdp-object"]);
+    assert_eq!(untried.collect::<Vec<_>>(), ["xdp-object", "pcap", "mtu", "timing", "pktgen"]);
 
     let labs: [&[(&str, &str)]; 4] = [
         &[],

@@ -8,12 +8,13 @@ use std::path::Path;
 use std::process::ExitCode;
 
 pub use flags::Send;
+use flags::Wire;
 use hopbench_host::interrupt;
 use hopbench_measure::tool::{Endpoint, Load, Needs, PortAddress};
 use hopbench_measure::{observed, tool};
 use hopbench_model::error::{Error, Result};
 use hopbench_model::results::Observed;
-use hopbench_traffic::{BitRate, Pace, Schedule};
+use hopbench_traffic::{BitRate, Pace};
 use summary::Summary;
 
 use super::port::check_applies;
@@ -33,7 +34,8 @@ impl Send {
         summary.show(&self.port, self.json);
         interrupt::check()?;
 
-        let Summary { sending, reception, .. } = summary;
+        let Summary { sending, reception, failure, .. } = summary;
+        failure.map_or(Ok(()), Err)?;
         if let Some(name) = self.recv.as_ref()
             && sending.tester.gave_up
             && sending.sent() > 0
@@ -60,22 +62,42 @@ impl Send {
             "an interface or a virtio: port to send on",
         )?;
         let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-        let inputs = self.pcap.iter().chain(&self.pktgen);
+        let inputs =
+            self.pcap.iter().chain(&self.pktgen).filter(|input| !tool::is_standard_stream(input));
         if inputs.filter_map(|input| identity(input)).any(|input| Some(input) == identity(path)) {
             return Err(Error::usage(format!("{} is the file that is being read", path.display()))
                 .help("write to another"));
         }
 
-        let (load, schedule) = self.read(None, Some(FILE_SPEED))?;
-        let pps = schedule.pace.map_or(FILE_SPEED.pps(load.wire_bits()), |pace| pace.pps);
-        let pace = Pace { pps, burst: self.burst.unwrap_or(1), jitter: self.is_jittered() };
+        let (load, mut periods) = self.read(Wire { speed: Some(FILE_SPEED), ..Wire::default() })?;
+        let line = Pace {
+            pps: FILE_SPEED.pps(load.wire_bits()) as f64,
+            burst: 1,
+            spacing: self.spacing(),
+        };
+        let asked_pps = summary::asked_pps(&periods);
+        for period in &mut periods {
+            period.schedule.pace = Some(Pace {
+                burst: self.burst.unwrap_or(1),
+                ..period.schedule.pace.unwrap_or(line)
+            });
+        }
         describe(&load);
-        let sending = tool::write_frames(path, &load, Schedule { pace: Some(pace), ..schedule })?;
-        Ok(Summary { load, schedule, sending, observed: Observed::new(), reception: None })
+        let sending = tool::write_frames(path, &load, &periods)?;
+        Ok(Summary {
+            load,
+            asked_pps,
+            sending,
+            observed: Observed::new(),
+            reception: None,
+            failure: None,
+        })
     }
 
     fn to_endpoint(&self, near: &Endpoint) -> Result<Summary> {
-        let (load, schedule) = self.read(near.mtu(), near.speed())?;
+        let has_several_queues = near.has_several_queues();
+        let (load, periods) =
+            self.read(Wire { mtu: near.mtu(), speed: near.speed(), has_several_queues })?;
         let other = self.recv.as_ref().filter(|&port| *port != self.port);
         let far = other.map(|port| Endpoint::new(port, self.ports.force)).transpose()?;
         [near].into_iter().chain(&far).try_for_each(|end| end.check_mtu(&load))?;
@@ -94,22 +116,36 @@ impl Send {
         let intake = far.as_mut().and_then(|far| far.intake.as_mut()).or(near.intake.as_mut());
         observed
             .extend(intake.as_ref().and_then(|intake| intake.facts()).map(observed::receive_mode));
-        let (sending, reception) = match (intake, &load) {
+        let (sending, reception, failure) = match (intake, &load) {
             (Some(intake), Load::Generated(traffic)) => {
                 let (sending, heard) =
-                    tool::send_and_receive(&mut near.senders[0], intake, traffic, schedule)?;
-                (sending, Some(Reception::new(&heard, sending.offered, sending.refused)?))
+                    tool::send_and_receive(&mut near.senders[0], intake, traffic, &periods)?;
+                (
+                    sending,
+                    Some(Reception::new(&heard, sending.offered, sending.refused)?),
+                    heard.failure,
+                )
             }
-            _ => (tool::send_on(&mut near.senders, &load, schedule)?, None),
+            _ => (tool::send_on(&mut near.senders, &load, &periods)?, None, None),
         };
-        Ok(Summary { load, schedule, sending, observed, reception })
+        Ok(Summary {
+            load,
+            asked_pps: summary::asked_pps(&periods),
+            sending,
+            observed,
+            reception,
+            failure,
+        })
     }
 }
 
 /// Says what the traffic was understood to be.
 fn describe(load: &Load) {
     match load {
-        Load::Generated(traffic) => tell(traffic),
+        Load::Generated(traffic) => {
+            traffic.note().iter().for_each(|note| tell(format!("note: {note}")));
+            tell(traffic);
+        }
         Load::Recorded(recording, packets) => {
             if recording.count() < packets.packets {
                 tell(format!("warning: {packets}. Those are not sent"));

@@ -1,10 +1,10 @@
 //! What `send` says at its end.
 
 use hopbench_measure::tester::worker::Sending;
-use hopbench_measure::tool::{Load, PortAddress};
-use hopbench_model::results::Observed;
+use hopbench_measure::tool::{Load, Period, PortAddress, is_standard_stream};
+use hopbench_model::error::Error;
+use hopbench_model::results::{Observed, rate_as_json};
 use hopbench_model::units;
-use hopbench_traffic::Schedule;
 use serde_json::json;
 
 use crate::cli::reception::Reception;
@@ -12,10 +12,23 @@ use crate::cli::{show, tell};
 
 pub(super) struct Summary {
     pub load: Load,
-    pub schedule: Schedule,
+    pub asked_pps: Option<f64>,
     pub sending: Sending,
     pub observed: Observed,
     pub reception: Option<Reception>,
+    /// What spoilt the receiving.
+    pub failure: Option<Error>,
+}
+
+/// The mean rate of the periods, if all have one.
+pub(super) fn asked_pps(periods: &[Period]) -> Option<f64> {
+    if let [only] = periods {
+        return only.schedule.pace.map(|pace| pace.pps);
+    }
+    let frames: u64 = periods.iter().map(|period| period.schedule.frames()).sum::<Option<_>>()?;
+    let time: std::time::Duration =
+        periods.iter().map(|period| period.schedule.paced_time()).sum::<Option<_>>()?;
+    Some(frames as f64 / time.as_secs_f64())
 }
 
 impl Summary {
@@ -25,7 +38,10 @@ impl Summary {
         let per_second = |frames: u64| frames as f64 * 1e9 / duration_ns as f64;
         let (pps, offered_pps) = (per_second(sent), per_second(offered));
         let gbps = pps * self.sending.wire_bits_each() / 1e9;
-        let asked_pps = self.schedule.pace.map(|pace| pace.pps);
+        let asked_pps = self.asked_pps;
+        // Nothing but the frames may go into a capture on standard output.
+        let is_taken = matches!(port, PortAddress::Capture(path) if is_standard_stream(path));
+        let show = |text: String| if is_taken { tell(text) } else { show(text) };
         if !hopbench_measure::method::met_rate(asked_pps, offered_pps) {
             let offered = units::pps(offered_pps);
             tell(format!("warning: the tester offered only {offered}, less than was asked"));
@@ -53,7 +69,7 @@ impl Summary {
             "capture": capture,
             "observed": self.observed,
             "duration_ns": duration_ns,
-            "asked_pps": asked_pps,
+            "asked_pps": rate_as_json(asked_pps),
             "offered_pps": offered_pps,
             "pps": pps,
             "gbps": gbps,
@@ -63,6 +79,6 @@ impl Summary {
             summary["recv"] = json!(reception);
             summary["ledger"] = summary["recv"]["ledger"].clone();
         }
-        show(summary);
+        show(summary.to_string());
     }
 }

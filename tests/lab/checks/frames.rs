@@ -67,7 +67,8 @@ fn a_tag_must_be_right_or_gone() {
 }
 
 fn a_rule_s_drops_leave_the_ledger_open_and_rank_nothing() {
-    let flows = "priority=2,udp,tp_dst=2,actions=drop\npriority=1,actions=port1";
+    // Open vSwitch drops a frame that is output to the port that it came from, and no rule says so.
+    let flows = "priority=2,udp,tp_dst=2,actions=port0\npriority=1,actions=port1";
     let run = with_rules(flows, "--datapath ovs-dpdk --test cost --vary dst-port=1..2", 0);
     assert!(has_fault(&run.cases()[0], "open-ledger") && !has_fault(&run.cases()[0], "overload"));
     assert_says(&run, "cannot be ranked");

@@ -46,7 +46,7 @@ fn a_row_shows_the_load_that_it_carried() {
 fn tcp_frames_stay_valid_to_a_connection_tracker() {
     let flags = "--datapath ovs-dpdk --proto tcp --test verify --count 400k";
     let tenant = format!("{flags} --topology pv --vlan 100 --size 128 --flows l3:100");
-    with_rules(include_str!("../programs/conntrack.flows"), &tenant, 0);
+    with_rules(include_str!("../../data/inputs/conntrack.flows"), &tenant, 0);
     let both_ways = "table=0,ip,actions=ct(commit,table=1)
         table=1,ct_state=+trk-inv,in_port=port0,actions=port1
         table=1,ct_state=+trk-inv,in_port=port1,actions=port0";

@@ -10,7 +10,7 @@ mod testpmd;
 
 pub use driver::Datapath;
 use hopbench_model::plan::{DatapathId, Engine};
-pub use ovs::check_flows;
+pub use ovs::{FlowFile, check_flows};
 
 use crate::blueprint::Blueprint;
 use crate::step::Step;

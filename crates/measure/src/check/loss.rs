@@ -14,8 +14,8 @@ pub const FLOOD_NOISE: f64 = 0.02;
 /// A tester that was idle for less than this share of a trial never was.
 const NEGLIGIBLE: f64 = 0.05;
 
-pub fn met_rate(asked_pps: Option<u64>, offered_pps: f64) -> bool {
-    asked_pps.is_none_or(|asked| offered_pps >= OFFERED_ENOUGH * asked as f64)
+pub fn met_rate(asked_pps: Option<f64>, offered_pps: f64) -> bool {
+    asked_pps.is_none_or(|asked| offered_pps >= OFFERED_ENOUGH * asked)
 }
 
 pub fn offered_enough(trial: &Trial) -> bool {

@@ -9,12 +9,8 @@ const MS: u64 = 1_000_000;
 /// The faults of half a second at 100 kpps that went well, but for `change`.
 fn kinds(plan: &str, change: impl Fn(&mut Trial)) -> Vec<FaultKind> {
     let case = Plan::of(&format!("datapath=ovs-dpdk test=cost {plan}")).first_case().unwrap();
-    let mut trial = Trial {
-        duration_ns: 500 * MS,
-        asked_pps: Some(100_000),
-        offered_pps: 1e5,
-        ..Trial::default()
-    };
+    let mut trial =
+        Trial { duration_ns: 500 * MS, asked_pps: Some(1e5), offered_pps: 1e5, ..Trial::default() };
     (trial.ledger.offered, trial.ledger.received) = (50_000, 50_000);
     (trial.tester.idle_ns, trial.cpu.busy_ns) = (400 * MS, 100 * MS);
     trial.loads = vec![CpuLoad {

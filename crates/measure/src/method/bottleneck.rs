@@ -38,7 +38,7 @@ pub fn name(trial: &Trial, line_pps: Option<u64>, gentle: bool) -> LimitedBy {
     let is_noise_beside_the_nic =
         ledger.refused_by_nic > 0 && missing as f64 <= loss::FLOOD_NOISE * ledger.sent as f64;
     let delivered = !lossy && trial.asked_pps.is_some() && offered_enough(trial);
-    if delivered && trial.asked_pps == line_pps {
+    if delivered && trial.asked_pps == line_pps.map(|pps| pps as f64) {
         LimitedBy::LineRate
     } else if delivered || (gentle && !lossy) {
         LimitedBy::None
@@ -63,7 +63,7 @@ mod tests {
     /// 1000 frames offered in a second, with the tester idle for `idle_percent` of it.
     fn trial(asked_pps: Option<u64>, received: u64, idle_percent: u64) -> Trial {
         Trial {
-            asked_pps,
+            asked_pps: asked_pps.map(|pps| pps as f64),
             offered_pps: 1000.0,
             duration_ns: 100,
             ledger: Ledger { offered: 1000, received, ..Ledger::default() },

@@ -28,8 +28,8 @@ fn may_be_policed(case: &Case, flood: &Trial) -> bool {
     is_users && (is_held_back || ledger.unattributed > 0 || ledger.dropped_by_program() > 0)
 }
 
-fn in_batches(pps: u64) -> Pace {
-    Pace { pps, burst: Pacer::BATCH, jitter: false }
+fn in_batches(pps: f64) -> Pace {
+    Pace::even(pps, Pacer::BATCH)
 }
 
 pub(super) async fn measure(session: &mut Session<'_>) -> Result<Outcome> {
@@ -135,7 +135,7 @@ async fn find_peak(
 ) -> Result<(usize, LimitedBy)> {
     let at = |pps: u64, shorter: u32| TrialSpec {
         schedule: Schedule {
-            pace: Some(in_batches(pps)),
+            pace: Some(in_batches(pps as f64)),
             duration: full.schedule.duration.map(|duration| duration / shorter),
             count: full.schedule.count.map(|count| count.div_ceil(shorter.into())),
         },

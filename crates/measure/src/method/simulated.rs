@@ -55,7 +55,7 @@ impl Device {
 
     fn run(&mut self, spec: &TrialSpec) -> Result<Trial> {
         let asked_pps = spec.schedule.pace.map(|pace| pace.pps);
-        let mut offered_pps = asked_pps.map_or(f64::MAX, |pps| pps as f64).min(self.tester_pps);
+        let mut offered_pps = asked_pps.unwrap_or(f64::MAX).min(self.tester_pps);
         let burst =
             spec.schedule.count.map(|frames| Duration::from_secs_f64(frames as f64 / offered_pps));
         let duration = spec.schedule.duration.into_iter().chain(burst).min().unwrap();

@@ -18,8 +18,13 @@ pub fn with_floor(mut case: CaseResult, floors: Vec<&CaseResult>) -> CaseResult 
     let Some((cost, floor)) = case.metric(CpuNsPerPacket).zip(floor) else { return case };
 
     let mut own = Metric::default();
+    let paired_in = |repeat| floor.repeats().zip(&floor.samples).find(|sample| sample.0 == repeat);
+    let has_pairs = cost.repeats().any(|repeat| paired_in(repeat).is_some());
     for (repeat, figure) in cost.repeats().zip(cost.figures()) {
-        let paired = floor.repeats().zip(&floor.samples).find(|sample| sample.0 == repeat);
+        let paired = paired_in(repeat);
+        if has_pairs && paired.is_none() {
+            continue;
+        }
         let above = |ns: f64| (ns - paired.map_or(floor.median, |sample| *sample.1)).max(0.0);
         own.add_of_repeat(
             repeat,

@@ -50,6 +50,8 @@ fn named(setup: &Setup) -> Vec<(String, Source)> {
     if setup.testbed.as_ref().is_some_and(|testbed| testbed.dut.is_some()) {
         files.clear();
     }
+    files.extend(setup.shape.replay.iter().map(|replay| replay.name.clone()));
+    files.extend(setup.script.iter().map(|script| script.path.clone()));
     rules.chain(object).chain(files.into_iter().map(|path| (path, Source::File))).collect()
 }
 

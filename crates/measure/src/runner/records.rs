@@ -208,7 +208,8 @@ impl<'a> Records<'a> {
             .collect();
     }
 
-    /// Whether the case still needs that repeat. A floor or a twin is needed as long as a case that it serves.
+    /// Whether the case still needs that repeat. A twin is needed as long as its baseline is. A floor decides
+    /// nothing, so it has no part in the repeats that are added.
     pub fn needs(&self, index: usize, repeat: u32) -> bool {
         let goes_on =
             |index: usize| self.all[index].status == Status::Ok || self.to_retry.contains(&index);
@@ -224,8 +225,8 @@ impl<'a> Records<'a> {
         let is_short = repeat <= asked + Self::MOST_MADE_UP
             && case.repeats_done() >= asked as usize
             && (1..asked as usize).contains(&case.sound_repeats().len());
-        let follows = (!is_asked || !self.unsettled.is_empty())
-            && served.any(|case| self.needs(case, repeat));
+        let follows =
+            index >= self.agenda.first_twin && served.any(|case| self.needs(case, repeat));
         is_short || follows || (self.unsettled.contains(&index) && repeat <= MOST_REPEATS)
     }
 

@@ -17,6 +17,7 @@ fn complete(mut sample: Sample, tester: &mut Tester) -> Result<Sample> {
         let message = "the guest is emulated, and so many times slower than under KVM";
         sample.warnings.insert(0, WarningKind::EmulatedGuest.with(message));
     }
+    sample.warnings.extend(tester.traffic.note().map(|note| WarningKind::AdaptedFrames.with(note)));
     sample.steps = lab.datapath_steps();
     Ok(sample)
 }

@@ -61,7 +61,7 @@ pub struct Tester {
     ports: Option<Ports>,
     pub lab: Lab,
     setup: Setup,
-    traffic: Traffic,
+    pub traffic: Traffic,
     last_stream: u16,
     /// When its last trial ended, and whether the caches had become warm.
     warmed: Option<(Instant, bool)>,
@@ -183,7 +183,7 @@ impl Tester {
         let traffic = self.traffic.clone();
         let (ways, mut tries) = (self.ports.as_ref().map_or(1, |ports| ports.ways.len()), 0);
         // Each direction sends a burst of its own.
-        let pace = Some(Pace { pps: 100_000, burst: PROBE_FRAMES, jitter: false });
+        let pace = Some(Pace::even(1e5, PROBE_FRAMES));
         let schedule =
             Schedule { pace, duration: None, count: Some(ways as u64 * u64::from(PROBE_FRAMES)) };
         let arrives = || {
@@ -197,6 +197,10 @@ impl Tester {
             return Ok(());
         }
         let (ports, lab, id) = self.next_stream(false)?;
+        if let Some(arrived) = ports.last_foreign.take().filter(|_| lab.blueprint.nics().is_none())
+        {
+            return Err(probe::changed(&traffic, &arrived));
+        }
         let spec = TrialSpec::gentle(traffic, schedule);
         let (trial, raw) = turns::alone(Box::new(ports.begin(lab, &spec, id, None)?), false)?;
         match trial.ledger.received {

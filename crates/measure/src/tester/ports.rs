@@ -48,6 +48,8 @@ pub struct Ports {
     ring: Option<RingLayout>,
     discards: bool,
     pub(super) announcer: Option<Announcer>,
+    /// The start of a frame without a signature that came in the latest rehearsal.
+    pub(super) last_foreign: Option<Vec<u8>>,
     _program: Option<PassAll>,
 }
 
@@ -213,7 +215,15 @@ impl Ports {
             },
             _ => Destination::PORT,
         };
-        Ok(Some(Ports { ways, destination, ring, discards: false, announcer, _program }))
+        Ok(Some(Ports {
+            ways,
+            destination,
+            ring,
+            discards: false,
+            announcer,
+            last_foreign: None,
+            _program,
+        }))
     }
 
     pub fn inboxes(&mut self) -> impl Iterator<Item = &mut Inbox> {

@@ -2,6 +2,16 @@
 
 use hopbench_model::error::Error;
 use hopbench_model::results::Ledger;
+use hopbench_traffic::{FrameSize, Source, Stream, Traffic, name_headers};
+
+/// For frames that `arrived`, in a form in which they cannot be counted.
+pub fn changed(traffic: &Traffic, arrived: &[u8]) -> Error {
+    let mut sent = vec![0; FrameSize::MAX.buffer_len()];
+    let len = Stream::new(traffic, 0).write_next(&mut sent, 0);
+    let [sent, arrived] = [&sent[..len], arrived].map(name_headers);
+    Error::failed(format!("the probe frames arrived with no test signature to be found. They left as {sent}; and came as {arrived}"))
+        .help("the datapath must take off any header that it pushes, and leave the payload as it is")
+}
 
 /// `passed` is how many frames the datapath's ports saw come in and go out.
 pub fn diagnose(ledger: &Ledger, passed: Option<[u64; 2]>, is_cabled: bool) -> Error {

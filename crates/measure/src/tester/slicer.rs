@@ -66,7 +66,7 @@ impl Slicer {
             return Schedule { pace: None, duration: Some(length), count: most_frames };
         };
         let burst = u64::from(pace.burst);
-        let bursts = ((pace.pps as f64 * length.as_secs_f64()) as u64 / burst).max(fewest_bursts);
+        let bursts = ((pace.pps * length.as_secs_f64()) as u64 / burst).max(fewest_bursts);
         let frames = (bursts * burst).min(most_frames.unwrap_or(u64::MAX));
         // The time only bounds a tester that cannot keep up.
         let duration = Duration::from_nanos(2 * self.whole.due_to_take(frames)).max(length);
@@ -142,7 +142,7 @@ mod tests {
 
     #[test]
     fn the_kept_slices_add_up_to_the_trial() {
-        let pace = Some(Pace { pps: 100_000, burst: 32, jitter: true });
+        let pace = Some(Pace::even(1e5, 32));
         let (frames, time, slices) =
             run(Schedule { pace, duration: Some(500 * MS), count: None }, |nth| nth % 10 == 0);
         assert_eq!((frames, time, slices.kept, slices.run_again), (50_000, 500 * MS, 51, 6));

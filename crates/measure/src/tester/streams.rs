@@ -16,7 +16,7 @@ use crate::method::{Manner, TrialSpec};
 /// Frames that are missing after this much quiet are looked for in the drop counters.
 pub const QUIET: Duration = Duration::from_millis(20);
 /// Up to this rate one worker sends, so that the frames keep the spacing that was asked for.
-const ONE_WORKER_PPS: u64 = 200_000;
+const ONE_WORKER_PPS: f64 = 200e3;
 /// A NIC's counters may be this old: Intel's drivers read theirs every two seconds.
 pub const STALE: Duration = Duration::from_millis(2200);
 
@@ -93,6 +93,11 @@ impl Ports {
             interrupt::sleep(STALE)?;
         }
         interrupt::check()?;
-        Ok(pool.analysers().map(|analyser| analyser.arrivals().distinct()).min().unwrap_or(0))
+        let fewest =
+            pool.analysers().map(|analyser| analyser.arrivals().distinct()).min().unwrap_or(0);
+        let foreign = pool.analysers().find_map(Analyser::last_foreign).map(Vec::from);
+        drop(pool);
+        self.last_foreign = foreign;
+        Ok(fewest)
     }
 }

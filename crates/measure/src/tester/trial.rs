@@ -9,7 +9,9 @@ use hopbench_lab::Lab;
 use hopbench_lab::meter::{DatapathCounters, Spin, Spinning};
 use hopbench_model::cpus::CpuId;
 use hopbench_model::error::{Context, Error, Result};
-use hopbench_model::results::{DelayVariation, Delays, Ledger, Reordering, SpinnerUse, Trial};
+use hopbench_model::results::{
+    DelayVariation, Delays, Ledger, OVS_METER, OVS_RULE, Reordering, SpinnerUse, Trial,
+};
 use hopbench_port::Sender;
 use hopbench_traffic::{Analyser, Schedule, Spread, Stream, Traffic};
 
@@ -174,8 +176,10 @@ impl OpenTrial<'_> {
             } else {
                 self.close_ledger()?.0
             };
-            // To wait for such frames after every slice would take too long.
-            if so_far.unattributed > 0 || sending.tester.gave_up {
+            // To wait for such frames, or for the counts of Open vSwitch's rules, after every slice would take too long.
+            let is_by_rule =
+                [OVS_RULE, OVS_METER].iter().any(|kind| so_far.worst_among(kind).is_some());
+            if so_far.unattributed > 0 || is_by_rule || sending.tester.gave_up {
                 self.slicer.stop_slicing();
             }
             self.aside.take_in(so_far, counts);
@@ -303,7 +307,8 @@ impl OpenTrial<'_> {
             }
             if pool.analysers().next().is_some() {
                 // After an EBUSY, OVS leaves frames in its transmit ring until it has more to send.
-                pool.nudge(&mut streams(ways, 0, 1)[0], QUIET).cannot("send")?;
+                let signed: Vec<Traffic> = ways.iter().map(Traffic::all_signed).collect();
+                pool.nudge(&mut streams(&signed, 0, 1)[0], QUIET).cannot("send")?;
             }
         }
     }

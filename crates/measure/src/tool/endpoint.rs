@@ -4,6 +4,7 @@ use super::opened::{Needs, Opened};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use hopbench_host::namespace::Namespace;
 use hopbench_host::socket;
 use hopbench_host::socket::Listening;
 use hopbench_host::terminal::tell;
@@ -40,6 +41,13 @@ impl Endpoint {
 
     pub fn mtu(&self) -> Option<usize> {
         self.interface().map(|interface| interface.mtu)
+    }
+
+    /// Whether it is an interface that has several. What is at the other end of its cable then has too, most likely.
+    pub fn has_several_queues(&self) -> bool {
+        self.interface().is_some_and(|interface| {
+            Namespace::current().is_ok_and(|here| here.queues(&interface.name, "tx") > 1)
+        })
     }
 
     pub fn speed(&self) -> Option<BitRate> {
@@ -79,7 +87,7 @@ impl Endpoint {
             senders: device.senders.into_iter().map(Sender::Virtio).collect(),
             intake: needs.receives.then(|| Intake::of_virtio(device.receivers)),
             ring: Some(device.layout),
-            _program: None,
+            ..Opened::default()
         })
     }
 }

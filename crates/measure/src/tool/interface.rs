@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use hopbench_forward::OffloadSetter;
 use hopbench_host::links::Link;
 use hopbench_host::namespace::{Namespace, require_root};
 use hopbench_host::nics::guard;
@@ -19,6 +20,7 @@ const LINK_RESET: Duration = Duration::from_secs(15);
 pub struct Checked {
     pub name: String,
     pub mtu: usize,
+    force: bool,
 }
 
 impl Checked {
@@ -33,7 +35,7 @@ impl Checked {
             return Err(Error::usage(format!("the link of {name} is down"))
                 .help(format!("run `ip link set {name} up`, and check its cable or its peer")));
         }
-        Ok(Checked { name: link.name.clone(), mtu: link.mtu })
+        Ok(Checked { name: link.name.clone(), mtu: link.mtu, force })
     }
 
     /// Fails if the interface's MTU is below `mtu`, which is what frames of size `largest` need.
@@ -65,6 +67,7 @@ impl Checked {
             }
         }
         let here = needs.receives.then(Namespace::current).transpose()?;
+        let _offloads = (needs.receives && needs.mode != Mode::Packet).then(|| self.keep_tags());
         let opened = match self.open_in(needs.mode, needs, here.as_ref()) {
             Err(
                 lack @ (OpenError::NoAfXdp
@@ -92,7 +95,16 @@ impl Checked {
             .ok_or_else(|| {
                 Error::failed(format!("the link of {} did not come back up", self.name))
             })?;
-        Ok(opened)
+        Ok(Opened { _offloads, ..opened })
+    }
+
+    /// XDP does not see a VLAN tag that a device has taken out of its frame, so the frame would count as 4 bytes shorter.
+    fn keep_tags(&self) -> OffloadSetter {
+        let mut offloads = OffloadSetter::new(false, self.force, false);
+        if let Err(error) = offloads.keep_tags(&self.name) {
+            tell(format!("note: {}. Only --mode packet then counts a tag's bytes", error.message));
+        }
+        offloads
     }
 
     /// Opens the interface in `mode`. To receive as well, pass `here`: the namespace in which to

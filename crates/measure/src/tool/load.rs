@@ -2,17 +2,24 @@
 
 use std::ops::ControlFlow;
 use std::path::Path;
+use std::time::Duration;
 
 use hopbench_model::error::{Error, Result};
 use hopbench_model::files::{read_text, too_large};
 use hopbench_traffic::pktgen::Script;
-use hopbench_traffic::{FrameSize, Recording, Traffic, pktgen};
+use hopbench_traffic::{FrameSize, Recording, Schedule, Traffic, pktgen};
 
 use super::packets::{Packets, each_packet, is_signed};
 
 const MOST_SCRIPT_BYTES: u64 = 1_000_000;
-/// The largest capture that can be replayed, as all of it is held in memory.
-const MOST_REPLAY_BYTES: u64 = 1_000_000_000;
+
+/// A time in which `send` sends at one rate.
+#[derive(Clone, Copy)]
+pub struct Period {
+    /// From the start of the first. It waits for the one before it to end.
+    pub begins: Duration,
+    pub schedule: Schedule,
+}
 
 pub enum Load {
     Generated(Box<Traffic>),
@@ -30,41 +37,46 @@ pub fn read_script(path: &Path, number: u8) -> Result<Script> {
     })
 }
 
-impl Load {
-    /// Loads a capture for replay, keeping only the Ethernet frames that were captured in full.
-    pub fn recorded(path: &Path) -> Result<Load> {
-        let too_large = || too_large(path, MOST_REPLAY_BYTES).help("split it with `editcap -c`");
-        if path.metadata().is_ok_and(|file| file.len() > MOST_REPLAY_BYTES) {
-            return Err(too_large());
-        }
-        let (mut recording, mut bytes, mut has_unsigned) = (Recording::default(), 0, false);
-        let packets = each_packet(path, |packet| {
-            if packet.is_whole() && packet.len <= FrameSize::MAX.buffer_len() {
-                recording.push(packet.bytes);
-                has_unsigned = has_unsigned || !is_signed(packet);
-            }
-            // Count the bytes here too, as the length of a pipe cannot be checked beforehand.
-            bytes += 16 + packet.bytes.len() as u64;
-            if bytes > MOST_REPLAY_BYTES {
-                ControlFlow::Break(())
-            } else {
-                ControlFlow::Continue(())
-            }
-        })?;
-        hopbench_host::interrupt::check()?;
-        if bytes > MOST_REPLAY_BYTES {
-            return Err(too_large());
-        }
-        if recording.count() == 0 {
-            return Err(Error::usage(format!(
-                "{} has no frame to send: {packets}",
-                path.display()
-            ))
-            .help("capture whole frames on an Ethernet interface: tcpdump -s 0 -i IFACE"));
-        }
-        Ok(Load::Recorded(recording, Packets { has_unsigned, ..packets }))
+/// Reads the Ethernet frames that a capture of up to `most_bytes` has in full, and that are no longer than
+/// `longest` and fit `mtu`.
+pub fn read_recording(
+    path: &Path,
+    most_bytes: u64,
+    longest: usize,
+    mtu: Option<usize>,
+) -> Result<(Recording, Packets)> {
+    if path.metadata().is_ok_and(|file| file.len() > most_bytes) {
+        return Err(too_large(path, most_bytes).help("split it with `editcap -c`"));
     }
+    let (mut recording, mut has_unsigned) = (Recording::default(), false);
+    let packets = each_packet(path, most_bytes, |packet| {
+        let fits =
+            packet.len <= longest && mtu.is_none_or(|mtu| Recording::mtu_of(packet.bytes) <= mtu);
+        if packet.is_whole() && fits {
+            recording.push(packet.bytes, packet.time.map_or(0, |time| time.as_nanos() as u64));
+            has_unsigned = has_unsigned || !is_signed(packet);
+        }
+        ControlFlow::Continue(())
+    })?;
+    hopbench_host::interrupt::check()?;
+    let packets = Packets {
+        has_unsigned,
+        too_long: packets.whole_ethernet_frames - recording.count(),
+        ..packets
+    };
+    if recording.count() == 0 {
+        let help = match mtu.filter(|_| packets.too_long > 0) {
+            Some(mtu) => format!("the port's MTU is {mtu}, and `ip link set` raises it"),
+            None => "capture whole frames: tcpdump -s 0".into(),
+        };
+        return Err(
+            Error::usage(format!("{} has no frame to send: {packets}", path.display())).help(help)
+        );
+    }
+    Ok((recording, packets))
+}
 
+impl Load {
     pub fn largest(&self) -> FrameSize {
         match self {
             Load::Generated(traffic) => traffic.sizes.largest(),

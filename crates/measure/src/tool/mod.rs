@@ -1,7 +1,9 @@
 //! The tester as a tool of its own: on a user's interface, socket or capture file, with no lab.
 
-mod capture;
+mod capture_in;
+mod capture_out;
 mod endpoint;
+mod hops;
 mod interface;
 mod load;
 mod opened;
@@ -14,11 +16,13 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-pub use capture::{read_frames, write_frames};
+pub use capture_in::{Captured, read_frames};
+pub use capture_out::write_frames;
 pub use endpoint::Endpoint;
-pub use load::{Load, read_script};
+pub use load::{Load, Period, read_recording, read_script};
 pub use opened::{Needs, Opened};
-pub use receiving::{Heard, Listening};
+pub use packets::{Packets, is_standard_stream};
+pub use receiving::{Heard, Listening, NEW_QUEUE};
 pub use sending::{send_and_receive, send_on};
 
 /// A place to send or receive.

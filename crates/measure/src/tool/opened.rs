@@ -1,5 +1,6 @@
 //! What a command asks of a port, and what it gets.
 
+use hopbench_forward::OffloadSetter;
 use hopbench_model::modes::{Mode, XdpMode};
 use hopbench_model::results::Observed;
 use hopbench_model::ring::RingLayout;
@@ -30,6 +31,8 @@ pub struct Opened {
     pub intake: Option<Intake>,
     pub(super) ring: Option<RingLayout>,
     pub(super) _program: Option<PassAll>,
+    /// Dropped last, so that the offloads are put back once the XDP program is off.
+    pub(super) _offloads: Option<OffloadSetter>,
 }
 
 impl Opened {

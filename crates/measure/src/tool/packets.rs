@@ -2,11 +2,13 @@
 
 use std::fmt;
 use std::fs::File;
+use std::io::Read;
 use std::ops::ControlFlow;
 use std::path::Path;
 
 use hopbench_host::interrupt;
 use hopbench_model::error::{Context, Error, Result};
+use hopbench_model::files::too_large;
 use hopbench_port::capture;
 use hopbench_port::capture::{CaptureError, Packet};
 use hopbench_traffic::{FrameSize, ParsedFrame};
@@ -17,7 +19,7 @@ use serde::Serialize;
 pub struct Packets {
     pub packets: u64,
     pub whole_ethernet_frames: u64,
-    /// The `whole_ethernet_frames` that are longer than hopbench can send.
+    /// The `whole_ethernet_frames` that are longer than hopbench, or the port, can send.
     pub too_long: u64,
     pub cut_short: u64,
     pub not_ethernet: u64,
@@ -30,8 +32,13 @@ impl fmt::Display for Packets {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Packets { packets, too_long, cut_short, not_ethernet, .. } = self;
         write!(f, "of {packets} packets, {cut_short} cut short, {not_ethernet} not Ethernet")?;
-        if *too_long > 0 { write!(f, ", {too_long} over {} bytes", FrameSize::MAX) } else { Ok(()) }
+        if *too_long > 0 { write!(f, ", {too_long} too long for the port") } else { Ok(()) }
     }
+}
+
+/// `-` is standard input or standard output.
+pub fn is_standard_stream(path: &Path) -> bool {
+    path == Path::new("-")
 }
 
 pub(super) fn is_signed(packet: &Packet) -> bool {
@@ -41,12 +48,16 @@ pub(super) fn is_signed(packet: &Packet) -> bool {
 /// Shows each packet to `visit`. Ctrl-C ends it early.
 pub(super) fn each_packet(
     path: &Path,
+    most_bytes: u64,
     mut visit: impl FnMut(&Packet) -> ControlFlow<()>,
 ) -> Result<Packets> {
     let action = format!("read {}", path.display());
-    let file = File::open(path).cannot(&action).map_err(Error::into_usage)?;
+    let file: Box<dyn Read + Send> = match is_standard_stream(path) {
+        true => Box::new(std::io::stdin()),
+        false => Box::new(File::open(path).cannot(&action).map_err(Error::into_usage)?),
+    };
     let mut seen = Packets::default();
-    let outcome = capture::read(file, |packet| {
+    let outcome = capture::read(file, most_bytes, |packet| {
         seen.packets += 1;
         *match (packet.is_ethernet, packet.is_whole()) {
             (false, _) => &mut seen.not_ethernet,
@@ -57,8 +68,11 @@ pub(super) fn each_packet(
         if interrupt::raised() { ControlFlow::Break(()) } else { visit(&packet) }
     });
     let help = match outcome {
+        Err(CaptureError::TooLong) => {
+            return Err(too_large(path, most_bytes).help("split it with `editcap -c`"));
+        }
         Err(CaptureError::NotACapture | CaptureError::Obsolete) => {
-            "unpack or convert it first, as with gunzip or editcap".into()
+            "unpack or convert it first, as with zstd -d or editcap".into()
         }
         Err(CaptureError::Unreadable) => "give the path of a capture file".into(),
         _ => format!(

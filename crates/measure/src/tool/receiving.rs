@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use hopbench_host::interrupt;
 use hopbench_model::error::{Context, Error, Result};
 use hopbench_model::results::{Counters, SOCKET_RING};
-use hopbench_port::{Intake, Receive, Receiver};
-use hopbench_traffic::{Analyser, Clock, ParsedFrame, PollWindow, Span};
+use hopbench_port::{Intake, Receive, Receiver, Unsteered};
+use hopbench_traffic::{Analyser, Clock, Outage, Outages, ParsedFrame, PollWindow, Span};
 
 use super::ticker::{Rise, watch};
 
@@ -24,33 +24,49 @@ const NAP: Duration = Duration::from_micros(200);
 /// A rate is reported only if the frames arrived over at least this long.
 const SHORTEST_NS: u64 = 10_000_000;
 
+/// Where frames are lost whose queue was added after the start.
+pub const NEW_QUEUE: &str = "tester.new_queue";
+
 /// The analysis so far, with the time over which the frames came.
 pub struct Tally {
     pub analyser: Analyser,
     /// The time of the first batch of test frames, and the number of frames in it.
     first: Option<(u64, u64)>,
     last: u64,
+    outages: Outages,
 }
 
 impl Tally {
     pub(super) fn new(verify: bool, clock: Clock) -> Tally {
-        Tally { analyser: Analyser::of_any(verify, Some(clock)), first: None, last: 0 }
+        Tally {
+            analyser: Analyser::of_any(verify, Some(clock)),
+            first: None,
+            last: 0,
+            outages: Outages::default(),
+        }
     }
 
     pub(super) fn over(analyser: Analyser, duration_ns: u64) -> Tally {
-        Tally { analyser, first: Some((0, 0)), last: duration_ns }
+        Tally { analyser, first: Some((0, 0)), last: duration_ns, outages: Outages::default() }
     }
 
     /// Calls `observe` to analyse a batch that was found at time `now`, and updates the times of
     /// the first and last arrival.
     #[inline]
     pub(super) fn take(&mut self, now: u64, observe: impl FnOnce(&mut Analyser)) {
-        let before = self.analyser.arrivals().distinct();
+        let before = self.analyser.arrivals();
         observe(&mut self.analyser);
-        let arrivals = self.analyser.arrivals();
-        if arrivals.distinct() > before {
-            self.first.get_or_insert((now, arrivals.received));
-            self.last = self.last.max(now);
+        let after = self.analyser.arrivals();
+        if after.distinct() > before.distinct() {
+            let (first, at_first) = self.first.filter(|first| first.0 <= now).unwrap_or((now, 0));
+            self.first = Some((
+                first,
+                at_first + if first == now { after.received - before.received } else { 0 },
+            ));
+            if now >= self.last {
+                self.last = now;
+                self.outages.arrival(now, self.analyser.missing());
+            }
         }
     }
 
@@ -72,6 +88,8 @@ pub struct Heard {
     /// Foreign frames that XDP passed to the stack, and that the analyser never saw.
     pub passed: u64,
     pub drops: Counters,
+    /// Their times are from the first frame.
+    pub outages: Vec<Outage>,
     /// Whether the time of each arrival was known.
     pub is_timed: bool,
     /// A receive ring was full at some point, and its drops cannot be counted.
@@ -81,9 +99,14 @@ pub struct Heard {
 }
 
 impl Heard {
-    pub(super) fn of(tally: Tally) -> Heard {
+    pub(super) fn of(mut tally: Tally) -> Heard {
+        let mut outages = std::mem::take(&mut tally.outages).close(None);
+        outages
+            .iter_mut()
+            .for_each(|outage| outage.start_ns -= tally.first.map_or(0, |first| first.0));
         Heard {
             tally,
+            outages,
             passed: 0,
             drops: Counters::new(),
             is_timed: true,
@@ -93,10 +116,20 @@ impl Heard {
     }
 
     /// Adds the port's own counts.
-    pub(super) fn on(mut self, intake: &Intake, dropped: u64) -> Result<Heard> {
+    pub(super) fn on(mut self, intake: &mut Intake, dropped: u64) -> Result<Heard> {
         self.has_overflowed = intake.has_overflowed();
-        self.passed = intake.passed().cannot("count the foreign frames")?;
+        let Unsteered { passed, no_socket } =
+            intake.split().1().cannot("count the foreign frames")?;
+        self.passed = passed;
         self.drops.extend((dropped > 0).then(|| (SOCKET_RING.into(), dropped)));
+        if no_socket > 0 {
+            self.drops.insert(NEW_QUEUE.into(), no_socket);
+            let error = Error::failed(format!(
+                "the interface was given a new queue, and {no_socket} frames on that were missed"
+            ));
+            self.failure =
+                Some(error.help("set the number of queues first, and start hopbench again"));
+        }
         Ok(self)
     }
 }
@@ -131,7 +164,7 @@ impl Listening {
         let (count, mut received) = (intake.queues.len(), Rise::default());
 
         let outcomes = std::thread::scope(|scope| {
-            let (mut rest, shared) = (&mut intake.queues[..], &shared);
+            let ((mut rest, unsteered), shared) = (intake.split(), &shared);
             let spawn = |nth| {
                 let share = (count + nth) / self.threads;
                 let queues = rest.split_off_mut(..share).expect("the shares add up");
@@ -140,14 +173,14 @@ impl Listening {
                 })
             };
             watch((0..self.threads).map(spawn).collect(), |now, since_last| {
+                let misses_a_queue = unsteered().is_ok_and(|frames| frames.no_socket > 0);
                 let tally = shared.tally();
-                shared.stop.fetch_or(self.is_over(&tally, now), Relaxed);
-                let (arrivals, numbered) =
-                    (tally.analyser.arrivals(), tally.analyser.next_expected());
+                shared.stop.fetch_or(misses_a_queue || self.is_over(&tally, now), Relaxed);
+                let arrivals = tally.analyser.arrivals();
                 Some(format!(
                     "received {}  missing {}  reordered {}  duplicated {}  corrupted {}",
                     received.show(arrivals.received, since_last?),
-                    numbered - arrivals.distinct(),
+                    tally.analyser.missing(),
                     arrivals.reordered,
                     arrivals.duplicated,
                     arrivals.corrupted,

@@ -8,12 +8,12 @@ use hopbench_host::cpus;
 use hopbench_model::cpus::CpuId;
 use hopbench_model::error::{Context, Result};
 use hopbench_port::{Intake, Receive, Receiver, Sender};
-use hopbench_traffic::{Analyser, Schedule, Stream, Traffic};
+use hopbench_traffic::{Analyser, Source, Stream, Traffic};
 use procfs::process::Process;
 
-use super::Load;
 use super::receiving::{Heard, Tally};
 use super::ticker::{Rise, watch};
+use super::{Load, Period};
 use crate::method::Manner::Plain;
 use crate::tester::worker::{Gauge, Listener, Sending, Worker};
 
@@ -60,27 +60,56 @@ fn run<T: Send>(
     })
 }
 
-/// Shares the schedule among `ports`. Each sends a stream of its own, and starts at its own place
-/// among the flows.
-pub fn send_on(ports: &mut [Sender], load: &Load, schedule: Schedule) -> Result<Sending> {
-    let (parts, mut next_start) = (schedule.shared(ports.len()), 0);
-    let count = parts.len() as u64;
-    let jobs = (0..).zip(parts).zip(ports).map(|((nth, own), port)| {
+/// Sends each period in its time, until one gives up. Returns the sum, with the time at which the last ended.
+fn send_periods(
+    worker: &mut Worker<Sender, &mut [Receiver]>,
+    source: impl Source,
+    periods: &[Period],
+) -> io::Result<(Sending, u64)> {
+    let (mut sources, mut all) = ([source], None::<Sending>);
+    for period in periods {
+        worker.wait_until(period.begins)?;
+        let sending = worker.send(&mut sources, period.schedule, Plain)?;
+        all = Some(all.map_or(sending, |all| all.then(sending)));
+        if sending.tester.gave_up {
+            break;
+        }
+    }
+    Ok((all.unwrap_or_default(), worker.now()))
+}
+
+/// Shares the periods among `ports`. Each sends a stream of its own, and starts at its own place among the flows.
+pub fn send_on(ports: &mut [Sender], load: &Load, periods: &[Period]) -> Result<Sending> {
+    let (count, mut next_start) = (ports.len(), 0);
+    let share = |nth: usize| -> Vec<Period> {
+        let own = |period: &Period| {
+            Some(Period { schedule: *period.schedule.shared(count).get(nth)?, ..*period })
+        };
+        periods.iter().filter_map(own).collect()
+    };
+    let shares = (0..count).map(share).take_while(|own| !own.is_empty());
+    let jobs = (0..).zip(shares).zip(ports).map(|((nth, own), port)| {
         let (id, after_others) = (stream_id(nth), next_start);
-        next_start += own.frames().unwrap_or(0);
+        let frames: Option<u64> = own.iter().map(|period| period.schedule.frames()).sum();
+        next_start += frames.unwrap_or(0);
         move |gauge: &Gauge| {
-            let mut worker = Worker::<_, &mut [Receiver]>::new(port, None).watched_by(gauge);
+            let mut worker = Worker::new(port, None).watched_by(gauge);
             match load {
-                Load::Recorded(recording, _) => worker.send(&mut [recording.replay()], own, Plain),
+                Load::Recorded(recording, _) => {
+                    send_periods(&mut worker, recording.playback(), &own)
+                }
                 Load::Generated(traffic) => {
                     let start =
-                        own.frames().map_or(traffic.flow_count() * nth / count, |_| after_others);
-                    worker.send(&mut [Stream::new(traffic, id).starting_at(start)], own, Plain)
+                        frames.map_or(traffic.start_of(nth, count as u64), |_| after_others);
+                    send_periods(&mut worker, Stream::new(traffic, id).starting_at(start), &own)
                 }
             }
         }
     });
-    Ok(run(jobs.collect(), false)?.into_iter().fold(Sending::default(), Sending::beside))
+    Ok(run(jobs.collect(), false)?
+        .into_iter()
+        .map(|sent| sent.0)
+        .fold(Sending::default(), Sending::beside))
 }
 
 /// Sends on `port` and receives on `intake` in one thread, so that both use the same clock.
@@ -88,19 +117,21 @@ pub fn send_and_receive(
     port: &mut Sender,
     intake: &mut Intake,
     traffic: &Traffic,
-    schedule: Schedule,
+    periods: &[Period],
 ) -> Result<(Sending, Heard)> {
     let (id, queues) = (stream_id(0), &mut intake.queues[..]);
     let job = move |gauge: &Gauge| {
         let listener = Listener { port: queues, analyser: Analyser::of_stream(traffic, id, true) };
         let mut worker = Worker::new(port, Some(listener)).watched_by(gauge);
-        let sending = worker.send(&mut [Stream::new(traffic, id)], schedule, Plain)?;
+        let (sending, ended) = send_periods(&mut worker, Stream::new(traffic, id), periods)?;
         worker.drain(sending.sent(), PATIENCE)?;
         let time = sending.duration_ns.max(worker.last_delivery);
+        let missing = sending.offered - worker.arrivals().distinct().min(sending.offered);
+        let outages = worker.outages.take().unwrap_or_default().close(Some((ended, missing)));
         let analyser = worker.lanes.remove(0).listener.expect("it was given one").analyser;
-        Ok((sending, Tally::over(analyser, time)))
+        Ok((sending, Heard { outages, ..Heard::of(Tally::over(analyser, time)) }))
     };
-    let (sending, tally) = run(vec![job], true)?.remove(0);
+    let (sending, heard) = run(vec![job], true)?.remove(0);
     let dropped = intake.queues.dropped().cannot("count the port's drops")?;
-    Ok((sending, Heard::of(tally).on(intake, dropped)?))
+    Ok((sending, heard.on(intake, dropped)?))
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use hopbench_traffic::{BitRate, Count, Pace, Rate, Schedule, Span};
+use hopbench_traffic::{BitRate, Count, Pace, Rate, Schedule, Spacing, Span};
 
 use super::{CpuIdle, DatapathId, Direction, Floor, Pacing, Rules, Search, Setup, Test};
 use crate::modes::{Mode, XdpMode};
@@ -77,15 +77,35 @@ impl Case {
         self.link_speed.map(|speed| self.directions() * speed.pps(self.wire_bits()))
     }
 
-    pub fn pps(&self) -> Option<u64> {
+    pub fn pps(&self) -> Option<f64> {
         let links = if matches!(self.rate?, Rate::Share(_)) { self.directions() } else { 1 };
-        Some(links * self.rate?.pps(self.wire_bits(), self.link_speed)?)
+        let pps = links as f64 * self.rate?.pps(self.wire_bits(), self.link_speed)?;
+        // A line's rate is in whole frames, as in RFC 2544, appendix B.
+        let line = self
+            .line_pps()
+            .map(|line| line as f64)
+            .filter(|line| (*line..line + links as f64).contains(&pps));
+        Some(line.unwrap_or(pps))
+    }
+
+    /// Whether its frames are sent at their captured times.
+    pub fn keeps_gaps(&self) -> bool {
+        self.setup.shape.replay.as_ref().is_some_and(|replay| replay.speed.is_some())
     }
 
     /// At the case's rate; without one, as fast as the link allows.
     pub fn schedule(&self) -> Schedule {
-        let jitter = self.pacing.unwrap_or(self.test.pacing) == Pacing::Jittered;
-        let asked = self.pps().zip(self.burst).map(|(pps, burst)| Pace { pps, burst, jitter });
+        if let Some(timeline) = self.keeps_gaps().then(|| self.setup.traffic().timeline()).flatten()
+        {
+            let timed = self
+                .duration
+                .map(|span| timeline.frames_in(span.0).max(self.frames_for_all_flows()));
+            return timeline.schedule(
+                timed.into_iter().chain(self.count.map(|count| count.0)).min().unwrap_or(1),
+            );
+        }
+        let spacing = Spacing::from(self.pacing.unwrap_or(self.test.pacing));
+        let asked = self.pps().zip(self.burst).map(|(pps, burst)| Pace { pps, burst, spacing });
         Schedule {
             pace: asked.or(self.line_pps().map(Pace::smooth)),
             duration: self.duration.map(|span| span.0),
@@ -101,7 +121,8 @@ impl Case {
     /// The cases whose cost may be this one's floor: the same traffic on the bare wire, dropped where the datapath
     /// gets it. Only a run shows whether a user's command has an XDP program, so that has both.
     pub fn floors(&self) -> Vec<Case> {
-        let Setup { mode, shape, wire, direction, datapath, xdp_mode, floor, .. } = &self.setup;
+        let Setup { mode, shape, script, wire, direction, datapath, xdp_mode, floor, .. } =
+            &self.setup;
         let floors: &[Floor] = match datapath {
             _ if self.test != Test::Cost || !wire.has_floor => &[],
             DatapathId::None => &[*floor],
@@ -114,8 +135,15 @@ impl Case {
             let mode =
                 if (*mode, floor) == (Mode::Packet, Floor::Xdp) { Mode::Auto } else { *mode };
             let (wire, direction) = (*wire, *direction);
-            let setup =
-                Setup { wire, mode, shape: shape.clone(), direction, floor, ..Setup::default() };
+            let setup = Setup {
+                wire,
+                mode,
+                shape: shape.clone(),
+                script: script.clone(),
+                direction,
+                floor,
+                ..Setup::default()
+            };
             Case { setup, ..self.clone() }
         };
         floors.iter().map(bare).collect()
@@ -130,6 +158,6 @@ impl Case {
         let has_many_flows = setup.datapath.caches_flows
             && setup.rules != Rules::Port
             && self.frames_for_all_flows() > FEW_FLOWS;
-        self.test.slice.filter(|_| !setup.needs_the_host() && !has_many_flows)
+        self.test.slice.filter(|_| !setup.needs_the_host() && !has_many_flows && !self.keeps_gaps())
     }
 }

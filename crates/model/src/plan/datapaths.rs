@@ -54,6 +54,8 @@ pub struct Abilities {
     pub uses_xdp: bool,
     /// It has an AF_XDP socket on each of an interface's queues.
     pub uses_sockets: bool,
+    /// Even from port to port, it looks each frame's MACs up.
+    pub forwards_by_mac: bool,
     /// It can take a VLAN's tag off for a guest.
     pub knows_vlans: bool,
     /// It does not see a tag that the NIC has taken out of a frame.
@@ -82,6 +84,7 @@ const KERNEL: Abilities = Abilities {
     takes_bond: false,
     uses_xdp: false,
     uses_sockets: false,
+    forwards_by_mac: false,
     knows_vlans: true,
     needs_tags_in_frames: false,
     needs_equal_queues: false,
@@ -118,7 +121,7 @@ impl std::ops::Deref for DatapathId {
     fn deref(&self) -> &Abilities {
         match self {
             DatapathId::None => &Abilities { note: Some("the bare wire"), ..KERNEL },
-            DatapathId::Bridge => &Abilities { takes_bond: true, ..KERNEL },
+            DatapathId::Bridge => &Abilities { takes_bond: true, forwards_by_mac: true, ..KERNEL },
             DatapathId::Route => {
                 &Abilities { takes_bond: true, default_rules: Rules::L3, ..KERNEL }
             }

@@ -29,6 +29,6 @@ pub use setup::Setup;
 pub use sweep::{Expansion, MOST_CASES, distinct};
 pub use test_kinds::{Headline, Test, TestSettings};
 pub use topology::{Graph, Hop, PortId, Topology};
-pub use tuning::{Affinity, RulesFile, Tunable, Tuning, XdpObject};
+pub use tuning::{Affinity, RulesFile, ScriptFile, Tunable, Tuning, XdpObject};
 pub use validity::check_schedule;
 pub use wires::{Wire, WireAbilities};

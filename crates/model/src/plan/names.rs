@@ -222,6 +222,15 @@ impl From<Proto> for hopbench_traffic::Proto {
     }
 }
 
+impl From<Pacing> for hopbench_traffic::Spacing {
+    fn from(pacing: Pacing) -> Self {
+        match pacing {
+            Pacing::Smooth => Self::Even,
+            Pacing::Jittered => Self::Jittered,
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use crate::plan::DatapathId;

@@ -6,10 +6,11 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use hopbench_traffic::Replay;
 use strum::VariantArray;
 
 use super::case::Case;
-use super::tuning::{RulesFile, XdpObject};
+use super::tuning::{RulesFile, ScriptFile, XdpObject};
 use crate::error::Result;
 use crate::testbed::Testbed;
 
@@ -72,9 +73,28 @@ impl Plan {
 pub struct FileReaders {
     pub flows: fn(&str) -> Result<RulesFile, String>,
     pub xdp_object: fn(&str) -> Result<XdpObject, String>,
+    pub capture: fn(&str) -> Result<Replay, String>,
+    pub script: fn(&str) -> Result<ScriptFile, String>,
     /// These two give an absolute path.
     pub kernel: fn(&str) -> Result<String, String>,
     pub program: fn(&str) -> Result<String, String>,
+}
+
+impl FileReaders {
+    /// For settings that may name no file.
+    pub const NONE: FileReaders = {
+        fn refuse<T>(path: &str) -> Result<T, String> {
+            Err(format!("{path} is not read"))
+        }
+        FileReaders {
+            flows: refuse,
+            xdp_object: refuse,
+            capture: refuse,
+            script: refuse,
+            kernel: refuse,
+            program: refuse,
+        }
+    };
 }
 
 /// The sections of the help, in their order.
@@ -84,6 +104,8 @@ pub enum Heading {
     Trials,
     #[strum(serialize = "Your own datapath")]
     OwnDatapath,
+    #[strum(serialize = "Your own traffic")]
+    OwnTraffic,
     #[strum(serialize = "Searches (RFC 2544 and RFC 9971)")]
     Searches,
     Frames,

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use hopbench_traffic::{FAR_END, Field, ParseError, Shape, Traffic};
+use hopbench_traffic::{FAR_END, Field, NEAR_END, ParseError, Shape, Traffic};
 
 use super::names::{Direction, Floor, Guest, Rules, Switch, Uplink};
-use super::tuning::{RulesFile, Tuning};
+use super::tuning::{RulesFile, ScriptFile, Tuning};
 use super::{Graph, Guests, Topology, Vm, Wire};
 use crate::modes::{Mode, XdpMode};
 use crate::plan::DatapathId;
@@ -35,6 +35,8 @@ pub struct Setup {
     /// `None` for other datapaths than the bridge, and where it was not asked for: then it is off.
     pub bridge_netfilter: Option<Switch>,
     pub shape: Shape,
+    /// The one that `shape` comes from.
+    pub script: Option<ScriptFile>,
     /// Of the tester's virtio devices. `None` for the fastest on offer.
     pub ring: Option<RingLayout>,
     /// Of each vhost-user port, and of each port to a virtual machine.
@@ -62,6 +64,7 @@ impl Default for Setup {
             xdp_mode: None,
             bridge_netfilter: None,
             shape: Shape::default(),
+            script: None,
             ring: None,
             queues: 1,
             guests: None,
@@ -146,10 +149,43 @@ impl Setup {
         self.guests.is_some() && !self.datapath.takes_vhost_user
     }
 
+    /// Whether frames get through only with the lab's own MACs.
+    fn needs_lab_macs(&self) -> bool {
+        let reaches_a_stack = self.floor == Floor::Skb || self.mode == Mode::Packet;
+        match self.rules {
+            Rules::Learning | Rules::L3 => true,
+            Rules::Port => {
+                self.datapath.forwards_by_mac || self.guests.is_some() || reaches_a_stack
+            }
+            Rules::File => false,
+        }
+    }
+
+    /// The shape, with what this lab needs of it.
+    fn shape_in_lab(&self) -> Result<Shape, ParseError> {
+        let spreads = self.wire.has_interfaces && (self.queues > 1 || self.wire.needs_testbed);
+        let (mut shape, is_routed) =
+            (Shape { spreads, ..self.shape.clone() }, self.rules == Rules::L3);
+        let macs = [(Field::SrcMac, NEAR_END), (Field::DstMac, FAR_END)];
+        if shape.is_scripted && is_routed {
+            shape.fields.retain(|values| macs.iter().all(|mac| mac.0 != values.field));
+        }
+        if let Some(replay) = &mut shape.replay {
+            replay.is_routed = is_routed;
+            // A router's own MAC is the destination.
+            for (field, host) in macs.into_iter().take(if is_routed { 1 } else { 2 }) {
+                if self.needs_lab_macs() && shape.fields.iter().all(|given| given.field != field) {
+                    shape.fields.push(field.fixed(host.mac)?);
+                }
+            }
+        }
+        Ok(shape)
+    }
+
     /// Frames that are not verified. Several guests take them in turn, by a MAC of their own, or behind
     /// a router by an address.
     pub fn try_traffic(&self) -> Result<Traffic, ParseError> {
-        let mut shape = self.shape.clone();
+        let mut shape = self.shape_in_lab()?;
         let mut first_guest = Field::DstMac.fixed(FAR_END.mac)?;
         if self.rules == Rules::L3 {
             let graph = self.graph();

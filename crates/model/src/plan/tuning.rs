@@ -54,6 +54,15 @@ impl Default for Tuning {
 pub struct RulesFile {
     pub path: String,
     pub text: std::sync::Arc<str>,
+    /// Some of its flows are valid only in OpenFlow 1.0, which has no bundles.
+    pub needs_openflow_10: bool,
+}
+
+/// A user's Pktgen-DPDK script.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ScriptFile {
+    pub path: String,
+    pub script: std::sync::Arc<hopbench_traffic::pktgen::Script>,
 }
 
 /// A user's compiled XDP program.

@@ -11,7 +11,7 @@ use crate::plan::DatapathId;
 /// Says why a case cannot exist, if it cannot.
 pub(super) fn check(case: &Case) -> Result<()> {
     let setup = &case.setup;
-    if let Some(reason) = routing_fault(setup) {
+    if let Some(reason) = routing_fault(setup).or(replay_fault(setup)) {
         return Err(Error::usage(reason));
     }
     let size = setup.try_traffic()?.sizes;
@@ -37,7 +37,9 @@ pub(super) fn check(case: &Case) -> Result<()> {
             ))
             .help("give it one, as in --link-speed 10Gbps"));
         };
-        if let Some((speed, line)) = case.link_speed.zip(case.line_pps()).filter(|l| pps > l.1) {
+        if let Some((speed, line)) =
+            case.link_speed.zip(case.line_pps()).filter(|l| pps > l.1 as f64)
+        {
             return Err(Error::usage(format!(
                 "{rate} does not fit in {speed}, which carries {line} frames of {size} bytes a second"
             )));
@@ -59,12 +61,16 @@ fn check_flows_fit(case: &Case) -> Result<()> {
     let (most, help) = match (case.count, case.pps()) {
         _ if case.setup.tcp => return Ok(()),
         (Some(count), _) => (count.0, "give a larger --count, or fewer --flows"),
-        (None, Some(pps @ 1..)) => (
-            (pps as f64 * longest.as_secs_f64()) as u64,
+        (None, Some(pps)) => (
+            (pps * longest.as_secs_f64()).ceil() as u64,
             "give a higher --rate or a longer --duration, or fewer --flows",
         ),
-        (None, _) => return Ok(()),
+        (None, None) => return Ok(()),
     };
+    if most < needed && case.setup.shape.replay.is_some() {
+        return Err(Error::usage(format!("the capture has {needed} frames, and a trial can have only {most}"))
+            .help("give a longer --duration or a larger --count, send faster, or shorten it with `editcap -r`"));
+    }
     if most < needed {
         return Err(Error::usage(format!(
             "it takes {needed} frames to send every flow, and a trial can have only {most}"
@@ -158,11 +164,29 @@ fn machine_fault(setup: &Setup, largest: FrameSize) -> Option<&'static str> {
     first_fault(faults)
 }
 
+fn replay_fault(setup: &Setup) -> Option<&'static str> {
+    setup.shape.replay.as_ref()?;
+    first_fault([
+        (
+            setup.wire.needs_testbed,
+            "a capture is measured only in a closed lab; `send --pcap` puts one on a cable",
+        ),
+        (setup.is_two_way(), "a capture is sent in one direction"),
+        (
+            setup.has_real_guest() || setup.guests.is_some_and(|guests| guests.count > 1),
+            "a capture goes to one guest, which the tester plays",
+        ),
+    ])
+}
+
 fn routing_fault(setup: &Setup) -> Option<&'static str> {
     const MOST_ROUTES: usize = 100_000;
     let Setup { rules: Rules::L3, shape, topology, .. } = setup else { return None };
-    let is_set =
-        |values: &Values| matches!(values.field, Field::SrcMac | Field::DstMac | Field::Vlan);
+    // A script's MACs give way to the lab's.
+    let is_set = |values: &Values| {
+        values.field == Field::Vlan
+            || (!shape.is_scripted && matches!(values.field, Field::SrcMac | Field::DstMac))
+    };
     let is_vast = |values: &Values| {
         matches!(values.field, Field::SrcIp | Field::DstIp)
             && values.each().nth(MOST_ROUTES).is_some()
@@ -246,8 +270,8 @@ fn wiring_fault(case: &Case) -> Option<&'static str> {
 
 /// Refuses a schedule that would send nothing, or would never end.
 pub fn check_schedule(schedule: &Schedule) -> Result<()> {
-    if schedule.pace.is_some_and(|pace| pace.pps == 0) {
-        return Err(Error::usage("the rate is less than one frame a second"));
+    if schedule.pace.is_some_and(|pace| pace.pps < 1.0 / Span::LONGEST.as_secs_f64()) {
+        return Err(Error::usage("the rate is less than one frame a day"));
     }
     if schedule.frames() == Some(0) {
         return Err(Error::usage("at that rate, the duration is too short for a single frame"));

@@ -19,6 +19,11 @@ pub const NIC_DROPPED: &str = ".nic_dropped";
 /// The packet sockets of a user's command had no room. One of them may only have been listening, so this too is believed
 /// only for loss that nothing else explains.
 pub const PACKET_SOCKET: &str = "command.packet_socket";
+/// How the places begin that name a rule of the user's which drops frames, or a table in which no rule matched; and those
+/// that name a meter. Other actions may still forward a frame that met such a rule, so these are believed as far as that too.
+pub const OVS_RULE: &str = "ovs.rule: ";
+pub const NO_RULE: &str = "where no rule matched";
+pub const OVS_METER: &str = "ovs.meter: ";
 /// The datapath cut these into IP fragments.
 const FRAGMENTED: &str = "datapath.fragmented";
 /// The receive ring of a guest that is not the tester.
@@ -77,8 +82,16 @@ impl Ledger {
             |drops: &Counters| drops.values().fold(lost, |left, &n| left.wrapping_sub(n)) as i64;
         let doubtful: Counters;
         (doubtful, drops) = drops.into_iter().partition(|(place, _)| {
-            [UPCALL_LOST, PACKET_SOCKET].contains(&place.as_str()) || place.ends_with(NIC_DROPPED)
+            [UPCALL_LOST, PACKET_SOCKET].contains(&place.as_str())
+                || place.ends_with(NIC_DROPPED)
+                || place.starts_with(OVS_RULE)
         });
+        // A rule that counts far more than was lost is met by frames that go on. Those that only count misses come last.
+        let mut doubtful = Vec::from_iter(doubtful);
+        doubtful.retain(|(place, frames)| {
+            !place.starts_with(OVS_RULE) || *frames <= lost + lost / 100 + 16
+        });
+        doubtful.sort_by_key(|(place, _)| place.ends_with(NO_RULE));
         for (place, at_most) in doubtful {
             let frames = at_most.min(left(&drops).max(0) as u64);
             drops.extend((frames > 0).then_some((place, frames)));
@@ -128,13 +141,22 @@ impl Ledger {
         self.drops.get(FRAGMENTED).copied().unwrap_or(0)
     }
 
-    /// The frames that an XDP program chose to drop.
+    /// The frames that an XDP program or a rule chose to drop.
     pub fn dropped_by_program(&self) -> u64 {
-        self.drops
+        let chosen = self
+            .drops
             .iter()
-            .filter(|(place, _)| place.ends_with(".xdp_drop"))
-            .map(|(_, frames)| frames)
-            .sum()
+            .filter(|(place, _)| place.ends_with(".xdp_drop") || place.starts_with(OVS_RULE));
+        chosen.map(|(_, frames)| frames).sum()
+    }
+
+    /// Of the places that begin so, the rest of the name of the one that dropped the most.
+    pub fn worst_among(&self, kind: &str) -> Option<&str> {
+        let own = self
+            .drops
+            .iter()
+            .filter_map(|(place, frames)| Some((frames, place.strip_prefix(kind)?)));
+        own.max().map(|(_, name)| name)
     }
 
     /// Fails unless each frame arrived once, intact and in order.
@@ -154,7 +176,14 @@ impl Ledger {
         if faults.is_empty() {
             return Ok(());
         }
-        Err(Error::failed(format!("of {offered} frames: {}", faults.join(", "))))
+        let rule = self
+            .worst_among(OVS_RULE)
+            .map(|rule| format!(". Open vSwitch dropped frames at {rule}"));
+        Err(Error::failed(format!(
+            "of {offered} frames: {}{}",
+            faults.join(", "),
+            rule.unwrap_or_default()
+        )))
     }
 
     pub fn dropped_by_guests(&self) -> u64 {
@@ -194,6 +223,16 @@ mod tests {
             (ledger.drops.get(UPCALL_LOST).copied(), ledger.unattributed)
         };
         assert_eq!([9, 7, 2].map(close), [(None, 0), (Some(2), 0), (Some(5), 2)]);
+    }
+
+    #[test]
+    fn a_miss_that_every_frame_has_takes_no_blame() {
+        let places = [(format!("table=1, {NO_RULE}"), 1000), ("table=2,udp".into(), 30)];
+        let drops = places.map(|(rule, frames)| (format!("{OVS_RULE}{rule}"), frames)).into();
+        let ledger =
+            Ledger::close(1000, 0, Arrivals { received: 950, ..Default::default() }, drops)
+                .unwrap();
+        assert_eq!((ledger.worst_among(OVS_RULE), ledger.unattributed), (Some("table=2,udp"), 20));
     }
 
     #[test]

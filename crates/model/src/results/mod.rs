@@ -26,7 +26,8 @@ pub use folder::{Folder, PLAN, REPEAT_PLAN, REPORT};
 pub use host::{Facts, Host};
 pub use input::Input;
 pub use ledger::{
-    GUEST_RING, Ledger, NIC_DROPPED, PACKET_SOCKET, SOCKET_RING, UPCALL_LOST, VHOST_RING,
+    GUEST_RING, Ledger, NIC_DROPPED, NO_RULE, OVS_METER, OVS_RULE, PACKET_SOCKET, SOCKET_RING,
+    UPCALL_LOST, VHOST_RING,
 };
 pub use limit::LimitedBy;
 pub use metric::{Bound, DOUBT, Figure, Metric, median};
@@ -34,7 +35,9 @@ pub use ovs::{OvsCounts, OvsUse, PmdCounts, QueueCounts};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use stored::Update;
-pub use trial::{GuestUse, ProgramUse, Role, Slices, SpinnerUse, TcpUse, TesterUse, Trial};
+pub use trial::{
+    GuestUse, ProgramUse, Role, Slices, SpinnerUse, TcpUse, TesterUse, Trial, rate_as_json,
+};
 pub use warning::{Warning, WarningKind};
 
 use crate::compare::{Aim, Comparison, Gate};

@@ -32,7 +32,8 @@ pub struct Trial {
     pub faults: Vec<Fault>,
     #[serde(default)]
     pub surroundings: Surroundings,
-    pub asked_pps: Option<u64>,
+    #[serde(serialize_with = "serialize_rate")]
+    pub asked_pps: Option<f64>,
     pub offered_pps: f64,
     pub pps: f64,
     pub gbps: f64,
@@ -132,4 +133,17 @@ pub struct TesterUse {
     pub lossy_percent: f64,
     /// It stopped early, because nothing got through.
     pub gave_up: bool,
+}
+
+/// A rate that was asked for. A whole one is an integer, as scripts expect.
+pub fn rate_as_json(pps: Option<f64>) -> serde_json::Value {
+    pps.map(|pps| if pps.fract() == 0.0 { serde_json::Value::from(pps as u64) } else { pps.into() })
+        .into()
+}
+
+fn serialize_rate<S: serde::Serializer>(
+    pps: &Option<f64>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    rate_as_json(*pps).serialize(serializer)
 }

@@ -26,6 +26,7 @@ pub enum WarningKind {
     ZeroCopyLost,
     SlowPath,
     NoisyHost,
+    AdaptedFrames,
     // Only in stored results from before there were checks. It becomes a fault as they are opened.
     #[serde(untagged)]
     Fault(FaultKind),
@@ -49,6 +50,7 @@ impl WarningKind {
                 "give fewer --flows, or raise mac-table-size or flow-limit with --other-config"
             }
             Self::NoisyHost => "give a higher --rate, or quieten the host",
+            Self::AdaptedFrames => "docs/frames.md says what a test frame needs",
             Self::Fault(kind) => kind.remedy(),
             Self::ShortTrial => "give a longer --duration for figures that you will publish",
         }

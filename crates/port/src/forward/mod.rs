@@ -29,6 +29,7 @@ pub use table::{
     Entries, Link, MOST_INTERFACES, MOST_MEMBERS, Mac, Member, Prefix, Role, Route, Table,
 };
 
+use crate::interface::interface_index;
 use crate::{Interface, OpenError, packet, xdp};
 
 /// Forwards until it is dropped, or the process ends.
@@ -122,6 +123,27 @@ impl Forwarder {
         std::thread::sleep(Duration::from_millis(10));
         self.earlier.iter_mut().zip(old.counts()?).for_each(|(all, counts)| *all += counts);
         outcome
+    }
+
+    /// An interface that has been made again since it was taken in, or whose sockets are no longer one for each queue.
+    pub fn outdated<'t>(&self, table: &'t Table) -> Option<&'t str> {
+        let is_outdated = |&(slot, name): &(usize, &str)| {
+            interface_index(name).is_ok_and(|index| {
+                index != self.program.indices[slot]
+                    || self.relays.as_ref().is_some_and(|relays| relays.lacks_a_queue(slot, name))
+            })
+        };
+        table
+            .members()
+            .map(|(_, member)| member.name.as_str())
+            .enumerate()
+            .find(is_outdated)
+            .map(|found| found.1)
+    }
+
+    /// Adds the counts of the forwarder whose place it takes.
+    pub fn carry_on_from(&mut self, counts: Vec<Counts>) {
+        self.earlier.iter_mut().zip(counts).for_each(|(all, counts)| *all += counts);
     }
 
     /// Why failed redirects are not counted, if they are not.

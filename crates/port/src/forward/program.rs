@@ -1,9 +1,9 @@
 //! bpf/forward.bpf.c, loaded with one table. A new table gets a new program, which replaces the old
 //! one atomically on each interface.
 
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 
-use aya::maps::{Array, DevMap, Map, PerCpuArray, XskMap};
+use aya::maps::{Array, DevMap, IterableMap, Map, PerCpuArray, XskMap};
 use aya::programs::links::FdLink;
 use aya::programs::{TestRun, TestRunOptions, Xdp};
 use aya::{Ebpf, EbpfLoader, include_bytes_aligned};
@@ -21,9 +21,36 @@ fn map<'a, M: TryFrom<&'a mut Map>>(object: &'a mut Ebpf, name: &str) -> Result<
     object.map_mut(name).expect("the program has this map").try_into()
 }
 
+/// The start of the kernel's `bpf_attr`, as `BPF_MAP_UPDATE_BATCH` reads it.
+#[repr(C)]
+struct Batch {
+    cursors: [u64; 2],
+    keys: u64,
+    values: u64,
+    count: u32,
+    map_fd: u32,
+    flags: [u64; 2],
+}
+
+/// It takes one system call, as one for each of a million routes would take a second.
 fn fill_array<V: aya::Pod>(object: &mut Ebpf, name: &str, values: &[V]) -> Result<(), Failure> {
-    let mut array: Array<_, V> = map(object, name)?;
-    Ok((0..).zip(values).try_for_each(|(nth, value)| array.set(nth, value, 0))?)
+    const UPDATE_BATCH: libc::c_int = 26;
+    let array: Array<_, V> = map(object, name)?;
+    let keys: Vec<u32> = (0..values.len() as u32).collect();
+    let mut batch = Batch {
+        cursors: [0; 2],
+        keys: keys.as_ptr() as u64,
+        values: values.as_ptr() as u64,
+        count: keys.len() as u32,
+        map_fd: array.map().fd().as_fd().as_raw_fd() as u32,
+        flags: [0; 2],
+    };
+    // SAFETY: the kernel reads `count` keys and values, and `Array` has checked that the map's have those sizes.
+    match unsafe { libc::syscall(libc::SYS_bpf, UPDATE_BATCH, &raw mut batch, size_of::<Batch>()) }
+    {
+        0 => Ok(()),
+        _ => Err(std::io::Error::last_os_error().into()),
+    }
 }
 
 fn fill(

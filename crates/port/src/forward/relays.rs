@@ -48,6 +48,7 @@ pub struct Relays {
     threads: Vec<(Thread, Arc<[Published]>)>,
     /// Each socket's slot, queue and file descriptor.
     sockets: Vec<(u32, u32, OwnedFd)>,
+    queues_of: Box<dyn Fn(&str) -> u32>,
     pub(super) most_queues: u32,
     pub zero_copy: bool,
 }
@@ -112,6 +113,7 @@ impl Relays {
             }),
             threads: Vec::new(),
             sockets: Vec::new(),
+            queues_of: wishes.queues_of,
             most_queues: queues.iter().copied().max().unwrap_or(1),
             zero_copy: all.iter().all(|relay| relay.zero_copy),
         };
@@ -132,6 +134,11 @@ impl Relays {
             relays.threads.push((thread.map_err(OpenError::system("start a thread"))?, published));
         }
         Ok(relays)
+    }
+
+    pub(super) fn lacks_a_queue(&self, slot: usize, name: &str) -> bool {
+        self.sockets.iter().filter(|socket| socket.0 as usize == slot).count()
+            < (self.queues_of)(name) as usize
     }
 
     pub fn threads(&self) -> usize {

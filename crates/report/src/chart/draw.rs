@@ -166,7 +166,7 @@ fn lines(
 ) -> Drawn {
     let points = || series.iter().flat_map(|series| &series.points);
     let base: f64 =
-        if points().all(|point| (64.0..=9018.0).contains(&point.0)) { 2.0 } else { 10.0 };
+        if points().all(|point| (64.0..=9216.0).contains(&point.0)) { 2.0 } else { 10.0 };
     let x_of =
         |x: f64| if matches!(across, Across::Logarithmic(_)) { x.max(1.0).log(base) } else { x };
     let y_of = |y: f64| if is_logarithmic { y.max(1.0).log10() } else { y };

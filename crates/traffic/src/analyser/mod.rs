@@ -1,9 +1,11 @@
 //! Counts what arrives, in constant memory.
 
+mod replayed;
 mod sample;
 
 use std::num::NonZeroU64;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use hdrhistogram::Histogram;
 
@@ -11,6 +13,7 @@ pub use self::sample::Destination;
 use self::sample::Sampling;
 use crate::layout::Layout;
 use crate::reorder::{HISTORY, History, Verdict};
+use crate::replay::Signed;
 use crate::sequence::{Order, SequenceTracker};
 use crate::signature::{Raw, Signature};
 use crate::timing::{Clock, Delay, Delays, PollWindow, Timing};
@@ -73,8 +76,8 @@ impl Arrivals {
 struct Tracked {
     id: u16,
     sequence: SequenceTracker,
-    /// The sequence number of the first frame that arrived.
-    first: u64,
+    /// The lowest sequence number that has arrived.
+    lowest: u64,
 }
 
 /// Classifies frames by their signatures, tracking each stream separately.
@@ -100,6 +103,11 @@ pub struct Analyser {
     extents: Histogram<u64>,
     timing: Option<Timing>,
     sampling: Sampling,
+    /// The capture that is sent, if one is.
+    signed: Option<Arc<Signed>>,
+    /// Those of its frames without a signature that have come since the latest with one.
+    unsigned_since: u64,
+    last_foreign: Option<([u8; HEAD], usize)>,
 }
 
 impl Analyser {
@@ -109,7 +117,7 @@ impl Analyser {
     /// An analyser for test frames from any sender. With a `clock`, it also measures delays.
     pub fn of_any(verify: bool, clock: Option<Clock>) -> Analyser {
         Analyser {
-            current: Tracked { id: 0, sequence: SequenceTracker::new(), first: 0 },
+            current: Tracked { id: 0, sequence: SequenceTracker::new(), lowest: u64::MAX },
             others: Vec::new(),
             sent: None,
             ids: 0..=u16::MAX,
@@ -122,6 +130,9 @@ impl Analyser {
             extents: Histogram::new_with_max(HISTORY, 3).expect("bounds are valid"),
             timing: clock.map(Timing::new),
             sampling: Sampling::NEVER,
+            signed: None,
+            unsigned_since: 0,
+            last_foreign: None,
         }
     }
 
@@ -135,7 +146,9 @@ impl Analyser {
     pub fn of_streams(traffic: &Traffic, ids: RangeInclusive<u16>, timed: bool) -> Analyser {
         let mut analyser = Analyser::of_any(traffic.verify, timed.then_some(Clock::Same));
         analyser.current.id = *ids.start();
-        Analyser { sent: Some(Stream::new(&traffic.clone().verified(false), 0)), ids, ..analyser }
+        let sent =
+            traffic.signed.is_none().then(|| Stream::new(&traffic.clone().verified(false), 0));
+        Analyser { sent, ids, signed: traffic.signed.clone(), ..analyser }
     }
 
     #[inline(always)]
@@ -208,8 +221,28 @@ impl Analyser {
                 )
             });
         if !is_taken {
-            self.judge(ParsedFrame::of(frame, self.verify), self.verify.then_some(frame), window);
+            self.observe_slowly(frame, self.verify, window);
         }
+    }
+
+    /// Counts any frame, and gives what was read of it if it is one that hopbench made.
+    #[inline(always)]
+    fn observe_slowly(
+        &mut self,
+        frame: &[u8],
+        in_full: bool,
+        window: PollWindow,
+    ) -> Option<ParsedFrame> {
+        if self.signed.is_some() {
+            self.observe_replayed(frame, in_full, window);
+            return None;
+        }
+        let parsed = ParsedFrame::of(frame, in_full);
+        if parsed.is_none() {
+            self.keep_foreign(frame);
+        }
+        self.judge(parsed, in_full.then_some(frame), window);
+        parsed
     }
 
     /// Like `observe`, for a frame that has already been parsed, perhaps on another thread.
@@ -229,19 +262,17 @@ impl Analyser {
             return;
         }
         let tracker = &mut self.current.sequence;
-        if tracker.next_expected() == 0 {
-            self.current.first = sequence.into();
-        }
         let overtaken = match tracker.observe(sequence) {
             Order::Duplicate => return self.arrivals.duplicated += 1,
             Order::Late => return self.arrivals.late += 1,
             order => order == Order::Overtaken,
         };
+        let number = tracker.full_number(sequence);
+        self.current.lowest = self.current.lowest.min(number);
         if is_fragment {
             self.in_step = [None; 2];
             return self.arrivals.fragmented += 1;
         }
-        let number = tracker.full_number(sequence);
         let flow = self.sent.as_ref().map_or(flow, |sent| flow_of(sent, number));
         let verdict =
             tracker.has_gap().then(|| self.history.observe(stream, flow, number, overtaken));
@@ -291,10 +322,10 @@ impl Analyser {
         self.in_step = [None; 2];
         if let Some(known) = self.others.iter_mut().rfind(|other| other.id == id) {
             std::mem::swap(known, &mut self.current);
-        } else if self.next_expected() == 0 {
+        } else if self.streams().next().is_none() {
             self.current.id = id;
         } else if self.others.len() + 1 < Self::MOST_STREAMS {
-            let new = Tracked { id, sequence: SequenceTracker::new(), first: 0 };
+            let new = Tracked { id, sequence: SequenceTracker::new(), lowest: u64::MAX };
             self.others.push(std::mem::replace(&mut self.current, new));
         } else {
             self.arrivals.foreign += 1;
@@ -323,12 +354,30 @@ impl Analyser {
     /// summed.
     #[inline]
     pub fn next_expected(&self) -> u64 {
-        self.streams().map(|stream| stream.sequence.next_expected()).sum()
+        self.streams().map(|stream| stream.sequence.next_expected()).sum::<u64>()
+            + self.unsigned_since
     }
 
-    /// For each stream, the sequence number of the first frame that arrived.
+    /// The frames that are missing between each stream's lowest and highest number.
+    pub fn missing(&self) -> u64 {
+        let before: u64 = self.streams().map(|stream| stream.lowest).sum();
+        (self.next_expected() - before).saturating_sub(self.arrivals.distinct())
+    }
+
+    /// The start of the latest frame that had no signature.
+    pub fn last_foreign(&self) -> Option<&[u8]> {
+        self.last_foreign.as_ref().map(|(head, len)| &head[..*len])
+    }
+
+    fn keep_foreign(&mut self, frame: &[u8]) {
+        let (head, len) = self.last_foreign.get_or_insert(([0; HEAD], 0));
+        *len = frame.len().min(HEAD);
+        head[..*len].copy_from_slice(&frame[..*len]);
+    }
+
+    /// For each stream, the lowest sequence number that has arrived.
     pub fn first_numbers(&self) -> Vec<u64> {
-        self.streams().map(|stream| stream.first).collect()
+        self.streams().map(|stream| stream.lowest).collect()
     }
 
     /// The test frames that counted as foreign because `MOST_STREAMS` streams were already tracked.

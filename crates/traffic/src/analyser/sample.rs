@@ -5,7 +5,7 @@
 
 use super::Analyser;
 use crate::layout::{Layout, word};
-use crate::{HEAD, ParsedFrame, PollWindow, Source};
+use crate::{HEAD, PollWindow, Source};
 
 const EVERY_NS: u64 = 2_000_000;
 /// The next sample waits this much longer for each byte of the last, as long frames take longer to check.
@@ -64,8 +64,8 @@ impl Analyser {
             self.sampling.next_at =
                 self.sampling.next_at.saturating_add(NS_A_BYTE * frame.len() as u64);
         }
-        let (before, parsed) = (self.arrivals, ParsedFrame::of(frame, true));
-        self.judge(parsed, Some(frame), window);
+        let before = self.arrivals;
+        let parsed = self.observe_slowly(frame, true, window);
         self.arrivals.inspected += self.arrivals.distinct() - before.distinct();
         let Some((parsed, got)) = parsed.zip(Layout::of(frame)) else { return };
         if self.arrivals.received == before.received {

@@ -1,27 +1,38 @@
-//! Reads Pktgen-DPDK's command scripts, with the defaults and meaning of its releases since 2019.
+//! Reads Pktgen-DPDK's command scripts, in the forms of its releases since 2017, with the defaults of those since 2019.
 
 mod port;
 mod template;
 #[cfg(test)]
 mod tests;
+mod timeline;
 
+use std::time::Duration;
+
+pub use port::Load;
 use port::{Effect, ScriptedPort};
+pub use timeline::Period;
+use timeline::Timeline;
 
+use crate::Shape;
 use crate::quantity::{ParseError, refuse};
-use crate::{Rate, Shape};
 
 /// The traffic that a script sets up for one port.
 #[derive(Debug, Default, PartialEq)]
 pub struct Script {
     pub shape: Shape,
-    /// `None` if the rate is 100%.
-    pub rate: Option<Rate>,
-    pub count: Option<u64>,
-    pub burst: Option<u32>,
+    /// The times in which it sends. There is at least one.
+    pub periods: Vec<Period>,
     /// The commands that do not shape traffic, each named once.
     pub passed_over: Vec<String>,
     /// Notes for the user on lines where Pktgen does not do what the line seems to say.
     pub notes: Vec<String>,
+}
+
+impl Script {
+    /// Whether it says nothing of a rate, a count or a time.
+    pub fn only_sets_frames(&self) -> bool {
+        self.periods == [Period { is_open: true, ..Period::default() }]
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -33,7 +44,7 @@ pub struct ScriptError {
 }
 
 const NOT_SHAPING: &str = "page port ports theme geometry geom redisplay cls on off clear clr save \
-    help dbg debug bonding echo env version history ls cd pwd screen screen.clear blink ppp quit \
+    help dbg debug bonding echo env version history ls cd pwd screen screen.clear blink ppp \
     mac_from_arp";
 const LUA: [&str; 8] =
     ["--", "package.", "require", "pktgen.", "local", "function", "printf(", "print("];
@@ -56,9 +67,7 @@ fn is_listed(port: u8, list: &str) -> Result<bool, ParseError> {
 struct Reader {
     number: u8,
     port: ScriptedPort,
-    is_sending: bool,
-    /// The port's settings during the first period in which it sent traffic.
-    sent: Option<ScriptedPort>,
+    timeline: Timeline,
     /// Whether any line applied to this port. `first_for_others` is the first line that applied
     /// only to other ports.
     addressed: bool,
@@ -67,37 +76,34 @@ struct Reader {
 }
 
 impl Reader {
-    fn time_passes(&mut self) -> Result<(), ParseError> {
-        if self.is_sending && *self.sent.get_or_insert_with(|| self.port.clone()) != self.port {
-            refuse!(
-                "the traffic has changed since it first flowed, and one `send` has one kind: split \
-                 the script, or sweep with `hopbench run`"
-            );
-        }
-        Ok(())
-    }
-
     fn run_control(&mut self, words: &[&str]) -> Result<(), ParseError> {
-        let is_ours = |list| is_listed(self.number, list);
+        let Reader { number, port, timeline, .. } = self;
+        let time = |word: &str, unit_ms: u64| match word.parse::<u32>() {
+            Ok(count) => Ok(Duration::from_millis(unit_ms * u64::from(count))),
+            Err(_) => refuse!("`{word}` is not a whole number"),
+        };
         match *words {
-            ["start", list] => self.is_sending |= is_ours(list)?,
-            ["str"] => self.is_sending = true,
-            ["stop" | "restart", list] if !is_ours(list)? => {}
-            ["stop" | "restart", _] | ["stp"] => {
-                self.time_passes()?;
-                self.is_sending = false;
-            }
-            ["sleep" | "delay", ..] => self.time_passes()?,
-            _ => {}
+            ["start", list, ..] if !is_listed(*number, list)? => timeline.starts_others = true,
+            ["stop" | "restart", list, ..] if !is_listed(*number, list)? => {}
+            ["start", _] | ["str"] => timeline.start(port)?,
+            ["stop" | "restart", _] | ["stp" | "quit"] => timeline.stop(port)?,
+            ["delay", count] => timeline.wait(port, time(count, 1)?)?,
+            ["sleep", count] => timeline.wait(port, time(count, 1000)?)?,
+            ["start", _, what, ..] => refuse!("hopbench cannot send `{what}` frames"),
+            _ => refuse!("hopbench does not know this form of `{}`", words[0]),
         }
         Ok(())
     }
 
     fn command(&mut self, words: &[&str], line: usize) -> Result<Effect, ParseError> {
         match *words {
-            ["start" | "stop" | "str" | "stp" | "restart" | "sleep" | "delay", ..] => {
-                self.run_control(words)?
+            ["start" | "stop" | "str" | "stp" | "restart" | "sleep" | "delay" | "quit", ..] => {
+                return self.run_control(words).map(|()| Effect::Shapes);
             }
+            // `save` writes this heading of Lua's into a command script too.
+            ["--", "rnd", _] => {}
+            // They set up the mode of `enable PORT rate`, which is refused.
+            ["rate", _, _, ..] => {}
             ["rst"] => return self.command(&["reset", "all"], line),
             ["set", "ports_per_page", _] | ["pcap", "show" | "filter", ..] => {}
             ["enable" | "disable", "screen" | "mac_from_arp" | "clock_gettime"] => {}
@@ -127,8 +133,7 @@ pub fn read(text: &str, number: u8) -> Result<Script, ScriptError> {
     let mut reader = Reader {
         number,
         port: ScriptedPort::new(number),
-        is_sending: false,
-        sent: None,
+        timeline: Timeline::default(),
         addressed: false,
         first_for_others: None,
         passed_over: Vec::new(),
@@ -151,17 +156,21 @@ pub fn read(text: &str, number: u8) -> Result<Script, ScriptError> {
         if effect == Effect::None && !reader.passed_over.contains(&name) {
             reader.passed_over.push(name);
         }
+        if words == ["quit"] {
+            break;
+        }
     }
     if last == 0 {
         return Err(ScriptError { line: 1, reason: "the script has no commands".into() });
     }
-    reader.time_passes().map_err(at(last))?;
     if let Some(line) = reader.first_for_others
         && !reader.addressed
     {
         let reason = format!("no line is for port {number}: choose another with --pktgen-port");
         return Err(ScriptError { line, reason });
     }
-    let script = reader.sent.unwrap_or(reader.port).script()?;
-    Ok(Script { passed_over: reader.passed_over, ..script })
+    let (port, periods, note) = reader.timeline.close(reader.port).map_err(at(last))?;
+    let (shape, mut notes) = port.shape()?;
+    notes.extend(note.map(|note| format!("line {last}: {note}")));
+    Ok(Script { shape, periods, passed_over: reader.passed_over, notes })
 }

@@ -1,9 +1,10 @@
 //! What Pktgen keeps for one port, and the commands that change it.
 
+use super::ScriptError;
 use super::template::{Part, Slot, Template};
-use super::{Script, ScriptError};
 use crate::quantity::{ParseError, refuse};
-use crate::{Count, Proto, Rate};
+use crate::shape::TCP_FLAGS;
+use crate::{Count, Proto, Rate, Shape};
 
 #[derive(PartialEq)]
 pub(super) enum Effect {
@@ -13,10 +14,14 @@ pub(super) enum Effect {
     None,
 }
 
-/// The default values that Pktgen's `save` writes for settings that hopbench lacks. A line that
-/// sets one of them to such a value is ignored.
-const UNCHANGED: [&str; 9] =
-    ["0", "0x0", "off", "74616", "74640", "305419896", "305419920", "4294967295", "-1"];
+/// How much a port sends once it is started.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Load {
+    /// `None` if the rate is 100%.
+    pub rate: Option<Rate>,
+    pub count: Option<u64>,
+    pub burst: Option<u32>,
+}
 
 #[derive(Clone, PartialEq)]
 pub(super) struct ScriptedPort {
@@ -27,9 +32,7 @@ pub(super) struct ScriptedPort {
     range: Template,
     in_range_mode: bool,
     tagged: bool,
-    rate: Option<Rate>,
-    count: Option<u64>,
-    burst: Option<u32>,
+    pub load: Load,
 }
 
 impl ScriptedPort {
@@ -40,10 +43,15 @@ impl ScriptedPort {
             range: Template::range(number),
             in_range_mode: false,
             tagged: false,
-            rate: None,
-            count: None,
-            burst: None,
+            load: Load::default(),
         }
+    }
+
+    pub fn has_frames_of(&self, other: &ScriptedPort) -> bool {
+        let frames = |port: &ScriptedPort| {
+            (port.tagged, if port.in_range_mode { &port.range } else { &port.single }.clone())
+        };
+        frames(self) == frames(other)
     }
 
     /// Applies one command. `words` are the words after its list of ports.
@@ -65,12 +73,15 @@ impl ScriptedPort {
                 return Ok(Effect::None);
             }
             ("enable", [feature]) => refuse!("hopbench cannot send with `{feature}`"),
-            ("set", ["count", "0"]) => self.count = None,
-            ("set", ["count", count]) => self.count = Some(count.parse::<Count>()?.0),
+            ("set", ["count", "0"]) => self.load.count = None,
+            ("set", ["count", count]) => self.load.count = Some(count.parse::<Count>()?.0),
             ("set", ["burst" | "txburst", burst]) => {
-                self.burst = Some(burst.parse::<Count>()?.0.min(128) as u32)
+                self.load.burst = Some(burst.parse::<Count>()?.0.min(128) as u32)
             }
-            ("set", ["rate", rate]) => self.rate = share(rate)?,
+            ("set", ["rate", rate]) => self.load.rate = share(rate)?,
+            ("set", [unit @ ("pps" | "bps"), rate]) => {
+                self.load.rate = Some(format!("{rate}{unit}").parse()?)
+            }
             ("set", _) => return shape(&mut self.single, words, false, line),
             ("range", _) => return shape(&mut self.range, words, true, line),
             _ => refuse!("hopbench does not know this form of `{verb}`"),
@@ -78,7 +89,8 @@ impl ScriptedPort {
         Ok(Effect::Shapes)
     }
 
-    pub fn script(self) -> Result<Script, ScriptError> {
+    /// The frames that it sends, and notes for the user.
+    pub fn shape(self) -> Result<(Shape, Vec<String>), ScriptError> {
         let mut notes = Vec::new();
         let (used, unused) = if self.in_range_mode {
             (&self.range, &self.single)
@@ -96,13 +108,12 @@ impl ScriptedPort {
             ));
         }
         let shape = used.shape(self.tagged, &mut notes)?;
-        if self.in_range_mode && self.rate.is_some() && shape.sizes.is_some() {
+        if self.in_range_mode && self.load.rate.is_some() && shape.sizes.is_some() {
             notes.push(
                 "the rate is that of the range's sizes, where Pktgen takes `set size`".into(),
             );
         }
-        let ScriptedPort { rate, count, burst, .. } = self;
-        Ok(Script { shape, rate, count, burst, passed_over: Vec::new(), notes })
+        Ok((shape, notes))
     }
 }
 
@@ -114,6 +125,19 @@ fn share(text: &str) -> Result<Option<Rate>, ParseError> {
     }
 }
 
+/// The bits of TCP flags such as `syn,ack` or `all`.
+fn tcp_flags(names: &[&str]) -> Result<u8, ParseError> {
+    let add =
+        |flags: u8, name: &str| match (name, TCP_FLAGS.iter().position(|known| *known == name)) {
+            (_, Some(bit)) => Ok(flags | 1 << bit),
+            ("all", _) => Ok(0x3f),
+            ("clr" | "clear", _) => Ok(0),
+            ("", _) => Ok(flags),
+            _ => refuse!("`{name}` is none of TCP's flags: {}", TCP_FLAGS.join(", ")),
+        };
+    names.iter().flat_map(|names| names.split(',')).try_fold(0, add)
+}
+
 /// The commands that `set` and `range` have in common.
 fn shape(
     template: &mut Template,
@@ -121,26 +145,43 @@ fn shape(
     is_range: bool,
     line: usize,
 ) -> Result<Effect, ParseError> {
-    let are_unchanged = |values: &[&str]| values.iter().all(|value| UNCHANGED.contains(value));
+    let is_zero = |word: &str| word.trim_start_matches("0x").parse() == Ok(0);
     match words {
-        ["proto", "udp"] => template.proto = Proto::Udp,
-        ["proto", "tcp"] => template.proto = Proto::Tcp,
-        ["type", "ipv4" | "ip4" | "vlan"] => template.ipv6 = false,
-        ["type", "ipv6" | "ip6"] => template.ipv6 = true,
-        ["proto" | "type", other] => refuse!("hopbench sends UDP or TCP over IP, not {other}"),
-        // hopbench always sends the signature and zeros as the payload, and ACK and PSH as TCP's
-        // flags. So these commands are accepted and ignored.
+        ["proto", "udp"] => template.set_proto(Proto::Udp),
+        ["proto", "tcp"] => template.set_proto(Proto::Tcp),
+        ["type", "ipv4" | "ip4" | "vlan"] => template.set_ipv6(false),
+        ["type", "ipv6" | "ip6"] => template.set_ipv6(true),
+        [what @ ("proto" | "type"), other] => template.set_lack(
+            what,
+            Some((line, format!("hopbench sends UDP or TCP over IP, not {other}"))),
+        ),
+        ["proto" | "type", ..] => refuse!("expected one value"),
+        ["tcp", "flags", names @ ..] => template.tcp_flags = tcp_flags(names)?,
+        ["tcp", "flag", "set", names @ ..] => template.tcp_flags |= tcp_flags(names)?,
+        ["tcp", "flag", "clr" | "clear", "all"] => template.tcp_flags = 0,
+        ["tcp", "flag", "clr" | "clear", names @ ..] => template.tcp_flags &= !tcp_flags(names)?,
+        ["tcp", what @ ("seq" | "ack"), "inc" | "increment", step]
+        | ["tcp", what @ ("seq" | "ack"), _, _, _, step] => {
+            let reason =
+                format!("hopbench cannot vary `tcp {what}`, which holds the test signature");
+            template.set_lack(what, (!is_zero(step)).then_some((line, reason)));
+            return Ok(Effect::None);
+        }
+        ["pattern", "user"] => refuse!(
+            "hopbench cannot send `pattern user`: the payload is the test signature and zeros"
+        ),
+        ["seq_cnt" | "seqcnt", count] if !is_zero(count) => {
+            refuse!("hopbench has no sequences: use ranges, or --pcap")
+        }
+        // The signature takes the place of the payload and of TCP's numbers. The others have no effect without an
+        // `enable`, which is refused.
         ["pattern", "abc" | "none" | "zero"]
-        | ["tcp", "flag", "clr", _]
-        | ["tcp", "flag", "set", "ack" | "psh"]
-        | ["tcp", "flags", "ack"] => return Ok(Effect::None),
-        ["tcp", "seq" | "ack", .., last] if are_unchanged(&[last]) => return Ok(Effect::None),
-        ["mpls", "entry", values @ ..]
-        | ["gre", "key", values @ ..]
-        | ["qinq", "index", values @ ..]
-        | ["gre_key" | "qinqids" | "vxlan" | "seq_cnt" | "seqcnt", values @ ..]
-            if are_unchanged(values) =>
-        {
+        | ["user", "pattern", ..]
+        | ["tcp", "seq" | "ack", _, ..]
+        | ["mpls", "entry", _]
+        | ["gre", "key", _]
+        | ["qinq", "index", ..]
+        | ["mpls_entry" | "gre_key" | "qinqids" | "vxlan" | "seq_cnt" | "seqcnt", ..] => {
             return Ok(Effect::None);
         }
         _ => {

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use super::ScriptError;
 use crate::field::{Field, Kind, Values};
 use crate::quantity::{ParseError, refuse};
+use crate::shape::ACK;
 use crate::{FrameSize, Marks, Proto, Shape, Sizes};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,7 +47,7 @@ impl Slot {
                 let values = field.fixed(&mac_in_pairs(text, field))?;
                 return Ok((values.first, values.kind));
             }
-            Slot::Size => 9018,
+            Slot::Size => 65_535,
             Slot::Ttl | Slot::Tos => 255,
             Slot::Cos => 7,
         };
@@ -161,8 +162,11 @@ impl Range {
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Template {
-    pub proto: Proto,
-    pub ipv6: bool,
+    proto: Proto,
+    ipv6: bool,
+    pub tcp_flags: u8,
+    /// The settings that hopbench cannot send, by their names. They are refused only if this template is the one that is sent.
+    lacks: BTreeMap<String, (Line, String)>,
     /// A MAC with no entry gets the lab's default, where Pktgen would use its ports' own MACs.
     ranges: BTreeMap<Slot, Range>,
     first_line: Line,
@@ -188,7 +192,14 @@ impl Template {
         ];
         let ranges =
             ranges.map(|(slot, kind, parts)| (slot, Range { parts, kind, line: Line(None) }));
-        Template { proto: Proto::Tcp, ipv6: false, ranges: ranges.into(), first_line: Line(None) }
+        Template {
+            proto: Proto::Tcp,
+            ipv6: false,
+            tcp_flags: ACK,
+            lacks: BTreeMap::new(),
+            ranges: ranges.into(),
+            first_line: Line(None),
+        }
     }
 
     pub fn single(port: u8) -> Template {
@@ -200,6 +211,22 @@ impl Template {
             }
         }
         template
+    }
+
+    pub fn set_proto(&mut self, proto: Proto) {
+        self.proto = proto;
+        self.set_lack("proto", None);
+    }
+
+    pub fn set_ipv6(&mut self, ipv6: bool) {
+        self.ipv6 = ipv6;
+        self.set_lack("type", None);
+    }
+
+    /// Notes the line and the reason for which a setting cannot be sent, or that it now can.
+    pub fn set_lack(&mut self, setting: &str, lack: Option<(usize, String)>) {
+        self.lacks.remove(setting);
+        self.lacks.extend(lack.map(|(line, reason)| (setting.into(), (Line(Some(line)), reason))));
     }
 
     pub fn note_line(&mut self, line: usize) {
@@ -236,7 +263,12 @@ impl Template {
 
     pub fn shape(&self, tagged: bool, notes: &mut Vec<String>) -> Result<Shape, ScriptError> {
         let (proto, ipv6) = (self.proto, self.ipv6);
-        let mut shape = Shape { together: true, proto, ipv6, ..Shape::default() };
+        let is_sent = |setting: &str| proto == Proto::Tcp || !["seq", "ack"].contains(&setting);
+        if let Some((_, (line, reason))) = self.lacks.iter().find(|(setting, _)| is_sent(setting)) {
+            return Err(ScriptError { line: line.0.unwrap_or_default(), reason: reason.clone() });
+        }
+        let marks = Marks { tcp_flags: self.tcp_flags, ..Marks::default() };
+        let mut shape = Shape { is_scripted: true, proto, ipv6, marks, ..Shape::default() };
         for (&slot, range) in &self.ranges {
             let is_default = range.line.0.is_none();
             if (range.kind == Kind::Vlan && !tagged)
@@ -247,7 +279,7 @@ impl Template {
             let at_line =
                 |ParseError(reason)| ScriptError { line: range.line.0.unwrap_or_default(), reason };
             let values = range.values(slot, notes).map_err(at_line)?;
-            let Marks { ttl, tos, priority } = &mut shape.marks;
+            let Marks { ttl, tos, priority, .. } = &mut shape.marks;
             match slot {
                 Slot::Field(_) => shape.fields.push(values),
                 // Pktgen's default size is too small for some headers. Left unset, the size is the

@@ -3,14 +3,19 @@
 //! The datapath's side has a /run of its own, so the usual paths lead to this instance alone.
 
 mod control;
+mod flow_file;
+mod loading;
+mod rule_drops;
 mod rules;
 mod statistics;
 mod steps;
 
+pub use flow_file::FlowFile;
 use hopbench_host::process::{Invocation, Program};
 use hopbench_model::error::Result;
+use hopbench_model::plan::Rules;
 use hopbench_model::results::{Observed, UPCALL_LOST};
-pub use rules::check_flows;
+pub use loading::check_flows;
 
 use super::Datapath;
 use crate::blueprint::Blueprint;
@@ -70,6 +75,11 @@ impl Datapath for Ovs {
         for port in lab.ports.iter().filter(|port| port.address.is_some()) {
             let missed = statistics::of_port(&shown, &port.name, "RX", "dropped:")?;
             counters.add_drops(&format!("{}.nic_ring", port.id), missed);
+        }
+
+        // That takes up to half a second, so it is done only once frames have vanished inside the switch.
+        if lab.rules == Rules::File && statistics::vanished(&shown, lab, &counters) {
+            self.count_rule_drops(lab, node, &mut counters)?;
         }
 
         // An OVS that lacks one of these is still measured. Those counts are then unknown, and its cost a bound.

@@ -1,51 +1,12 @@
 //! Open vSwitch's flows. Its ports are numbered from 1, in the lab's order.
 
-use std::io::Write;
-use std::os::fd::AsRawFd;
-
-use hopbench_model::error::{Context, Error, ErrorKind, Result};
-use hopbench_model::plan::{Hop, PortId, Rules, RulesFile, Topology};
+use hopbench_model::plan::{Hop, PortId, Rules, Topology};
 use hopbench_traffic::{FAR_END, NEAR_END};
-use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::{FOLDER, Ovs};
+use super::Ovs;
+use super::flow_file::{FlowFile, numbered};
 use crate::blueprint::Blueprint;
 use crate::step::Step;
-
-const PROTOCOLS: &str = "--protocols=OpenFlow10,OpenFlow13,OpenFlow14,OpenFlow15";
-
-/// Puts numbers in place of the words `port0`, `guest0` and so on.
-fn numbered(flows: &str, number: impl Fn(PortId) -> Option<usize>) -> String {
-    let is_break = |c: char| !c.is_alphanumeric() && c != '_';
-    let piece = |piece: &str| {
-        let (word, rest) = piece.split_at(piece.find(is_break).unwrap_or(piece.len()));
-        let nth = |prefix| word.strip_prefix(prefix)?.parse().ok();
-        let port =
-            nth("port").map(PortId::Uplink).or(nth("guest").map(PortId::Guest)).and_then(&number);
-        port.map_or(piece.into(), |port| format!("{port}{rest}"))
-    };
-    // OVS prints names in quotes, and takes no number in them.
-    flows.replace('"', "").split_inclusive(is_break).map(piece).collect()
-}
-
-/// Has OVS read a user's flows, before any lab is built. A host without OVS skips its cases anyway.
-pub fn check_flows(file: &RulesFile) -> Result<()> {
-    let mut copy =
-        std::fs::File::from(memfd_create("flows", MemfdFlags::CLOEXEC).cannot("copy the flows")?);
-    copy.write_all(numbered(&file.text, |_| Some(1)).as_bytes()).cannot("copy the flows")?;
-    let path = format!("/proc/{}/fd/{}", std::process::id(), copy.as_raw_fd());
-    match Ovs::AfXdp.program("ovs-ofctl", format!("{PROTOCOLS} parse-flows {path}")).run() {
-        Ok(output) if !output.contains("FLOW_MOD") => Err(Error::usage("it has no flows")),
-        Err(error) if error.kind == ErrorKind::Failed => {
-            let complaint = error.message.rsplit("ovs-ofctl: ").next().unwrap_or_default();
-            Err(Error::usage(format!(
-                "Open vSwitch says: {}",
-                complaint.replace(&path, &file.path)
-            )))
-        }
-        _ => Ok(()),
-    }
-}
 
 /// `output` does nothing with a frame that came in on that port.
 fn output(lab: &Blueprint, port: PortId) -> String {
@@ -91,11 +52,6 @@ fn pipeline(lab: &Blueprint) -> String {
 impl Ovs {
     pub(super) fn rules(self, lab: &Blueprint) -> Vec<Step> {
         let flow = |flow: String| self.program("ovs-ofctl", format!("add-flow br0 {flow}")).into();
-        let from_file = |text| {
-            let path = format!("{FOLDER}/flows");
-            let add = self.program("ovs-ofctl", format!("{PROTOCOLS} add-flows br0 {path}"));
-            vec![Step::WriteFile { path, text }, add.into()]
-        };
         match lab.rules {
             Rules::Port => {
                 // The way back lets `ping` cross a lab that is held.
@@ -117,32 +73,12 @@ impl Ovs {
                 }
                 steps
             }
-            Rules::L3 => from_file(pipeline(lab)),
+            Rules::L3 => self.load(&FlowFile::of(&pipeline(lab)), false),
             Rules::File => {
                 let number = |port| Some(lab.graph.index_of(port)? + 1);
-                from_file(numbered(
-                    &lab.rules_file.as_ref().expect("such rules have a file").text,
-                    number,
-                ))
+                let file = lab.rules_file.as_ref().expect("such rules have a file");
+                self.load(&FlowFile::of(&numbered(&file.text, number)), file.needs_openflow_10)
             }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_whole_names_of_ports_that_exist_are_replaced() {
-        let number = |port| match port {
-            PortId::Uplink(nth @ 0..2) => Some(nth as usize + 1),
-            PortId::Guest(nth @ 0..2) => Some(nth as usize + 5),
-            _ => None,
-        };
-        assert_eq!(
-            numbered("in_port=\"port0\",actions=guest1,output:port2 # support1\nport1", number),
-            "in_port=1,actions=6,output:port2 # support1\n2"
-        );
     }
 }

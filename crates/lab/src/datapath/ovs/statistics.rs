@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use hopbench_model::error::Result;
 use hopbench_model::results::{Counters, OvsCounts, PmdCounts, QueueCounts};
 
-use crate::blueprint::DatapathPort;
-use crate::meter::{PollerCycles, number_after};
+use crate::blueprint::{Blueprint, DatapathPort};
+use crate::meter::{DatapathCounters, PollerCycles, number_after};
 
 /// The caches, from the first that is tried, each with its label.
 const TIERS: [(&str, &str); 5] = [
@@ -45,6 +45,20 @@ pub fn of_port(text: &str, port: &str, way: &str, label: &str) -> Result<u64> {
     let mut lines = text.lines().skip_while(|line| !line.contains(&format!(": {port} ")));
     let line = lines.find(|line| line.contains(&format!("{way} packets:"))).unwrap_or_default();
     if line.contains(&format!("{label}?")) { Ok(u64::MAX) } else { number_after(line, label) }
+}
+
+/// Whether more frames have come in than have gone out, or have been dropped at the rings that `counters` has.
+pub fn vanished(text: &str, lab: &Blueprint, counters: &DatapathCounters) -> bool {
+    // A count of `?` is -1.
+    let known = |count: u64| (count as i64).max(0);
+    let total = |way| -> i64 {
+        lab.ports
+            .iter()
+            .flat_map(|port| of_port(text, &port.name, way, "packets:"))
+            .map(known)
+            .sum()
+    };
+    total("RX") != total("TX") + counters.drops.values().copied().map(known).sum::<i64>()
 }
 
 /// The output of each command that `read` needs.

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use hopbench_host::interrupt;
 use hopbench_model::results::TesterUse;
 use hopbench_port::{Receive, Transmit};
-use hopbench_traffic::{Analyser, Arrivals, Pacer, PollWindow, Schedule, Source};
+use hopbench_traffic::{Analyser, Arrivals, Outages, Pacer, PollWindow, Schedule, Source};
 
 pub use self::pool::WorkerPool;
 pub use self::sending::Sending;
@@ -80,6 +80,11 @@ pub struct Worker<'p, T, R> {
     linger_ns: u64,
     /// When a frame of the stream was last found.
     pub last_delivery: u64,
+    /// With these it notes each outage, and goes on to the end of a schedule once any frame has got through.
+    pub outages: Option<Outages>,
+    /// The frames that were sent in earlier slices, and that were refused.
+    sent: u64,
+    refused: u64,
 }
 
 impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
@@ -101,11 +106,41 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
             queued: 0,
             linger_ns: 2_000_000,
             last_delivery: 0,
+            outages: None,
+            sent: 0,
+            refused: 0,
         }
     }
 
+    /// For a port of the user's, whose counts are shown as it goes.
     pub fn watched_by(self, gauge: &'p Gauge) -> Self {
-        Worker { gauge: Some(gauge), ..self }
+        Worker { gauge: Some(gauge), outages: Some(Outages::default()), ..self }
+    }
+
+    pub fn now(&self) -> u64 {
+        self.now
+    }
+
+    /// Receives until its clock shows `time`.
+    pub fn wait_until(&mut self, time: Duration) -> io::Result<()> {
+        const NAP: Duration = Duration::from_millis(1);
+        while self.start.elapsed() < time && !interrupt::raised() {
+            if !self.listens() && self.start.elapsed() + 2 * NAP < time {
+                std::thread::sleep(NAP);
+            }
+            self.look()?;
+        }
+        Ok(())
+    }
+
+    /// Whether it goes on though nothing gets through. Without a time, a flood would never end.
+    #[cold]
+    fn rides_out(&self, schedule: Schedule, sending: &Sending) -> bool {
+        let has_worked =
+            if self.listens() { self.last_delivery > 0 } else { self.sent + sending.sent() > 0 };
+        self.outages.is_some()
+            && has_worked
+            && (schedule.pace.is_some() || schedule.duration.is_some())
     }
 
     /// Sends a stream on each lane, on one `schedule` for them all, while receiving. Ctrl-C ends it
@@ -118,8 +153,9 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
     ) -> io::Result<Sending> {
         // It cannot know what is in flight without hearing what arrives.
         let is_gentle = manner == Manner::Gentle && self.listens();
-        let mut pacer =
+        let pacer =
             if manner == Manner::Steady { Pacer::steady(schedule) } else { Pacer::new(schedule) };
+        let mut pacer = pacer.following(streams[0].timeline());
         let (mut sending, mut time_use) = (Sending::default(), TimeUse::starting_at(self.now));
         let (began, mut way, mut written_off, mut unanswered_since) =
             (self.now, 0, self.queued, None);
@@ -128,7 +164,10 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
             && let Some(mut due) = pacer.frames_due(self.now - began)
         {
             let now = self.now;
-            if due > 0 && now - *unanswered_since.get_or_insert(now) > SILENCE {
+            if due > 0
+                && now - *unanswered_since.get_or_insert(now) > SILENCE
+                && !self.rides_out(schedule, &sending)
+            {
                 sending.tester.gave_up = true;
                 break;
             }
@@ -155,7 +194,7 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
             }
             let missing = sending.refused + if self.is_alone { self.gaps() } else { 0 };
             time_use.record(Turn::of(due, offered), now..self.now, missing);
-            self.show(&sending);
+            self.show(&sending, missing - sending.refused);
         }
 
         sending.tester =
@@ -200,10 +239,17 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
     }
 
     #[inline]
-    fn show(&self, sending: &Sending) {
+    fn show(&mut self, sending: &Sending, gaps: u64) {
         if let Some(gauge) = self.gauge {
-            gauge.sent.store(sending.sent(), Relaxed);
-            gauge.refused.store(sending.refused, Relaxed);
+            if let Some(outages) = self.outages.as_mut().filter(|_| self.last_delivery == self.now)
+            {
+                // A frame that the device refused has a number, and so is among the gaps.
+                let unwritten =
+                    self.sent + self.refused + sending.offered - self.queued - sending.queued;
+                outages.arrival(self.now, unwritten + gaps);
+            }
+            gauge.sent.store(self.sent + sending.sent(), Relaxed);
+            gauge.refused.store(self.refused + sending.refused, Relaxed);
             gauge.received.store(self.arrivals().received, Relaxed);
         }
     }
@@ -220,6 +266,7 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
         sending.refused += sending.stranded + self.take_refused();
         sending.tester.gave_up |= sending.stranded > 0;
         self.queued += sending.queued;
+        (self.sent, self.refused) = (self.sent + sending.sent(), self.refused + sending.refused);
         sending.duration_ns = (self.now - began).max(schedule.due_to_take(sending.offered)).max(1);
         while self.now - began < sending.duration_ns && !interrupt::raised() {
             self.look()?;
@@ -330,7 +377,7 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
     /// The frames that later ones have overtaken, or that arrived damaged.
     #[inline]
     fn gaps(&self) -> u64 {
-        self.next_expected() - self.arrivals().received
+        self.next_expected().saturating_sub(self.arrivals().received)
     }
 }
 

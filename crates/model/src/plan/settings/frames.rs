@@ -14,33 +14,52 @@ const STANDARD_SIZES: [u64; 7] = [64, 128, 256, 512, 1024, 1280, 1518];
 
 pub(super) fn all() -> Vec<Setting> {
     let of_frames = |setting: Setting| {
-        setting
-            .only(|case| !case.setup.tcp, "a test that sends frames; TCP makes its own")
-            .labelled(Label::Traffic)
+        let setting = match setting.flag {
+            "src-mac" | "dst-mac" => {
+                setting.only(|case| !case.setup.tcp, "a test that sends frames; TCP makes its own")
+            }
+            "flows" | "vary" => setting.only(
+                |case| has_own_frames(case) && !case.setup.shape.is_scripted,
+                "a test that sends frames of hopbench's own; TCP, --pcap and --pktgen have theirs",
+            ),
+            _ => setting.only(
+                has_own_frames,
+                "a test that sends frames of hopbench's own; TCP and --pcap have theirs",
+            ),
+        };
+        setting.labelled(Label::Traffic)
     };
     let headers = headers().into_iter().map(|setting| setting.under(Heading::Frames).optional());
     swept().into_iter().chain(headers).map(of_frames).collect()
+}
+
+/// Whether hopbench makes its frames.
+fn has_own_frames(case: &Case) -> bool {
+    !case.setup.tcp && case.setup.shape.replay.is_none()
 }
 
 fn swept() -> Vec<Setting> {
     vec![
         Setting::new(
             "size",
-            "Bytes in a frame with its FCS, 64 to 9018; or a mix: imix, imix:aaafg, \
-             64x7+570x4+1518 [default: 64, or the least that the headers need]",
+            "Bytes in a frame with its FCS, 64 to 9216; or a mix: imix, imix:aaafg, \
+             64x7+570x4+1518, 64..1518 [default: 64, or the least that the headers need]",
             parsed,
             |case, sizes| case.setup.shape.sizes = Some(sizes),
             |case| {
-                let least = || case.setup.try_traffic().ok().map(|traffic| traffic.sizes);
-                (!case.setup.tcp).then(|| case.setup.shape.sizes.clone().or_else(least))?
+                let sent = || case.setup.try_traffic().ok().map(|traffic| traffic.sizes);
+                let (shape, asked) = (&case.setup.shape, || case.setup.shape.sizes.clone());
+                has_own_frames(case).then(|| if shape.is_scripted { sent().or_else(asked) } else { asked().or_else(sent) })?
             },
         )
         .swept_by_default(|plan| {
             if !plan.has_value("standard", Standard::Rfc2544) {
                 return Vec::new();
             }
-            let set =
-                |size| Value::new(move |case| case.setup.shape.sizes = Some(Sizes::from(size)));
+            // The smallest is the least that the headers need, as in RFC 5180, section 5.1.
+            let set = |size| {
+                Value::new(move |case| case.setup.shape.sizes = (size > FrameSize::MIN).then(|| Sizes::from(size)))
+            };
             STANDARD_SIZES.into_iter().flat_map(FrameSize::new).map(set).collect()
         })
         .usually("64"),
@@ -49,7 +68,7 @@ fn swept() -> Vec<Setting> {
             "l2:N for N source MACs, l3:N for N 5-tuples [default: l2:1; l3:256 with several --queues]",
             parsed,
             |case, flows| case.setup.shape.flows = flows,
-            |case| (!case.setup.tcp).then_some(case.setup.shape.flows),
+            |case| (has_own_frames(case) && !case.setup.shape.is_scripted).then_some(case.setup.shape.flows),
         )
         .by_default(|case, plan| {
             // A flow keeps to one queue. Every case gets the same flows, so that they can be compared.
@@ -78,7 +97,7 @@ fn headers() -> Vec<Setting> {
                 $flag,
                 $help,
                 |text| Field::$field.fixed(text).map_err(|error| error.to_string()),
-                |case, values| case.setup.shape.fields.push(values),
+                |case, values| case.setup.shape.set(values),
                 |case| case.setup.shape.unusual(Field::$field).map(|values| values.text()),
             )
             .written(Form::One($value))
@@ -90,8 +109,8 @@ fn headers() -> Vec<Setting> {
         fixed!("vlan", Vlan, "ID", "Tag the frames. The tag is part of their size"),
         fixed!("src-ip", SrcIp, "IP", "[default: 198.18.0.1]"),
         fixed!("dst-ip", DstIp, "IP", "[default: 198.19.0.1]"),
-        fixed!("src-port", SrcPort, "PORT", "[default: 49152]"),
-        fixed!("dst-port", DstPort, "PORT", "[default: 49152]"),
+        fixed!("src-port", SrcPort, "PORT", "[default: 61000]"),
+        fixed!("dst-port", DstPort, "PORT", "[default: 61000]"),
         Setting::new(
             "ipv6",
             "Send IPv6, from 2001:2::1 to 2001:2:0:1::1. Giving an IPv6 address does the same",
@@ -103,10 +122,10 @@ fn headers() -> Vec<Setting> {
         .stored_as("ip"),
         Setting::new(
             "vary",
-            "Count through a field, as in dst-port=1000..1999. Ranges multiply. The fields are \
+            "Count through a field, as in dst-port=1000..1999 or dst-ip=198.19.0.0/24. Ranges multiply. The fields are \
              src-mac, dst-mac, vlan, src-ip, dst-ip, src-port and dst-port",
             parsed,
-            |case, values| case.setup.shape.fields.push(values),
+            |case, values| case.setup.shape.set(values),
             |case| {
                 let ranges = case.setup.shape.fields.iter().filter(|values| values.varies());
                 ranges.map(ToString::to_string).reduce(|all, next| all + " " + &next)

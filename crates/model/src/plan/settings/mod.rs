@@ -5,6 +5,7 @@ mod frames;
 mod guests;
 mod programs;
 mod search;
+mod traffic_files;
 mod trials;
 mod wiring;
 
@@ -20,6 +21,7 @@ use super::setting::{FileReaders, Plan, Setting, Settings};
 pub static SETTINGS: LazyLock<Vec<Setting>> = LazyLock::new(|| {
     let parts = [
         wiring::all(),
+        traffic_files::all(),
         frames::all(),
         datapath::all(),
         guests::all(),
@@ -59,15 +61,10 @@ impl Case {
 impl Plan {
     /// The plan of words such as `datapath=xdp,bridge test=cost`. It panics at a bad value, or one that names a file.
     pub fn of(words: &str) -> Plan {
-        fn refuse<T>(path: &str) -> Result<T, String> {
-            Err(format!("{path} is not read"))
-        }
-        let files =
-            FileReaders { flows: refuse, xdp_object: refuse, kernel: refuse, program: refuse };
         let given = words.split_whitespace().map(|word| {
             let (flag, values) = word.split_once('=').expect("it is FLAG=VALUES");
             let setting = Setting::of_flag(flag).expect("there is such a setting");
-            let read = |value| setting.read(value, &files).expect("the value is good");
+            let read = |value| setting.read(value, &FileReaders::NONE).expect("the value is good");
             (setting.flag, values.split(',').map(read).collect())
         });
         Plan { testbed: None, given: given.collect() }

@@ -14,7 +14,7 @@ use crate::plan::topology::Topology;
 
 /// RFC 2544, section 24.
 const STANDARD_TRIAL: Duration = Duration::from_secs(60);
-const NEEDS_RATE: &str = "a test that sends at a set rate, such as cost; the others find their own";
+const NEEDS_RATE: &str = "a test that sends at a set rate, such as cost; the others find their own, and --timing has the capture's";
 
 pub(super) fn all() -> Vec<Setting> {
     let lengths = lengths().into_iter().map(|setting| setting.under(Heading::Trials));
@@ -161,10 +161,10 @@ fn pace() -> Vec<Setting> {
             |case, rate| case.rate = Some(rate),
             |case| case.rate,
         )
-        .only(|case| case.test.takes_rate, NEEDS_RATE)
+        .only(|case| case.test.takes_rate && !case.keeps_gaps(), NEEDS_RATE)
         .by_default(|case, _| {
             let pps = if case.setup.vm().is_some() { case.test.pps_to_vm } else { case.test.pps };
-            case.rate = pps.map(Rate::Frames);
+            case.rate = pps.map(|pps| Rate::Frames(pps as f64));
         })
         .labelled(Label::Traffic),
         Setting::named(
@@ -173,10 +173,10 @@ fn pace() -> Vec<Setting> {
             |case, pacing: Pacing| case.pacing = (pacing != case.test.pacing).then_some(pacing),
             |case| case.pacing,
         )
-        .only(|case| case.rate.is_some(), NEEDS_RATE)
+        .only(|case| case.rate.is_some() && !case.keeps_gaps(), NEEDS_RATE)
         .unspelt(|case| {
             let pacing = stored::<Test>(case, "test")?.pacing;
-            case.contains_key("rate").then_some(pacing.into())
+            (case.contains_key("rate") && !case.contains_key("timing")).then_some(pacing.into())
         })
         .labelled(Label::Traffic),
         Setting::new(
@@ -186,7 +186,7 @@ fn pace() -> Vec<Setting> {
             |case, burst| case.burst = Some(burst),
             |case| case.burst,
         )
-        .only(|case| case.rate.is_some(), NEEDS_RATE)
+        .only(|case| case.rate.is_some() && !case.keeps_gaps(), NEEDS_RATE)
         .by_default(|case, _| case.burst = Some(case.test.burst))
         .labelled(Label::Traffic)
         .usually("1"),
