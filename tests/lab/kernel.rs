@@ -37,9 +37,10 @@ fn ovs_kernel_is_verified_under_each_kind_of_rules() {
 }
 
 fn ovs_kernel_closes_its_ledger_and_counts_its_upcalls() {
+    // With a count, a trial sends no frames between its slices, which Open vSwitch would count too.
     let cases = passing(
         2,
-        "--datapath ovs-kernel --test cost,max --rate 2kpps --flows l2:50 --rules learning",
+        "--datapath ovs-kernel --test cost,max --duration 500ms --count 1G --rate 2kpps --flows l2:50 --rules learning",
     );
     for case in &cases {
         items(&case["trials"]).iter().for_each(|trial| assert_ledger_closes(&trial["ledger"]));

@@ -18,6 +18,9 @@ const SHORTER: u32 = 4;
 /// A step must beat the flood by this much to be confirmed at full length.
 const WORTH_CONFIRMING: f64 = 1.03;
 
+/// A trial that delivers less than this share of what another did cannot give the top rate.
+const COLLAPSED: f64 = 0.5;
+
 /// Whether the limit may be a policer or a shaper of the user's, and not a CPU. Its bucket would fill between slices.
 fn may_be_policed(case: &Case, flood: &Trial) -> bool {
     let (setup, ledger) = (&case.setup, &flood.ledger);
@@ -75,6 +78,12 @@ pub(super) async fn measure(session: &mut Session<'_>) -> Result<Outcome> {
     }
 
     let Trial { pps, gbps, .. } = session.trials[best];
+    // Just past its peak a datapath may collapse, and the peak moves with the machine's speed. Then the top is not known.
+    let has_collapsed = session.trials[best].ledger.loss_ratio() > ROOM_FOR_A_PEAK
+        && session.trials.iter().any(|other| other.pps * COLLAPSED > pps);
+    if has_collapsed && limited_by == LimitedBy::Datapath {
+        limited_by = LimitedBy::Unknown;
+    }
     // Both sides of a loop are what is measured.
     let is_loop = session.case.setup.topology == Topology::Loop;
     let figure =
@@ -83,6 +92,7 @@ pub(super) async fn measure(session: &mut Session<'_>) -> Result<Outcome> {
     figures.extend(session.line_percent(pps, limited_by).map(|figure| LinePercent.with(figure)));
     figures.extend(
         capacity(session.case, &session.trials[best], limited_by)
+            .filter(|_| !has_collapsed)
             .map(|pps| CapacityPps.exactly(pps)),
     );
     if session.case.setup.wire.has_interrupts {
@@ -227,6 +237,23 @@ mod tests {
         let sample = Device::delivering(only_the_flood).measure("test=max").0.unwrap();
         assert_eq!(sample.limited_by, LimitedBy::Tester);
         assert!(sample.figures[0].1.value > 0.95 * Device::TESTER_PPS);
+    }
+
+    #[test]
+    fn a_peak_that_has_moved_gives_no_top_rate_and_no_capacity() {
+        // Every load collapses once the search has found the peak.
+        let peak_trials = Device::delivering(collapsing).measure("test=max").1.len();
+        let mut trials = 0;
+        let slowing = move |offered| {
+            trials += 1;
+            if trials < peak_trials { collapsing(offered) } else { 20e3 }
+        };
+        let sample = Device::delivering(slowing).measure("test=max").0.unwrap();
+        assert_eq!(
+            (sample.limited_by, sample.figures[0].1.bound),
+            (LimitedBy::Unknown, Some(Bound::AtLeast))
+        );
+        assert!(sample.figures.iter().all(|figure| figure.0 != CapacityPps.to_string()));
     }
 
     #[test]
