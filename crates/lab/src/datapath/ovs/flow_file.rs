@@ -65,8 +65,8 @@ impl FlowFile {
             let begins = |start: &str| line.starts_with(start);
             match file.meters.last_mut() {
                 _ if line.is_empty() || begins("NXST_") || begins("OFPST_") => {}
-                // `dump-meters` gives each band a line.
                 _ if line.contains("group_id=") => file.groups.push((number, line.into())),
+                // `dump-meters` gives each band a line.
                 Some((_, meter)) if begins("type=") => *meter += &format!(" {line}"),
                 _ if begins("meter=") => file.meters.push((number, line.into())),
                 _ => file.flows.push((number, line.into())),
