@@ -17,7 +17,7 @@ use crate::nics::Nics;
 use crate::wire;
 
 /// Where the vhost-user sockets are, as the datapath's side sees it.
-pub(crate) const SOCKETS: &str = "/run/hopbench";
+pub const SOCKETS: &str = "/run/hopbench";
 
 /// One of the datapath's ports.
 #[derive(Clone, Debug, Serialize, Deserialize)]

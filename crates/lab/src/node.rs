@@ -159,7 +159,9 @@ impl Node {
                     let _ = pin(Pid::from_raw(thread), *vcpu.unwrap_or(&cpus[cpus.len() - 1]));
                 }
             }
-            Step::MakeFolder(path) => std::fs::create_dir(path).cannot(format!("create {path}"))?,
+            Step::MakeFolder(path) => {
+                std::fs::create_dir_all(path).cannot(format!("create {path}"))?
+            }
             Step::Sysctl { name, value } => self.namespace.enter(|| set_sysctl(name, *value))?,
             Step::ResetIpv4 => self.namespace.enter(reset_ipv4)?,
             Step::Attribute { device, name, value } => {

@@ -182,11 +182,13 @@ impl Drop for Lab {
     /// next trial; and not at all while a user's shell is in them.
     fn drop(&mut self) {
         let veths = self.blueprint.devices.iter().filter(|devices| devices.nics.is_none());
-        for (place, device) in veths.flat_map(|devices| devices.beneath(devices.ends())) {
-            let delete = || IP.with(format!("link delete {device}")).spawn(None);
-            if let Ok(mut process) = self.node(place).namespace.enter(delete) {
-                process.child.wait_for(Duration::from_secs(2));
-            }
-        }
+        let delete = |(place, device)| {
+            let command = IP.with(format!("link delete {device}"));
+            self.node(place).namespace.enter(|| command.spawn(None)).ok()
+        };
+        // Each waits for the kernel, so they run at once.
+        let all: Vec<_> =
+            veths.flat_map(|devices| devices.beneath(devices.ends())).filter_map(delete).collect();
+        all.into_iter().for_each(|mut process| process.child.wait_for(Duration::from_secs(2)));
     }
 }

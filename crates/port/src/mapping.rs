@@ -45,7 +45,11 @@ impl Mapping {
         let flags = flags | MapFlags::PRIVATE | MapFlags::POPULATE;
         // SAFETY: the kernel chooses the address, so no memory in use is replaced.
         let start = unsafe { mm::mmap_anonymous(ptr::null_mut(), len, READ_WRITE, flags) }?;
-        Ok(Mapping::at(start.cast(), len))
+        let mapping = Mapping::at(start.cast(), len);
+        // A fork copies at once the pages that the kernel has pinned, as it does a UMEM's.
+        // SAFETY: a child only starts another program, and does not touch the mapping.
+        unsafe { mm::madvise(start, len, mm::Advice::LinuxDontFork) }?;
+        Ok(mapping)
     }
 
     pub fn of(file: BorrowedFd, offset: u64, len: usize) -> io::Result<Mapping> {

@@ -59,10 +59,14 @@ impl<'a> Ranking<'a> {
             _ => return None,
         };
         // The best shares its place with those that it is not shown to beat.
-        let others = self.results[1..]
-            .iter()
-            .map(|&other| Some((other, ratios.between(other, best, &metric)?)));
-        let others: Vec<_> = others.collect::<Option<_>>()?;
+        let (mut others, mut not_compared) = (Vec::new(), Vec::new());
+        for &other in &self.results[1..] {
+            match ratios.between(other, best, &metric) {
+                Some(comparison) => others.push((other, comparison)),
+                None => not_compared.push(names.subject(other)),
+            }
+        }
+        others.first()?;
         let (beaten, close): (Vec<_>, Vec<_>) = others
             .into_iter()
             .partition(|other| matches!(other.1.verdict, Verdict::More | Verdict::Less));
@@ -79,6 +83,9 @@ impl<'a> Ranking<'a> {
             );
         }
         line += &beaten.first().map_or(".".into(), |next| format!("; then {}.", with_ratio(next)));
+        if !not_compared.is_empty() {
+            line += &format!(" It could not be compared with {}.", listed(&not_compared));
+        }
         line.extend(
             need_pps
                 .filter(|_| self.metric == CapacityPps)

@@ -32,6 +32,8 @@ struct Server {
     /// Those that only keep CPUs from sleeping.
     awake: Spinners,
     freezer: Freezer,
+    /// The processes that were last frozen.
+    daemons: Vec<i32>,
     /// Those of the lab, as the last census found them.
     threads: Vec<(i32, Owner)>,
     // Must be dropped before `sandbox`, whose init cannot be reaped until `node` has reaped the
@@ -142,6 +144,7 @@ impl Server {
                 spinners: None,
                 awake: Spinners::default(),
                 freezer: Freezer::default(),
+                daemons: Vec::new(),
                 threads: Vec::new(),
                 node,
                 sandbox,
@@ -168,8 +171,14 @@ impl Server {
     fn freeze(&mut self, daemons: bool) -> Result<()> {
         // To be stopped again would hide that a daemon has gone on.
         self.node.stops();
-        let (datapath, guests) = if daemons { self.processes()? } else { Default::default() };
-        self.freezer.freeze(datapath.into_iter().chain(guests).chain(self.awake.pids()));
+        // To find them takes as long as a slice, and only a user's command starts more.
+        if daemons && (self.daemons.is_empty() || self.blueprint.datapath == DatapathId::Command) {
+            let (datapath, guests) = self.processes()?;
+            self.daemons = [datapath, guests].concat();
+        }
+        self.node.check_alive()?;
+        let daemons = if daemons { &self.daemons[..] } else { &[] };
+        self.freezer.freeze(daemons.iter().copied().chain(self.awake.pids()));
         Ok(())
     }
 

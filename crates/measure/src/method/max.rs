@@ -2,11 +2,12 @@
 
 use hopbench_model::error::Result;
 use hopbench_model::metrics::MetricId::*;
-use hopbench_model::plan::{Case, DatapathId, Topology};
+use hopbench_model::plan::{Case, DatapathId, SHORT_SLICE, Topology};
 use hopbench_model::results::{DOUBT, Figure, LimitedBy, Trial};
 use hopbench_traffic::{Pace, Pacer, Schedule};
 
-use super::{Outcome, Session, TrialSpec, bottleneck, cores};
+use super::{Manner, Outcome, Session, TrialSpec, bottleneck, cores};
+use crate::check::loss;
 
 /// A flood that loses less than this leaves too little room for a higher peak to be worth finding.
 const ROOM_FOR_A_PEAK: f64 = 0.1;
@@ -35,8 +36,49 @@ fn in_batches(pps: f64) -> Pace {
     Pace::even(pps, Pacer::BATCH)
 }
 
-pub(super) async fn measure(session: &mut Session<'_>) -> Result<Outcome> {
-    let mut spec = session.spec();
+/// The best trial so far, with what it was asked to do.
+struct Top {
+    trial: usize,
+    spec: TrialSpec,
+    limited_by: LimitedBy,
+    /// A flood lost so much that a higher peak was looked for.
+    was_sought: bool,
+}
+
+/// What limited a self-clocked trial. `None` if its figure may be far from the top: the datapath spent its time on
+/// frames that it then dropped, or neither side was busy, as when the path holds more frames than the window.
+fn limit_of_self_clocked(trial: &Trial) -> Option<LimitedBy> {
+    const BUSY: f64 = 0.7;
+    let ledger = &trial.ledger;
+    let wasted = ledger.lost.saturating_sub(ledger.dropped_by_tester());
+    let is_busy = (trial.cpu.poller_counted != Some(false)
+        && bottleneck::busiest_share(trial) >= BUSY)
+        || 1.0 - loss::share(trial, trial.tester.idle_ns + trial.tester.ring_wait_ns) >= BUSY;
+    match () {
+        _ if wasted as f64 > loss::FLOOD_NOISE * ledger.sent as f64 => None,
+        _ if bottleneck::saturated(trial) => Some(LimitedBy::Datapath),
+        _ => is_busy.then_some(LimitedBy::Tester),
+    }
+}
+
+async fn find_top(session: &mut Session<'_>) -> Result<Top> {
+    let (mut spec, setup) = (session.spec(), &session.case.setup);
+    // On veth nothing holds a flood back, and a datapath that drops some of it collapses.
+    if spec.slice.is_some()
+        && spec.schedule.pace.is_none()
+        && setup.wire.has_interfaces
+        && setup.datapath != DatapathId::None
+    {
+        let spec = TrialSpec { manner: Manner::SelfClocked, slice: SHORT_SLICE, ..spec.clone() };
+        let trial = session.run(&spec).await?;
+        let own = &mut session.trials[trial];
+        if let Some(limited_by) =
+            limit_of_self_clocked(own).filter(|_| !may_be_policed(session.case, own))
+        {
+            own.limited_by = limited_by;
+            return Ok(Top { trial, spec, limited_by, was_sought: true });
+        }
+    }
     let mut flood = session.run_unspoilt(&spec).await?;
     if session.trials[flood].slices.is_some()
         && may_be_policed(session.case, &session.trials[flood])
@@ -44,37 +86,39 @@ pub(super) async fn measure(session: &mut Session<'_>) -> Result<Outcome> {
         spec.slice = None;
         flood = session.run_unspoilt(&spec).await?;
     }
-    let flooded = &session.trials[flood];
-    let has_room = flooded.ledger.loss_ratio() > ROOM_FOR_A_PEAK;
-    let (mut best, mut limited_by) = match flooded.limited_by {
-        LimitedBy::Datapath if has_room => find_peak(session, &spec, flood).await?,
-        other => (flood, other),
-    };
+    let Trial { limited_by, ref ledger, .. } = session.trials[flood];
+    if limited_by != LimitedBy::Datapath || ledger.loss_ratio() <= ROOM_FOR_A_PEAK {
+        return Ok(Top { trial: flood, spec, limited_by, was_sought: false });
+    }
+    let (trial, limited_by) = find_peak(session, &spec, flood).await?;
+    if let Some(pps) = session.trials[trial].asked_pps.filter(|_| trial != flood) {
+        spec.schedule.pace = Some(in_batches(pps));
+    }
+    Ok(Top { trial, spec, limited_by, was_sought: true })
+}
+
+/// What limited `again`, a second trial of the `top`'s load. The machine's speed may have changed between them.
+fn limit_again(again: &Trial, top: &Top, flood: &TrialSpec) -> LimitedBy {
+    let is_flood = top.spec.schedule.pace == flood.schedule.pace;
+    match again.limited_by {
+        _ if again.self_clocked => limit_of_self_clocked(again).unwrap_or(LimitedBy::Unknown),
+        LimitedBy::None if !is_flood && bottleneck::saturated(again) => top.limited_by,
+        LimitedBy::None if !is_flood => LimitedBy::Tester,
+        _ if !is_flood => ceiling(again),
+        LimitedBy::Datapath if top.was_sought => top.limited_by,
+        // It has not looked for a peak, so there may be one.
+        LimitedBy::Datapath if again.ledger.loss_ratio() > ROOM_FOR_A_PEAK => LimitedBy::Tester,
+        other => other,
+    }
+}
+
+pub(super) async fn measure(session: &mut Session<'_>) -> Result<Outcome> {
+    let top = find_top(session).await?;
+    let (mut best, mut limited_by) = (top.trial, top.limited_by);
     // The figures of a round must come from trials that took turns, though some cases needed more trials than others.
-    if spec.slice.is_some() && !session.exchange.is_in_step(&session.trials[best]).await {
-        let is_flood = best == flood;
-        if let Some(pps) = session.trials[best].asked_pps.filter(|_| !is_flood) {
-            spec.schedule.pace = Some(in_batches(pps));
-        }
-        best = session.run(&spec).await?;
-        let own = &session.trials[best];
-        limited_by = match own.limited_by {
-            // The machine's speed may have changed since the peak was found.
-            LimitedBy::None if !is_flood => {
-                if bottleneck::saturated(own) {
-                    limited_by
-                } else {
-                    LimitedBy::Tester
-                }
-            }
-            _ if !is_flood => ceiling(own),
-            // It has not looked for a peak, so there may be one.
-            LimitedBy::Datapath if own.ledger.loss_ratio() > ROOM_FOR_A_PEAK && !has_room => {
-                LimitedBy::Tester
-            }
-            LimitedBy::Datapath if has_room => limited_by,
-            other => other,
-        };
+    if top.spec.slice.is_some() && !session.exchange.is_in_step(&session.trials[best]).await {
+        best = session.run(&top.spec).await?;
+        limited_by = limit_again(&session.trials[best], &top, &session.spec());
     }
 
     let Trial { pps, gbps, .. } = session.trials[best];
@@ -120,7 +164,12 @@ fn capacity(case: &Case, trial: &Trial, limited_by: LimitedBy) -> Option<f64> {
         && cpu.doubtful_ns as f64 <= DOUBT * cpu.busy_ns as f64;
     let busy = bottleneck::busiest_share(trial);
     let estimate = (is_timed && busy >= LEAST_BUSY).then(|| trial.pps / busy.min(1.0));
-    if limited_by == LimitedBy::Datapath { Some(trial.pps) } else { estimate }
+    match limited_by {
+        // Its CPU may have had a tenth to spare.
+        LimitedBy::Datapath if trial.self_clocked => estimate.or(Some(trial.pps)),
+        LimitedBy::Datapath => Some(trial.pps),
+        _ => estimate,
+    }
 }
 
 /// Who is to blame for a load below the flood's that was not delivered. If the tester could not
@@ -202,7 +251,7 @@ mod tests {
         let rate = &sample.unwrap().figures[0].1;
         assert_eq!(
             (rate.value, rate.bound, trials.len()),
-            (Device::TESTER_PPS, Some(Bound::AtLeast), 1)
+            (Device::TESTER_PPS, Some(Bound::AtLeast), 2)
         );
     }
 
@@ -218,7 +267,7 @@ mod tests {
         let (sample, trials) = Device::delivering(|offered| offered.min(300e3)).measure("test=max");
         let sample = sample.unwrap();
         assert_eq!((sample.figures[0].1.value, sample.figures[0].1.bound), (300e3, None));
-        assert_eq!((sample.limited_by, trials[0].role), (LimitedBy::Datapath, Role::Result));
+        assert_eq!((sample.limited_by, trials[1].role), (LimitedBy::Datapath, Role::Result));
     }
 
     #[test]
@@ -257,10 +306,18 @@ mod tests {
     }
 
     #[test]
+    fn a_self_clocked_trial_that_fills_the_cpu_needs_no_search() {
+        let device = Device { self_clocked: (300e3, true), ..Device::delivering(collapsing) };
+        let (sample, trials) = device.measure("test=max");
+        let rate = sample.unwrap().figures[0].1;
+        assert_eq!((rate.value, rate.bound, trials.len()), (300e3, None, 1));
+    }
+
+    #[test]
     fn a_collapse_is_reported_by_its_peak() {
         let (sample, trials) = Device::delivering(collapsing).measure("test=max");
         let sample = sample.unwrap();
-        assert_eq!((trials[0].pps, sample.limited_by), (20e3, LimitedBy::Datapath));
+        assert_eq!((trials[1].pps, sample.limited_by), (20e3, LimitedBy::Datapath));
         assert!((285e3..=300e3).contains(&sample.figures[0].1.value), "{:?}", sample.figures);
         assert_eq!(trials.last().unwrap().duration_ns, trials[0].duration_ns);
     }

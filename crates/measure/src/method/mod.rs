@@ -28,17 +28,18 @@ pub use exchange::{Method, Next};
 use hopbench_model::error::Result;
 use hopbench_model::metrics::MetricId::LossRatio;
 use hopbench_model::plan::{Case, Test};
-use hopbench_model::results::{Observed, Role, Sample};
+use hopbench_model::results::{Observed, Role, Sample, Trial};
 use session::{Outcome, Session, check_unbroken};
 pub use spec::{Load, Manner, TrialSpec};
 
 use crate::check;
 
-/// The method of one repeat of `case`.
-pub fn of(case: &Case) -> Method<'_> {
+/// The method of one repeat of `case`. `earlier` are the trials of its repeats so far.
+pub fn of<'a>(case: &'a Case, earlier: &'a [Trial]) -> Method<'a> {
     Method::new(async move |exchange| {
         let mut session = Session {
             case,
+            earlier,
             exchange,
             trials: Vec::new(),
             warnings: Vec::new(),

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use hopbench_lab::meter::Spinning;
+use hopbench_model::compare::FEWEST_REPEATS;
 use hopbench_model::cpus::CpuId;
 use hopbench_model::error::{Error, Result};
 use hopbench_model::metrics::MetricId::{self, *};
@@ -104,8 +105,11 @@ async fn close_books(session: &mut Session<'_>, plain: usize) -> Result<Figures>
         own.filter(|load| is_asked || load.busy_ns.is_none()).map(|load| CpuId(load.cpu)).collect();
     // Beside a tester that spins on the same core, a spinner would get nothing.
     let is_crowded = seen.shared_core.is_some() && !seen.only_sleeping_guest_shares;
+    // Work that belongs to no thread comes from what the datapath does, and is the same in each of its labs.
+    let has_closed = |trial: &&Trial| trial.role == Role::Extra && trial.faults.is_empty();
+    let are_closed = session.earlier.iter().filter(has_closed).count() >= FEWEST_REPEATS;
     // The bare wire's work is hopbench's own, and is all in its receive thread.
-    if cpus.is_empty() || ((is_crowded || session.case.is_floor()) && !is_asked) {
+    if cpus.is_empty() || ((is_crowded || are_closed || session.case.is_floor()) && !is_asked) {
         return Ok(left_over(trial).into_iter().collect());
     }
 

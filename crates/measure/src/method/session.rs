@@ -43,6 +43,8 @@ pub struct Outcome {
 /// One repeat of a case, in progress.
 pub struct Session<'a> {
     pub case: &'a Case,
+    /// The trials of its earlier repeats.
+    pub earlier: &'a [Trial],
     pub exchange: Rc<Exchange>,
     pub trials: Vec<Trial>,
     /// Those that no single trial shows.

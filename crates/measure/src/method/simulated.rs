@@ -9,7 +9,7 @@ use hopbench_model::results::{
 };
 use hopbench_traffic::Arrivals;
 
-use super::{Load, TrialSpec};
+use super::{Load, Manner, TrialSpec};
 
 #[track_caller]
 pub fn figure(sample: &Sample, name: &str) -> Figure {
@@ -22,6 +22,8 @@ pub struct Device {
     /// The frames of a burst that it holds beyond that.
     pub buffer: u64,
     pub tester_pps: f64,
+    /// The rate at which a self-clocked tester gets its frames back, and whether that fills the device's CPU.
+    pub self_clocked: (f64, bool),
     /// In how many of the next trials the tester stalls for a tenth of the time.
     pub stalls: u32,
     /// In how many of the next trials a hypervisor takes that share of the datapath's CPU, and frames are lost for it.
@@ -38,6 +40,7 @@ impl Device {
             delivers: Box::new(delivers),
             buffer: 0,
             tester_pps: Self::TESTER_PPS,
+            self_clocked: (1e3, false),
             stalls: 0,
             thefts: 0,
             stolen_share: 0.3,
@@ -47,7 +50,7 @@ impl Device {
     /// Measures the first case of a plan such as `test=cost rate=1Mpps`.
     pub fn measure(mut self, plan: &str) -> (Result<Sample>, Vec<Trial>) {
         let case = Plan::of(&format!("datapath=bridge {plan}")).first_case().unwrap();
-        super::of(&case).complete(|load| match load {
+        super::of(&case, &[]).complete(|load| match load {
             Load::Frames(spec) => self.run(spec),
             Load::Tcp(_) | Load::Program(_) => unreachable!("these are tested in real labs"),
         })
@@ -55,7 +58,9 @@ impl Device {
 
     fn run(&mut self, spec: &TrialSpec) -> Result<Trial> {
         let asked_pps = spec.schedule.pace.map(|pace| pace.pps);
-        let mut offered_pps = asked_pps.unwrap_or(f64::MAX).min(self.tester_pps);
+        let self_clocked = spec.manner == Manner::SelfClocked;
+        let most_pps = if self_clocked { self.self_clocked.0 } else { self.tester_pps };
+        let mut offered_pps = asked_pps.unwrap_or(f64::MAX).min(most_pps);
         let burst =
             spec.schedule.count.map(|frames| Duration::from_secs_f64(frames as f64 / offered_pps));
         let duration = spec.schedule.duration.into_iter().chain(burst).min().unwrap();
@@ -72,9 +77,12 @@ impl Device {
         let frames = |pps: f64| (pps * duration.as_secs_f64()).round() as u64;
         let received = (frames(pps) + burst.map_or(0, |_| self.buffer)).min(frames(offered_pps));
         let arrivals = Arrivals { received, ..Arrivals::default() };
-        let busy_ns = frames(offered_pps) * Self::NS_PER_OFFERED_FRAME;
+        let is_full = self_clocked && self.self_clocked.1;
+        let busy_ns =
+            if is_full { window_ns } else { frames(offered_pps) * Self::NS_PER_OFFERED_FRAME };
         Ok(Trial {
             asked_pps,
+            self_clocked,
             offered_pps,
             pps,
             duration_ns: duration.as_nanos() as u64,

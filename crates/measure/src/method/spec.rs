@@ -34,6 +34,21 @@ pub enum Manner {
     Gentle,
     /// It does not catch up, so that the datapath never sees more than the rate.
     Steady,
+    /// It sends as fast as the frames come back, with enough in flight to keep the datapath busy.
+    SelfClocked,
+}
+
+impl Manner {
+    /// The most frames in flight.
+    pub fn window(self) -> Option<u64> {
+        match self {
+            // Half of a veth's ring.
+            Manner::Gentle => Some(128),
+            // A quarter of the usual ring of an AF_XDP socket.
+            Manner::SelfClocked => Some(512),
+            Manner::Plain | Manner::Steady => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -230,6 +230,10 @@ impl<'a> Records<'a> {
         is_short || follows || (self.unsettled.contains(&index) && repeat <= MOST_REPEATS)
     }
 
+    pub fn trials(&self, index: usize) -> &[Trial] {
+        &self.all[index].trials
+    }
+
     pub fn file(&self, index: usize, repeat: u32, name: &str) -> String {
         format!("{}/repeat-{repeat}/{name}", self.all[index].files)
     }

@@ -22,12 +22,15 @@ fn complete(mut sample: Sample, tester: &mut Tester) -> Result<Sample> {
     Ok(sample)
 }
 
-/// Each case has its tester. The outer error ends the run, and an inner one only its case.
+/// Each case has its tester, and the trials of its earlier repeats.
+/// The outer error ends the run, and an inner one only its case.
 pub fn measure(
     cases: &[&Case],
+    earlier: &[&[Trial]],
     testers: &mut [Tester],
 ) -> Result<Vec<(Result<Sample>, Vec<Trial>)>> {
-    let mut methods: Vec<_> = cases.iter().map(|case| method::of(case)).collect();
+    let mut methods: Vec<_> =
+        cases.iter().zip(earlier).map(|(case, earlier)| method::of(case, earlier)).collect();
     let mut wanted = Vec::new();
     for ((case, tester), method) in cases.iter().zip(&mut *testers).zip(&mut methods) {
         wanted.push(match tester.lab.place_far_end(FarEnd::for_test(case.test)) {

@@ -85,7 +85,8 @@ impl Runner<'_> {
             self.done += expected;
             let mut testers: Vec<Tester> =
                 round.iter().filter_map(|turn| up.remove(&turn.lab)).collect();
-            let measured = round::measure(&named, &mut testers)?;
+            let earlier: Vec<_> = round.iter().map(|turn| self.records.trials(turn.case)).collect();
+            let measured = round::measure(&named, &earlier, &mut testers)?;
             for ((turn, mut tester), (outcome, trials)) in
                 round.into_iter().zip(testers).zip(measured)
             {

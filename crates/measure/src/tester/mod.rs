@@ -90,6 +90,7 @@ impl Tester {
     /// still has its logs.
     pub fn connect(&mut self) -> Result<()> {
         let (lab, setup) = (&mut self.lab, &self.setup.clone());
+        let servers = ports::listen(lab, setup)?;
         lab.build()?;
         // A datapath that is not running as asked says so better than a probe can.
         lab.side.observe()?;
@@ -101,7 +102,7 @@ impl Tester {
             _ if is_command => START_UP,
             _ => PROBE_FOR,
         };
-        self.ports = Ports::open(lab, setup, patience)?;
+        self.ports = Ports::open(lab, setup, servers, patience)?;
         if setup.tcp {
             tcp::probe(&mut self.lab, patience)?;
         } else if let Some(ports) = &self.ports {
@@ -116,11 +117,9 @@ impl Tester {
                 // A socket may bind in zero-copy mode, and still move nothing.
                 Err(error) if may_copy && error.kind == ErrorKind::Failed => {
                     (self.ports, self.has_left_zero_copy) = (None, true);
-                    self.ports = Ports::open(
-                        &mut self.lab,
-                        &Setup { mode: Mode::Copy, ..setup.clone() },
-                        patience,
-                    )?;
+                    let (lab, setup) = (&mut self.lab, Setup { mode: Mode::Copy, ..setup.clone() });
+                    let servers = ports::listen(lab, &setup)?;
+                    self.ports = Ports::open(lab, &setup, servers, patience)?;
                     self.probe(patience)?;
                 }
                 outcome => outcome?,
@@ -241,7 +240,7 @@ impl Tester {
     }
 
     /// Brings the lab to the state in which a trial begins.
-    fn prepare(&mut self, load: &Load) -> Result<()> {
+    fn prepare(&mut self, load: &Load, is_sliced: bool) -> Result<()> {
         let _pinned = Pinned::to(self.lab.blueprint.placement.tester.first())?;
         if self.setup.datapath == DatapathId::Command {
             self.lab.settle_command()?;
@@ -254,7 +253,7 @@ impl Tester {
         })?;
         match load {
             Load::Frames(spec) if self.ports.is_some() => {
-                self.warm_up(spec)?;
+                self.warm_up(spec, is_sliced)?;
                 interrupt::sleep(if spec.pauses { STANDARD_PAUSES[0] } else { Duration::ZERO })
             }
             Load::Frames(_) => interrupt::sleep(WARM_UP),
@@ -308,7 +307,7 @@ impl Tester {
 
     /// Runs a trial that takes turns with no other. It is cut into slices only to time a poller between them.
     fn run(&mut self, load: &Load) -> Result<Trial> {
-        self.prepare(load)?;
+        self.prepare(load, false)?;
         let _pinned = Pinned::to(self.lab.blueprint.placement.tester.first())?;
         let outcome = match load {
             Load::Tcp(case) if case.test == Test::TcpStream => {

@@ -7,10 +7,10 @@ use hopbench_host::process::TIME_OUT;
 use hopbench_host::socket;
 use hopbench_host::socket::Listening;
 use hopbench_lab::Lab;
-use hopbench_lab::blueprint::DatapathPort;
+use hopbench_lab::blueprint::{DatapathPort, SOCKETS};
 use hopbench_lab::devices::Devices;
 use hopbench_lab::step::Place;
-use hopbench_model::error::Result;
+use hopbench_model::error::{Context, Result};
 use hopbench_model::modes::Mode;
 use hopbench_model::plan::{DatapathId, Floor, Guest, PortId, Rules, Setup, Topology, Wire};
 use hopbench_model::results::Observed;
@@ -53,18 +53,44 @@ pub struct Ports {
     _program: Option<PassAll>,
 }
 
-/// A device for each of `ports` that has a socket.
-fn devices(lab: &mut Lab, ports: &[DatapathPort], setup: &Setup) -> Result<Vec<Device>> {
-    let paths: Vec<PathBuf> =
-        ports.iter().flat_map(|port| &port.socket).map(|path| lab.side.path_to(path)).collect();
+/// The datapath's vhost-user ports whose other end is the tester.
+fn socket_ports(lab: &Lab, setup: &Setup) -> Vec<DatapathPort> {
+    let mut ports = lab.blueprint.ports.clone();
+    let is_builtin = setup.has_guest(Guest::Builtin);
+    ports.retain(|port| port.socket.is_some() && (!port.id.faces_guest() || is_builtin));
+    ports
+}
+
+fn socket_paths(lab: &Lab, setup: &Setup) -> Vec<PathBuf> {
+    let sockets = socket_ports(lab, setup).into_iter().flat_map(|port| port.socket);
+    sockets.map(|path| lab.side.path_to(&path)).collect()
+}
+
+fn has_ports(setup: &Setup) -> bool {
+    setup.topology != Topology::Loop && !setup.tcp && !setup.has_no_traffic
+}
+
+/// The tester's sockets, if the datapath connects to them. They are made before it starts, as it looks for them
+/// only once a second.
+pub fn listen(lab: &Lab, setup: &Setup) -> Result<Vec<Listening>> {
+    if lab.blueprint.datapath.is_vhost_server || !has_ports(setup) {
+        return Ok(Vec::new());
+    }
+    let listen = |path: &PathBuf| {
+        std::fs::create_dir_all(lab.side.path_to(SOCKETS)).cannot(format!("create {SOCKETS}"))?;
+        Listening::at(path)
+    };
+    socket_paths(lab, setup).iter().map(listen).collect()
+}
+
+/// A device for each of the tester's sockets.
+fn devices(lab: &mut Lab, setup: &Setup, servers: Vec<Listening>) -> Result<Vec<Device>> {
     let streams: Result<Vec<_>> = if lab.blueprint.datapath.is_vhost_server {
+        let paths = socket_paths(lab, setup);
         let connect =
             |path: &PathBuf| socket::connect_within(START_UP, path, || lab.side.check_alive());
         paths.iter().map(connect).collect()
     } else {
-        // All are made first, as a client looks for its servers only once a second.
-        let servers: Vec<Listening> =
-            paths.iter().map(|path| Listening::at(path)).collect::<Result<_>>()?;
         servers.into_iter().map(|server| server.accept(TIME_OUT)).collect()
     };
     let (layout, queues, longest) = (setup.ring, setup.queues, lab.blueprint.longest_frame);
@@ -154,21 +180,24 @@ fn virtio(mut uplinks: Vec<Device>, setup: &Setup) -> Ends {
 }
 
 impl Ports {
-    /// `None` where the tester sends no frames. A gateway is given `patience` to answer.
-    pub fn open(lab: &mut Lab, setup: &Setup, patience: Duration) -> Result<Option<Ports>> {
-        if setup.topology == Topology::Loop || setup.tcp || setup.has_no_traffic {
+    /// `None` where the tester sends no frames. `servers` are from [`listen`]. A gateway is given `patience` to answer.
+    pub fn open(
+        lab: &mut Lab,
+        setup: &Setup,
+        servers: Vec<Listening>,
+        patience: Duration,
+    ) -> Result<Option<Ports>> {
+        if !has_ports(setup) {
             return Ok(None);
         }
-        let mut ports = lab.blueprint.ports.clone();
-        let is_builtin = setup.has_guest(Guest::Builtin);
-        ports.retain(|port| port.socket.is_some() && (!port.id.faces_guest() || is_builtin));
+        let (ports, is_builtin) = (socket_ports(lab, setup), setup.has_guest(Guest::Builtin));
         let open = |name| Ok(Tap::open(name, lab.blueprint.longest_frame)?);
         let mut taps: Vec<Tap> = match is_builtin {
             true => lab.enter_datapath(|| lab.blueprint.taps().map(open).collect())?,
             false => Vec::new(),
         };
         let macs = routed_macs(lab, setup, patience)?;
-        let mut uplinks = devices(lab, &ports, setup)?;
+        let mut uplinks = devices(lab, setup, servers)?;
         let ring = uplinks.first().map(|device| device.layout);
         let mut guests = uplinks
             .split_off(uplinks.len() - ports.iter().filter(|port| port.id.faces_guest()).count());

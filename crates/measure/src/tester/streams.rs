@@ -11,7 +11,7 @@ use hopbench_traffic::{Analyser, Stream, Traffic};
 use super::inbox::RxQueues;
 use super::ports::Ports;
 use super::worker::{Lane, Listener, WorkerPool};
-use crate::method::{Manner, TrialSpec};
+use crate::method::TrialSpec;
 
 /// Frames that are missing after this much quiet are looked for in the drop counters.
 pub const QUIET: Duration = Duration::from_millis(20);
@@ -50,7 +50,7 @@ impl Ports {
     /// Only a worker that hears every frame knows what is in flight, or times one frame at a time.
     pub(super) fn workers(&self, spec: &TrialSpec) -> usize {
         let is_sparse = spec.schedule.pace.is_some_and(|pace| pace.pps <= ONE_WORKER_PPS);
-        if spec.manner == Manner::Gentle || is_sparse { 1 } else { self.ways[0].senders.len() }
+        if spec.manner.window().is_some() || is_sparse { 1 } else { self.ways[0].senders.len() }
     }
 
     /// Workers for streams that no earlier frame belongs to.

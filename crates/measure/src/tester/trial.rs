@@ -284,7 +284,7 @@ impl OpenTrial<'_> {
         let patience = match spec.manner {
             _ if has_hardware(lab) => STALE,
             Manner::Steady if !spec.pauses => SETTLE_BRIEFLY,
-            Manner::Steady | Manner::Plain | Manner::Gentle => SETTLE,
+            Manner::Steady | Manner::Plain | Manner::Gentle | Manner::SelfClocked => SETTLE,
         };
         let deadline = Instant::now() + patience;
         loop {
@@ -396,6 +396,7 @@ impl Open for OpenTrial<'_> {
         };
         let mut trial = Trial {
             asked_pps: spec.schedule.pace.map(|pace| pace.pps),
+            self_clocked: spec.manner == Manner::SelfClocked,
             offered_pps: sending.offered as f64 * 1e9 / sending.duration_ns as f64,
             pps,
             gbps: pps * bits_each / 1e9,

@@ -41,7 +41,7 @@ fn in_turn<T>(open: &mut dyn Open, work: impl FnOnce(&mut dyn Open) -> Result<T>
 fn in_slices(trials: &mut [(&mut Tester, &Load)]) -> Vec<Outcome> {
     let ready: Vec<Result<()>> = trials
         .iter_mut()
-        .map(|(tester, load)| tester.in_turn(|tester| tester.prepare(load)))
+        .map(|(tester, load)| tester.in_turn(|tester| tester.prepare(load, true)))
         .collect();
     let mut all: Vec<Result<Box<dyn Open>>> = Vec::new();
     for ((tester, load), ready) in trials.iter_mut().zip(ready) {

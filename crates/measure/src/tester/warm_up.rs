@@ -32,7 +32,7 @@ fn cached_shares(before: &OvsCounts, after: &OvsCounts) -> Option<[f64; 2]> {
 }
 
 impl Tester {
-    pub(super) fn warm_up(&mut self, spec: &TrialSpec) -> Result<()> {
+    pub(super) fn warm_up(&mut self, spec: &TrialSpec, is_sliced: bool) -> Result<()> {
         let (traffic, lab) = (&spec.traffic, &self.lab.blueprint);
         let each_once = traffic.flow_count() * (1 + u64::from(lab.is_two_way));
         let learns =
@@ -50,6 +50,10 @@ impl Tester {
             None => !has_caches || self.fill_caches(traffic, each_once)?,
         };
         self.warmed = Some((Instant::now(), is_warm));
+        // Each slice has traffic of its own before it.
+        if known.is_some() && spec.schedule.count.is_none() && is_sliced {
+            return Ok(());
+        }
         self.rehearse(traffic, Schedule { duration: Some(WARM_UP), count: None, ..spec.schedule })
             .map(drop)
     }

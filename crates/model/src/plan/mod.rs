@@ -27,7 +27,7 @@ pub use setting::{FileReaders, Form, Given, Heading, Label, PathKind, Plan, Sett
 pub use settings::{SETTINGS, value_of};
 pub use setup::Setup;
 pub use sweep::{Expansion, MOST_CASES, distinct};
-pub use test_kinds::{Headline, Test, TestSettings};
+pub use test_kinds::{Headline, SHORT_SLICE, Test, TestSettings};
 pub use topology::{Graph, Hop, PortId, Topology};
 pub use tuning::{Affinity, RulesFile, ScriptFile, Tunable, Tuning, XdpObject};
 pub use validity::check_schedule;

@@ -67,8 +67,9 @@ pub struct TestSettings {
     pub report_order: u8,
 }
 
-const SHORT_SLICE: Option<Duration> = Some(Duration::from_millis(16));
-/// A flood must outlast the datapath's buffers, and a delay is timed at a low rate.
+/// The machine's speed drifts within a round of slices, so the shortest that outweighs the readings round it is best.
+pub const SHORT_SLICE: Option<Duration> = Some(Duration::from_millis(8));
+/// A flood must outlast the datapath's buffers.
 const LONG_SLICE: Option<Duration> = Some(Duration::from_millis(40));
 
 const FLOOD: TestSettings = TestSettings {
@@ -135,7 +136,7 @@ impl std::ops::Deref for Test {
                             (LatencyP99Ns, "p99 latency"),
                         ],
                         times_delays: true,
-                        slice: LONG_SLICE,
+                        slice: SHORT_SLICE,
                         pps: Some(10_000),
                         pps_to_vm: Some(2000),
                         burst: 1,
@@ -179,7 +180,7 @@ impl std::ops::Deref for Test {
                 title: "TCP request and response",
                 headlines: &[(RttP50Ns, "median round trip"), (RttP99Ns, "p99 round trip")],
                 times_delays: true,
-                slice: LONG_SLICE,
+                slice: SHORT_SLICE,
                 ..TCP
             },
             Test::TcpCrr => &TestSettings {
@@ -189,7 +190,7 @@ impl std::ops::Deref for Test {
                     (RttP99Ns, "p99 connection time"),
                 ],
                 times_delays: true,
-                slice: LONG_SLICE,
+                slice: SHORT_SLICE,
                 ..TCP
             },
             Test::Program => {

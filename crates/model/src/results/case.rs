@@ -91,10 +91,13 @@ impl CaseResult {
     pub fn add(&mut self, sample: Sample) {
         let is_emulated =
             sample.warnings.iter().any(|warning| warning.kind == WarningKind::EmulatedGuest);
+        let pps = sample.figures.iter().find(|figure| figure.0.parse() == Ok(MetricId::Pps));
+        let top_pps =
+            pps.map(|figure| figure.1.value).filter(|_| sample.limited_by == LimitedBy::Datapath);
         for (name, figure) in sample.figures {
             let emulated = is_emulated && self.depends_on_guest(name.parse().ok());
-            let is_estimate = name.parse() == Ok(MetricId::CapacityPps)
-                && sample.limited_by != LimitedBy::Datapath;
+            let is_estimate =
+                name.parse() == Ok(MetricId::CapacityPps) && top_pps != Some(figure.value);
             let metric = self.metrics.entry(name).or_default();
             metric.estimated |= is_estimate;
             metric.emulated |= emulated;

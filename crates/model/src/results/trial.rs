@@ -34,6 +34,9 @@ pub struct Trial {
     pub surroundings: Surroundings,
     #[serde(serialize_with = "serialize_rate")]
     pub asked_pps: Option<f64>,
+    /// The tester sent as fast as the frames came back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub self_clocked: bool,
     pub offered_pps: f64,
     pub pps: f64,
     pub gbps: f64,

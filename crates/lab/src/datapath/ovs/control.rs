@@ -1,5 +1,5 @@
-//! Asks ovs-vswitchd what `ovs-appctl` would, over its control socket. To start that program for every slice of a trial
-//! would take longer than the slice.
+//! Asks ovs-vswitchd what `ovs-appctl` would, over its control socket. To start that program for each reading would
+//! take longer than a trial's slices.
 
 use std::io::{BufReader, Write};
 use std::os::unix::net::UnixStream;
@@ -21,9 +21,9 @@ fn exchange(command: &str) -> std::io::Result<Reply> {
     let pid = std::fs::read_to_string(format!("{FOLDER}/{DAEMON}.pid"))?;
     let mut socket = UnixStream::connect(format!("{FOLDER}/{DAEMON}.{}.ctl", pid.trim()))?;
     socket.set_read_timeout(Some(TIME_OUT))?;
-    socket.write_all(
-        serde_json::json!({ "id": 0, "method": command, "params": [] }).to_string().as_bytes(),
-    )?;
+    let words: Vec<&str> = command.split(' ').collect();
+    let request = serde_json::json!({ "id": 0, "method": words[0], "params": words[1..] });
+    socket.write_all(request.to_string().as_bytes())?;
     Ok(Reply::deserialize(&mut serde_json::Deserializer::from_reader(BufReader::new(socket)))?)
 }
 

@@ -52,7 +52,7 @@ impl Datapath for Ovs {
     }
 
     fn counters(&self, lab: &Blueprint, node: &mut Node) -> Result<DatapathCounters> {
-        let shown = node.run(&self.program("ovs-appctl", "dpctl/show --statistics"))?;
+        let shown = control::ask(node, "dpctl/show --statistics")?;
         let mut counters = DatapathCounters::default();
         counters.add_drops(UPCALL_LOST, number_after(&shown, "lost:")?);
         // The kernel's datapath has no rings of its own.
@@ -83,17 +83,18 @@ impl Datapath for Ovs {
         }
 
         // An OVS that lacks one of these is still measured. Those counts are then unknown, and its cost a bound.
-        let mut ask =
-            |program, command| node.run(&self.program(program, command)).unwrap_or_default();
-        let threads = ask("ovs-appctl", PMD_STATISTICS);
+        let ports = self.program("ovs-ofctl", "--protocols=OpenFlow14 dump-ports br0");
+        let ports = node.run(&ports).unwrap_or_default();
+        let mut ask = |command| control::ask(node, command).unwrap_or_default();
+        let threads = ask(PMD_STATISTICS);
         counters.pollers = statistics::pollers(&threads);
         counters.ovs = Some(statistics::read(
             statistics::Shown {
                 datapath: &shown,
                 threads: &threads,
-                queues: &ask("ovs-appctl", "dpif-netdev/pmd-rxq-show"),
-                ports: &ask("ovs-ofctl", "--protocols=OpenFlow14 dump-ports br0"),
-                macs: &ask("ovs-appctl", "fdb/stats-show br0"),
+                queues: &ask("dpif-netdev/pmd-rxq-show"),
+                ports: &ports,
+                macs: &ask("fdb/stats-show br0"),
             },
             &lab.ports,
         ));
@@ -105,8 +106,8 @@ impl Datapath for Ovs {
     }
 
     fn observe(&self, _lab: &Blueprint, node: &mut Node) -> Result<Observed> {
-        let version = node.run(&self.program("ovs-appctl", "version"))?;
-        let flows = number_after(&node.run(&self.program("ovs-appctl", "dpctl/show"))?, "flows:")?;
+        let version = control::ask(node, "version")?;
+        let flows = number_after(&control::ask(node, "dpctl/show")?, "flows:")?;
         Ok(Observed::from([
             ("datapath_version".into(), version.lines().next().unwrap_or_default().into()),
             ("datapath_flows".into(), flows.into()),

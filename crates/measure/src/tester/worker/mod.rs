@@ -27,8 +27,6 @@ const STRANDED: &str = "the device takes no frames from its transmit ring";
 
 /// No turn of the loop takes this long by itself.
 const PAUSE: u64 = 1_000_000;
-/// The most frames in flight when sending gently: half of a veth's ring.
-const IN_FLIGHT: u64 = 128;
 /// Frames in flight for this long are written off, so that loss cannot block a gentle sender.
 const WRITE_OFF: u64 = 200_000_000;
 
@@ -152,7 +150,7 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
         manner: Manner,
     ) -> io::Result<Sending> {
         // It cannot know what is in flight without hearing what arrives.
-        let is_gentle = manner == Manner::Gentle && self.listens();
+        let window = manner.window().filter(|_| self.listens());
         let pacer =
             if manner == Manner::Steady { Pacer::steady(schedule) } else { Pacer::new(schedule) };
         let mut pacer = pacer.following(streams[0].timeline());
@@ -171,13 +169,10 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
                 sending.tester.gave_up = true;
                 break;
             }
-            if is_gentle {
-                due = self.gently(
-                    due,
-                    self.queued + sending.queued,
-                    time_use.last_sent(),
-                    &mut written_off,
-                );
+            if let Some(window) = window {
+                let queued = self.queued + sending.queued;
+                let in_flight = self.in_flight(queued, time_use.last_sent(), &mut written_off);
+                due = if in_flight > 0 && in_flight + u64::from(due) > window { 0 } else { due };
             }
             let (offered, taken) =
                 self.offer(way, &mut streams[way], due, schedule.pace.is_some(), &mut sending)?;
@@ -202,14 +197,12 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
         self.finish(sending, schedule, began)
     }
 
-    /// The frames that are due, or none if too many would then be in flight.
     #[inline]
-    fn gently(&self, due: u32, queued: u64, last_sent: u64, written_off: &mut u64) -> u32 {
+    fn in_flight(&self, queued: u64, last_sent: u64, written_off: &mut u64) -> u64 {
         if self.now > self.last_arrival.max(last_sent) + WRITE_OFF {
             *written_off = queued;
         }
-        let in_flight = queued - self.next_expected().max(*written_off).min(queued);
-        if in_flight > 0 && in_flight + u64::from(due) > IN_FLIGHT { 0 } else { due }
+        queued - self.next_expected().max(*written_off).min(queued)
     }
 
     /// Sends a batch on one lane. Gives the frames that count as offered, and those that the port took.
