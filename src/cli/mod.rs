@@ -5,6 +5,7 @@ mod cpus;
 mod diff;
 mod doctor;
 mod forward;
+mod kernels;
 mod manual;
 mod named_files;
 mod port;
@@ -25,6 +26,7 @@ use hopbench_host::nics::restorer;
 use hopbench_host::terminal::{show, tell};
 use hopbench_host::{interrupt, terminal};
 use hopbench_lab::side;
+use hopbench_lab::vm::lab_init;
 use hopbench_model::error::{ErrorKind, Result};
 use hopbench_model::plan::studies;
 use hopbench_model::results::{Observed, Results};
@@ -54,6 +56,7 @@ enum Command {
         name: Option<String>,
     },
     Doctor(doctor::Doctor),
+    Kernels(kernels::Kernels),
     /// Put back the interfaces that a killed run has left changed
     Clean,
     /// Print a JSON Schema, for editors and validators
@@ -85,6 +88,10 @@ enum Command {
     Init,
     #[command(name = hopbench_lab::vm::inside::INSIDE_COMMAND, hide = true)]
     Guest,
+    #[command(name = lab_init::COMMAND, hide = true)]
+    Machine,
+    #[command(name = hopbench_measure::runner::JOB_COMMAND, hide = true)]
+    Job,
 }
 
 #[derive(Clone, ValueEnum)]
@@ -138,6 +145,9 @@ pub fn run() -> Result<ExitCode> {
         Command::Forward(forward) => forward.execute(),
         Command::Doctor(doctor) => interrupt::catch_signals().and_then(|()| doctor.execute()),
         Command::Guest => hopbench_lab::vm::inside::run_inside().map(|()| ExitCode::SUCCESS),
+        Command::Kernels(kernels) => interrupt::catch_signals().and_then(|()| kernels.execute()),
+        Command::Machine => lab_init::run().map(|()| ExitCode::SUCCESS),
+        Command::Job => run::carry_out_job(),
         Command::Side => side::serve().map(|()| ExitCode::SUCCESS),
         Command::Clean => clean::execute(),
         Command::Remote => side::remote::stand_in().map(|()| ExitCode::SUCCESS),

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use hopbench_host::machine::Kernel;
+use hopbench_host::kernels::{self, Kernel};
 use hopbench_host::terminal::tell;
 use hopbench_measure::tool::{read_recording, read_script};
 use hopbench_model::error::Error;
@@ -13,8 +13,15 @@ use hopbench_traffic::{Recording, Replay};
 /// Stands before the path of a file that only the datapath's host has.
 pub const ON_DUT: &str = "dut:";
 
-pub const READERS: FileReaders =
-    FileReaders { flows, xdp_object, capture, script, kernel, program };
+pub const READERS: FileReaders = FileReaders {
+    flows,
+    xdp_object,
+    capture,
+    script,
+    kernel,
+    lab_kernel: kernels::locate,
+    program,
+};
 
 fn flows(path: &str) -> Result<RulesFile, String> {
     let path = std::path::absolute(path).map_err(|error| error.to_string())?;

@@ -42,6 +42,7 @@ fn flag(setting: &'static Setting) -> Arg {
     flag.value_parser(move |word: &str| read(setting, word)).value_hint(match setting.path {
         Some(PathKind::File) => ValueHint::FilePath,
         Some(PathKind::Program) => ValueHint::ExecutablePath,
+        Some(PathKind::Kernel) => ValueHint::AnyPath,
         None => ValueHint::Unknown,
     })
 }

@@ -17,6 +17,7 @@ mod kernel;
 mod machines;
 mod measuring;
 mod methods;
+mod other_kernels;
 mod own;
 mod pair;
 mod receiving;
@@ -87,6 +88,7 @@ fn main() {
         receiving::TESTS,
         virtio::TESTS,
         machines::TESTS,
+        other_kernels::TESTS,
         sockets::TESTS,
         cabled::TESTS,
         guarding::TESTS,

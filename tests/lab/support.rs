@@ -115,7 +115,7 @@ impl Programs {
     /// All that a lab needs, with a script for `name`. In it `$real` is the real program.
     pub fn replacing(name: &str, script: &str) -> Programs {
         let all = "ip bridge ethtool sed sleep ovsdb-tool ovsdb-server ovs-vswitchd ovs-vsctl \
-                   ovs-ofctl ovs-appctl tc modprobe stdbuf";
+                   ovs-ofctl ovs-appctl tc kmod stdbuf";
         let programs =
             Programs::only(&all.split(' ').filter(|other| *other != name).collect::<Vec<_>>());
         let path = programs.path().join(name);

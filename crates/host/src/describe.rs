@@ -13,7 +13,7 @@ pub fn this_host(pinning: &Placement) -> Host {
     let lab_cpus = pinning.tester.all().iter().chain(pinning.datapath.all());
     Host {
         name: rustix::system::uname().nodename().to_string_lossy().into_owned(),
-        os: os(),
+        os: os_release("PRETTY_NAME"),
         kernel: kernel(),
         platform: facts(
             DMI,
@@ -56,9 +56,9 @@ fn each(folder: &str, prefix: &str, file: &str) -> Facts {
     entries(folder).into_iter().filter_map(fact).collect()
 }
 
-fn os() -> Option<String> {
+pub fn os_release(key: &str) -> Option<String> {
     let release = read_value("/etc/os-release")?;
-    shlex::split(release.lines().find_map(|line| line.strip_prefix("PRETTY_NAME="))?)?.pop()
+    shlex::split(release.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='))?)?.pop()
 }
 
 /// The kernel command-line arguments that affect performance. A name that ends in `.` or `_` is a

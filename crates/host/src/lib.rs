@@ -5,6 +5,7 @@ pub mod child;
 pub mod cpus;
 pub mod describe;
 pub mod interrupt;
+pub mod kernels;
 pub mod links;
 pub mod machine;
 pub mod namespace;

@@ -1,4 +1,4 @@
-//! What this host has for its virtual machines: a kernel, KVM and vhost-net.
+//! What this host has for its virtual machines: KVM and vhost-net.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,54 +10,15 @@ use hopbench_model::results::Observed;
 use serde::{Deserialize, Serialize};
 
 use crate::interrupt;
+use crate::kernels::{Kernel, cache};
 use crate::process::{Invocation, Program};
-use crate::sysfs::{entries, read_value};
+use crate::sysfs::read_value;
 
 pub const QEMU: Program = Program { name: "qemu-system-x86_64", package: "qemu-system-x86" };
 
-/// scripts/guest-kernel unpacks a kernel here, and the result of the KVM probe is cached here.
-const CACHE: &str = "/var/cache/hopbench";
 /// The KVM probe's time-out. With working KVM, the probe's kernel finishes booting in a second or
 /// two.
 const PROBE_FOR: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Kernel {
-    pub image: String,
-    pub release: String,
-    /// The folder that has lib/modules.
-    pub root: PathBuf,
-}
-
-impl Kernel {
-    /// The kernel whose image is at `path`. Its files must be laid out as in a distribution's
-    /// package.
-    pub fn at(path: &Path) -> Result<Kernel, String> {
-        let path = path.canonicalize().map_err(|error| error.to_string())?;
-        let release = path.file_name().and_then(|name| name.to_str()?.strip_prefix("vmlinuz-"));
-        let found = release.zip(path.ancestors().nth(2)).filter(|(release, root)| {
-            root.join(format!("lib/modules/{release}/modules.dep")).exists()
-        });
-        let (release, root) = found.ok_or(
-            "it must be ROOT/boot/vmlinuz-RELEASE, with ROOT/lib/modules/RELEASE/modules.dep",
-        )?;
-        Ok(Kernel { image: path.display().to_string(), release: release.into(), root: root.into() })
-    }
-
-    fn find(named: Option<&String>) -> Result<Kernel> {
-        if let Some(path) = named {
-            return Kernel::at(path.as_ref())
-                .map_err(|cause| Error::unsupported(format!("{path}: {cause}")));
-        }
-        let own = format!("/boot/vmlinuz-{}", rustix::system::uname().release().to_string_lossy());
-        let unpacked = entries(format!("{CACHE}/kernel/boot")).into_iter().map(|(_, path)| path);
-        let mut paths = [PathBuf::from(own)].into_iter().chain(unpacked);
-        paths.find_map(|path| Kernel::at(&path).ok()).ok_or_else(|| {
-            Error::unsupported("there is no kernel for a guest: this host's own is not in /boot")
-                .help("name one with --guest-kernel, or run scripts/guest-kernel in hopbench's source")
-        })
-    }
-}
 
 /// What a lab's virtual machines run on.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -65,6 +26,8 @@ pub struct Machine {
     pub kernel: Kernel,
     pub is_emulated: bool,
     pub has_vhost_net: bool,
+    /// It is emulated with one CPU, and its clock advances by a nanosecond for each instruction.
+    pub counts_instructions: bool,
 }
 
 fn opens(device: &str) -> bool {
@@ -73,10 +36,10 @@ fn opens(device: &str) -> bool {
 
 /// The path of the file that caches whether KVM works, and the key that ties the result to this
 /// host, its kernel and the guest's kernel.
-fn memory(kernel: &Kernel) -> (String, String) {
+fn memory(kernel: &Kernel) -> (PathBuf, String) {
     let host = rustix::system::uname();
     (
-        format!("{CACHE}/kvm"),
+        cache::own().join("kvm"),
         format!("{:?} {:?} {}: ", host.nodename(), host.release(), kernel.release),
     )
 }
@@ -90,13 +53,14 @@ impl Machine {
     /// Predicts what `find` would return, without starting QEMU.
     pub fn expected(kernel: Option<&String>, accel: Accel) -> Machine {
         let kernel =
-            Kernel::find(kernel).unwrap_or(Kernel { image: "KERNEL".into(), ..Kernel::default() });
+            Kernel::open(kernel).unwrap_or(Kernel { image: "KERNEL".into(), ..Kernel::default() });
         let is_emulated =
             accel == Accel::Tcg || (accel == Accel::Auto && remembered(&kernel) != Some(true));
         Machine {
             kernel,
             is_emulated,
             has_vhost_net: Path::new("/sys/class/misc/vhost-net").exists(),
+            counts_instructions: false,
         }
     }
 
@@ -106,9 +70,10 @@ impl Machine {
                 .help("use --guest testpmd"));
         }
         let with_kvm = Machine {
-            kernel: Kernel::find(kernel)?,
+            kernel: Kernel::open(kernel)?,
             is_emulated: false,
             has_vhost_net: opens("/dev/vhost-net"),
+            counts_instructions: false,
         };
         let known = remembered(&with_kvm.kernel).filter(|_| accel == Accel::Auto);
         let has_kvm = accel != Accel::Tcg
@@ -133,15 +98,22 @@ impl Machine {
         let works = qemu.log().contains("Unable to mount root");
         let (path, key) = memory(&self.kernel);
         // If the result cannot be cached, the probe just runs again next time.
-        let _ = fs::create_dir_all(CACHE).and_then(|()| fs::write(path, format!("{key}{works}\n")));
+        let _ = fs::create_dir_all(cache::own())
+            .and_then(|()| fs::write(path, format!("{key}{works}\n")));
         Ok(works)
     }
 
     /// QEMU with no device but a console. It ends when its kernel panics.
     pub fn booting(&self, arguments: &str, kernel_arguments: &str) -> Invocation {
-        let accel = if self.is_emulated { "tcg,thread=multi -cpu max" } else { "kvm -cpu host" };
-        // With IPv6 disabled, the guest sends no frames of its own.
-        let line = format!("console=ttyS0 panic=-1 ipv6.disable=1 {kernel_arguments}");
+        let accel = match self {
+            // Each round of a string instruction counts, and without ERMS a round moves eight bytes in place of one.
+            Machine { counts_instructions: true, .. } => {
+                "tcg -icount shift=0,sleep=off -cpu max,erms=off"
+            }
+            Machine { is_emulated: true, .. } => "tcg,thread=multi -cpu max",
+            _ => "kvm -cpu host",
+        };
+        let line = format!("console=ttyS0 panic=-1 {kernel_arguments}");
         QEMU.with(format!(
             "-nodefaults -no-user-config -nic none -display none -no-reboot -serial stdio -accel {accel} {arguments}"
         ))

@@ -43,6 +43,7 @@ impl Program {
             arguments: arguments.as_ref().split_whitespace().map(String::from).collect(),
             environment: Vec::new(),
             path: None,
+            folder: None,
             prompt: None,
             may_finish: false,
         }
@@ -57,6 +58,8 @@ pub struct Invocation {
     environment: Vec<(String, String)>,
     /// The program's path. If it is `None`, the program is looked for on the PATH.
     path: Option<String>,
+    /// Where it runs, if not in the current folder.
+    folder: Option<PathBuf>,
     /// What it prints when it waits for a command, if it has a console.
     prompt: Option<String>,
     /// When it runs as a daemon, an exit with status 0 is not a failure.
@@ -77,6 +80,10 @@ impl Invocation {
 
     pub fn at(self, path: Option<String>) -> Invocation {
         Invocation { path, ..self }
+    }
+
+    pub fn in_folder(self, folder: impl Into<PathBuf>) -> Invocation {
+        Invocation { folder: Some(folder.into()), ..self }
     }
 
     pub fn with_console(self, prompt: &str) -> Invocation {
@@ -112,6 +119,7 @@ impl Invocation {
             command.arg("--output=L").arg(&path);
         }
         command.args(&self.arguments).envs(self.environment.iter().cloned());
+        self.folder.iter().for_each(|folder| _ = command.current_dir(folder));
         Ok(command)
     }
 
@@ -144,12 +152,25 @@ impl Invocation {
     }
 
     /// Like `run`, but gives up as soon as `healthy` fails.
-    pub fn run_while(&self, mut healthy: impl FnMut() -> Result<()>) -> Result<String> {
+    pub fn run_while(&self, healthy: impl FnMut() -> Result<()>) -> Result<String> {
+        self.run_until(TIME_OUT, healthy)
+    }
+
+    /// Like `run`, for a program that takes long.
+    pub fn run_within(&self, limit: Duration) -> Result<String> {
+        self.run_until(limit, || Ok(()))
+    }
+
+    fn run_until(
+        &self,
+        limit: Duration,
+        mut healthy: impl FnMut() -> Result<()>,
+    ) -> Result<String> {
         let ([output, errors], mut command) =
             ([Output::new()?, Output::new()?], self.child_command(None)?);
         command.stdout(output.for_child()?).stderr(errors.for_child()?);
         let mut child = Owned::spawn(&self.program, &mut command)?;
-        let status = interrupt::retry(TIME_OUT, || healthy().and_then(|()| child.ended()))?;
+        let status = interrupt::retry(limit, || healthy().and_then(|()| child.ended()))?;
         match status {
             Some(status) if status.success() => output.text(),
             Some(status) => Err(Error::failed(format!(
@@ -157,10 +178,9 @@ impl Invocation {
                 self.command_line(),
                 errors.text()?.trim()
             ))),
-            None => Err(Error::failed(format!(
-                "`{}` gave no answer in {TIME_OUT:?}",
-                self.command_line()
-            ))),
+            None => {
+                Err(Error::failed(format!("`{}` gave no answer in {limit:?}", self.command_line())))
+            }
         }
     }
 

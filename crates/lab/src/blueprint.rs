@@ -67,6 +67,8 @@ pub struct Blueprint {
     pub hugepages: bool,
     /// Other labs are up beside it. Whether they all take hugepages has been decided for them together.
     pub has_company: bool,
+    /// The whole lab is in a virtual machine.
+    pub is_in_vm: bool,
     /// For virtual machines. It is only as expected until the lab is built.
     pub machine: Machine,
 }
@@ -151,6 +153,7 @@ impl Blueprint {
             placement,
             hugepages: false,
             has_company: false,
+            is_in_vm: setup.lab_vm.is_some(),
             machine: setup
                 .vm()
                 .map(|vm| Machine::expected(setup.tuning.guest_kernel.as_ref(), vm.accel))

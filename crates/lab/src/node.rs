@@ -17,7 +17,7 @@ use hopbench_host::sysctl::{reset_ipv4, set_sysctl};
 use hopbench_host::sysfs::{entries, processes, read_value};
 use hopbench_host::{interrupt, napi};
 use hopbench_model::cpus::CpuId;
-use hopbench_model::error::{Context, Error, ErrorKind, Result};
+use hopbench_model::error::{Cause, Context, Error, ErrorKind, Result};
 use hopbench_model::plan::XdpObject;
 use hopbench_port::UsersProgram;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -200,9 +200,10 @@ impl Node {
             }
             Step::Needs { step, reason, help } => {
                 self.apply(step).map_err(|error| match reason {
-                    Some(reason) if error.kind == ErrorKind::Failed => {
-                        Error::unsupported(reason).help(help)
-                    }
+                    Some(reason) if error.kind == ErrorKind::Failed => Error {
+                        cause: Some(Cause::NoModule),
+                        ..Error::unsupported(reason).help(help)
+                    },
                     _ => error.or_unsupported(help),
                 })?;
             }

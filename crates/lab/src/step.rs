@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use hopbench_host::machine::Kernel;
+use hopbench_host::kernels::Kernel;
 use hopbench_host::nics::journal::Loan;
 use hopbench_host::process::Invocation;
 use hopbench_model::cpus::{CpuId, Cpus};
@@ -141,8 +141,9 @@ impl Step {
     /// Like `needs`, for a step whose own error would not say that a kernel module is missing.
     pub fn needs_module(self, module: &str) -> Step {
         let reason = Some(format!("this kernel has no {module} module"));
-        let help =
-            format!("load it with `sudo modprobe {module}`, or boot a distribution's kernel");
+        let help = format!(
+            "load it with `sudo modprobe {module}`, or run the lab on a distribution's kernel with --kernel"
+        );
         Step::Needs { step: Box::new(self), reason, help }
     }
 }

@@ -48,6 +48,8 @@ pub enum Cause {
     PeerGone,
     /// The daemon of that name died, or did not answer.
     Daemon(String),
+    /// This kernel lacks a module.
+    NoModule,
 }
 
 impl Error {

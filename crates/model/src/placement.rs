@@ -45,6 +45,18 @@ impl Placement {
         Placement { reserve: Reserve::default(), ..self.clone() }
     }
 
+    /// The CPUs of a virtual machine that holds the labs: those of both sides, and a few for pollers and guests.
+    pub fn for_machine(&self) -> Cpus {
+        const SPARE: usize = 4;
+        let sides = self.tester.all().iter().chain(self.datapath.all()).chain(&self.guests);
+        let spare =
+            self.reserve.spare.iter().take(if self.reserve.datapath_may_grow { SPARE } else { 0 });
+        let mut all: Vec<CpuId> = sides.chain(spare).copied().collect();
+        all.sort_by_key(|cpu| cpu.0);
+        all.dedup();
+        Cpus::of(&all)
+    }
+
     /// Where the kernel receives for that many workers: on the CPUs that they leave, or else on theirs.
     pub fn tester_receiving(&self, workers: usize) -> Cpus {
         let all = self.tester.all();

@@ -9,7 +9,7 @@ use strum::VariantArray;
 use crate::answer::Ranking;
 use crate::notes::Section;
 use crate::ratios::{Ratios, Relative};
-use crate::{Names, Table, answer, cliffs, gate, notes, tables, verdict};
+use crate::{Names, Table, answer, cliffs, disagreements, gate, notes, tables, verdict};
 
 pub const UNFINISHED: &str = "The run did not finish: cases and repeats are missing.";
 
@@ -72,6 +72,9 @@ impl<'a> Digest<'a> {
                 }));
             }
         }
+        findings.extend(
+            disagreements::sentences(&measured, &ratios, &names).into_iter().map(Finding::from),
+        );
         findings.sort_by_key(|finding| finding.topic == Topic::Spoilt);
         let findings = findings.into_iter().map(|finding| finding.text).collect();
 
@@ -152,6 +155,7 @@ impl<'a> Digest<'a> {
         for (what, name) in [
             ("datapath", "datapath_version"),
             ("guest's kernel", "guest_kernel"),
+            ("lab's kernel", "lab_kernel"),
             ("accelerator", "accelerator"),
         ] {
             let values = results.iter().filter_map(|result| result.observed.get(name)?.as_str());

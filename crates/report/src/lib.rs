@@ -6,6 +6,7 @@ mod cliffs;
 mod csv;
 mod diff;
 mod digest;
+mod disagreements;
 mod evidence;
 mod gate;
 mod headline;

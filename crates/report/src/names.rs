@@ -7,7 +7,7 @@ use hopbench_model::plan::{Label, SETTINGS, Setting};
 use hopbench_model::results::{CaseResult, Results};
 
 use crate::grouped;
-use crate::matching::{Matcher, values};
+use crate::matching::{Matcher, short_names, values};
 
 /// The settings under which datapaths are compared, in the order in which they are named.
 pub static CONDITIONS: LazyLock<Vec<&Setting>> = LazyLock::new(|| {
@@ -58,6 +58,8 @@ pub struct Names {
     swept: Vec<(String, &'static Setting)>,
     /// Each setting, with the test and all the other conditions, where cases differ in just that.
     telling: HashSet<(&'static str, String)>,
+    /// The short name of each kernel.
+    kernels: HashMap<String, String>,
 }
 
 impl Names {
@@ -72,7 +74,12 @@ impl Names {
                 }
             }
         }
-        let mut names = Names { swept, ignored: Vec::new(), telling: HashSet::new() };
+        let kernels = short_names(&results.iter().map(|result| result.setting("kernel")).collect());
+        let kernels = kernels
+            .into_iter()
+            .map(|(path, short)| (path.into(), short.replace("vmlinuz-", "")))
+            .collect();
+        let mut names = Names { swept, ignored: Vec::new(), telling: HashSet::new(), kernels };
         let (mut first_values, mut telling) = (HashMap::new(), HashSet::new());
         for result in results {
             for (name, value) in names.swept_of(result, "") {
@@ -130,6 +137,9 @@ impl Names {
             let value = match result.setting(name) {
                 "" => return None,
                 _ if name == left_out || self.ignored.contains(&name) => return None,
+                value if name == "kernel" => {
+                    self.kernels.get(value).filter(|_| self.kernels.len() > 1)?
+                }
                 value if self.is_swept(result.setting("test"), name) => value,
                 // One command needs no name, and of one object's path the end is enough.
                 value if setting.usual == Some(value) || name == "command" => return None,

@@ -38,8 +38,12 @@ impl Section {
 
 /// How the cases that are compared took turns.
 pub(super) fn pairing(results: &Results, names: &Names) -> Option<Section> {
-    let compared: BTreeSet<usize> =
-        results.comparisons.iter().flat_map(|own| [own.case, own.against]).collect();
+    let compared: BTreeSet<usize> = results
+        .comparisons
+        .iter()
+        .filter(|own| own.may_drift())
+        .flat_map(|own| [own.case, own.against])
+        .collect();
     let (paired, unpaired): (Vec<&CaseResult>, Vec<_>) =
         compared.into_iter().map(|index| &results.results[index]).partition(|result| {
             result.counted_repeats().into_iter().any(|repeat| result.round_of(repeat).is_some())

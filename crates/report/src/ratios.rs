@@ -92,7 +92,10 @@ impl<'a> Ratios<'a> {
 
     /// "0.48 to 0.52", and what else bears on it.
     pub fn evidence(&self, comparison: &Comparison) -> String {
-        let marks = [(comparison.estimated, ", estimated"), (!comparison.paired, ", not paired")];
+        let marks = [
+            (comparison.estimated, ", estimated"),
+            (!comparison.paired && comparison.may_drift(), ", not paired"),
+        ];
         interval(comparison.ratio)
             + &marks.iter().filter(|mark| mark.0).map(|mark| mark.1).collect::<String>()
     }

@@ -100,7 +100,7 @@ pub(super) fn legend(tables: &[Table], results: &[&CaseResult]) -> Vec<&'static 
     let has = |mark| {
         tables.iter().flat_map(|table| table.rows.iter().flatten()).any(|cell| cell.contains(mark))
     };
-    let costs = || results.iter().filter(|r| r.test() == Some(Test::Cost));
+    let costs = || results.iter().filter(|r| r.test().is_some_and(|test| test.cost.is_some()));
     let has_copy = costs().any(|r| {
         r.wire().is_some_and(|wire| wire.copies_for_xdp) && !r.setting("xdp_mode").is_empty()
     });
@@ -122,7 +122,11 @@ pub(super) fn legend(tables: &[Table], results: &[&CaseResult]) -> Vec<&'static 
             results.iter().any(|r| r.test() == Some(Test::Program)),
             "A program by itself runs with warm caches and sends nothing, so its time is a lower bound on its cost.",
         ),
-        (has("~ "), "~ depends on the speed of an emulated guest."),
+        (
+            results.iter().any(|r| r.test() == Some(Test::Instructions)),
+            "Instructions are not time: they leave out cache misses and waiting, and a copy counts one for each 8 bytes.",
+        ),
+        (has("~ "), "~ depends on the speed of an emulated machine."),
         (has("(!)"), "(!) it did not pass a check, or failed in a later repeat: see below."),
         (
             has_copy,

@@ -18,6 +18,10 @@ pub fn show_steps(visits: &[Visit], cases: &[Case], placement: &Placement) {
     for visit in visits {
         let labs = visit.labs();
         let setups: Vec<_> = labs.iter().map(|&lab| &cases[lab].setup).collect();
+        if let Some(vm) = visit.lab_vm(cases) {
+            let kernel = vm.kernel.as_deref().unwrap_or("the usual kernel");
+            show(format!("\n# In a virtual machine on {kernel}:"));
+        }
         if labs.len() > 1 {
             show(format!("\n# The next {} labs are up at once, and take turns.", labs.len()));
         }

@@ -3,6 +3,7 @@
 mod aims;
 mod dry_run;
 mod hold;
+mod on_a_kernel;
 mod paths;
 mod plan_file;
 mod progress;
@@ -31,6 +32,7 @@ use hopbench_model::results::{CaseResult, Folder, PLAN, REPEAT_PLAN, REPORT, Res
 use hopbench_model::testbed::Testbed;
 use hopbench_report as report;
 use indicatif::HumanDuration;
+pub use on_a_kernel::carry_out_job;
 pub use paths::reading_paths_later;
 use progress::Bar;
 use request::{PROSE, Request};
@@ -185,11 +187,12 @@ impl Run {
                 )
             }
         };
-        let summary = format!(
-            "{}{length}; tester on CPU {}{datapath}",
-            counted(agenda.asked().len(), "case"),
-            placement.tester
-        );
+        let needs_root = agenda.cases.iter().any(|case| case.setup.lab_vm.is_none());
+        let place = match needs_root {
+            true => format!("tester on CPU {}{datapath}", placement.tester),
+            false => "in a virtual machine".into(),
+        };
+        let summary = format!("{}{length}; {place}", counted(agenda.asked().len(), "case"));
         if self.dry_run {
             show(format!("# {summary}"));
             return interrupt::exiting_at_once(|| {
@@ -202,7 +205,22 @@ impl Run {
             });
         }
 
-        require_root("create network namespaces, load XDP programs and pin kernel threads")?;
+        let could_have_a_kernel = !self.resume
+            && records.run.testbed.is_none()
+            && !request.common.contains_key("kernel")
+            && agenda.cases.iter().any(|case| case.setup.vm().is_none());
+        if needs_root {
+            require_root("create network namespaces, load XDP programs and pin kernel threads")
+                .map_err(|error| {
+                    let other = || {
+                        format!(
+                            "run it with sudo, or in a virtual machine: {}",
+                            on_a_kernel::same_command(true)
+                        )
+                    };
+                    if could_have_a_kernel { error.help(other()) } else { error }
+                })?;
+        }
         let marker = RunMarker::announce(&placement)?;
         let folder = match resumed {
             Some(folder) => folder.save_plan(&records.run).map(|()| folder)?,
@@ -227,7 +245,8 @@ impl Run {
         // A relative path must not be taken for a flag.
         let folder = Path::new(if folder.to_string_lossy().starts_with('-') { "." } else { "" })
             .join(folder);
-        let resume = format!("sudo hopbench run --resume {}", quoted(&folder.to_string_lossy()));
+        let sudo = if needs_root { "sudo " } else { "" };
+        let resume = format!("{sudo}hopbench run --resume {}", quoted(&folder.to_string_lossy()));
         let last_lab = last_lab.map_err(|error| {
             let first =
                 error.help.as_ref().map(|help| format!("{help}\n        ")).unwrap_or_default();
@@ -237,8 +256,17 @@ impl Run {
         if results.results.iter().any(CaseResult::may_be_tried_again) {
             tell(format!("note: to try the failed cases again: {resume}"));
         }
+        if runner.has_lacked_a_module && could_have_a_kernel {
+            tell(format!(
+                "note: for a kernel that has the modules: {}",
+                on_a_kernel::same_command(false)
+            ));
+        }
         match last_lab {
             Some(lab) => hold::hold(&lab),
+            None if self.hold && !needs_root => {
+                tell("note: a lab in a virtual machine is not held")
+            }
             None if self.hold => tell("note: no lab was left working, so there is none to hold"),
             None => {}
         }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use clap::{Arg, Command, ValueHint, value_parser};
 use hopbench_model::plan::Rules;
+use hopbench_model::plan::lab_vm::is_kernel_name;
 
 use crate::cli::named_files::ON_DUT;
 
@@ -11,7 +12,10 @@ use crate::cli::named_files::ON_DUT;
 const MOST_COMMAS: usize = 20;
 
 fn is_list_of_paths(flag: &Arg) -> bool {
-    let is_path = matches!(flag.get_value_hint(), ValueHint::FilePath | ValueHint::ExecutablePath);
+    let is_path = matches!(
+        flag.get_value_hint(),
+        ValueHint::FilePath | ValueHint::ExecutablePath | ValueHint::AnyPath
+    );
     is_path && flag.get_value_delimiter().is_some()
 }
 
@@ -51,6 +55,7 @@ pub fn from_folder(folder: &Path, flag: &Arg, word: &str) -> String {
         ValueHint::FilePath => {
             !word.eq_ignore_ascii_case("builtin") && word.parse::<Rules>().is_err()
         }
+        ValueHint::AnyPath => !is_kernel_name(word),
         // A bare name is looked for on the PATH.
         ValueHint::ExecutablePath => word.contains('/'),
         _ => false,

@@ -40,10 +40,11 @@ pub fn read(path: &Path) -> Result<Request> {
 
 /// The quick comparison, whatever files the current folder has.
 pub fn quick() -> Result<Request> {
-    read_source(
-        Source { name: "quick".into(), text: studies::find("quick")?.into() },
-        Path::new(""),
-    )
+    of_text("quick", studies::find("quick")?)
+}
+
+pub fn of_text(name: &str, text: &str) -> Result<Request> {
+    read_source(Source { name: name.into(), text: text.into() }, Path::new(""))
 }
 
 /// Its paths are from `folder`.

@@ -24,7 +24,7 @@ const ASKED: &str = "
     queue-affinity 0:0 queue_affinity=0:0; other-config smc-enable=true other_config=smc-enable=true;
     forwarding mac forwarding=mac; binary dut:/b binary=/b; guest-app testpmd guest_app=testpmd; vcpus 2 vcpus=2;
     guest-ring packed guest_ring=packed; ring-size 512 ring_size=512; accel tcg accel=tcg;
-    guest-kernel dut:/k guest_kernel=/k";
+    guest-kernel dut:/k guest_kernel=/k; kernel 0.1 kernel=0.1; nic igb nic=igb";
 
 /// `None` if they are refused. A later flag takes the place of an earlier one.
 fn cases(flags: &[(&str, &str)]) -> Option<Vec<Case>> {
@@ -43,8 +43,9 @@ fn every_setting_that_is_asked_for_is_got_or_refused() {
         .filter(|&name| makes_cases(name) && asked.iter().all(|row| row[0] != name));
     assert_eq!(untried.collect::<Vec<_>>(), ["xdp-object", "pcap", "mtu", "timing", "pktgen"]);
 
-    let labs: [&[(&str, &str)]; 4] = [
+    let labs: [&[(&str, &str)]; 5] = [
         &[],
+        &[("kernel", "0.1"), ("wire", "nic")],
         &[("topology", "pv"), ("guest", "testpmd")],
         &[("topology", "pvp"), ("guest", "qemu")],
         &[("topology", "loop")],
@@ -59,6 +60,10 @@ fn every_setting_that_is_asked_for_is_got_or_refused() {
                 .into_iter()
                 .flat_map(|test| labs.map(|lab| (test, lab)))
             {
+                // On NICs the spinner always runs, and is not spelt.
+                if flag == "spinner" && lab.contains(&("wire", "nic")) {
+                    continue;
+                }
                 let flags =
                     [&[("datapath", datapath), ("test", test)], lab, &[(flag, value)]].concat();
                 for case in cases(&flags).unwrap_or_default() {

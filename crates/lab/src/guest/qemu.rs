@@ -14,6 +14,7 @@ use crate::dpdk;
 use crate::meter::DatapathCounters;
 use crate::node::Node;
 use crate::step::Step;
+use crate::vm::first_steps::SHARE;
 use crate::vm::inside::{COUNT, Counts, INSIDE_COMMAND, PROMPT, Task};
 
 const INITRAMFS: &str = "/run/initramfs";
@@ -98,10 +99,7 @@ pub(super) fn start(lab: &Blueprint, vm: Vm) -> Vec<Step> {
     }
     // Only testpmd comes from the host's files, which it cannot change.
     let (megabytes, share) = match testpmd {
-        Some(_) => (
-            768,
-            "-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap",
-        ),
+        Some(_) => (768, SHARE),
         None => (256, ""),
     };
     let task = Task {
@@ -131,7 +129,8 @@ pub(super) fn start(lab: &Blueprint, vm: Vm) -> Vec<Step> {
         );
         let invocation = lab
             .machine
-            .booting(&arguments, &format!("quiet -- {INSIDE_COMMAND}"))
+            // With IPv6 disabled, the guest sends no frames of its own.
+            .booting(&arguments, &format!("ipv6.disable=1 quiet -- {INSIDE_COMMAND}"))
             .with_console(prompt(vm));
         let ready = ports[0].socket.clone().filter(|_| !lab.datapath.is_vhost_server);
         steps.push(Step::Daemon { name, invocation, cpus: Cpus::of(cpus), ready });

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::Read;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -59,7 +60,8 @@ pub fn files_of(command: &str, began: SystemTime) -> Vec<Input> {
 }
 
 /// Each but this one, with the digest of what is really running, even if its file has been replaced since.
-pub fn programs_of(processes: &[i32]) -> Vec<Input> {
+/// With `only_names` none is read.
+pub fn programs_of(processes: &[i32], only_names: bool) -> Vec<Input> {
     let identity = |link: &str| fs::metadata(link).ok().map(|file| (file.dev(), file.ino()));
     let links = processes.iter().map(|pid| format!("/proc/{pid}/exe"));
     let mut distinct: BTreeMap<_, _> =
@@ -69,7 +71,11 @@ pub fn programs_of(processes: &[i32]) -> Vec<Input> {
         // The process may run another program at any moment, so the name is that of the open file.
         let file = fs::File::open(link).ok()?;
         let path = fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()?;
-        Input::of(path.to_string_lossy().trim_end_matches(" (deleted)"), file).ok()
+        Input::of(
+            path.to_string_lossy().trim_end_matches(" (deleted)"),
+            file.take(if only_names { 0 } else { u64::MAX }),
+        )
+        .ok()
     };
     distinct.into_values().filter_map(program).collect()
 }

@@ -285,7 +285,10 @@ impl Server {
             Some(command) if with_files => meter::files_of(command, self.began),
             _ => Vec::new(),
         };
-        Ok(meter::programs_of(&[datapath, guests].concat()).into_iter().chain(files).collect())
+        Ok(meter::programs_of(&[datapath, guests].concat(), self.blueprint.is_in_vm)
+            .into_iter()
+            .chain(files)
+            .collect())
     }
 
     fn observe(&mut self) -> Result<Observed> {

@@ -1,4 +1,4 @@
-//! A guest's only files: this binary, its libraries, some of the kernel's modules, and its task.
+//! A virtual machine's first files: this binary, its libraries, some of the kernel's modules, and its task.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -7,14 +7,14 @@ use std::io::{BufWriter, Cursor, Read};
 use std::path::{Path, PathBuf};
 
 use cpio::NewcBuilder;
-use hopbench_host::machine::Kernel;
-use hopbench_host::process::Program;
+use hopbench_host::kernels::Kernel;
 use hopbench_model::error::{Context, Result};
 use procfs::process::{MMapPath, Process};
+use serde::Serialize;
 
-use super::inside::{MODULES, TASK, Task};
+use super::first_steps::{MODULES, TASK};
+use super::inside::Task;
 
-const MODPROBE: Program = Program { name: "modprobe", package: "kmod" };
 /// The dynamic loader's path in every x86-64 program that is linked with glibc.
 const LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
 
@@ -57,27 +57,14 @@ fn program() -> Result<Files> {
 /// The `wanted` kernel modules and their dependencies. Each file's name is prefixed with its place
 /// in the load order.
 fn modules(kernel: &Kernel, wanted: &str) -> Result<Files> {
-    let list = MODPROBE
-        .with(format!(
-            "--config /dev/null --set-version {} --show-depends --all {wanted}",
-            kernel.release
-        ))
-        .words(["--dirname".into(), kernel.root.display().to_string()])
-        .run()
-        .map_err(|error| {
-            error.or_unsupported("name a distribution's generic kernel with --guest-kernel")
-        })?;
-    let mut paths = Vec::new();
-    for path in list.lines().filter_map(|line| line.trim_end().strip_prefix("insmod ")) {
-        paths.extend(Some(Path::new(path)).filter(|path| !paths.contains(path)));
-    }
-    let file = |(nth, path): (usize, &Path)| {
+    let file = |(nth, path): (usize, PathBuf)| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        Ok((format!("{MODULES}/{nth:02}-{name}").into(), read(path, u64::MAX)?))
+        Ok((format!("{MODULES}/{nth:02}-{name}").into(), read(&path, u64::MAX)?))
     };
-    paths.into_iter().enumerate().map(file).collect()
+    kernel.modules(wanted)?.into_iter().enumerate().map(file).collect()
 }
 
+/// That of a guest.
 pub fn write_initramfs(path: &str, kernel: &Kernel, task: &Task) -> Result<()> {
     let mut task = task.clone();
     task.testpmd = task.testpmd.map(|testpmd| testpmd.found()).transpose()?;
@@ -86,9 +73,18 @@ pub fn write_initramfs(path: &str, kernel: &Kernel, task: &Task) -> Result<()> {
     } else {
         "virtio_pci virtio_net"
     };
+    write(path, kernel, wanted, &task)
+}
+
+pub(super) fn write(
+    path: &str,
+    kernel: &Kernel,
+    wanted: &str,
+    task: &impl Serialize,
+) -> Result<()> {
     let mut files = program()?;
     files.extend(modules(kernel, wanted)?);
-    files.insert(TASK.into(), serde_json::to_vec(&task).cannot("encode the guest's task")?);
+    files.insert(TASK.into(), serde_json::to_vec(task).cannot("encode the machine's task")?);
 
     let folders: Vec<PathBuf> =
         files.keys().flat_map(|path| path.ancestors().skip(1)).map(Path::to_owned).collect();

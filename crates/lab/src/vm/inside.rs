@@ -1,23 +1,20 @@
-//! The first and only process of a virtual machine. If it ends, the kernel panics and QEMU exits.
+//! The first and only process of a guest. If it ends, the kernel panics and QEMU exits.
 
-use std::fs::File;
-use std::io::{BufRead, Write};
+use std::io::{self, BufRead, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::{fs, io};
 
 use hopbench_host::process::Invocation;
 use hopbench_host::sysfs::{entries, read_value};
 use hopbench_model::error::{Context, Error, Result};
 use hopbench_port::{GuestProgram, driver_statistics};
 use macaddr::MacAddr6;
-use rustix::mount::{MountFlags, mount};
 use serde::{Deserialize, Serialize};
+
+use super::first_steps::{self, fresh, set};
 
 /// The hidden command that runs [`run_inside`].
 pub const INSIDE_COMMAND: &str = "internal-guest";
-pub const TASK: &str = "/task.json";
-pub const MODULES: &str = "/modules";
 /// The prompt of the guest's console, which answers any line with [`Counts`].
 pub const PROMPT: &str = "guest> ";
 pub const COUNT: &str = "count";
@@ -45,32 +42,8 @@ pub struct Counts {
     pub queues: u32,
 }
 
-fn set(path: impl AsRef<Path>, value: impl ToString) -> Result<()> {
-    fs::write(&path, value.to_string()).cannot(format!("write {}", path.as_ref().display()))
-}
-
-fn fresh(kind: &str, path: &str) -> Result<()> {
-    let _ = fs::create_dir(path);
-    mount(kind, path, kind, MountFlags::empty(), None).cannot(format!("mount {path}"))
-}
-
-fn mount_the_kernel_s(root: &str) -> Result<()> {
-    [("proc", "proc"), ("sysfs", "sys"), ("devtmpfs", "dev")]
-        .iter()
-        .try_for_each(|(kind, path)| fresh(kind, &format!("{root}/{path}")))
-}
-
 pub fn run_inside() -> Result<()> {
-    const COMPRESSED_FILE: libc::c_int = 4;
-    let task = read_value(TASK).filter(|_| std::process::id() == 1);
-    let task = task.ok_or_else(|| Error::usage("this command is for hopbench's own use"))?;
-    let task: Task = serde_json::from_str(&task).cannot("read the guest's task")?;
-    mount_the_kernel_s("")?;
-    for (name, path) in entries(MODULES) {
-        let flags = if name.ends_with(".ko") { 0 } else { COMPRESSED_FILE };
-        let file = File::open(path).cannot(format!("open {name}"))?;
-        rustix::system::finit_module(file, c"", flags).cannot(format!("load {name}"))?;
-    }
+    let task: Task = first_steps::take()?;
     match &task.testpmd {
         Some(testpmd) => become_testpmd(testpmd, &task.devices),
         None => serve(&task),
@@ -86,14 +59,8 @@ fn become_testpmd(testpmd: &Invocation, devices: &[String]) -> Result<()> {
         let _ = set(format!("/sys/bus/pci/devices/{device}/driver/unbind"), device);
         set("/sys/bus/pci/drivers_probe", device)?;
     }
-    fs::create_dir("/host").cannot("create /host")?;
-    let options = c"trans=virtio,version=9p2000.L,cache=loose,msize=512000";
-    mount("host", "/host", "9p", MountFlags::RDONLY, options).cannot("mount the host's files")?;
-    mount_the_kernel_s("/host")?;
-    fresh("tmpfs", "/host/run")?;
-    std::os::unix::fs::chroot("/host")
-        .and_then(|()| std::env::set_current_dir("/"))
-        .cannot("enter the host's files")?;
+    first_steps::mount_the_host()?;
+    first_steps::enter_the_host()?;
     Err(testpmd.command()?.exec()).cannot("start testpmd")
 }
 

@@ -1,4 +1,7 @@
-//! A virtual machine's user space, which is this binary.
+//! Virtual machines whose first process is this binary: a lab's guests, and those that hold whole labs.
 
+pub mod first_steps;
 pub mod initramfs;
 pub mod inside;
+pub mod lab_init;
+pub mod lab_machine;

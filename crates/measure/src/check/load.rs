@@ -66,7 +66,7 @@ fn own_drops(trial: &Trial) -> Option<String> {
 
 fn few_bursts(case: &Case, trial: &Trial) -> Option<String> {
     let bursts = trial.ledger.offered.div_ceil(case.burst?.into());
-    (case.test == Test::Cost && bursts < FEWEST_BURSTS)
+    (case.test.cost.is_some() && bursts < FEWEST_BURSTS)
         .then(|| format!("a cost needs {FEWEST_BURSTS} bursts or more, and this one had {bursts}"))
 }
 

@@ -19,13 +19,16 @@ pub use time::left_over_ns;
 pub fn applying_to(case: &Case) -> Vec<Check> {
     let has_frames = !case.setup.tcp && case.setup.topology != Topology::Loop;
     // It only counts, so a pause or a busy CPU cannot make it wrong.
-    let is_timed = case.test != Test::Verify;
+    let is_timed = !case.test.only_counts;
+    // Its times rank nothing.
+    let is_emulated = case.setup.lab_vm.as_ref().is_some_and(|vm| vm.is_emulated);
     let applies = |check: &Check| match check {
+        Check::Time | Check::Machine if is_emulated => false,
         _ if case.test.has_no_traffic => *check == Check::Machine,
         Check::Frames | Check::Load => has_frames,
         Check::Time => is_timed && case.setup.has_meters(),
         Check::Settled => case.setup.has_meters(),
-        Check::InPlay => is_timed && case.setup.datapath.caches_flows,
+        Check::InPlay => case.test != Test::Verify && case.setup.datapath.caches_flows,
         Check::Machine => is_timed,
     };
     Check::VARIANTS.iter().copied().filter(applies).collect()

@@ -9,6 +9,8 @@ use hopbench_traffic::{Pace, Pacer, Schedule};
 use super::{Manner, Outcome, Session, TrialSpec, bottleneck, cores};
 use crate::check::loss;
 
+/// With more, a trial that its window holds back might not send them all.
+const MOST_SELF_CLOCKED_FLOWS: u64 = 10_000;
 /// A flood that loses less than this leaves too little room for a higher peak to be worth finding.
 const ROOM_FOR_A_PEAK: f64 = 0.1;
 /// The search ends when its loads are this close, or after this many steps.
@@ -68,6 +70,7 @@ async fn find_top(session: &mut Session<'_>) -> Result<Top> {
         && spec.schedule.pace.is_none()
         && setup.wire.has_interfaces
         && setup.datapath != DatapathId::None
+        && session.case.frames_for_all_flows() <= MOST_SELF_CLOCKED_FLOWS
     {
         let spec = TrialSpec { manner: Manner::SelfClocked, slice: SHORT_SLICE, ..spec.clone() };
         let trial = session.run(&spec).await?;

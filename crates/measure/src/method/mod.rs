@@ -8,6 +8,7 @@ mod departures;
 mod estimate;
 mod exchange;
 mod goal;
+mod instructions;
 mod loss;
 mod max;
 mod ndr;
@@ -28,14 +29,15 @@ pub use exchange::{Method, Next};
 use hopbench_model::error::Result;
 use hopbench_model::metrics::MetricId::LossRatio;
 use hopbench_model::plan::{Case, Test};
-use hopbench_model::results::{Observed, Role, Sample, Trial};
-use session::{Outcome, Session, check_unbroken};
+use hopbench_model::results::{Observed, Role, Sample};
+pub use session::Earlier;
+use session::{Outcome, Session, check_delivered, check_unbroken};
 pub use spec::{Load, Manner, TrialSpec};
 
 use crate::check;
 
-/// The method of one repeat of `case`. `earlier` are the trials of its repeats so far.
-pub fn of<'a>(case: &'a Case, earlier: &'a [Trial]) -> Method<'a> {
+/// The method of one repeat of `case`.
+pub fn of(case: &Case, earlier: Earlier) -> Method<'_> {
     Method::new(async move |exchange| {
         let mut session = Session {
             case,
@@ -60,6 +62,7 @@ async fn measure(session: &mut Session<'_>) -> Result<Sample> {
         Test::Loss => loss::measure(session).await,
         Test::BackToBack => back_to_back::measure(session).await,
         Test::Program => program::measure(session).await,
+        Test::Instructions => instructions::measure(session).await,
         Test::TcpStream | Test::TcpRr | Test::TcpCrr => tcp::measure(session).await,
     }?;
     let Session { case, trials, warnings, faults, .. } = session;

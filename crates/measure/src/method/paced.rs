@@ -5,13 +5,13 @@ use std::time::Duration;
 use hopbench_lab::meter::Spinning;
 use hopbench_model::compare::FEWEST_REPEATS;
 use hopbench_model::cpus::CpuId;
-use hopbench_model::error::{Error, Result};
+use hopbench_model::error::Result;
 use hopbench_model::metrics::MetricId::{self, *};
 use hopbench_model::results::{
     DelayVariation, FaultKind, Figure, Figures, LATENCIES, Role, SOFTIRQ, SpinnerUse, Trial,
 };
 
-use super::{Outcome, Session, TrialSpec, bottleneck, check_unbroken, cores};
+use super::{Outcome, Session, TrialSpec, bottleneck, check_delivered, cores};
 use crate::check;
 
 /// The most that a trial lasts that only closes the books.
@@ -26,11 +26,7 @@ async fn measure(
         index = session.run_unspoilt(&TrialSpec { slice: None, ..session.spec() }).await?;
     }
     let trial = &session.trials[index];
-    check_unbroken(trial)?;
-    if trial.ledger.received == 0 {
-        return Err(Error::failed(format!("none of {} frames arrived", trial.ledger.offered))
-            .help("ask for a lower --rate"));
-    }
+    check_delivered(trial)?;
     let mut figures = figures(trial);
     figures.push(Pps.exactly(trial.pps));
     Ok(Outcome { trial: index, limited_by: trial.limited_by, figures })
@@ -106,8 +102,7 @@ async fn close_books(session: &mut Session<'_>, plain: usize) -> Result<Figures>
     // Beside a tester that spins on the same core, a spinner would get nothing.
     let is_crowded = seen.shared_core.is_some() && !seen.only_sleeping_guest_shares;
     // Work that belongs to no thread comes from what the datapath does, and is the same in each of its labs.
-    let has_closed = |trial: &&Trial| trial.role == Role::Extra && trial.faults.is_empty();
-    let are_closed = session.earlier.iter().filter(has_closed).count() >= FEWEST_REPEATS;
+    let are_closed = session.earlier.closed_books >= FEWEST_REPEATS;
     // The bare wire's work is hopbench's own, and is all in its receive thread.
     if cpus.is_empty() || ((is_crowded || are_closed || session.case.is_floor()) && !is_asked) {
         return Ok(left_over(trial).into_iter().collect());

@@ -9,6 +9,7 @@ use hopbench_model::results::{
     Effect, Fault, FaultKind, Figure, Figures, LimitedBy, Role, Trial, Warning,
 };
 use hopbench_traffic::{Pace, Schedule};
+use serde::{Deserialize, Serialize};
 
 use super::bottleneck;
 use super::exchange::Exchange;
@@ -24,6 +25,30 @@ pub fn check_unbroken(trial: &Trial) -> Result<()> {
         )));
     }
     Ok(())
+}
+
+/// The same, and fails one that delivered nothing.
+pub fn check_delivered(trial: &Trial) -> Result<()> {
+    check_unbroken(trial)?;
+    if trial.ledger.received == 0 {
+        return Err(Error::failed(format!("none of {} frames arrived", trial.ledger.offered))
+            .help("ask for a lower --rate"));
+    }
+    Ok(())
+}
+
+/// What a case's repeats so far have settled.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Earlier {
+    /// Those in which a trial of its own closed the CPUs' books.
+    pub(super) closed_books: usize,
+}
+
+impl Earlier {
+    pub fn of(trials: &[Trial]) -> Earlier {
+        let has_closed = |trial: &&Trial| trial.role == Role::Extra && trial.faults.is_empty();
+        Earlier { closed_books: trials.iter().filter(has_closed).count() }
+    }
 }
 
 /// A trial that fails a check is run 4 times. A short one is run up to 12 times, to outlast a busy spell of 3 s.
@@ -43,8 +68,7 @@ pub struct Outcome {
 /// One repeat of a case, in progress.
 pub struct Session<'a> {
     pub case: &'a Case,
-    /// The trials of its earlier repeats.
-    pub earlier: &'a [Trial],
+    pub earlier: Earlier,
     pub exchange: Rc<Exchange>,
     pub trials: Vec<Trial>,
     /// Those that no single trial shows.

@@ -50,7 +50,7 @@ impl Device {
     /// Measures the first case of a plan such as `test=cost rate=1Mpps`.
     pub fn measure(mut self, plan: &str) -> (Result<Sample>, Vec<Trial>) {
         let case = Plan::of(&format!("datapath=bridge {plan}")).first_case().unwrap();
-        super::of(&case, &[]).complete(|load| match load {
+        super::of(&case, Default::default()).complete(|load| match load {
             Load::Frames(spec) => self.run(spec),
             Load::Tcp(_) | Load::Program(_) => unreachable!("these are tested in real labs"),
         })

@@ -36,6 +36,8 @@ pub enum Manner {
     Steady,
     /// It sends as fast as the frames come back, with enough in flight to keep the datapath busy.
     SelfClocked,
+    /// It sends each burst whole, and sleeps until the next. That is for a datapath that has the same CPU.
+    Asleep,
 }
 
 impl Manner {
@@ -46,7 +48,7 @@ impl Manner {
             Manner::Gentle => Some(128),
             // A quarter of the usual ring of an AF_XDP socket.
             Manner::SelfClocked => Some(512),
-            Manner::Plain | Manner::Steady => None,
+            Manner::Plain | Manner::Steady | Manner::Asleep => None,
         }
     }
 }

@@ -24,6 +24,8 @@ enum Source {
     Loaded(Arc<[u8]>),
     /// Each lab reads the file again.
     File,
+    /// The same for a kernel. A copy would lack its modules.
+    Kernel,
 }
 
 /// What changes with a file's content, and is quick to read.
@@ -44,15 +46,17 @@ fn named(setup: &Setup) -> Vec<(String, Source)> {
         .xdp_object
         .iter()
         .map(|file| (file.path.clone(), Source::Loaded(file.bytes.clone())));
-    let mut files: Vec<String> =
-        tuning.binary.iter().chain(&tuning.guest_kernel).cloned().collect();
-    files.extend(tuning.command.iter().flat_map(|command| named_by(command)));
+    let kernels = setup.lab_vm.iter().flat_map(|vm| &vm.kernel).chain(&tuning.guest_kernel);
+    let mut files: Vec<_> = kernels.map(|path| (path.clone(), Source::Kernel)).collect();
+    let file = |path: String| (path, Source::File);
+    files.extend(tuning.binary.clone().map(file));
+    files.extend(tuning.command.iter().flat_map(|command| named_by(command)).map(file));
     if setup.testbed.as_ref().is_some_and(|testbed| testbed.dut.is_some()) {
         files.clear();
     }
-    files.extend(setup.shape.replay.iter().map(|replay| replay.name.clone()));
-    files.extend(setup.script.iter().map(|script| script.path.clone()));
-    rules.chain(object).chain(files.into_iter().map(|path| (path, Source::File))).collect()
+    files.extend(setup.shape.replay.iter().map(|replay| file(replay.name.clone())));
+    files.extend(setup.script.iter().map(|script| file(script.path.clone())));
+    rules.chain(object).chain(files).collect()
 }
 
 fn is_program(path: &str) -> bool {
@@ -94,8 +98,12 @@ impl Inputs {
         let of_case =
             each.iter().map(|files| files.iter().map(|file| file.0.clone()).collect()).collect();
         let named: BTreeMap<_, _> = each.into_iter().flatten().collect();
-        let files =
-            || named.iter().filter(|(_, source)| matches!(source, Source::File)).map(|file| file.0);
+        let files = || {
+            named
+                .iter()
+                .filter(|(_, source)| !matches!(source, Source::Loaded(_)))
+                .map(|file| file.0)
+        };
         let stamps = files().map(|path| (path.clone(), stamp(path))).collect();
         let commands: BTreeSet<_> =
             cases.iter().flat_map(|case| &case.setup.tuning.command).collect();
@@ -105,7 +113,7 @@ impl Inputs {
         // One that cannot be read is its lab's to complain of.
         all.extend(named.iter().flat_map(|(path, source)| match source {
             Source::Loaded(bytes) => Input::of(path, &bytes[..]),
-            Source::File => Input::read(path, path),
+            Source::File | Source::Kernel => Input::read(path, path),
         }));
         let all = all.into_iter().map(|input| ((false, input.path.clone()), input)).collect();
         Ok(Inputs {
@@ -163,7 +171,7 @@ impl Inputs {
                 Some(Source::File) => {
                     fs::read(&input.path).cannot(format!("read {}", input.path))?
                 }
-                None => continue,
+                Some(Source::Kernel) | None => continue,
             };
             let name: String =
                 input.path.rsplit('/').next().unwrap_or_default().chars().take(50).collect();

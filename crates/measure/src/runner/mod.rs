@@ -1,8 +1,11 @@
 //! Takes cases through labs and trials to results.
 
 mod agenda;
+mod delegating;
+mod event;
 mod floors;
 mod inputs;
+mod job;
 mod records;
 mod round;
 mod schedule;
@@ -12,14 +15,18 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 pub use agenda::Agenda;
+use delegating::Delegate;
+use event::{Ending, Event};
 use hopbench_lab::Lab;
-use hopbench_model::error::Result;
+use hopbench_model::error::{Cause, ErrorKind, Result};
 use hopbench_model::placement::Placement;
 use hopbench_model::plan::Case;
 use hopbench_model::results::Folder;
 pub use inputs::Inputs;
+pub use job::{JOB_COMMAND, Job};
 pub use records::Records;
 pub use schedule::{Turn, Visit, visits};
+use visiting::Visitor;
 
 /// Told how far a run has come.
 pub trait Progress {
@@ -44,6 +51,8 @@ pub struct Runner<'a> {
     done: Duration,
     /// The labs that did not work beside others.
     solitary: HashSet<usize>,
+    /// A case was skipped, as its kernel has no module for it.
+    pub has_lacked_a_module: bool,
 }
 
 impl Records<'_> {
@@ -56,7 +65,8 @@ impl Records<'_> {
 impl<'a> Runner<'a> {
     pub fn new(placement: &'a Placement, records: Records<'a>, folder: Folder) -> Self {
         let cases = &records.agenda.cases;
-        Runner { cases, placement, records, folder, done: Duration::ZERO, solitary: HashSet::new() }
+        let (done, solitary, has_lacked_a_module) = Default::default();
+        Runner { cases, placement, records, folder, done, solitary, has_lacked_a_module }
     }
 
     /// Repeats the visits. With a `budget`, it goes on until the comparisons are settled. With `hold`, it returns the
@@ -118,9 +128,7 @@ impl<'a> Runner<'a> {
                 break;
             }
             let (repeat_began, done_after) = (Instant::now(), self.done + expected);
-            for visit in &due {
-                self.visit_all(visit, repeat, &mut last_lab, progress)?;
-            }
+            self.visit_all(due.clone(), repeat, &mut last_lab, progress)?;
             self.done = done_after;
             if !due.is_empty()
                 && repeat <= self.records.run.repeats.max(budget.map_or(0, |_| repeat))
@@ -129,5 +137,71 @@ impl<'a> Runner<'a> {
             }
         }
         Ok(last_lab)
+    }
+
+    /// Makes the visits that are on this host's kernel, and then each machine's.
+    fn visit_all(
+        &mut self,
+        visits: Vec<Visit>,
+        repeat: u32,
+        last_lab: &mut Option<Lab>,
+        progress: &mut dyn Progress,
+    ) -> Result<()> {
+        let (agenda, placement, cases) = (self.records.agenda, self.placement, self.cases);
+        let (earlier, plan) = (&self.records.earlier(), &self.records.run.plan.clone());
+        let solitary = &mut self.solitary.clone();
+        let tell = &mut |event| self.take_in(event, repeat, progress);
+
+        let (own, mut rest): (Vec<_>, Vec<_>) =
+            visits.into_iter().partition(|visit| visit.lab_vm(cases).is_none());
+        let mut visitor =
+            Visitor { agenda, placement, earlier, solitary, ended: HashSet::new(), tell };
+        own.iter().try_for_each(|visit| visitor.visit_all(visit, last_lab))?;
+        while let Some(vm) = rest.first().and_then(|visit| visit.lab_vm(cases)) {
+            *last_lab = None;
+            let visits = rest.extract_if(.., |visit| visit.lab_vm(cases) == Some(vm)).collect();
+            Delegate { agenda, placement, earlier, plan, tell }.visit_all(vm, visits)?;
+        }
+        self.solitary = std::mem::take(solitary);
+        Ok(())
+    }
+
+    fn take_in(&mut self, event: Event, repeat: u32, progress: &mut dyn Progress) -> Result<()> {
+        match event {
+            Event::Begins { cases, expected } => {
+                let cases: Vec<&Case> = cases.into_iter().map(|case| &self.cases[case]).collect();
+                progress.begin(&cases, repeat, self.done, expected);
+                self.done += expected;
+            }
+            Event::Builds(cases) => self.records.inputs.begin_lab(cases[0])?,
+            Event::Runs(programs) => self.records.inputs.check_programs(programs)?,
+            Event::Ends(ending) => self.store(*ending, repeat)?,
+            Event::LabsAreGone => self.records.inputs.end_lab(),
+        }
+        Ok(())
+    }
+
+    fn store(&mut self, ending: Ending, repeat: u32) -> Result<()> {
+        let Ending { case, had_lab, trials, outcome, files } = ending;
+        let had_figures = outcome.is_ok();
+        let outcome =
+            outcome.and_then(|sample| self.records.check_modes(case, &sample).map(|()| sample));
+        if let Err(error) = &outcome {
+            // It ran before the run was resumed, so the host or the folder has changed. Its figures must stay.
+            let has_changed = self.records.inherited.contains(&case) && (had_figures || !had_lab);
+            if has_changed || error.kind == ErrorKind::Interrupted {
+                return Err(error.clone());
+            }
+            self.has_lacked_a_module |= error.cause == Some(Cause::NoModule);
+        }
+        self.records.inputs.check_files(case)?;
+        if self.records.inputs.has_news {
+            self.save()?;
+        }
+        for (name, text) in files {
+            self.folder.put(self.records.file(case, repeat, &name), &text)?;
+        }
+        let update = self.records.add(case, repeat, trials, outcome);
+        self.folder.record(&update, || self.records.results())
     }
 }

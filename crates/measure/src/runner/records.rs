@@ -13,6 +13,7 @@ use hopbench_model::results::{
 use super::agenda::Agenda;
 use super::floors;
 use super::inputs::Inputs;
+use crate::method::Earlier;
 
 pub struct Records<'a> {
     pub(super) agenda: &'a Agenda,
@@ -68,7 +69,11 @@ impl<'a> Records<'a> {
             repeats,
             host: hopbench_host::describe::this_host(placement),
             dut,
-            testbed: agenda.cases[0].setup.testbed.as_deref().cloned(),
+            testbed: agenda
+                .cases
+                .iter()
+                .find(|case| case.setup.lab_vm.is_none())
+                .and_then(|case| case.setup.testbed.as_deref().cloned()),
             results: Vec::new(),
             floors: Vec::new(),
             twins: Vec::new(),
@@ -230,8 +235,8 @@ impl<'a> Records<'a> {
         is_short || follows || (self.unsettled.contains(&index) && repeat <= MOST_REPEATS)
     }
 
-    pub fn trials(&self, index: usize) -> &[Trial] {
-        &self.all[index].trials
+    pub(super) fn earlier(&self) -> Vec<Earlier> {
+        self.all.iter().map(|case| Earlier::of(&case.trials)).collect()
     }
 
     pub fn file(&self, index: usize, repeat: u32, name: &str) -> String {

@@ -5,7 +5,7 @@ use hopbench_model::error::Result;
 use hopbench_model::plan::Case;
 use hopbench_model::results::{Sample, Trial, WarningKind};
 
-use crate::method::{self, Next};
+use crate::method::{self, Earlier, Next};
 use crate::tester::{Tester, run_together};
 
 /// Adds what only the lab knows.
@@ -22,15 +22,14 @@ fn complete(mut sample: Sample, tester: &mut Tester) -> Result<Sample> {
     Ok(sample)
 }
 
-/// Each case has its tester, and the trials of its earlier repeats.
-/// The outer error ends the run, and an inner one only its case.
+/// Each case has its tester. The outer error ends the run, and an inner one only its case.
 pub fn measure(
     cases: &[&Case],
-    earlier: &[&[Trial]],
+    earlier: &[Earlier],
     testers: &mut [Tester],
 ) -> Result<Vec<(Result<Sample>, Vec<Trial>)>> {
     let mut methods: Vec<_> =
-        cases.iter().zip(earlier).map(|(case, earlier)| method::of(case, earlier)).collect();
+        cases.iter().zip(earlier).map(|(case, &earlier)| method::of(case, earlier)).collect();
     let mut wanted = Vec::new();
     for ((case, tester), method) in cases.iter().zip(&mut *testers).zip(&mut methods) {
         wanted.push(match tester.lab.place_far_end(FarEnd::for_test(case.test)) {

@@ -5,9 +5,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use hopbench_lab::blueprint::Blueprint;
+use hopbench_lab::vm::lab_machine::MEGABYTES_FOR_LABS;
 use hopbench_model::placement::Placement;
+use hopbench_model::plan::lab_vm::LabVm;
 use hopbench_model::plan::{Case, DatapathId};
 use procfs::{Current, Meminfo};
+use serde::{Deserialize, Serialize};
 
 use super::agenda::Agenda;
 use crate::method;
@@ -16,7 +19,7 @@ use crate::method;
 const MOST_LABS: usize = 12;
 
 /// One repeat of one case.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Turn {
     /// Its index in the agenda.
     pub case: usize,
@@ -25,7 +28,7 @@ pub struct Turn {
 }
 
 /// Fresh labs that are up at once, and the rounds that are measured in them.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Visit {
     /// The cases of a round each have a lab of their own, and take turns.
     pub rounds: Vec<Vec<Turn>>,
@@ -38,7 +41,8 @@ pub(super) fn building_time(case: &Case) -> Duration {
     let is_real = case.setup.testbed.as_ref().map(|testbed| !testbed.tester_ports[0].is_veth());
     let datapath = datapath + is_real.map_or(0, |is_real| if is_real { 8000 } else { 1000 });
     let guests = case.setup.guests.and_then(|guests| guests.vm.map(|_| u64::from(guests.count)));
-    Duration::from_millis(datapath + 8000 * guests.unwrap_or(0))
+    let emulation = case.setup.lab_vm.as_ref().map_or(0, |_| 5000);
+    Duration::from_millis(datapath + emulation + 8000 * guests.unwrap_or(0))
 }
 
 impl Visit {
@@ -69,12 +73,30 @@ impl Visit {
         building.chain(self.turns().map(|turn| method::expected_time(&cases[turn.case]))).sum()
     }
 
+    /// The machine that all its labs are in.
+    pub fn lab_vm<'a>(&self, cases: &'a [Case]) -> Option<&'a LabVm> {
+        cases[self.turns().next()?.lab].setup.lab_vm.as_ref()
+    }
+
+    /// A part for each machine that its labs are in.
+    fn by_machine(self, cases: &[Case]) -> Vec<Visit> {
+        let (mut parts, mut rest) = (Vec::new(), Some(self));
+        while let Some(visit) = rest {
+            let is_first =
+                |turn: Turn| cases[turn.lab].setup.lab_vm.as_ref() == visit.lab_vm(cases);
+            parts.extend(visit.only(is_first));
+            rest = visit.only(|turn| !is_first(turn));
+        }
+        parts
+    }
+
     /// Splits it until the labs of each part can be up at once, in that much memory.
     fn fitted(self, cases: &[Case], placement: &Placement, megabytes: u64) -> Vec<Visit> {
         let mut labs = self.labs();
         if labs.len() == 1 {
             return vec![self];
         }
+        let megabytes = self.lab_vm(cases).map_or(megabytes, |_| MEGABYTES_FOR_LABS.min(megabytes));
         labs.sort_by_key(|&lab| cases[lab].setup.datapath != DatapathId::None);
         let (mut parts, mut left) = (Vec::<Vec<usize>>::new(), 0);
         for lab in labs {
@@ -145,7 +167,9 @@ fn visits_within(agenda: &Agenda, placement: &Placement, megabytes: u64) -> Vec<
             (!cases[round.0[0].case].test.takes_rate, round.0.iter().map(|turn| turn.case).min())
         });
         Visit { rounds: rounds.into_iter().map(|round| round.0).collect() }
-            .fitted(cases, placement, megabytes)
+            .by_machine(cases)
+            .into_iter()
+            .flat_map(move |part| part.fitted(cases, placement, megabytes))
     };
     let mut visits: Vec<Visit> = by_visit.into_values().flat_map(visit).collect();
     // The bare wire's come first, so that the lab that `--hold` keeps is a datapath's.

@@ -284,7 +284,7 @@ impl OpenTrial<'_> {
         let patience = match spec.manner {
             _ if has_hardware(lab) => STALE,
             Manner::Steady if !spec.pauses => SETTLE_BRIEFLY,
-            Manner::Steady | Manner::Plain | Manner::Gentle | Manner::SelfClocked => SETTLE,
+            _ => SETTLE,
         };
         let deadline = Instant::now() + patience;
         loop {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::error::{Error, Result};
+use crate::plan::lab_vm::is_release_of;
 use crate::plan::{DatapathId, Label, Rules, SETTINGS, Setting, Settings, value_of};
 use crate::source::key_name;
 
@@ -49,6 +50,13 @@ impl Baseline {
                 && (own.ends_with(&ending)
                     || own.rsplit_once(':').is_some_and(|(file, _)| file.ends_with(&ending)))
         };
+        let is_kernel = |name: &str, own: &str| {
+            let release = own.rsplit_once("/vmlinuz-").filter(|_| name == "kernel");
+            release.is_some_and(|(_, release)| is_release_of(release, wanted))
+                || (name == "kernel"
+                    && own.contains(&format!("{}/arch/", ending.trim_end_matches('/'))))
+        };
+        let is_file = |name: &str, own: &str| is_file(name, own) || is_kernel(name, own);
         let found = find(&|_, own| own.eq_ignore_ascii_case(wanted)).pop_first();
         let found =
             found.or_else(|| Some(find(&is_file)).filter(|files| files.len() == 1)?.pop_first());
@@ -75,11 +83,13 @@ impl Baseline {
         value(case, &self.setting) == self.value
     }
 
-    /// Whether `case` differs from `base` in nothing else that makes a contender. Another datapath has other variants.
+    /// Whether `case` differs from `base` in nothing else that makes a contender. Another datapath has other variants,
+    /// but the same kernel.
     pub fn is_base_of(&self, base: &Settings, case: &Settings) -> bool {
         let is_alike = |name| name == self.setting || value(base, name) == value(case, name);
         self.is(base)
             && !self.is(case)
+            && is_alike("kernel")
             && (self.setting == "datapath" || contender_names().all(is_alike))
     }
 }

@@ -37,6 +37,11 @@ impl Comparison {
         self.metric.parse().map_or(true, |id: MetricId| id.kind().more_is_better)
     }
 
+    /// Whether the machine's speed bears on it, so that it gains by being paired.
+    pub fn may_drift(&self) -> bool {
+        self.metric.parse() != Ok(MetricId::InstructionsPerPacket)
+    }
+
     /// The same, seen from the other case.
     pub fn inverse(&self) -> Comparison {
         let verdict = match self.verdict {

@@ -52,6 +52,9 @@ impl Case {
     pub(super) fn set_test(&mut self, test: Test) {
         (self.test, self.setup.tcp, self.search) = (test, test.is_tcp, Search::of(test));
         self.setup.has_no_traffic = test.has_no_traffic;
+        if test == Test::Instructions {
+            self.setup.lab_vm.get_or_insert_default().counts_instructions = true;
+        }
     }
 
     pub fn wire_bits(&self) -> f64 {
@@ -124,7 +127,7 @@ impl Case {
         let Setup { mode, shape, script, wire, direction, datapath, xdp_mode, floor, .. } =
             &self.setup;
         let floors: &[Floor] = match datapath {
-            _ if self.test != Test::Cost || !wire.has_floor => &[],
+            _ if self.test.cost.is_none() || !wire.has_floor => &[],
             DatapathId::None => &[*floor],
             DatapathId::Command => &[Floor::Xdp, Floor::Skb],
             _ if *xdp_mode == Some(XdpMode::Native) => &[Floor::Xdp],
@@ -136,6 +139,7 @@ impl Case {
                 if (*mode, floor) == (Mode::Packet, Floor::Xdp) { Mode::Auto } else { *mode };
             let (wire, direction) = (*wire, *direction);
             let setup = Setup {
+                lab_vm: self.setup.lab_vm.clone(),
                 wire,
                 mode,
                 shape: shape.clone(),

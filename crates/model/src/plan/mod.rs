@@ -3,6 +3,7 @@
 mod case;
 mod datapaths;
 mod guests;
+pub mod lab_vm;
 mod lacks;
 mod names;
 mod pinning;

@@ -51,13 +51,35 @@ pub enum GuestApp {
 }
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Display,
+    VariantArray,
+    SerializeDisplay,
+    DeserializeFromStr,
 )]
 #[strum(serialize_all = "kebab-case")]
 pub enum Accel {
+    #[default]
     Auto,
     Kvm,
     Tcg,
+}
+
+/// A NIC that QEMU emulates.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum NicModel {
+    VirtioNet,
+    #[strum(serialize = "e1000e")]
+    E1000e,
+    Igb,
 }
 
 #[derive(
@@ -189,6 +211,7 @@ chosen_by_name! {
     Guest: "guest",
     GuestApp: "guest's program",
     Accel: "accelerator",
+    NicModel: "NIC",
     Uplink: "uplink",
     VirtioPath: "virtio path",
     Forwarding: "forwarding",

@@ -75,8 +75,9 @@ pub struct FileReaders {
     pub xdp_object: fn(&str) -> Result<XdpObject, String>,
     pub capture: fn(&str) -> Result<Replay, String>,
     pub script: fn(&str) -> Result<ScriptFile, String>,
-    /// These two give an absolute path.
+    /// These give an absolute path, if there is such a file.
     pub kernel: fn(&str) -> Result<String, String>,
+    pub lab_kernel: fn(&str) -> Result<String, String>,
     pub program: fn(&str) -> Result<String, String>,
 }
 
@@ -92,6 +93,7 @@ impl FileReaders {
             capture: refuse,
             script: refuse,
             kernel: refuse,
+            lab_kernel: refuse,
             program: refuse,
         }
     };
@@ -113,6 +115,8 @@ pub enum Heading {
     Virtio,
     #[strum(serialize = "Virtual machines (--guest qemu)")]
     Machines,
+    #[strum(serialize = "Another kernel")]
+    Kernels,
 }
 
 /// How a setting's values are written. The text stands for a value in the help.
@@ -134,6 +138,8 @@ pub enum Form {
 pub enum PathKind {
     File,
     Program,
+    /// A file, a folder or a name.
+    Kernel,
 }
 
 /// Where a report names a setting. It names conditions in this order.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use hopbench_traffic::{FAR_END, Field, NEAR_END, ParseError, Shape, Traffic};
 
+use super::lab_vm::LabVm;
 use super::names::{Direction, Floor, Guest, Rules, Switch, Uplink};
 use super::tuning::{RulesFile, ScriptFile, Tuning};
 use super::{Graph, Guests, Topology, Vm, Wire};
@@ -14,6 +15,8 @@ use crate::testbed::Testbed;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Setup {
+    /// `None` for a lab on this host's own kernel.
+    pub lab_vm: Option<LabVm>,
     pub datapath: DatapathId,
     pub wire: Wire,
     /// The ports of the nic wire.
@@ -49,6 +52,7 @@ pub struct Setup {
 impl Default for Setup {
     fn default() -> Setup {
         Setup {
+            lab_vm: None,
             datapath: DatapathId::None,
             wire: Wire::Veth,
             testbed: None,
@@ -132,10 +136,16 @@ impl Setup {
         self.guests.is_some_and(|guests| guests.kind == kind)
     }
 
-    /// Whether its lab cannot be up beside others: they would need the same ports, or frames would wait in a guest's
-    /// queues, where the tester cannot see them drain.
+    pub fn counts_instructions(&self) -> bool {
+        self.lab_vm.as_ref().is_some_and(|vm| vm.counts_instructions)
+    }
+
+    /// Whether its lab cannot be up beside others: they would need the same ports or add to its instructions, or frames
+    /// would wait in a guest's queues, where the tester cannot see them drain.
     pub fn needs_the_host(&self) -> bool {
-        self.wire.needs_testbed || (self.has_real_guest() && self.topology != Topology::Loop)
+        self.wire.needs_testbed
+            || self.counts_instructions()
+            || (self.has_real_guest() && self.topology != Topology::Loop)
     }
 
     /// Whether the tester drives a virtio device, as a port or as the guest.

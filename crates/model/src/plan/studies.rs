@@ -7,7 +7,7 @@ macro_rules! studies {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("../../../../studies/", $name, ".toml")))),+] };
 }
 
-const ALL: [(&str, &str); 8] = studies![
+const ALL: [(&str, &str); 9] = studies![
     "quick",
     "afxdp-vs-dpdk",
     "pvp-frame-sizes",
@@ -15,6 +15,7 @@ const ALL: [(&str, &str); 8] = studies![
     "vm-cpu-cost",
     "virtio-paths",
     "copy-vs-zerocopy",
+    "kernels",
     "rfc2544"
 ];
 

@@ -25,12 +25,21 @@ pub enum Test {
     TcpRr,
     TcpCrr,
     Program,
+    Instructions,
 }
 
 chosen_by_name!(Test: "test");
 
 /// A metric, with what people call it in a test.
 pub type Headline = (MetricId, &'static str);
+
+/// The metrics of a cost that stands on a floor.
+#[derive(Clone, Copy)]
+pub struct CostMetrics {
+    pub whole: MetricId,
+    pub floor: MetricId,
+    pub own: MetricId,
+}
 
 /// A test's metrics and settings, and the settings' values where the plan is silent.
 pub struct TestSettings {
@@ -40,6 +49,9 @@ pub struct TestSettings {
     pub title: &'static str,
     /// The metrics that its cases are compared by, the main one first.
     pub headlines: &'static [Headline],
+    pub cost: Option<CostMetrics>,
+    /// Its figures are counts, which the machine's speed does not change.
+    pub only_counts: bool,
     /// It looks for the most that the datapath can do, so its table says what the limit was.
     pub finds_limit: bool,
     /// It looks for the rates at which no more than a given share is lost.
@@ -76,6 +88,8 @@ const FLOOD: TestSettings = TestSettings {
     note: None,
     title: "",
     headlines: &[],
+    cost: None,
+    only_counts: false,
     finds_limit: true,
     searches: false,
     takes_rate: false,
@@ -120,6 +134,11 @@ impl std::ops::Deref for Test {
                 note: Some("CPU a packet"),
                 title: "Cost",
                 headlines: &[(CpuNsPerPacket, "CPU a packet")],
+                cost: Some(CostMetrics {
+                    whole: CpuNsPerPacket,
+                    floor: FloorNsPerPacket,
+                    own: OwnNsPerPacket,
+                }),
                 slice: SHORT_SLICE,
                 pps: Some(100_000),
                 pps_to_vm: Some(10_000),
@@ -148,6 +167,7 @@ impl std::ops::Deref for Test {
             Test::Verify => &TestSettings {
                 note: Some("order and content"),
                 title: "Order and content",
+                only_counts: true,
                 ..PACED
             },
             // It has the rate once for each goal.
@@ -193,6 +213,25 @@ impl std::ops::Deref for Test {
                 slice: SHORT_SLICE,
                 ..TCP
             },
+            Test::Instructions => {
+                &const {
+                    TestSettings {
+                        note: Some("a packet, counted in a virtual machine"),
+                        title: "Instructions",
+                        headlines: &[(InstructionsPerPacket, "instruction count")],
+                        cost: Some(CostMetrics {
+                            whole: InstructionsPerPacket,
+                            floor: FloorInstructionsPerPacket,
+                            own: OwnInstructionsPerPacket,
+                        }),
+                        only_counts: true,
+                        // That leaves 100,000 instructions for each frame. The time between bursts is skipped.
+                        pps: Some(10_000),
+                        duration: Duration::from_millis(640),
+                        ..PACED
+                    }
+                }
+            }
             Test::Program => {
                 &const {
                     TestSettings {

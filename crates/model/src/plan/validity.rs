@@ -18,6 +18,9 @@ pub(super) fn check(case: &Case) -> Result<()> {
     if let Some(what) = lacks(setup) {
         return Err(Error::usage(format!("datapath {} has no {what}", setup.datapath)));
     }
+    if let Some(reason) = lab_vm_fault(case) {
+        return Err(Error::usage(reason));
+    }
     check_testbed(case)?;
     let largest = setup.datapath.largest_frame_on(setup.wire);
     if size.largest() > largest {
@@ -84,7 +87,7 @@ fn check_testbed(case: &Case) -> Result<()> {
     let setup = &case.setup;
     let Some(testbed) = &setup.testbed else {
         let lack = Error::usage(format!("the {} wire needs ports", setup.wire))
-            .help("name them with --tester-ports, or in a --testbed file");
+            .help("name them with --tester-ports, or in a --testbed file; with --kernel they are emulated");
         return if setup.wire.needs_testbed { Err(lack) } else { Ok(()) };
     };
     let is_ours = ![DatapathId::None, DatapathId::External].contains(&setup.datapath);
@@ -144,6 +147,30 @@ fn check_testbed(case: &Case) -> Result<()> {
         .into_iter()
         .find(|fault| fault.0)
         .map_or(Ok(()), |(_, fault, help)| Err(Error::usage(fault).help(help)))
+}
+
+fn lab_vm_fault(case: &Case) -> Option<&'static str> {
+    let (setup, vm) = (&case.setup, case.setup.lab_vm.as_ref()?);
+    first_fault([
+        (
+            vm.counts_instructions && setup.datapath.poller_name.is_some(),
+            "a poller runs as many instructions with no frames as with them, so its instructions are not counted",
+        ),
+        (
+            vm.counts_instructions
+                && (setup.wire != Wire::Veth || case.keeps_gaps() || case.pacing.is_some()),
+            "instructions are counted on the veth wire, in even bursts",
+        ),
+        (
+            setup.testbed.is_some() && vm.nic.is_none(),
+            "a lab on another kernel cannot reach this host's ports; --wire nic alone gives it emulated ones",
+        ),
+        (setup.datapath == DatapathId::External, "a lab on another kernel has nothing outside it"),
+        (
+            setup.vm().is_some(),
+            "a lab in a virtual machine cannot have another inside it; the built-in guest stands in",
+        ),
+    ])
 }
 
 fn machine_fault(setup: &Setup, largest: FrameSize) -> Option<&'static str> {

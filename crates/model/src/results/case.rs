@@ -24,7 +24,7 @@ pub enum Status {
 }
 
 /// Those of `observed` that say how a case ran. Figures that differ in one are never taken for repeats of each other.
-pub const MODES: [&str; 16] = [
+pub const MODES: [&str; 18] = [
     "cpu_idle",
     "xdp_verdicts",
     "xdp_mode",
@@ -36,6 +36,8 @@ pub const MODES: [&str; 16] = [
     "accelerator",
     "vhost_net",
     "guest_kernel",
+    "lab_kernel",
+    "qemu_version",
     "bridge_netfilter",
     "tuning",
     "datapath_version",
@@ -47,7 +49,7 @@ pub const MODES: [&str; 16] = [
 pub type Figures = Vec<(String, Figure)>;
 
 /// What one repeat of a case gave.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Sample {
     pub figures: Figures,
     pub limited_by: LimitedBy,
@@ -89,13 +91,15 @@ pub struct CaseResult {
 
 impl CaseResult {
     pub fn add(&mut self, sample: Sample) {
-        let is_emulated =
-            sample.warnings.iter().any(|warning| warning.kind == WarningKind::EmulatedGuest);
+        let has = |kind| sample.warnings.iter().any(|warning| warning.kind == kind);
+        let [has_emulated_guest, is_emulated] =
+            [WarningKind::EmulatedGuest, WarningKind::EmulatedLab].map(has);
         let pps = sample.figures.iter().find(|figure| figure.0.parse() == Ok(MetricId::Pps));
         let top_pps =
             pps.map(|figure| figure.1.value).filter(|_| sample.limited_by == LimitedBy::Datapath);
         for (name, figure) in sample.figures {
-            let emulated = is_emulated && self.depends_on_guest(name.parse().ok());
+            let emulated = (is_emulated && name.parse() != Ok(MetricId::MemoryBytes))
+                || (has_emulated_guest && self.depends_on_guest(name.parse().ok()));
             let is_estimate =
                 name.parse() == Ok(MetricId::CapacityPps) && top_pps != Some(figure.value);
             let metric = self.metrics.entry(name).or_default();
@@ -247,6 +251,7 @@ impl CaseResult {
     /// The same of the repeats that it has figures of, though a later one may have failed.
     pub fn has_spoilt_figures(&self) -> bool {
         (self.sound_repeats().is_empty() && !self.faults.is_empty())
+            || self.has_warning(WarningKind::EmulatedLab)
             || (self.has_warning(WarningKind::EmulatedGuest) && self.depends_on_guest(None))
     }
 

@@ -84,7 +84,7 @@ pub struct Metric {
     /// The repeats, from 1, that gave no sample though a later one did.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     missing_repeats: Vec<usize>,
-    /// It depends on the speed of a guest that was emulated.
+    /// It depends on the speed of a guest or a lab that was emulated.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub emulated: bool,
     /// In some repeat it was worked out, and not measured.

@@ -12,6 +12,7 @@ use super::check::FaultKind;
 pub enum WarningKind {
     GuestSharesCore,
     EmulatedGuest,
+    EmulatedLab,
     PollerNotCounted,
     PollerPreempted,
     // Only in stored results whose bridges were set as the host's.
@@ -37,6 +38,9 @@ impl WarningKind {
         match self {
             Self::GuestSharesCore => "give it cores of its own, with --guest-cpus",
             Self::EmulatedGuest => "use a host where KVM works; --accel kvm probes this one again",
+            Self::EmulatedLab => {
+                "count instructions with --test instructions, or use a host where KVM works"
+            }
             Self::PollerNotCounted => "compare its cpu_percent, not its cost",
             Self::PollerPreempted => "give the datapath two CPUs, as in --datapath-cpus 2+3",
             Self::BridgeNetfilter => "measure it both ways: --bridge-netfilter on,off",

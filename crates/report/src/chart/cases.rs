@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use hopbench_model::compare::{Ratio, Verdict};
-use hopbench_model::metrics::MetricId;
 use hopbench_model::results::{CaseResult, Ledger, median};
 use hopbench_model::units;
 use hopbench_model::units::{PERCENT, Scale, TIMES};
@@ -31,7 +30,8 @@ pub fn headlines(results: &[&CaseResult], names: &Names) -> Vec<Chart> {
     let of_case = |result: &&CaseResult| {
         let label = names.conditions(result).after(&names.subject(result), ", ");
         let bar = bar(label, result, headline::main(result)?.1, headline.scale);
-        let floor = result.metric(MetricId::FloorNsPerPacket).map(|floor| floor.median);
+        let floor =
+            result.test()?.cost.and_then(|ids| result.metric(ids.floor)).map(|floor| floor.median);
         Some((Bar { reference: floor, ..bar }, String::new()))
     };
     let all: Vec<_> = results.iter().filter_map(of_case).collect();

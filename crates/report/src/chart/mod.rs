@@ -161,7 +161,7 @@ fn of_test(test: Test, results: &[&CaseResult], names: &Names) -> Vec<Chart> {
     let (mut charts, shown) = sweeps::of_test(test, results, names);
     // A case that is a point of a curve needs no bar, except for a cost and its floor.
     let needs_bar = |result: &&CaseResult| {
-        test == Test::Cost || !shown.iter().any(|point| std::ptr::eq(*point, *result))
+        test.cost.is_some() || !shown.iter().any(|point| std::ptr::eq(*point, *result))
     };
     charts.extend(cases::headlines(
         &results.iter().copied().filter(needs_bar).collect::<Vec<_>>(),

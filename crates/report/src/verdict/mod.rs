@@ -48,6 +48,7 @@ fn judge<'a>(test: Test, entries: Vec<Entry<'a>>, ratios: &Ratios<'a>) -> Vec<Fi
     match (test, test.headlines.first()) {
         (Test::Verify, _) => verified(entries),
         (Test::Cost, _) => costs(entries, ratios),
+        (Test::Instructions, _) => instructions(entries, ratios),
         (Test::BackToBack, _) => buffers(entries),
         (_, Some(&(id, what))) if id.kind().more_is_better => {
             rates(entries, test, (what, id.kind().scale), ratios)
@@ -345,6 +346,23 @@ fn costs<'a>(entries: Vec<Entry<'a>>, ratios: &Ratios<'a>) -> Vec<Finding> {
         }
     };
     with_wire(texts, wire)
+}
+
+fn instructions<'a>(entries: Vec<Entry<'a>>, ratios: &Ratios<'a>) -> Vec<Finding> {
+    let (wire, entries) = wire_and_rest(entries);
+    let alone = |entry: &Entry| {
+        format!("{} runs {} instructions a packet", entry.name, median(entry.metric, COUNT))
+    };
+    let texts = match entries.as_slice() {
+        [only] => vec![alone(only)],
+        _ => ranking(
+            &entries,
+            |a, ratio, b| format!("{a} runs {ratio} the instructions of {b}"),
+            "instructions",
+            ratios,
+        ),
+    };
+    with_wire(texts, wire.as_ref().map(alone))
 }
 
 fn buffers(entries: Vec<Entry>) -> Vec<Finding> {

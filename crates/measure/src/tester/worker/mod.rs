@@ -10,6 +10,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use hopbench_host::cpus::set_policy;
 use hopbench_host::interrupt;
 use hopbench_model::results::TesterUse;
 use hopbench_port::{Receive, Transmit};
@@ -85,6 +86,14 @@ pub struct Worker<'p, T, R> {
     refused: u64,
 }
 
+/// Puts this thread above the kernel's receive threads, until what it returns is dropped.
+#[cold]
+fn take_precedence() -> io::Result<impl Sized> {
+    let set = |policy, priority| set_policy(0, policy | libc::SCHED_RESET_ON_FORK, priority);
+    set(libc::SCHED_FIFO, 2).map_err(|error| io::Error::other(error.message))?;
+    Ok(scopeguard::guard((), move |()| _ = set(libc::SCHED_OTHER, 0)))
+}
+
 impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
     /// The worker's clock starts here, so `port` must already be clear.
     pub fn new(port: &'p mut T, listener: Option<Listener<R>>) -> Self {
@@ -158,6 +167,8 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
         let (began, mut way, mut written_off, mut unanswered_since) =
             (self.now, 0, self.queued, None);
 
+        let precedence = (manner == Manner::Asleep).then(take_precedence).transpose()?;
+
         while !interrupt::raised()
             && let Some(mut due) = pacer.frames_due(self.now - began)
         {
@@ -183,6 +194,11 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
                 way = if way + 1 == streams.len() { 0 } else { way + 1 };
             }
 
+            if precedence.is_some() {
+                let next = Duration::from_nanos(began + schedule.due_to_take(sending.offered));
+                std::thread::sleep(next.saturating_sub(self.start.elapsed()));
+            }
+
             self.look()?;
             if self.last_delivery == self.now || (!(self.listens() && self.is_alone) && taken > 0) {
                 unanswered_since = None;
@@ -192,6 +208,7 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
             self.show(&sending, missing - sending.refused);
         }
 
+        drop(precedence);
         sending.tester =
             TesterUse { gave_up: sending.tester.gave_up, ..time_use.close(pacer.worst_lateness()) };
         self.finish(sending, schedule, began)

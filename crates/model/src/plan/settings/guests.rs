@@ -154,13 +154,25 @@ fn machines() -> Vec<Setting> {
             |case, size| vm(case).ring_size = size,
             |case| Some(case.setup.vm()?.ring_size),
         )),
-        of_vm(Setting::named(
+        Setting::named(
             "accel",
-            "auto (KVM if a boot shows that it works), kvm, tcg (emulation) [default: auto]",
-            |case, accel| vm(case).accel = accel,
-            |case| Some(case.setup.vm()?.accel).filter(|&accel| accel != Accel::Auto),
-        ))
-        .unspelt(|case| has_vm(case).then_some("auto"))
+            "For a guest or for --kernel: auto (KVM if a boot shows that it works), kvm, tcg (emulation) \
+             [default: auto]",
+            |case, accel| match &mut case.setup.lab_vm {
+                Some(lab_vm) => lab_vm.accel = accel,
+                None => vm(case).accel = accel,
+            },
+            |case| {
+                let own = case.setup.lab_vm.as_ref().map(|vm| vm.accel);
+                own.or(case.setup.vm().map(|vm| vm.accel)).filter(|&accel| accel != Accel::Auto)
+            },
+        )
+        .only(
+            |case| (case.setup.vm().is_some() || case.setup.lab_vm.is_some()) && !case.setup.counts_instructions(),
+            "--guest qemu, or --kernel with a test other than instructions",
+        )
+        .under(Heading::Machines)
+        .unspelt(|case| (has_vm(case) || case.contains_key("kernel")).then_some("auto"))
         .usually("auto"),
         Setting::new(
             "guest-ring",
@@ -178,7 +190,7 @@ fn machines() -> Vec<Setting> {
         of_vm(Setting::read_by(
             "guest-kernel",
             "Its kernel, as in /boot/vmlinuz-6.12.0, or dut:PATH on the --dut host [default: the \
-             host's own, or else the one in /var/cache/hopbench/kernel]",
+             host's own, or else one that `hopbench kernels` lists]",
             |text, files| {
                 let path = Some((files.kernel)(text)?);
                 Ok(vec![Value::new(move |case| case.setup.tuning.guest_kernel = path.clone())])

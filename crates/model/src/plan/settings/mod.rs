@@ -3,6 +3,7 @@
 mod datapath;
 mod frames;
 mod guests;
+mod kernels;
 mod programs;
 mod search;
 mod traffic_files;
@@ -21,6 +22,7 @@ use super::setting::{FileReaders, Plan, Setting, Settings};
 pub static SETTINGS: LazyLock<Vec<Setting>> = LazyLock::new(|| {
     let parts = [
         wiring::all(),
+        kernels::all(),
         traffic_files::all(),
         frames::all(),
         datapath::all(),

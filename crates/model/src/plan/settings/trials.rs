@@ -86,7 +86,7 @@ fn lengths() -> Vec<Setting> {
         Setting::new(
             "duration",
             "The length of a trial, or of a search's final trials [default: 500ms; 1s for latency; \
-             2s for TCP; 80ms for program]",
+             2s for TCP; 80ms for program; 640ms for instructions]",
             parsed,
             |case, Span(time)| {
                 // iperf3 takes whole seconds.
@@ -110,8 +110,8 @@ fn lengths() -> Vec<Setting> {
             |case, speed| case.link_speed = Some(speed),
             |case| case.link_speed,
         )
-        .by_default(|case, plan| {
-            case.link_speed = plan.testbed.as_ref().and_then(|testbed| testbed.speed())
+        .by_default(|case, _| {
+            case.link_speed = case.setup.testbed.as_ref().and_then(|testbed| testbed.speed())
         })
         .written(Form::One("RATE"))
         .labelled(Label::Traffic)
@@ -145,8 +145,8 @@ fn lengths() -> Vec<Setting> {
             |case| (case.setup.floor == Floor::Skb).then_some(Floor::Skb),
         )
         .only(
-            |case| case.setup.datapath == DatapathId::None && case.test == Test::Cost && case.setup.wire.has_floor,
-            "the test cost of the datapath none",
+            |case| case.setup.datapath == DatapathId::None && case.test.cost.is_some() && case.setup.wire.has_floor,
+            "the test cost or instructions of the datapath none",
         )
         .labelled(Label::Contender("to the ")),
     ]
@@ -156,7 +156,7 @@ fn pace() -> Vec<Setting> {
     vec![
         Setting::new(
             "rate",
-            "As in 100kpps, 1Gbps or 50% [default: 100kpps for cost, 10kpps for latency]",
+            "As in 100kpps, 1Gbps or 50% [default: 100kpps for cost, 10kpps for latency and instructions]",
             parsed,
             |case, rate| case.rate = Some(rate),
             |case| case.rate,
