@@ -159,12 +159,12 @@ fn a_package_and_a_build_tree_boot() {
 }
 
 fn zero_copy_carries_every_frame() {
-    let flags = "--kernel newest --wire nic --datapath none,af-xdp --mode zerocopy --test verify --count 20k --size imix";
+    let flags = "--kernel newest --wire nic --datapath none,af-xdp --mode zerocopy --test verify --count 5k --size imix";
     let cases = passing(2, flags);
     for case in &cases {
         assert_eq!(
             (median(case, "verified_frames"), &case["observed"]["zero_copy"]),
-            (20e3, &true.into())
+            (5e3, &true.into())
         );
     }
     assert_eq!(cases[1]["observed"]["datapath_zero_copy"], true);

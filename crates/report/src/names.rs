@@ -122,6 +122,11 @@ impl Names {
             .fold(result.setting("test").into(), |all: String, (_, value)| all + "\n" + value)
     }
 
+    /// A setting's value, or for a kernel's path its short name.
+    pub fn short<'a>(&'a self, value: &'a str) -> &'a str {
+        self.kernels.get(value).map_or(value, String::as_str)
+    }
+
     pub fn is_swept(&self, test: &str, name: &str) -> bool {
         self.swept.iter().any(|swept| swept.0 == test && swept.1.name == name)
     }

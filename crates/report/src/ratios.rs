@@ -171,7 +171,7 @@ impl<'a> Relative<'a> {
         };
         let title = match (baseline.setting.replace('_', " "), &baseline.value) {
             (setting, value) if value.is_empty() => format!("Relative to the usual {setting}"),
-            (setting, value) => format!("Relative to {setting} {value}"),
+            (setting, value) => format!("Relative to {setting} {}", names.short(value)),
         };
         Relative {
             title,

@@ -42,6 +42,8 @@ struct Course {
 impl Delegate<'_> {
     /// If the machine fails, so do the cases that it was at work on, and another is booted for the rest.
     pub fn visit_all(&mut self, vm: &LabVm, mut visits: Vec<Visit>) -> Result<()> {
+        // What earlier labs have left in the kernel's allocators changes a count, so no order may be favoured.
+        fastrand::shuffle(&mut visits);
         while !visits.is_empty() {
             let open: BTreeSet<usize> =
                 visits.iter().flat_map(Visit::turns).map(|turn| turn.case).collect();
