@@ -150,22 +150,30 @@ fn verify_finds_what_a_datapath_does_to_frames() {
     }
 }
 
+/// A folder with a copy of ovs-vswitchd that spells each of `words` otherwise, and the flag that names it.
+fn ovs_without(words: &[&str]) -> (tempfile::TempDir, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let copy = folder.path().join("ovs-vswitchd").display().to_string();
+    let changes: String =
+        words.iter().map(|word| format!("s/{word}/{}/g;", word.to_uppercase())).collect();
+    crate::hosts::shell_here(&format!(
+        "LC_ALL=C sed '{changes}' $(command -v ovs-vswitchd) >{copy} && chmod +x {copy}"
+    ));
+    (folder, format!("--binary {copy}"))
+}
+
 fn a_poller_without_counters_is_charged_all_its_time() {
-    let programs = Programs::replacing(
-        "ovs-appctl",
-        r#"[ "$1" != dpif-netdev/pmd-stats-show ] && exec $real "$@""#,
-    );
-    let arguments = "run --datapath ovs-afxdp --test cost --duration 100ms --repeat 1";
-    let case = Hopbench::start_among(&programs, arguments).exits(0).cases().remove(0);
+    let (_folder, binary) = ovs_without(&["pmd-stats-show"]);
+    let case = passing(1, &format!("--datapath ovs-afxdp --test cost --duration 100ms {binary}"))
+        .remove(0);
     assert!(has_warning(&case, "poller-not-counted"), "{case}");
     assert_eq!(case["metrics"]["cpu_ns_per_packet"]["bound"], "at-most");
 }
 
 fn a_counter_that_ovs_does_not_give_is_unknown() {
-    let renames = "s/processing cycles/busy ticks/; s/emc hits/exact hits/; s/miss with/slow path/; s/evicted/aged/";
-    let programs = Programs::replacing("ovs-appctl", &format!("$real \"$@\" | sed '{renames}'"));
-    let flags = "run --datapath ovs-afxdp --test cost --count 3200 --repeat 1";
-    let case = &Hopbench::start_among(&programs, flags).exits(0).cases()[0];
+    let (_folder, binary) = ovs_without(&["processing cycles", "emc hits", "miss with", "evicted"]);
+    let flags = format!("run --datapath ovs-afxdp --test cost --count 3200 --repeat 1 {binary}");
+    let case = &Hopbench::start(&flags).exits(0).cases()[0];
     let ovs = &result_trial(case)["ovs"];
     let unknown = [
         &ovs["upcalls"],
@@ -179,7 +187,7 @@ fn a_counter_that_ovs_does_not_give_is_unknown() {
     );
     assert!(has_warning(case, "poller-not-counted"), "{case}");
 
-    let run = Hopbench::start_among(&programs, &format!("{flags} --rules learning")).exits(1);
+    let run = Hopbench::start(&format!("{flags} --rules learning")).exits(1);
     assert_reason(&run.cases()[0], &["no count of its upcalls"]);
 }
 

@@ -9,7 +9,7 @@ use hopbench_traffic::{Pace, Pacer, Schedule};
 use super::{Manner, Outcome, Session, TrialSpec, bottleneck, cores};
 use crate::check::loss;
 
-/// With more, a trial that its window holds back might not send them all.
+/// A trial that its window holds back might take too long to send more, or to reach a count.
 const MOST_SELF_CLOCKED_FLOWS: u64 = 10_000;
 /// A flood that loses less than this leaves too little room for a higher peak to be worth finding.
 const ROOM_FOR_A_PEAK: f64 = 0.1;
@@ -68,6 +68,7 @@ async fn find_top(session: &mut Session<'_>) -> Result<Top> {
     // On veth nothing holds a flood back, and a datapath that drops some of it collapses.
     if spec.slice.is_some()
         && spec.schedule.pace.is_none()
+        && spec.schedule.count.is_none()
         && setup.wire.has_interfaces
         && setup.datapath != DatapathId::None
         && session.case.frames_for_all_flows() <= MOST_SELF_CLOCKED_FLOWS
