@@ -120,9 +120,12 @@ fn emulated_nics_are_tuned_counted_and_given_back() {
         "run {ports} --datapath bridge --test latency --rate 500pps --duration 6s --repeat 1"
     ));
     wait_for("the run to end", || {
-        shell_here(
-            "for file in /proc/irq/*/smp_affinity_list; do [ $(cat $file) != 1 ] || echo 0-1 >$file || true; done",
-        );
+        for interrupt in std::fs::read_dir("/proc/irq").unwrap().flatten() {
+            let file = interrupt.path().join("smp_affinity_list");
+            if std::fs::read_to_string(&file).is_ok_and(|cpus| cpus == "1\n") {
+                let _ = std::fs::write(file, "0-1");
+            }
+        }
         std::thread::sleep(std::time::Duration::from_millis(500));
         (!run.output().is_empty()).then_some(())
     });

@@ -1,14 +1,22 @@
 //! The interfaces that a forwarder is given.
 
 use hopbench_host::links;
+use hopbench_host::namespace::Namespace;
 use hopbench_host::nics::guard;
+use hopbench_host::sysfs::read_value;
 use hopbench_model::error::{Error, Result};
 use hopbench_port::OpenError;
 use hopbench_port::forward::{Link, MOST_INTERFACES, MOST_MEMBERS, Member, Role, Table};
 use macaddr::MacAddr6;
 
-fn role_in_bond(member: &links::Link) -> Role {
-    if member.is_active_member() { Role::Member } else { Role::Standby }
+/// A bond sends on the members that are active and have a link. This is asked every second, so it starts no program.
+fn role_in_bond(name: &str) -> Result<Role> {
+    let here = Namespace::current()?;
+    let is = |file, value| {
+        let path = here.interfaces().join(name).join("bonding_slave").join(file);
+        read_value(path).is_some_and(|own| own == value)
+    };
+    Ok(if is("state", "active") && is("mii_status", "up") { Role::Member } else { Role::Standby })
 }
 
 /// Looks up the interfaces, and returns a table with no entries and their largest MTU. In a
@@ -19,7 +27,10 @@ pub fn find(names: &[String], is_cross_connect: bool) -> Result<(Table, usize)> 
         let link = links::named(name, &all, "")?;
         let member = |link: &links::Link, role| Member { name: link.name.clone(), role };
         let members: Vec<Member> = match link.is_a("bond") {
-            true => link.members(&all).map(|link| member(link, role_in_bond(link))).collect(),
+            true => link
+                .members(&all)
+                .map(|link| Ok(member(link, role_in_bond(&link.name)?)))
+                .collect::<Result<_>>()?,
             false => vec![member(link, Role::Alone)],
         };
         if !(1..=MOST_MEMBERS).contains(&members.len()) {
@@ -44,12 +55,9 @@ pub fn find(names: &[String], is_cross_connect: bool) -> Result<(Table, usize)> 
 /// Updates which bond members are active, and returns whether any has changed.
 pub fn follow_bonds(table: &mut Table) -> Result<bool> {
     let members = table.links.iter_mut().flat_map(|link| &mut link.members);
-    let members: Vec<&mut Member> = members.filter(|member| member.role != Role::Alone).collect();
-    let (all, mut has_changed) =
-        (if members.is_empty() { Vec::new() } else { links::all()? }, false);
-    for member in members {
-        let role =
-            all.iter().find(|link| link.name == member.name).map_or(Role::Standby, role_in_bond);
+    let mut has_changed = false;
+    for member in members.filter(|member| member.role != Role::Alone) {
+        let role = role_in_bond(&member.name)?;
         has_changed |= std::mem::replace(&mut member.role, role) != role;
     }
     Ok(has_changed)

@@ -44,15 +44,7 @@ pub struct Link {
 struct LinkInfo {
     info_kind: Option<String>,
     #[serde(default)]
-    info_slave_data: MemberInfo,
-    #[serde(default)]
     info_data: serde_json::Map<String, serde_json::Value>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-struct MemberInfo {
-    state: Option<String>,
-    mii_status: Option<String>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -93,12 +85,6 @@ impl Link {
 
     pub fn members<'a>(&self, links: &'a [Link]) -> impl Iterator<Item = &'a Link> {
         links.iter().filter(|link| link.master.as_ref() == Some(&self.name))
-    }
-
-    /// Whether this bond member is active and has a link, so that the bond sends on it.
-    pub fn is_active_member(&self) -> bool {
-        let MemberInfo { state, mii_status } = &self.linkinfo.info_slave_data;
-        state.as_deref() == Some("ACTIVE") && mii_status.as_deref() == Some("UP")
     }
 
     /// A veth's peer, if that is in this namespace.
