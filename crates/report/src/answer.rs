@@ -7,6 +7,7 @@ use hopbench_model::results::CaseResult;
 use hopbench_model::units::pps;
 
 use crate::layouts::median;
+use crate::order::best_first;
 use crate::ratios::{Ratios, times};
 use crate::{Names, listed};
 
@@ -35,10 +36,9 @@ impl<'a> Ranking<'a> {
             .iter()
             .copied()
             .filter(is_ranked)
-            .filter_map(|result| Some((result, result.metric(metric)?.typical())))
+            .filter_map(|result| Some((result, result.metric(metric)?)))
             .collect();
-        let sign = if metric.kind().more_is_better { -1.0 } else { 1.0 };
-        all.sort_by(|a, b| (sign * a.1).total_cmp(&(sign * b.1)));
+        best_first(&mut all, metric.kind().more_is_better, |entry| entry.1);
         (all.len() > 1)
             .then(|| Ranking { metric, results: all.into_iter().map(|entry| entry.0).collect() })
     }

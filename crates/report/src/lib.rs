@@ -16,6 +16,7 @@ mod markdown;
 mod matching;
 mod names;
 mod notes;
+mod order;
 mod ratios;
 mod sharing;
 mod tables;

@@ -8,6 +8,7 @@ use hopbench_model::units::{COUNT, PERCENT, PPS, Scale, TIME};
 
 use crate::layouts::median;
 use crate::names::Conditions;
+use crate::order::best_first;
 use crate::ratios::{self, Ratios};
 use crate::{Names, grouped, headline, listed};
 
@@ -191,7 +192,7 @@ fn named<'a>(entries: impl IntoIterator<Item = &'a Entry<'a>>) -> String {
 fn wire_and_rest(entries: Vec<Entry>) -> (Option<Entry>, Vec<Entry>) {
     let (mut wire, mut rest): (Vec<_>, Vec<_>) =
         entries.into_iter().partition(|entry| entry.result.datapath() == Some(DatapathId::None));
-    rest.sort_by(|a, b| a.metric.typical().total_cmp(&b.metric.typical()));
+    best_first(&mut rest, false, |entry| entry.metric);
     (wire.pop(), rest)
 }
 
@@ -246,7 +247,7 @@ fn capacities<'a>(entries: &[Entry<'a>], ratios: &Ratios<'a>) -> Vec<String> {
         })
     };
     let mut entries: Vec<Entry> = entries.iter().filter_map(by_capacity).collect();
-    entries.sort_by(|a, b| b.metric.typical().total_cmp(&a.metric.typical()));
+    best_first(&mut entries, true, |entry| entry.metric);
     match &entries[..] {
         _ if entries.iter().all(|entry| !entry.metric.estimated) => Vec::new(),
         [only] => vec![format!("the capacity of {} is {}", only.name, median(only.metric, PPS))],
@@ -277,7 +278,7 @@ fn rates<'a>(
         entry.result.topology() == Some(Topology::Loop)
             || entry.result.counted_limits().iter().all(|&limit| limit == LimitedBy::Datapath)
     });
-    ranked.sort_by(|a, b| b.metric.typical().total_cmp(&a.metric.typical()));
+    best_first(&mut ranked, true, |entry| entry.metric);
     let mut findings = match ranked.as_slice() {
         [only] if test == Test::Max => {
             vec![format!("{} tops out at {}", only.name, median(only.metric, scale))]
