@@ -2,7 +2,10 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::time::{Duration, Instant};
 
+use hopbench_host::cpus::Pinned;
+use hopbench_model::cpus::CpuId;
 use rustix::process::Signal;
 use serde_json::Value;
 
@@ -20,6 +23,7 @@ crate::tests![
     commands_that_cannot_be_up_together_go_one_after_the_other,
     a_shaper_s_bucket_does_not_fill_between_slices,
     a_stop_costs_a_slice_and_not_a_trial,
+    a_neighbour_costs_slices_and_is_never_a_regression,
     idle_cpus_are_kept_awake_unless_asked,
     transactions_and_loops_take_turns_too,
 ];
@@ -206,9 +210,9 @@ fn a_stop_costs_a_slice_and_not_a_trial() {
     run.wait_for_trial("bridge, xdp latency");
     for _ in 0..3 {
         signal(run.pid(), Signal::STOP);
-        std::thread::sleep(std::time::Duration::from_millis(300));
+        std::thread::sleep(Duration::from_millis(300));
         signal(run.pid(), Signal::CONT);
-        std::thread::sleep(std::time::Duration::from_millis(100));
+        std::thread::sleep(Duration::from_millis(100));
     }
     let cases = run.exits(0).cases();
     let trials = || cases.iter().flat_map(|case| items(&case["trials"]));
@@ -217,6 +221,32 @@ fn a_stop_costs_a_slice_and_not_a_trial() {
         "{cases:?}"
     );
     assert!(trials().any(|trial| number(&trial["slices"]["run_again"]) > 0.0), "{cases:?}");
+}
+
+/// The receive thread has priority over the neighbour, and so never waits for it.
+fn a_neighbour_costs_slices_and_is_never_a_regression() {
+    let beside = |rest: Duration, flags: &str| {
+        let cpus = allowed_cpus();
+        let mut run = Hopbench::start(&format!(
+            "run --datapath bridge,xdp --test cost --rate 20kpps --tester-cpus {} --datapath-cpus {} {flags}",
+            cpus[0], cpus[1]
+        ));
+        let _pinned = Pinned::to(CpuId(cpus[1])).unwrap();
+        wait_for("its end", || {
+            let began = Instant::now();
+            while began.elapsed() < Duration::from_millis(150) {}
+            std::thread::sleep(rest);
+            run.output().contains("Results:").then_some(())
+        });
+        run.wait();
+        run
+    };
+    let cases = beside(Duration::from_millis(600), "--repeat 1 --duration 1s").exits(0).cases();
+    for trial in cases.iter().map(result_trial) {
+        assert!(number(&trial["slices"]["run_again"]) > 10.0, "{trial}");
+    }
+    let output = beside(Duration::ZERO, "--gate 3% --duration 200ms").exits(4).output();
+    assert!(output.contains("the machine check still failed"), "{output}");
 }
 
 fn idle_cpus_are_kept_awake_unless_asked() {

@@ -17,6 +17,7 @@ crate::tests![
     a_kernel_that_does_not_boot_or_hangs_fails_with_its_console,
     no_machine_of_a_kernel_outlives_its_run,
     a_package_and_a_build_tree_boot,
+    kernel_ovs_works_on_a_host_that_has_just_booted,
     zero_copy_carries_every_frame,
 ];
 
@@ -156,6 +157,14 @@ fn a_package_and_a_build_tree_boot() {
         folder.path().display()
     ));
     assert_eq!(said, "booted\n7\nbooted\n7\n");
+}
+
+fn kernel_ovs_works_on_a_host_that_has_just_booted() {
+    let said = shell_here(&format!(
+        "cd /tmp && {BINARY} kernels exec --kernel {KERNEL} sh -c 'unshare --time --monotonic -$(cut -d . -f 1 /proc/uptime) \
+         {BINARY} run --datapath ovs-kernel --test verify --count 100 --repeat 1'"
+    ));
+    assert!(said.contains("ovs-kernel") && !said.contains("Failed"), "{said}");
 }
 
 fn zero_copy_carries_every_frame() {

@@ -22,8 +22,9 @@ use hopbench_model::plan::XdpObject;
 use hopbench_port::UsersProgram;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+use rustix::time::ClockId;
 
-use crate::meter::{number_after, threads_of};
+use crate::meter::{clock_ns, number_after, threads_of};
 use crate::step::Step;
 use crate::vm::initramfs::write_initramfs;
 
@@ -148,6 +149,10 @@ impl Node {
                 .ok_or_else(|| {
                     Error::failed(format!("`{invocation}` did not say {word} in {TIME_OUT:?}"))
                 })?;
+            }
+            Step::AwaitUptime(seconds) => {
+                let up = Duration::from_nanos(clock_ns(ClockId::Monotonic));
+                interrupt::sleep(Duration::from_secs(*seconds).saturating_sub(up))?
             }
             Step::MakeInitramfs { path, kernel, task } => write_initramfs(path, kernel, task)?,
             Step::PinMachine { daemon, cpus } => {

@@ -66,6 +66,8 @@ pub enum Step {
         invocation: Invocation,
         word: String,
     },
+    /// Waits until the host has been up for that many seconds.
+    AwaitUptime(u64),
     MakeInitramfs {
         path: String,
         kernel: Kernel,
@@ -177,6 +179,9 @@ impl fmt::Display for Step {
                     "# pin {daemon}'s vCPUs, and then its other threads and vhost's, to CPUs {}",
                     Cpus::of(cpus)
                 )
+            }
+            Step::AwaitUptime(seconds) => {
+                write!(f, "# wait until the host has been up for {seconds} s")
             }
             Step::MakeFolder(path) => write!(f, "mkdir {path}"),
             Step::Sysctl { name, value } => write!(f, "echo {value} > /proc/sys/net/{name}"),

@@ -44,6 +44,15 @@ impl Lab {
         self.side.keep_awake(cpus)
     }
 
+    /// Its CPUs, if all that it does on them is done by threads that its meters read.
+    pub fn cpus_of_threads(&self) -> Vec<CpuId> {
+        let (lab, placement) = (&self.blueprint, &self.blueprint.placement);
+        if self.is_awake || placement.is_apart || lab.nics().is_some() {
+            return Vec::new();
+        }
+        [placement.tester.all(), placement.datapath.all()].concat()
+    }
+
     /// The CPU that a poller shares with the thread that receives for it, if that thread could run on the tester's.
     pub fn shared_by_poller(&self) -> Option<CpuId> {
         let (lab, cpu) = (&self.blueprint, self.blueprint.placement.datapath.first());

@@ -310,8 +310,12 @@ fn exit_status(results: &Results, request: &Request) -> ExitCode {
         request.was_typed("datapath") || case.case.keys().any(|name| is_lacking(case, name))
     };
     let gate = results.gate.as_ref().map_or(Outcome::Passed, |gate| gate.outcome);
-    if with(Status::Failed).next().is_some() || gate.is_failure() {
+    // A busy machine is no evidence of a regression.
+    let is_excused = |case: &CaseResult| results.gate.is_some() && case.was_crowded_out();
+    if !with(Status::Failed).all(is_excused) || gate.is_failure() {
         ErrorKind::Failed.exit_status().into()
+    } else if with(Status::Failed).next().is_some() {
+        ErrorKind::Unjudged.exit_status().into()
     } else if with(Status::Skipped).any(is_named) || with(Status::Ok).next().is_none() {
         ErrorKind::Unsupported.exit_status().into()
     } else if gate != Outcome::Passed {

@@ -1,5 +1,6 @@
 //! CPU time, memory and drop counters.
 
+mod busy;
 mod census;
 mod cores;
 mod cost;
@@ -12,6 +13,7 @@ mod window;
 
 use std::collections::BTreeMap;
 
+pub use busy::Busy;
 pub use census::{Census, is_of_kernel, serves};
 pub use cpu::{CpuTimes, Owner, PollerCycles, clock_ns, threads_of};
 use hopbench_model::error::{Error, Result};

@@ -33,6 +33,9 @@ pub struct Window {
     #[serde(skip)]
     others: BTreeMap<i32, (ThreadTime, CpuId)>,
     others_ended_ns: u64,
+    /// The time that others had of a CPU in the slices, where that was measured.
+    #[serde(skip)]
+    pub others_ns: BTreeMap<usize, u64>,
     /// One of the side's processes began or ended.
     pub processes_changed: bool,
 }
@@ -88,13 +91,21 @@ impl Window {
             .unwrap_or(0)
     }
 
+    /// What no thread of the lab ran, of the time for which `cpu` was busy. `other_side` is on the same host.
+    pub fn others_share_ns(&self, other_side: &Window, cpu: usize, busy_ns: u64) -> u64 {
+        let all: BTreeMap<_, _> = self.threads.iter().chain(&other_side.threads).collect();
+        let here = all.values().filter(|thread| thread.cpu.0 == cpu);
+        // A thread's run may be booked all at once, when it ends.
+        busy_ns.min(self.ns).saturating_sub(here.map(|thread| thread.run_ns).sum())
+    }
+
     /// The time of the kernel's threads that work for the side.
     pub fn kernel_ns(&self) -> u64 {
         self.runs().filter(|run| run.0.owner == Owner::Kernel).map(|run| run.1).sum()
     }
 
     /// A census does not tell when others worked. If the slices were only a part of the time `between_censuses`, they
-    /// are taken to have had that part of the work.
+    /// are taken to have had that part of the work, or else `others_ns` if that is less.
     pub fn thin_others(&mut self, between_censuses: Duration) {
         let share = (self.ns as f64 / between_censuses.as_nanos() as f64).min(1.0);
         let all = self
@@ -262,6 +273,7 @@ impl Window {
                 foreign_ns = foreign_ns
                     .max(stayed_ns.min(self.ns.saturating_sub(own_ns + kernel_ns + lab_ns)));
             }
+            foreign_ns = foreign_ns.min(self.others_ns.get(&cpu).copied().unwrap_or(u64::MAX));
             others.truncate(if foreign_ns > 0 { NAMED } else { 0 });
             let mut load = CpuLoad {
                 cpu,

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use hopbench_host::interrupt;
 use hopbench_lab::Lab;
 use hopbench_lab::meter::{
-    Census, CpuTimes, DatapathCounters, Owner, Pollers, Window, busy_ns_between, serves,
+    Busy, Census, CpuTimes, DatapathCounters, Owner, Pollers, Window, busy_ns_between, serves,
 };
 use hopbench_lab::step::Place;
 use hopbench_model::cpus::CpuId;
@@ -36,21 +36,27 @@ pub(super) struct Meters {
 pub(super) struct Slice {
     /// Before and after, of the datapath and of the tester.
     times: [[CpuTimes; 2]; 2],
+    /// Others' work on each of the lab's CPUs, where that can be measured.
+    others_ns: BTreeMap<usize, u64>,
     /// Since the pollers were last read.
     poller_ns: BTreeMap<usize, u64>,
     pollers_read_ago: Duration,
 }
 
+fn windows(times: &[[CpuTimes; 2]; 2]) -> [Window; 2] {
+    times.each_ref().map(|[before, after]| Window::between(before, after))
+}
+
 impl Slice {
-    /// Whether the machine took a CPU away. That is judged by the scheduler's accounts and the tester's clock, and never
+    /// Whether the machine took a CPU away, or shared it. That is judged by the scheduler's accounts and the tester's clock, and never
     /// by what the slice measured.
     pub fn was_disturbed(&self, tester: &TesterUse) -> bool {
-        let [datapath, own] =
-            self.times.each_ref().map(|[before, after]| Window::between(before, after));
+        let [datapath, own] = windows(&self.times);
         // A poller that counts more time than has passed was kept from ending the poll in which it was frozen.
         // The kernel's work for the tester also keeps the tester from its clock.
         self.poller_ns.values().any(|&ns| Duration::from_nanos(ns) > self.pollers_read_ago)
             || datapath.taken_ns(&own).max(own.taken_ns(&datapath)) >= TAKEN_NS
+            || self.others_ns.values().any(|&ns| ns >= TAKEN_NS)
             || tester.paused_ns > own.kernel_ns()
             || (tester.paused_ns > 0 && tester.off_cpu_ns >= own.kernel_ns() + TAKEN_NS)
     }
@@ -127,17 +133,25 @@ impl Meters {
         work: impl FnOnce(&mut Lab) -> Result<T>,
     ) -> Result<(T, Slice)> {
         let (datapath, tester) = (lab.side.cpu_times()?, self.tester_times(lab)?);
-        let outcome = work(lab)?;
+        let (before, outcome, after) = (Busy::read(), work(lab)?, Busy::read());
         let tester = [tester, self.tester_times(lab)?];
         let times = [[datapath, lab.side.cpu_times()?], tester];
         let (last_read, poller_ns) = (self.pollers_read, self.read_pollers(lab)?);
-        Ok((outcome, Slice { times, poller_ns, pollers_read_ago: last_read.elapsed() }))
+        let [datapath, own] = windows(&times);
+        let others = |CpuId(cpu)| {
+            Some((cpu, datapath.others_share_ns(&own, cpu, after.since(&before, cpu)?)))
+        };
+        let others_ns = lab.cpus_of_threads().into_iter().filter_map(others).collect();
+        Ok((outcome, Slice { times, others_ns, poller_ns, pollers_read_ago: last_read.elapsed() }))
     }
 
     /// Adds a slice to the trial. It had that `share` of the traffic since the pollers had last been read.
     pub fn keep(&mut self, slice: &Slice, share: f64) {
         for (window, [before, after]) in self.windows.iter_mut().zip(&slice.times) {
             window.add(before, after);
+            for (&cpu, ns) in &slice.others_ns {
+                *window.others_ns.entry(cpu).or_default() += ns;
+            }
         }
         for (&cpu, &ns) in &slice.poller_ns {
             *self.poller_ns.entry(cpu).or_default() += (share * ns as f64) as u64;

@@ -195,6 +195,16 @@ impl CaseResult {
         self.status == Status::Failed && !(self.test() == Some(Test::Verify) && has_failed_trial)
     }
 
+    /// Whether it failed only because the machine kept disturbing it.
+    pub fn was_crowded_out(&self) -> bool {
+        let last = self.trials.last().filter(|trial| trial.repeat as usize > self.repeats_done());
+        let gravest = last.and_then(|trial| trial.faults.first());
+        self.status == Status::Failed
+            && gravest.is_some_and(|fault| {
+                fault.check == Check::Machine && fault.kind.effect() == Effect::RunsAgain
+            })
+    }
+
     /// The repeats that it has figures of.
     pub fn repeats_done(&self) -> usize {
         if self.metrics.is_empty() && self.status != Status::Ok {

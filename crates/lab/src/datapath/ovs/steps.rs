@@ -80,7 +80,8 @@ impl Ovs {
         let module =
             Step::from(GENL.with("ctrl get name ovs_datapath")).needs_module("openvswitch");
         if self == Ovs::Kernel {
-            [vec![module], start].concat()
+            // In a host's first 10 s, OVS 3.1 counts no CPUs, and so starts no thread to handle upcalls.
+            [vec![module, Step::AwaitUptime(10)], start].concat()
         } else {
             [start, vec![self.check_build()]].concat()
         }
