@@ -19,6 +19,13 @@ ratio() {
     paste "$work/$1" "$work/$2" | awk '{ print $1 / $2 }' | summary 1 3
 }
 
+# An XDP object with that many steps of work, under a name of its own.
+object() {
+    clang -O2 -g -target bpf -idirafter "/usr/include/$(uname -m)-linux-gnu" -DWORK="$1" -c "$repo/bench/work.bpf.c" \
+        -o "$work/$2.o"
+    echo "$work/$2.o"
+}
+
 compare() {
     work=$(mktemp -d)
     trap 'rm -rf "$work"' EXIT
@@ -54,7 +61,7 @@ main() {
         "$repo/scripts/install-packages" "${packages[@]}"
         cargo build --release --locked --workspace --bins --examples \
             --manifest-path "$repo/Cargo.toml" --target-dir "$repo/target"
-        exec "$repo/scripts/as-root" env PARTS="${PARTS:-}" "$script" --compare "$repo/target/release/hopbench" "$rounds"
+        exec "$repo/scripts/as-root" env PARTS="${PARTS:-}" KERNEL="${KERNEL:-}" "$script" --compare "$repo/target/release/hopbench" "$rounds"
         ;;
     esac
 }

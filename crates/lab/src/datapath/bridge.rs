@@ -3,7 +3,7 @@
 use hopbench_host::process::{BRIDGE, IP};
 use hopbench_host::sysfs::read_value;
 use hopbench_model::error::{Error, Result};
-use hopbench_model::plan::{Rules, Switch, Topology};
+use hopbench_model::plan::{PortId, Rules, Switch, Topology};
 use hopbench_model::results::Observed;
 use hopbench_traffic::NEAR_END;
 
@@ -65,12 +65,18 @@ impl Datapath for Bridge {
         // The destinations are always known, so that nothing is flooded.
         let source =
             (learning == Switch::Off).then(|| (NEAR_END.mac.to_owned(), lab.graph.entry()));
-        for (mac, port) in source.iter().chain(&lab.stations) {
-            let add = format!("fdb replace {mac} dev {} master static", lab.port(*port).name);
+        let entry = |verb: &str, (mac, port): &(String, PortId)| {
+            let line = format!("fdb {verb} {mac} dev {} master static", lab.port(*port).name);
             let vlan = lab.access_vlan().into_iter().flat_map(|vlan| ["vlan", vlan]);
-            steps.push(BRIDGE.with(add).words(vlan).into());
-        }
+            Step::from(BRIDGE.with(line).words(vlan))
+        };
+        steps.extend(source.iter().chain(&lab.stations).map(|station| entry("replace", station)));
         steps.push(IP.with("link set br0 up").into());
+        // The table has been shuffled as it grew, and each entry that is ahead in a chain adds 1 to 3% to the cost.
+        // A new one is the first in its chain.
+        for station in &lab.stations {
+            steps.extend(["del", "add"].map(|verb| entry(verb, station)));
+        }
         steps
     }
 

@@ -6,6 +6,7 @@ mod cores;
 mod cost;
 mod cpu;
 mod memory;
+mod pmu;
 mod programs;
 mod sockets;
 mod spinner;
@@ -19,10 +20,11 @@ pub use cpu::{CpuTimes, Owner, PollerCycles, clock_ns, threads_of};
 use hopbench_model::error::{Error, Result};
 use hopbench_model::results::{Counters, OvsCounts};
 pub use memory::{has_hugepages, memory_bytes};
+pub use pmu::Counting;
 pub use programs::{files_of, is_transient, named_by, programs_of, with_files_replaced};
 use serde::{Deserialize, Serialize};
 pub use sockets::{are_zero_copy, has_frame_socket, packet_socket_drops, socket_drops};
-pub use spinner::{SPINNER_COMMAND, Spin, Spinners, Spinning, spin};
+pub use spinner::{SPINNER_COMMAND, Spin, Spinners, Spinning, Spun, spin};
 pub use window::Window;
 
 /// The pollers that count their own busy time, by their CPUs.

@@ -28,6 +28,22 @@ pub struct Spinning {
     pub cpus: Vec<CpuId>,
     /// It has a user's priority, and wants its share. Otherwise any other thread gets the CPU at once.
     pub competes: bool,
+    /// The side's instructions are counted meanwhile, if the host has a PMU.
+    pub counts_instructions: bool,
+}
+
+impl Spinning {
+    /// It takes only the time in which those CPUs would be idle.
+    pub fn when_idle(cpus: Vec<CpuId>) -> Spinning {
+        Spinning { cpus, competes: false, counts_instructions: false }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Spun {
+    /// What each spinner saw.
+    pub each: Vec<Spin>,
+    pub instructions: Option<u64>,
 }
 
 /// A process on each CPU.

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Activity, Connection, Request, Started};
 use crate::blueprint::Blueprint;
-use crate::meter::{Census, CpuTimes, DatapathCounters, Pollers, Spin, Spinning};
+use crate::meter::{Census, CpuTimes, DatapathCounters, Pollers, Spinning, Spun};
 use crate::step::{Step, Steps};
 
 pub struct Side {
@@ -120,7 +120,7 @@ impl Side {
         &mut self,
         how: &Spinning,
         work: impl FnOnce() -> Result<T>,
-    ) -> Result<(T, Vec<Spin>)> {
+    ) -> Result<(T, Spun)> {
         self.ask::<()>(&Request::StartSpinner(how.clone()))?;
         let outcome = work()?;
         Ok((outcome, self.ask(&Request::StopSpinner)?))

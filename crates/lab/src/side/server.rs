@@ -20,7 +20,7 @@ use super::freezer::Freezer;
 use super::sandbox::Sandbox;
 use super::{Activity, Request, Started};
 use crate::blueprint::Blueprint;
-use crate::meter::{Census, CpuTimes, DatapathCounters, Owner, Spinners, Spinning};
+use crate::meter::{Census, Counting, CpuTimes, DatapathCounters, Owner, Spinners, Spinning, Spun};
 use crate::node::Node;
 use crate::step::Place;
 use crate::{guest, meter, tap};
@@ -28,7 +28,7 @@ use crate::{guest, meter, tap};
 struct Server {
     blueprint: Blueprint,
     began: SystemTime,
-    spinners: Option<Spinners>,
+    spinners: Option<(Spinners, Option<Counting>)>,
     /// Those that only keep CPUs from sleeping.
     awake: Spinners,
     freezer: Freezer,
@@ -90,10 +90,9 @@ pub fn serve() -> Result<()> {
                 crate::datapath::driver(server.blueprint.datapath)
                     .pollers(&server.blueprint, &mut server.node),
             ),
-            Request::KeepAwake(cpus) => reply(
-                Spinners::start(&Spinning { cpus, competes: false })
-                    .map(|awake| server.awake = awake),
-            ),
+            Request::KeepAwake(cpus) => {
+                reply(Spinners::start(&Spinning::when_idle(cpus)).map(|awake| server.awake = awake))
+            }
             Request::Freeze { daemons } => reply(server.freeze(daemons)),
             Request::Thaw => {
                 server.node.without_counting_stops(|| server.freezer.thaw());
@@ -105,13 +104,8 @@ pub fn serve() -> Result<()> {
             Request::Observe => reply(server.observe()),
             Request::Programs { with_files } => reply(server.programs(with_files)),
             Request::Logs => reply(server.node.logs()),
-            Request::StartSpinner(how) => {
-                reply(Spinners::start(&how).map(|spinners| server.spinners = Some(spinners)))
-            }
-            Request::StopSpinner => {
-                let spinners = server.spinners.take().ok_or_else(|| Error::failed("nothing spins"));
-                reply(spinners.and_then(Spinners::stop))
-            }
+            Request::StartSpinner(how) => reply(server.start_spinners(&how)),
+            Request::StopSpinner => reply(server.stop_spinners()),
         }
     }
     Ok(())
@@ -166,6 +160,20 @@ impl Server {
         datapath
             .retain(|pid| !guests.contains(pid) && !awake.contains(pid) && Some(*pid) != restorer);
         Ok((datapath, guests))
+    }
+
+    fn start_spinners(&mut self, how: &Spinning) -> Result<()> {
+        let own = self.threads.iter().filter(|thread| thread.1 != Owner::Guest);
+        let count = || Counting::instructions(own.map(|thread| thread.0));
+        self.spinners =
+            Some((Spinners::start(how)?, how.counts_instructions.then(count).flatten()));
+        Ok(())
+    }
+
+    fn stop_spinners(&mut self) -> Result<Spun> {
+        let (spinners, counting) =
+            self.spinners.take().ok_or_else(|| Error::failed("nothing spins"))?;
+        Ok(Spun { instructions: counting.and_then(Counting::total), each: spinners.stop()? })
     }
 
     fn freeze(&mut self, daemons: bool) -> Result<()> {

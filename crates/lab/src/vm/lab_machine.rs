@@ -121,9 +121,11 @@ impl LabMachine {
 
         let (count, own_arguments) = match machine {
             // The clock's rate is given, as any error in measuring it would be in every count.
-            Machine { counts_instructions: true, .. } => {
-                (1, "mitigations=off tsc_early_khz=1000000 tsc=reliable nowatchdog")
-            }
+            // A burst fits in one of these slabs. In small ones, its way through the allocator depends on the past.
+            Machine { counts_instructions: true, .. } => (
+                1,
+                "mitigations=off tsc_early_khz=1000000 tsc=reliable nowatchdog slub_min_order=6 slub_max_order=6",
+            ),
             // What an emulated CPU is said to be vulnerable to tells nothing of any real one.
             Machine { is_emulated: true, .. } => (cpus.all().len(), "mitigations=off"),
             _ => (cpus.all().len(), ""),

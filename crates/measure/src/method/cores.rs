@@ -62,8 +62,7 @@ pub(super) async fn cost(session: &mut Session<'_>, plain: usize) -> Result<Figu
     }
 
     let spec = session.spec();
-    let (trial, seen) =
-        beside(session, spec, Spinning { cpus: cpus.clone(), competes: false }).await?;
+    let (trial, seen) = beside(session, spec, Spinning::when_idle(cpus.clone())).await?;
     let SpinnerUse { idle_left_percent, left_percent } = seen;
     if idle_left_percent < TAKEN {
         return Err(Error::unsupported(format!("with no traffic, other work has {:.0}% of the datapath's CPUs", 100.0 - idle_left_percent))
@@ -127,7 +126,8 @@ pub(super) async fn contend(
     if cpus.is_empty() {
         return Ok(Vec::new());
     }
-    let (trial, seen) = beside(session, spec, Spinning { cpus, competes: true }).await?;
+    let (trial, seen) =
+        beside(session, spec, Spinning { competes: true, ..Spinning::when_idle(cpus) }).await?;
 
     Ok(vec![
         ContendedPps.with(Figure::limited_by(trial.limited_by, trial.pps)),

@@ -109,7 +109,7 @@ async fn close_books(session: &mut Session<'_>, plain: usize) -> Result<Figures>
     }
 
     let mut spec = TrialSpec {
-        spinner: Some(Spinning { cpus, competes: false }),
+        spinner: Some(Spinning { counts_instructions: !is_asked, ..Spinning::when_idle(cpus) }),
         slice: None,
         ..session.spec()
     };
@@ -132,7 +132,14 @@ async fn close_books(session: &mut Session<'_>, plain: usize) -> Result<Figures>
     let index = session.run_unless(&spec, Session::ATTEMPTS, is_spoilt).await?;
     session.trials[index].role = Role::Extra;
     session.faults.extend(fault(&session.trials[index]));
-    let mut figures: Figures = left_over(&session.trials[index]).into_iter().collect();
+    let trial = &session.trials[index];
+    let instructions = trial
+        .cpu
+        .instructions
+        .filter(|_| trial.cpu.poller_counted.is_none() && trial.ledger.received > 0);
+    let each = instructions
+        .map(|all| PmuInstructionsPerPacket.exactly(all as f64 / trial.ledger.received as f64));
+    let mut figures: Figures = left_over(trial).into_iter().chain(each).collect();
     if is_asked {
         figures.extend(by_spinner(session, index));
     }

@@ -92,7 +92,7 @@ impl Ports {
         slice.iter().for_each(|_| pool.set_linger(BRIEF_QUIET));
         let spins = idle
             .into_iter()
-            .flat_map(|((), each)| each)
+            .flat_map(|((), spun)| spun.each)
             .map(|idle| (Spin::default(), idle))
             .collect();
         Ok(OpenTrial {
@@ -121,6 +121,8 @@ struct Kept {
     delivered: u64,
     delays: Option<hopbench_traffic::Delays>,
     tap_writing_ns: u64,
+    /// Only an unbroken trial counts them.
+    instructions: Option<u64>,
 }
 
 /// The sum of the slices in which a poller had its CPU to itself.
@@ -215,14 +217,15 @@ impl OpenTrial<'_> {
     fn slice(&mut self, schedule: Schedule, led_in: u64) -> Result<bool> {
         let (earlier, patience, tap_writing_ns) =
             (self.pool.arrivals().received, self.patience(), self.tap_writing_ns());
-        let OpenTrial { lab, spec, streams, pool, meters, spins, .. } = self;
+        let OpenTrial { lab, spec, streams, pool, meters, spins, kept, .. } = self;
         let cpus = lab.blueprint.placement.tester.clone();
         let mut send =
             || pool.send(streams, schedule, spec.manner, cpus.all(), patience).cannot("send");
         let (sending, slice) = meters.read(lab, |lab| {
             let Some(how) = &spec.spinner else { return send() };
-            let (sending, each) = lab.side.spinning(how, send)?;
-            spins.iter_mut().zip(each).for_each(|((sum, _), spin)| *sum = sum.then(spin));
+            let (sending, spun) = lab.side.spinning(how, send)?;
+            kept.instructions = spun.instructions;
+            spins.iter_mut().zip(spun.each).for_each(|((sum, _), spin)| *sum = sum.then(spin));
             Ok(sending)
         })?;
         let (time, delivered) =
@@ -408,6 +411,7 @@ impl Open for OpenTrial<'_> {
             delay_variation: delays.as_ref().and_then(DelayVariation::of),
             ..raw.trial(lab, sending.duration_ns)
         };
+        trial.cpu.instructions = kept.instructions;
         trial.surroundings.has_cold_caches = *has_cold_caches;
         if let Some(how) = &spec.spinner {
             take_in_spinners(&mut trial, how, spins);

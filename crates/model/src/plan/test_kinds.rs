@@ -227,7 +227,9 @@ impl std::ops::Deref for Test {
                         only_counts: true,
                         // That leaves 100,000 instructions for each frame. The time between bursts is skipped.
                         pps: Some(10_000),
-                        duration: Duration::from_millis(640),
+                        duration: Duration::from_secs(2),
+                        // Even bursts would meet the timer's tick always or never, as the lab's phase has it.
+                        pacing: Pacing::Jittered,
                         ..PACED
                     }
                 }

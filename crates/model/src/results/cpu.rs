@@ -19,6 +19,9 @@ pub struct CpuUse {
     /// On the nic wire: the CPUs that ran its threads or took its ports' interrupts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cores: Vec<CoreUse>,
+    /// Those of its threads, in a trial that counted them with the host's PMU.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<u64>,
 }
 
 impl CpuUse {

@@ -195,7 +195,7 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
             }
 
             if precedence.is_some() {
-                let next = Duration::from_nanos(began + schedule.due_to_take(sending.offered));
+                let next = Duration::from_nanos(began + pacer.due_at());
                 std::thread::sleep(next.saturating_sub(self.start.elapsed()));
             }
 
