@@ -155,7 +155,7 @@ fn ovs_without(words: &[&str]) -> (tempfile::TempDir, String) {
     let folder = tempfile::tempdir().unwrap();
     let copy = folder.path().join("ovs-vswitchd").display().to_string();
     let changes: String =
-        words.iter().map(|word| format!("s/{word}/{}/g;", word.to_uppercase())).collect();
+        words.iter().map(|word| format!("s/{word}/{}/g;", "x".repeat(word.len()))).collect();
     crate::hosts::shell_here(&format!(
         "LC_ALL=C sed '{changes}' $(command -v ovs-vswitchd) >{copy} && chmod +x {copy}"
     ));

@@ -19,6 +19,7 @@ use hopbench_host::{interrupt, napi};
 use hopbench_model::cpus::CpuId;
 use hopbench_model::error::{Cause, Context, Error, ErrorKind, Result};
 use hopbench_model::plan::XdpObject;
+use hopbench_model::results::Counters;
 use hopbench_port::UsersProgram;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
@@ -42,6 +43,8 @@ pub struct Node {
     /// On the nic wire.
     restorer: Option<Rc<Restorer>>,
     stops: u64,
+    /// What a daemon had counted on each CPU when it was last told to begin again from zero.
+    pub(crate) cleared_counts: BTreeMap<usize, Counters>,
     pub namespace: Namespace,
 }
 
@@ -63,6 +66,7 @@ impl Node {
             interrupts: BTreeMap::new(),
             restorer,
             stops: 0,
+            cleared_counts: BTreeMap::new(),
             namespace,
         }
     }

@@ -5,6 +5,7 @@
 mod control;
 mod flow_file;
 mod loading;
+mod pmds;
 mod rule_drops;
 mod rules;
 mod statistics;
@@ -26,7 +27,6 @@ use crate::veth;
 
 const FOLDER: &str = "/run/openvswitch";
 const DAEMON: &str = "ovs-vswitchd";
-const PMD_STATISTICS: &str = "dpif-netdev/pmd-stats-show";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ovs {
@@ -85,9 +85,10 @@ impl Datapath for Ovs {
         // An OVS that lacks one of these is still measured. Those counts are then unknown, and its cost a bound.
         let ports = self.program("ovs-ofctl", "--protocols=OpenFlow14 dump-ports br0");
         let ports = node.run(&ports).unwrap_or_default();
+        let threads = control::ask(node, pmds::SHOW).unwrap_or_default();
+        let threads = pmds::read(node, &threads)?;
         let mut ask = |command| control::ask(node, command).unwrap_or_default();
-        let threads = ask(PMD_STATISTICS);
-        counters.pollers = statistics::pollers(&threads);
+        counters.pollers = pmds::pollers(&threads);
         counters.ovs = Some(statistics::read(
             statistics::Shown {
                 datapath: &shown,
@@ -102,7 +103,8 @@ impl Datapath for Ovs {
     }
 
     fn pollers(&self, _lab: &Blueprint, node: &mut Node) -> Result<Pollers> {
-        control::ask(node, PMD_STATISTICS).map(|threads| statistics::pollers(&threads))
+        let threads = control::ask(node, pmds::SHOW)?;
+        pmds::read(node, &threads).map(|threads| pmds::pollers(&threads))
     }
 
     fn observe(&self, _lab: &Blueprint, node: &mut Node) -> Result<Observed> {

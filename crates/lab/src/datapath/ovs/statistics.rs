@@ -1,43 +1,11 @@
 //! Reads what `ovs-appctl` and `ovs-ofctl` print.
 
-use std::collections::BTreeMap;
-
 use hopbench_model::error::Result;
 use hopbench_model::results::{Counters, OvsCounts, PmdCounts, QueueCounts};
 
+use super::pmds::{BUSY, PACKETS, Pmds, TIERS, UPCALLS, by_pmd};
 use crate::blueprint::{Blueprint, DatapathPort};
-use crate::meter::{DatapathCounters, PollerCycles, number_after};
-
-/// The caches, from the first that is tried, each with its label.
-const TIERS: [(&str, &str); 5] = [
-    ("hardware", "phwol hits:"),
-    ("simple_match", "simple match hits:"),
-    ("emc", "emc hits:"),
-    ("smc", "smc hits:"),
-    ("megaflow", "megaflow hits:"),
-];
-
-/// What is said of each PMD thread, with its CPU.
-fn by_pmd(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let threads = text.split("main thread").next().unwrap_or_default().split("pmd thread ");
-    threads.filter_map(|part| Some((number_after(part, "core_id").ok()? as usize, part)))
-}
-
-/// A PMD's busy and idle cycles. It prints none until it has had a queue to poll.
-fn cycles(pmd: &str) -> Option<[u64; 2]> {
-    let [busy, idle] =
-        ["processing cycles:", "idle cycles:"].map(|label| number_after(pmd, label).ok());
-    let is_unused = !pmd.contains("cycles")
-        && number_after(pmd, "packets received:").is_ok_and(|packets| packets == 0);
-    if is_unused { Some([0, 0]) } else { Some([busy?, idle?]) }
-}
-
-/// The cycles of each PMD thread that tells them, from `dpif-netdev/pmd-stats-show`.
-pub fn pollers(threads: &str) -> BTreeMap<usize, PollerCycles> {
-    let poller =
-        |(cpu, part)| cycles(part).map(|[busy, idle]| (cpu, PollerCycles::now(busy, idle)));
-    by_pmd(threads).filter_map(poller).collect()
-}
+use crate::meter::{DatapathCounters, number_after};
 
 /// A count in a port's `RX` or `TX` line of `dpctl/show --statistics`. Only its rise means
 /// anything: OVS adds to a counter that starts at 2^64 - 1, and prints that value as `?`.
@@ -65,8 +33,7 @@ pub fn vanished(text: &str, lab: &Blueprint, counters: &DatapathCounters) -> boo
 pub struct Shown<'a> {
     /// `dpctl/show`
     pub datapath: &'a str,
-    /// `dpif-netdev/pmd-stats-show`
-    pub threads: &'a str,
+    pub threads: &'a Pmds,
     /// `dpif-netdev/pmd-rxq-show`
     pub queues: &'a str,
     /// `dump-ports`, with its custom statistics
@@ -98,29 +65,27 @@ fn queues(shown: &Shown, ports: &[DatapathPort]) -> Vec<QueueCounts> {
 
 pub fn read(shown: Shown, ports: &[DatapathPort]) -> OvsCounts {
     let count = |text, label| number_after(text, label).ok();
-    let total = |label| {
-        let each = by_pmd(shown.threads).map(|(_, part)| count(part, label));
+    let total = |name: &str| {
+        let each = shown.threads.values().map(|counts| counts.get(name).copied());
         each.reduce(|sum, count| Some(sum? + count?)).flatten()
     };
-    let pmd = |(cpu, part)| PmdCounts {
+    let pmd = |(&cpu, counts): (&usize, &Counters)| PmdCounts {
         cpu,
-        packets: count(part, "packets received:"),
-        busy_cycles: cycles(part).map(|[busy, _]| busy),
+        packets: counts.get(PACKETS).copied(),
+        busy_cycles: counts.get(BUSY).copied(),
     };
     let table =
         shown.macs.lines().find(|line| line.contains("Current/maximum")).unwrap_or_default();
     let evicted = shown.macs.lines().find(|line| line.contains("evicted")).unwrap_or_default();
     let size = table.rsplit('/').next().unwrap_or_default();
     let counts = OvsCounts {
-        pmds: by_pmd(shown.threads).map(pmd).collect(),
+        pmds: shown.threads.iter().map(pmd).collect(),
         queues: queues(&shown, ports),
         hits: TIERS
             .iter()
-            .filter_map(|(tier, label)| Some((tier.to_string(), total(label)?)))
+            .filter_map(|(tier, _)| Some((tier.to_string(), total(tier)?)))
             .collect::<Counters>(),
-        upcalls: [total("miss with success upcall:"), total("miss with failed upcall:")]
-            .into_iter()
-            .sum(),
+        upcalls: total(UPCALLS),
         mac_evictions: count(evicted, ":"),
         datapath_flows: count(shown.datapath, "flows:"),
         mac_entries: count(table, ":"),
@@ -151,23 +116,5 @@ mod tests {
     TX packets:9 errors:0 dropped:3 aborted:0 carrier:0";
         let drops = |port| of_port(text, port, "TX", "dropped:").ok();
         assert_eq!(["d0-a", "d1-a", "d2-a"].map(drops), [Some(u64::MAX), Some(3), None]);
-    }
-
-    #[test]
-    fn cycles_are_each_pmd_s_own_and_not_its_averages() {
-        let text = "\
-pmd thread numa_id 0 core_id 1:
-  idle cycles: 900 (90.00%)
-  processing cycles: 100 (10.00%)
-  avg processing cycles per packet: 50.00 (100/2)
-pmd thread numa_id 0 core_id 12:
-  packets received: 0
-pmd thread numa_id 0 core_id 13:
-  packets received: 5
-  busy ticks: 7
-main thread:
-  processing cycles: 7 (100.00%)";
-        let cycles = pollers(text).into_iter().map(|(cpu, cycles)| (cpu, cycles.busy));
-        assert_eq!(cycles.collect::<Vec<_>>(), [(1, 100), (12, 0)]);
     }
 }

@@ -1,0 +1,119 @@
+//! What each PMD thread has counted, from `dpif-netdev/pmd-stats-show`.
+
+use std::collections::BTreeMap;
+
+use hopbench_model::error::{Error, Result};
+use hopbench_model::results::Counters;
+
+use super::control;
+use crate::meter::{PollerCycles, Pollers, number_after};
+use crate::node::Node;
+
+pub const SHOW: &str = "dpif-netdev/pmd-stats-show";
+
+pub const PACKETS: &str = "packets";
+pub const UPCALLS: &str = "upcalls";
+pub const BUSY: &str = "busy";
+const IDLE: &str = "idle";
+
+/// The caches, from the first that is tried, each with its label in lower case.
+pub const TIERS: [(&str, &str); 5] = [
+    ("hardware", "phwol hits:"),
+    ("simple_match", "simple match hits:"),
+    ("emc", "emc hits:"),
+    ("smc", "smc hits:"),
+    ("megaflow", "megaflow hits:"),
+];
+
+/// Each thread's counts, by its CPU. One that Open vSwitch did not give is absent.
+pub type Pmds = BTreeMap<usize, Counters>;
+
+/// What is said of each PMD thread, with its CPU.
+pub fn by_pmd(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let threads = text.split("main thread").next().unwrap_or_default().split("pmd thread ");
+    threads.filter_map(|part| Some((number_after(part, "core_id").ok()? as usize, part)))
+}
+
+/// A thread's counts, and whether its cycles were worked out from a rounded mean, as they are from OVS 4.0 on.
+fn counts(said: &str) -> Result<(Counters, bool)> {
+    let text = said.to_lowercase();
+    let count = |label: &str| number_after(&text, label).ok();
+    let sum = |labels: [&str; 2]| labels.map(count).into_iter().sum();
+    let (packets, upcalls, busy, idle, is_rounded) =
+        if let Some(packets) = count("packets received:") {
+            let upcalls = sum(["miss with success upcall:", "miss with failed upcall:"]);
+            (packets, upcalls, count("processing cycles:"), count("idle cycles:"), false)
+        } else if let Some(packets) = count("rx packets:") {
+            let busy = count("kpps,").map(|each| each * packets);
+            let idle = count("used tsc cycles:").map(|all| all.saturating_sub(busy.unwrap_or(0)));
+            (packets, sum(["- upcalls:", "- lost upcalls:"]), busy, idle, true)
+        } else {
+            return Err(Error::failed(format!(
+                "Open vSwitch's statistics of a PMD have an unknown form:\n{said}"
+            )));
+        };
+    let own = [(PACKETS, Some(packets)), (UPCALLS, upcalls), (BUSY, busy), (IDLE, idle)];
+    // It leaves lines out until a thread has had a packet.
+    let known = |(name, count): (&str, Option<u64>)| {
+        Some((name.into(), count.or((packets == 0).then_some(0))?))
+    };
+    let all = own.into_iter().chain(TIERS.map(|(tier, label)| (tier, count(label))));
+    Ok((all.filter_map(known).collect(), is_rounded))
+}
+
+/// The counts since the switch began, given what it has just answered to [`SHOW`].
+pub fn read(node: &mut Node, text: &str) -> Result<Pmds> {
+    let (mut pmds, mut is_rounded) = (node.cleared_counts.clone(), false);
+    for (cpu, said) in by_pmd(text) {
+        let ((own, own_is_rounded), sum) = (counts(said)?, pmds.entry(cpu).or_default());
+        is_rounded |= own_is_rounded;
+        own.into_iter().for_each(|(name, count)| *sum.entry(name).or_default() += count);
+    }
+    // The error of a rounded mean grows with the packets, and would soon be more than a slice has cycles.
+    if is_rounded {
+        control::ask(node, "dpif-netdev/pmd-stats-clear")?;
+        node.cleared_counts = pmds.clone();
+    }
+    Ok(pmds)
+}
+
+/// The threads that tell their cycles.
+pub fn pollers(pmds: &Pmds) -> Pollers {
+    let poller = |(&cpu, counts): (&usize, &Counters)| {
+        Some((cpu, PollerCycles::now(*counts.get(BUSY)?, *counts.get(IDLE)?)))
+    };
+    pmds.iter().filter_map(poller).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_release_s_own_output_is_read() {
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/data/releases");
+        for (release, expected) in [
+            ("3.1", ([12_000, 11_992, 7, 1, 30_823_605], false)),
+            ("3.5", ([9632, 9624, 7, 1, 19_966_930], false)),
+            ("4.0", ([12_064, 12_056, 7, 1, 12_064 * 3250], true)),
+        ] {
+            let text =
+                std::fs::read_to_string(format!("{folder}/ovs-{release}-pmd-stats.txt")).unwrap();
+            let [(1, said)] = by_pmd(&text).collect::<Vec<_>>()[..] else { panic!("{text}") };
+            let (counts, is_rounded) = counts(said).unwrap();
+            let read =
+                [PACKETS, "simple_match", "megaflow", UPCALLS, BUSY].map(|name| counts[name]);
+            assert_eq!((read, is_rounded), expected);
+        }
+    }
+
+    #[test]
+    fn what_is_left_out_is_nothing_only_before_the_first_packet() {
+        let busy = |said| counts(said).unwrap().0.get(BUSY).copied();
+        assert_eq!(
+            [busy("packets received: 0"), busy("packets received: 5\nbusy ticks: 7")],
+            [Some(0), None]
+        );
+        assert!(counts("frames: 5").unwrap_err().message.ends_with("frames: 5"));
+    }
+}
