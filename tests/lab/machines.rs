@@ -74,6 +74,17 @@ fn testpmd_in_a_machine_loops_frames() {
     assert_eq!(case["observed"]["virtio_rx_path"], "vectorized");
 }
 
+/// The QEMU that boots a guest. Another may only be asked what it can do.
+fn machine_of(run: &Hopbench) -> i32 {
+    let boots = |pid: &i32| {
+        std::fs::read_to_string(format!("/proc/{pid}/cmdline"))
+            .is_ok_and(|words| words.contains("\0-initrd\0"))
+    };
+    wait_for("a machine", || {
+        descendants_of(run.pid()).into_iter().map(|process| process.pid).find(boots)
+    })
+}
+
 fn a_machine_that_panics_or_hangs_fails_with_its_console() {
     let flags = format!("run --repeat 1 {QEMU} --topology pvp --datapath xdp --test latency");
     // Without its initramfs it has no files to boot from.
@@ -84,7 +95,7 @@ fn a_machine_that_panics_or_hangs_fails_with_its_console() {
     assert!(output.contains("guest0 died") && output.contains("Unable to mount root"), "{output}");
 
     let run = Hopbench::start(&format!("{flags} --duration 3s"));
-    let qemu = run.wait_for_descendant("qemu-system-x86").pid;
+    let qemu = machine_of(&run);
     run.wait_for_trial("xdp latency");
     signal(qemu, Signal::STOP);
     let output = run.exits(1).output();
@@ -96,7 +107,7 @@ fn a_machine_that_panics_or_hangs_fails_with_its_console() {
 
 fn no_machine_outlives_a_kill() {
     let run = Hopbench::start(&format!("run {QEMU} --topology pv --datapath bridge"));
-    let qemu = run.wait_for_descendant("qemu-system-x86").pid;
+    let qemu = machine_of(&run);
     signal(run.pid(), Signal::KILL);
     wait_for("QEMU to end", || {
         processes().iter().all(|other| other.pid != qemu || other.state == 'Z').then_some(())

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use hopbench_model::error::{Error, Result};
@@ -26,6 +27,8 @@ pub struct Machine {
     pub kernel: Kernel,
     pub is_emulated: bool,
     pub has_vhost_net: bool,
+    /// The properties by which this QEMU's virtio-net offers a guest merged segments and unchecked sums.
+    pub guest_offloads: Vec<String>,
     /// It is emulated with one CPU, and its clock advances by a nanosecond for each instruction.
     pub counts_instructions: bool,
 }
@@ -49,8 +52,19 @@ fn remembered(kernel: &Kernel) -> Option<bool> {
     read_value(path)?.strip_prefix(&key)?.parse().ok()
 }
 
+/// Each of its releases may add some.
+fn guest_offloads() -> Result<Vec<String>> {
+    static KNOWN: LazyLock<Result<Vec<String>>> = LazyLock::new(|| {
+        let help = QEMU.with("-device virtio-net-pci,help").run()?;
+        let names = help.lines().filter_map(|line| Some(line.trim().split_once("=<bool>")?.0));
+        let is_offload = |name: &&str| name.starts_with("guest_") && *name != "guest_announce";
+        Ok(names.filter(is_offload).map(String::from).collect())
+    });
+    KNOWN.clone()
+}
+
 impl Machine {
-    /// Predicts what `find` would return, without starting QEMU.
+    /// Predicts what `find` would return, without booting a machine.
     pub fn expected(kernel: Option<&String>, accel: Accel) -> Machine {
         let kernel =
             Kernel::open(kernel).unwrap_or(Kernel { image: "KERNEL".into(), ..Kernel::default() });
@@ -60,6 +74,7 @@ impl Machine {
             kernel,
             is_emulated,
             has_vhost_net: Path::new("/sys/class/misc/vhost-net").exists(),
+            guest_offloads: guest_offloads().unwrap_or_default(),
             counts_instructions: false,
         }
     }
@@ -73,6 +88,7 @@ impl Machine {
             kernel: Kernel::open(kernel)?,
             is_emulated: false,
             has_vhost_net: opens("/dev/vhost-net"),
+            guest_offloads: guest_offloads()?,
             counts_instructions: false,
         };
         let known = remembered(&with_kvm.kernel).filter(|_| accel == Accel::Auto);

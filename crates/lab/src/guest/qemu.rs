@@ -68,10 +68,12 @@ fn device(lab: &Blueprint, vm: Vm, (slot, port): (u32, &DatapathPort), mac: &str
     // Only vhost-user takes a longer transmit ring.
     let transmit_size = if port.socket.is_some() { vm.ring_size } else { 256 };
     // The guest's XDP never runs while it may be given segments that are merged.
+    let offloads: String =
+        lab.machine.guest_offloads.iter().map(|name| format!(",{name}=off")).collect();
     format!(
         "{back_end},queues={queues} -device virtio-net-pci,netdev=n{slot},addr={slot},mac={mac},romfile=,\
          disable-legacy=on,vectors={vectors},mq={},rx_queue_size={},tx_queue_size={transmit_size},packed={},mrg_rxbuf={}{},\
-         ctrl_vlan=off,guest_csum=off,guest_tso4=off,guest_tso6=off,guest_ecn=off,guest_ufo=off",
+         ctrl_vlan=off{offloads}",
         switch(queues > 1),
         vm.ring_size,
         switch(packed),

@@ -25,7 +25,8 @@ const MEGABYTES: u64 = 3072;
 /// How long it may take to boot, and how long it may be silent after that.
 const BOOT: Duration = Duration::from_secs(90);
 const SILENCE: Duration = Duration::from_secs(40);
-const FIRST_SLOT: usize = 8;
+/// An igb also takes the 16th and 17th slots after its own, for its virtual functions.
+const FIRST_SLOT: usize = 4;
 
 /// What a machine is to do.
 pub struct Order {
@@ -75,7 +76,7 @@ fn cabled([tester, datapath]: [NicModel; 2]) -> Vec<(EmulatedNic, String)> {
             ),
             NicModel::E1000e | NicModel::Igb => model.to_string(),
         };
-        let (slot, hub) = (FIRST_SLOT + nth, nth / 2);
+        let (slot, hub) = (FIRST_SLOT + 2 * nth, nth / 2);
         let arguments = format!(
             " -netdev hubport,id={name},hubid={hub} -device {device},netdev={name},addr={slot:x},romfile="
         );
