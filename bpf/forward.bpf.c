@@ -338,9 +338,12 @@ int hopbench_forward(struct xdp_md *frame)
 	return forward(frame, END(frame) - START(frame));
 }
 
+// bpf_xdp_get_buff_len, by its number in the kernel's ABI. libbpf declares it only from 0.7 on.
+static __u64 (*const whole_length)(struct xdp_md *frame) = (void *)188;
+
 // For frames in several buffers. Kernels before 5.18 refuse it.
 SEC("xdp.frags")
 int hopbench_forward_jumbo(struct xdp_md *frame)
 {
-	return forward(frame, bpf_xdp_get_buff_len(frame));
+	return forward(frame, whole_length(frame));
 }

@@ -11,6 +11,30 @@ use crate::node::Node;
 use crate::tune::Tuned;
 use crate::veth;
 
+/// The frames that a NIC had no room for, and that only its driver's own counters have. Each is from the driver's source
+/// in Linux's drivers/net/ethernet.
+const NO_ROOM: [&str; 3] = [
+    // ixgbe: a queue had no descriptor.
+    "rx_no_dma_resources",
+    // i40e: the port's buffer was full. Later kernels have the second name.
+    "port.rx_dropped",
+    "port.rx_discards",
+];
+/// mlx5 has put these into different standard counters, or none, in different releases.
+const MLX5: [&str; 2] = ["rx_discards_phy", "rx_out_of_buffer"];
+
+/// The frames that found no room, and the other drops, given the standard counters of each.
+fn with_own_counters(statistics: &[(String, u64)], no_room: u64, dropped: u64) -> (u64, u64) {
+    let sum = |names: &[&str]| {
+        let own = statistics.iter().filter(|(name, _)| names.contains(&name.as_str()));
+        own.map(|counter| counter.1).reduce(|sum, count| sum + count)
+    };
+    match sum(&MLX5) {
+        Some(all) => (all, 0),
+        None => (no_room + sum(&NO_ROOM).unwrap_or(0), dropped),
+    }
+}
+
 /// Adds a NIC's receive drops to `counters`. Drops for lack of buffers go under the prefix `own`,
 /// and link errors under the prefix `damaged`.
 pub fn count_received(
@@ -24,18 +48,12 @@ pub fn count_received(
         Err(error) if error.kind() == std::io::ErrorKind::Unsupported => Ok(Vec::new()),
         read => read.cannot(format!("read the counters of {device}'s driver")),
     })?;
-    // ixgbe reports per-queue drops only in this driver counter.
-    let of_queues = statistics
-        .iter()
-        .find(|(name, _)| name == "rx_no_dma_resources")
-        .map_or(0, |counter| counter.1);
-    let read = |name| node.namespace.attribute(device, &format!("statistics/{name}"));
-    // igb and igc count a missed frame in both rx_missed_errors and rx_fifo_errors.
-    counters.add_drops(
-        &format!("{own}.nic_ring"),
-        read("rx_missed_errors")?.max(read("rx_fifo_errors")?) + of_queues,
-    );
-    counters.add_drops(&format!("{own}{NIC_DROPPED}"), read("rx_dropped")?);
+    let read = |name: &str| node.namespace.attribute(device, &format!("statistics/{name}"));
+    let [missed, fifo, dropped] = ["rx_missed_errors", "rx_fifo_errors", "rx_dropped"].map(read);
+    // igb and igc count a missed frame in both of the first two.
+    let (no_room, dropped) = with_own_counters(&statistics, missed?.max(fifo?), dropped?);
+    counters.add_drops(&format!("{own}.nic_ring"), no_room);
+    counters.add_drops(&format!("{own}{NIC_DROPPED}"), dropped);
     counters.add_drops(&format!("{damaged}.nic_errors"), read("rx_errors")?);
     Ok(())
 }
@@ -68,4 +86,18 @@ pub fn count_ports<'a>(
     }
     counters.passed = counters.passed.or(passed);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_driver_s_own_drops_count_once() {
+        let with =
+            |names: [&str; 2]| with_own_counters(&names.map(|name| (name.into(), 100)), 7, 3);
+        assert_eq!(with(["rx_packets", "rx_dropped"]), (7, 3));
+        assert_eq!(with(["port.rx_dropped", "rx_dropped"]), (107, 3));
+        assert_eq!(with(MLX5), (200, 0));
+    }
 }

@@ -126,6 +126,10 @@ pub(super) fn legend(tables: &[Table], results: &[&CaseResult]) -> Vec<&'static 
             results.iter().any(|r| r.test() == Some(Test::Instructions)),
             "Instructions are not time: they leave out cache misses and waiting, and a copy counts one for each 8 bytes.",
         ),
+        (
+            results.iter().any(|r| r.setting("direction") == "both"),
+            "With direction both, a rate is the total of the two directions.",
+        ),
         (has("~ "), "~ depends on the speed of an emulated machine."),
         (has("(!)"), "(!) it did not pass a check, or failed in a later repeat: see below."),
         (

@@ -78,21 +78,30 @@ pub(super) async fn measure(session: &mut Session<'_>) -> Result<Outcome> {
     session.trials[trial].role = Role::Extra;
     let most = (throughput.upper_pps.unwrap_or(0) as f64 * session.duration().as_secs_f64()) as u64;
     let repetitions = if case.is_full_standard { STANDARD_REPETITIONS } else { 1 };
-    let (mut frames, mut ns, mut is_short) = (0.0, 0.0, false);
+    let (mut lengths, mut ns, mut is_short) = (Vec::new(), 0.0, false);
     for _ in 0..repetitions {
         let (best, limit) = longest(session, most.max(1 << 16)).await?;
         limited_by = if limit == LimitedBy::Datapath { limited_by } else { limit };
+        lengths.push(best.map_or(0, |best| session.trials[best].ledger.offered) as f64);
         let Some(best) = best else { continue };
         trial = best;
         let best = &mut session.trials[best];
         best.role = Role::Extra;
-        frames += best.ledger.offered as f64 / f64::from(repetitions);
         ns += best.duration_ns as f64 / f64::from(repetitions);
         is_short |= case.link_speed.is_some() && !bottleneck::offered_enough(best);
     }
 
     let figure = |metric: MetricId, value| metric.with(Figure::limited_by(limited_by, value));
+    let frames = lengths.iter().sum::<f64>() / f64::from(repetitions);
     figures.push(figure(BurstFrames, frames));
+    if repetitions > 1 {
+        let squares: f64 = lengths.iter().map(|length| (length - frames).powi(2)).sum();
+        figures.extend([
+            figure(BurstLeastFrames, lengths.iter().copied().fold(f64::MAX, f64::min)),
+            figure(BurstMostFrames, lengths.iter().copied().fold(0.0, f64::max)),
+            BurstDeviationFrames.exactly((squares / f64::from(repetitions - 1)).sqrt()),
+        ]);
+    }
     if frames > 0.0 {
         // The burst's own rate stands for the line rate. What was forwarded meanwhile was not held.
         let burst_pps = frames * 1e9 / ns;
@@ -129,6 +138,18 @@ mod tests {
                 sample.figures
             );
         }
+    }
+
+    #[test]
+    fn the_standard_s_repetitions_give_their_spread() {
+        let mut rate = [250e3, 350e3].into_iter().flat_map(|rate| [rate; 40]).cycle();
+        let delivers = move |offered: f64| offered.min(rate.next().unwrap());
+        let device = Device { buffer: 3000, ..Device::delivering(delivers) };
+        let sample = device.measure("test=back-to-back standard=rfc2544").0.unwrap();
+        let [least, mean, most, deviation] = ["least_", "", "most_", "deviation_"]
+            .map(|part| figure(&sample, &format!("burst_{part}frames")).value);
+        assert!(least < mean && mean < most, "{:?}", sample.figures);
+        assert!((0.2..0.6).contains(&(deviation / (most - least))), "{:?}", sample.figures);
     }
 
     #[test]

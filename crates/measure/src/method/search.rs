@@ -23,6 +23,8 @@ const LOWEST_PPS: u64 = 1000;
 const HIGHEST_PPS: u64 = 1_000_000_000;
 /// A bound that is only the tester's is not worth finding more closely than this.
 const TESTER_WIDTH: f64 = 1.05;
+/// A trial that offered this share of its load has offered all of it, as far as three digits show.
+const WHOLE_LOAD: f64 = 0.9995;
 /// A search ends unsettled after trying this many loads for one goal.
 const MOST_LOADS: usize = 60;
 
@@ -186,14 +188,19 @@ impl Searcher<'_, '_> {
             .iter()
             .filter(|trial| lower.is_none() || trial.1 >= goal.final_duration);
         let best = full.map(|trial| trial.0).min_by(|&a, &b| loss(a).total_cmp(&loss(b)));
-        let lower_pps = lower.map_or(0, |rung| self.ladder[rung]);
+        let trial = best.expect("a lower bound has a full trial");
+        // A trial may pass with a little less than its load, and shows no more than it offered.
+        let offered = self.session.trials[trial].offered_pps;
+        let shown =
+            |load: u64| if offered < WHOLE_LOAD * load as f64 { offered as u64 } else { load };
+        let lower_pps = lower.map_or(0, |rung| shown(self.ladder[rung]));
         let found = Found {
             lower_pps,
             upper_pps: self.trials.keys().copied().find(own).map(|rung| self.ladder[rung]),
             conditional_pps: goal
                 .conditional_throughput(lower_pps as f64, &self.readings(at, loss_of)),
             limited_by,
-            trial: best.expect("a lower bound has a full trial"),
+            trial,
         };
 
         let share = units::percent(100.0 * goal.loss_ratio);

@@ -142,3 +142,9 @@ fn the_full_standard_spends_its_long_trials_near_the_bounds() {
     assert_eq!(trials.last().unwrap().asked_pps, Some(figure(&sample, "ndr_pps").value.floor()));
     assert_eq!(sample.departures.len(), 2, "only the wire, and that every frame is timed");
 }
+
+#[test]
+fn a_rate_is_never_more_than_was_offered() {
+    let (sample, _) = search(limit(2e6), "latency-at=none link-speed=677M");
+    assert_eq!(figure(&sample, "ndr_pps").value, Device::TESTER_PPS);
+}

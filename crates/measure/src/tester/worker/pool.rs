@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use hopbench_host::cpus::pin;
+use hopbench_host::interrupt;
 use hopbench_lab::meter::clock_ns;
 use hopbench_model::cpus::CpuId;
 use hopbench_port::{Receive, Transmit};
@@ -14,6 +15,9 @@ use rustix::time::ClockId;
 
 use super::{Lane, SILENCE, STRANDED, Sending, Worker};
 use crate::method::Manner;
+
+/// The time in which the other workers' threads have usually begun.
+const THREADS_START: Duration = Duration::from_micros(300);
 
 pub struct WorkerPool<'p, T, R> {
     /// The first runs in the calling thread.
@@ -68,11 +72,25 @@ impl<'p, T: Transmit + Send, R: Receive + Send> WorkerPool<'p, T, R> {
         }
         let (parts, still_sending) =
             (schedule.shared(self.workers.len()), AtomicUsize::new(self.workers.len()));
+        let start = Instant::now() + THREADS_START;
         let work = |nth: usize, worker: &mut Worker<T, R>, streams: &mut Vec<Stream>| {
             // The others must not wait for a worker that has panicked.
             let sending = scopeguard::guard((), |()| _ = still_sending.fetch_sub(1, Relaxed));
             let pinned = pin(None, cpus[nth]).map_err(|error| io::Error::other(error.message));
             let sent = pinned.and_then(|()| {
+                // Paced bursts take turns. Else the datapath would get them all at once.
+                let own_turn = schedule.pace.map(|pace| {
+                    start
+                        + Duration::from_nanos(
+                            schedule.due_to_take(nth as u64 * u64::from(pace.burst)),
+                        )
+                });
+                while nth < parts.len()
+                    && own_turn.is_some_and(|turn| Instant::now() < turn)
+                    && !interrupt::raised()
+                {
+                    worker.look()?;
+                }
                 parts.get(nth).map(|&own| worker.send_all(streams, own, manner)).transpose()
             });
             drop(sending);

@@ -107,6 +107,7 @@ fn a_gentle_sender_fills_no_ring() {
 /// Takes every frame, unless it panics.
 struct Sink {
     panics: bool,
+    first_frame: Option<std::time::Instant>,
 }
 
 impl Transmit for Sink {
@@ -114,6 +115,7 @@ impl Transmit for Sink {
 
     fn send(&mut self, frames: u32, _: impl FnMut(&mut [u8]) -> usize) -> io::Result<u32> {
         assert!(!self.panics, "as the test wants");
+        self.first_frame = self.first_frame.or((frames > 0).then(std::time::Instant::now));
         Ok(frames)
     }
 
@@ -126,18 +128,31 @@ impl Transmit for Sink {
     }
 }
 
+fn send_from_two(panics: [bool; 2], schedule: Schedule) -> [Sink; 2] {
+    let mut ports = panics.map(|panics| Sink { panics, first_frame: None });
+    let lanes = ports.iter_mut().map(|port| vec![Lane { port, listener: None }]);
+    let mut pool = WorkerPool::<_, hopbench_port::Receiver>::new(lanes.collect());
+    let mut streams = [1, 2].map(|id| vec![Stream::new(&Setup::default().traffic(), id)]);
+    let cpus = [hopbench_host::cpus::allowed().unwrap()[0]; 2];
+    pool.send(&mut streams, schedule, Manner::Plain, &cpus, Duration::ZERO).unwrap();
+    drop(pool);
+    ports
+}
+
+#[test]
+fn the_workers_bursts_take_turns() {
+    let schedule = Schedule { pace: Some(Pace::even(100.0, 10)), duration: None, count: Some(20) };
+    let began = std::time::Instant::now();
+    let [_, second] = send_from_two([false; 2], schedule);
+    assert!(second.first_frame.unwrap() - began >= Duration::from_millis(100));
+}
+
 #[test]
 fn a_worker_that_panics_does_not_hang_the_others() {
     let (alive, ended) = std::sync::mpsc::channel::<()>();
     let trial = std::thread::spawn(move || {
         let _alive = alive;
-        let mut ports = [false, true].map(|panics| Sink { panics });
-        let lanes = ports.iter_mut().map(|port| vec![Lane { port, listener: None }]);
-        let mut pool = WorkerPool::<_, hopbench_port::Receiver>::new(lanes.collect());
-        let mut streams = [1, 2].map(|id| vec![Stream::new(&Setup::default().traffic(), id)]);
-        let cpus = [hopbench_host::cpus::allowed().unwrap()[0]; 2];
-        let schedule = Schedule { pace: None, duration: None, count: Some(1000) };
-        pool.send(&mut streams, schedule, Manner::Plain, &cpus, Duration::ZERO).map(drop)
+        send_from_two([false, true], Schedule { pace: None, duration: None, count: Some(1000) })
     });
     assert_eq!(
         ended.recv_timeout(Duration::from_secs(30)),
