@@ -148,13 +148,14 @@ impl Window {
 
         // The kernel's threads for a CPU are there whether or not the side uses that CPU.
         self.threads.retain(|_, thread| thread.run_ns > 0 || thread.owner != Owner::Kernel);
-        let has_run = |cpu| {
-            self.runs()
-                .any(|(thread, ns)| thread.cpu.0 == cpu && ns > 0 && thread.owner != Owner::Guest)
-        };
-        self.cores = self.all_cores.as_ref().map(|cores| cores.in_use(has_run)).unwrap_or_default();
         // A side that names its CPUs also has helpers that do next to nothing, wherever the scheduler puts them.
         let least_ns = if own_cpus.is_empty() { 0 } else { self.ns / 50 };
+        let has_run = |cpu| {
+            self.runs().any(|(thread, ns)| {
+                thread.cpu.0 == cpu && ns > least_ns && thread.owner != Owner::Guest
+            })
+        };
+        self.cores = self.all_cores.as_ref().map(|cores| cores.in_use(has_run)).unwrap_or_default();
         let busy = self
             .threads
             .values()
@@ -297,6 +298,8 @@ impl Window {
 
 #[cfg(test)]
 pub(super) mod tests {
+    use procfs::CurrentSI;
+
     use super::*;
 
     fn thread(name: &str, run_ns: u64, owner: Owner) -> ThreadTime {
@@ -335,6 +338,24 @@ pub(super) mod tests {
         (before.ended_ns, after.ended_ns) = (10_000_000, 100_000_000);
         window.close(&before, &after, &[]);
         assert_eq!(window.runs().map(|run| run.1).collect::<Vec<_>>(), [20_000_000, 200]);
+    }
+
+    #[test]
+    fn a_helper_does_not_make_its_cpu_the_tester_s() {
+        let mut window = window(0, 5);
+        window.threads.remove(&1);
+        let cores = Cores::read(
+            &procfs::KernelStats::current()
+                .unwrap()
+                .cpu_time
+                .into_iter()
+                .enumerate()
+                .collect::<Vec<_>>(),
+            &[],
+        );
+        window.all_cores.get_or_insert_default().add(&cores, &cores);
+        window.close(&census(&window), &census(&window), &[CpuId(0)]);
+        assert!(window.loads(None).is_empty());
     }
 
     #[test]
