@@ -171,7 +171,9 @@ fn a_poller_without_counters_is_charged_all_its_time() {
 }
 
 fn a_counter_that_ovs_does_not_give_is_unknown() {
-    let (_folder, binary) = ovs_without(&["processing cycles", "emc hits", "miss with", "evicted"]);
+    let (before_4, from_4) =
+        (["processing cycles", "emc hits", "miss with"], ["Kpps", "EMC hits", "Upcalls:"]);
+    let (_folder, binary) = ovs_without(&[&before_4[..], &from_4, &["evicted"]].concat());
     let flags = format!("run --datapath ovs-afxdp --test cost --count 3200 --repeat 1 {binary}");
     let case = &Hopbench::start(&flags).exits(0).cases()[0];
     let ovs = &result_trial(case)["ovs"];
