@@ -67,6 +67,8 @@ pub fn read(node: &mut Node, text: &str) -> Result<Pmds> {
     for (cpu, said) in by_pmd(text) {
         let ((own, own_is_rounded), sum) = (counts(said)?, pmds.entry(cpu).or_default());
         is_rounded |= own_is_rounded;
+        // A count that is not given must not read as one that has not risen.
+        sum.retain(|name, _| own.contains_key(name));
         own.into_iter().for_each(|(name, count)| *sum.entry(name).or_default() += count);
     }
     // The error of a rounded mean grows with the packets, and would soon be more than a slice has cycles.
