@@ -23,9 +23,8 @@ use hopbench_model::results::Counters;
 use hopbench_port::UsersProgram;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
-use rustix::time::ClockId;
 
-use crate::meter::{clock_ns, number_after, threads_of};
+use crate::meter::{monotonic_ns, number_after, threads_of};
 use crate::step::Step;
 use crate::vm::initramfs::write_initramfs;
 
@@ -155,7 +154,7 @@ impl Node {
                 })?;
             }
             Step::AwaitUptime(seconds) => {
-                let up = Duration::from_nanos(clock_ns(ClockId::Monotonic));
+                let up = Duration::from_nanos(monotonic_ns());
                 interrupt::sleep(Duration::from_secs(*seconds).saturating_sub(up))?
             }
             Step::MakeInitramfs { path, kernel, task } => write_initramfs(path, kernel, task)?,

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cores::{Cores, nanos};
 
-fn monotonic_ns() -> u64 {
+pub fn monotonic_ns() -> u64 {
     clock_ns(ClockId::Monotonic)
 }
 

@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 
 pub use busy::Busy;
 pub use census::{Census, is_of_kernel, serves};
-pub use cpu::{CpuTimes, Owner, PollerCycles, clock_ns, threads_of};
+pub use cpu::{CpuTimes, Owner, PollerCycles, clock_ns, monotonic_ns, threads_of};
 use hopbench_model::error::{Error, Result};
 use hopbench_model::results::{Counters, OvsCounts};
 pub use memory::{has_hugepages, memory_bytes};

@@ -36,6 +36,8 @@ pub(super) struct Meters {
 pub(super) struct Slice {
     /// Before and after, of the datapath and of the tester.
     times: [[CpuTimes; 2]; 2],
+    /// What lies between each two.
+    windows: [Window; 2],
     /// Others' work on each of the lab's CPUs, where that can be measured.
     others_ns: BTreeMap<usize, u64>,
     /// Since the pollers were last read.
@@ -43,19 +45,15 @@ pub(super) struct Slice {
     pollers_read_ago: Duration,
 }
 
-fn windows(times: &[[CpuTimes; 2]; 2]) -> [Window; 2] {
-    times.each_ref().map(|[before, after]| Window::between(before, after))
-}
-
 impl Slice {
     /// Whether the machine took a CPU away, or shared it. That is judged by the scheduler's accounts and the tester's clock, and never
     /// by what the slice measured.
     pub fn was_disturbed(&self, tester: &TesterUse) -> bool {
-        let [datapath, own] = windows(&self.times);
+        let [datapath, own] = &self.windows;
         // A poller that counts more time than has passed was kept from ending the poll in which it was frozen.
         // The kernel's work for the tester also keeps the tester from its clock.
         self.poller_ns.values().any(|&ns| Duration::from_nanos(ns) > self.pollers_read_ago)
-            || datapath.taken_ns(&own).max(own.taken_ns(&datapath)) >= TAKEN_NS
+            || datapath.taken_ns(own).max(own.taken_ns(datapath)) >= TAKEN_NS
             || self.others_ns.values().any(|&ns| ns >= TAKEN_NS)
             || tester.paused_ns > own.kernel_ns()
             || (tester.paused_ns > 0 && tester.off_cpu_ns >= own.kernel_ns() + TAKEN_NS)
@@ -137,12 +135,16 @@ impl Meters {
         let tester = [tester, self.tester_times(lab)?];
         let times = [[datapath, lab.side.cpu_times()?], tester];
         let (last_read, poller_ns) = (self.pollers_read, self.read_pollers(lab)?);
-        let [datapath, own] = windows(&times);
+        let windows = times.each_ref().map(|[before, after]| Window::between(before, after));
+        let [datapath, own] = &windows;
         let others = |CpuId(cpu)| {
-            Some((cpu, datapath.others_share_ns(&own, cpu, after.since(&before, cpu)?)))
+            Some((cpu, datapath.others_share_ns(own, cpu, after.since(&before, cpu)?)))
         };
         let others_ns = lab.cpus_of_threads().into_iter().filter_map(others).collect();
-        Ok((outcome, Slice { times, others_ns, poller_ns, pollers_read_ago: last_read.elapsed() }))
+        Ok((
+            outcome,
+            Slice { times, windows, others_ns, poller_ns, pollers_read_ago: last_read.elapsed() },
+        ))
     }
 
     /// Adds a slice to the trial. It had that `share` of the traffic since the pollers had last been read.

@@ -110,6 +110,26 @@ mod tests {
     }
 
     #[test]
+    fn cycles_are_each_pmd_s_own_and_not_its_averages() {
+        let text = "\
+pmd thread numa_id 0 core_id 1:
+  packets received: 2
+  idle cycles: 900 (90.00%)
+  processing cycles: 100 (10.00%)
+  avg processing cycles per packet: 50.00 (100/2)
+pmd thread numa_id 0 core_id 12:
+  packets received: 0
+pmd thread numa_id 0 core_id 13:
+  packets received: 5
+  busy ticks: 7
+main thread:
+  processing cycles: 7 (100.00%)";
+        let pmds = by_pmd(text).map(|(cpu, said)| (cpu, counts(said).unwrap().0)).collect();
+        let cycles = pollers(&pmds).into_iter().map(|(cpu, cycles)| (cpu, cycles.busy));
+        assert_eq!(cycles.collect::<Vec<_>>(), [(1, 100), (12, 0)]);
+    }
+
+    #[test]
     fn what_is_left_out_is_nothing_only_before_the_first_packet() {
         let busy = |said| counts(said).unwrap().0.get(BUSY).copied();
         assert_eq!(
