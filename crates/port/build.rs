@@ -25,7 +25,7 @@ fn main() {
         if !status.is_ok_and(|status| status.success()) {
             println!(
                 "cargo::error=cannot compile bpf/{program}.bpf.c, which needs clang and libbpf's \
-                 headers: sudo apt-get install clang libbpf-dev"
+                 headers: sudo apt-get install clang libbpf-dev, or sudo dnf install clang libbpf-devel"
             );
         }
     }

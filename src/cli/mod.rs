@@ -11,6 +11,7 @@ mod named_files;
 mod port;
 mod reception;
 mod recv;
+mod releases;
 mod report;
 mod run;
 mod send;
@@ -57,6 +58,7 @@ enum Command {
     },
     Doctor(doctor::Doctor),
     Kernels(kernels::Kernels),
+    Releases(releases::Releases),
     /// Put back the interfaces that a killed run has left changed
     Clean,
     /// Print a JSON Schema, for editors and validators
@@ -146,6 +148,7 @@ pub fn run() -> Result<ExitCode> {
         Command::Doctor(doctor) => interrupt::catch_signals().and_then(|()| doctor.execute()),
         Command::Guest => hopbench_lab::vm::inside::run_inside().map(|()| ExitCode::SUCCESS),
         Command::Kernels(kernels) => interrupt::catch_signals().and_then(|()| kernels.execute()),
+        Command::Releases(releases) => interrupt::catch_signals().and_then(|()| releases.execute()),
         Command::Machine => lab_init::run().map(|()| ExitCode::SUCCESS),
         Command::Job => run::carry_out_job(),
         Command::Side => side::serve().map(|()| ExitCode::SUCCESS),

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use hopbench_host::kernels::{self, Kernel};
+use hopbench_host::releases;
 use hopbench_host::terminal::tell;
 use hopbench_measure::tool::{read_recording, read_script};
 use hopbench_model::error::Error;
@@ -21,6 +22,7 @@ pub const READERS: FileReaders = FileReaders {
     kernel,
     lab_kernel: kernels::locate,
     program,
+    release,
 };
 
 fn flows(path: &str) -> Result<RulesFile, String> {
@@ -91,6 +93,10 @@ fn kernel(text: &str) -> Result<String, String> {
         Some(path) => Ok(path.into()),
         None => Kernel::at(text.as_ref()).map(|kernel| kernel.image),
     }
+}
+
+fn release(text: &str) -> Result<String, String> {
+    text.strip_prefix(ON_DUT).map_or_else(|| releases::locate(text), |path| Ok(path.into()))
 }
 
 fn program(text: &str) -> Result<String, String> {

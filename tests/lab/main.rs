@@ -17,11 +17,13 @@ mod kernel;
 mod machines;
 mod measuring;
 mod methods;
+mod nested;
 mod other_kernels;
 mod own;
 mod pair;
 mod receiving;
 mod released;
+mod releases;
 mod remote;
 mod resuming;
 mod rules;
@@ -96,6 +98,7 @@ fn main() {
         installing::TESTS,
         storing::TESTS,
         released::TESTS,
+        releases::TESTS,
         comparing::TESTS,
         remote::TESTS,
     ]
@@ -104,6 +107,10 @@ fn main() {
         all.retain(|(name, _)| CORE.contains(name));
         assert_eq!(all.len(), CORE.len());
         all.extend(kernel::TESTS);
+        // An emulated arm64 machine has KVM. In an emulated x86-64 one, a guest takes minutes to boot.
+        if cfg!(target_arch = "aarch64") {
+            all.extend(nested::TESTS);
+        }
     }
     let trials = all.into_iter().map(|(name, test)| {
         Trial::ignorable_test(name, move || match obstacle() {

@@ -6,7 +6,7 @@ use hopbench_model::placement::Placement;
 use hopbench_model::results::{Facts, Host};
 use procfs::{CpuInfo, Current, Meminfo};
 
-use crate::sysfs::{entries, irqbalance_runs, link_name, read_value};
+use crate::sysfs::{entries, irqbalance_runs, link_name, os_release, read_value};
 
 pub fn this_host(pinning: &Placement) -> Host {
     const DMI: &str = "/sys/class/dmi/id";
@@ -54,11 +54,6 @@ fn each(folder: &str, prefix: &str, file: &str) -> Facts {
         Some((name.strip_prefix(prefix)?.to_owned(), read_value(path)))
     };
     entries(folder).into_iter().filter_map(fact).collect()
-}
-
-pub fn os_release(key: &str) -> Option<String> {
-    let release = read_value("/etc/os-release")?;
-    shlex::split(release.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='))?)?.pop()
 }
 
 /// The kernel command-line arguments that affect performance. A name that ends in `.` or `_` is a

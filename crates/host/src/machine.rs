@@ -10,12 +10,13 @@ use hopbench_model::plan::Accel;
 use hopbench_model::results::Observed;
 use serde::{Deserialize, Serialize};
 
-use crate::interrupt;
-use crate::kernels::{Kernel, cache};
+use crate::architecture::THIS;
+use crate::kernels::Kernel;
 use crate::process::{Invocation, Program};
 use crate::sysfs::read_value;
+use crate::{cache, interrupt};
 
-pub const QEMU: Program = Program { name: "qemu-system-x86_64", package: "qemu-system-x86" };
+pub const QEMU: Program = THIS.qemu;
 
 /// The KVM probe's time-out. With working KVM, the probe's kernel finishes booting in a second or
 /// two.
@@ -80,8 +81,8 @@ impl Machine {
     }
 
     pub fn find(kernel: Option<&String>, accel: Accel) -> Result<Machine> {
-        if std::env::consts::ARCH != "x86_64" {
-            return Err(Error::unsupported("virtual machines are for x86-64 hosts only")
+        if !["x86_64", "aarch64"].contains(&std::env::consts::ARCH) {
+            return Err(Error::unsupported("virtual machines are for x86-64 and arm64 hosts only")
                 .help("use --guest testpmd"));
         }
         let with_kvm = Machine {
@@ -121,17 +122,17 @@ impl Machine {
 
     /// QEMU with no device but a console. It ends when its kernel panics.
     pub fn booting(&self, arguments: &str, kernel_arguments: &str) -> Invocation {
-        let accel = match self {
-            // Each round of a string instruction counts, and without ERMS a round moves eight bytes in place of one.
+        let (accel, cpu) = match self {
             Machine { counts_instructions: true, .. } => {
-                "tcg -icount shift=0,sleep=off -cpu max,erms=off"
+                ("tcg -icount shift=0,sleep=off", THIS.counted)
             }
-            Machine { is_emulated: true, .. } => "tcg,thread=multi -cpu max",
-            _ => "kvm -cpu host",
+            Machine { is_emulated: true, .. } => ("tcg,thread=multi", THIS.emulated),
+            _ => ("kvm", "-cpu host"),
         };
-        let line = format!("console=ttyS0 panic=-1 {kernel_arguments}");
+        let (line, machine) =
+            (format!("console={} panic=-1 {kernel_arguments}", THIS.console), THIS.machine);
         QEMU.with(format!(
-            "-nodefaults -no-user-config -nic none -display none -no-reboot -serial stdio -accel {accel} {arguments}"
+            "-nodefaults -no-user-config -nic none -display none -no-reboot -serial stdio {machine} -accel {accel} {cpu} {arguments}"
         ))
         .words(["-kernel", &self.kernel.image, "-append", line.trim_end()])
     }

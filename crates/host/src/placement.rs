@@ -109,13 +109,13 @@ impl Chooser {
     }
 
     /// Chooses the tester's CPUs. It gets a second core if one is free, as it can only measure a
-    /// datapath that is slower than itself. On NICs it gets one for each queue, up to
-    /// `USUAL_WORKERS`.
+    /// datapath that is slower than itself. On NICs it gets two for each queue, up to
+    /// `USUAL_WORKERS` of those: one for the worker, and one for its interrupts.
     fn tester(&mut self, asked: &Asked) -> Cpus {
         self.node = asked.tester_node;
         asked.tester.clone().unwrap_or_else(|| {
             let mut cpus = vec![self.take_best()];
-            for _ in 1..asked.tester_queues.unwrap_or(1).clamp(2, USUAL_WORKERS) {
+            for _ in 1..2 * asked.tester_queues.unwrap_or(1).clamp(1, USUAL_WORKERS) {
                 let [grave @ .., _, _] = self.flaws(&self.best());
                 cpus.extend((!grave.contains(&true)).then(|| self.take_best()));
             }
@@ -241,7 +241,7 @@ mod tests {
                 .fill_in(&asked);
             format!("{} {}", chosen.tester, chosen.datapath)
         };
-        assert_eq!([3, 64].map(choice), ["2+4+6 1", "2+4+6+8+0 1"]);
+        assert_eq!([2, 64].map(choice), ["2+4+6+8 1", "2+4+6+8+0 1"]);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -15,9 +15,27 @@ use serde::{Deserialize, Serialize};
 use crate::child::{Owned, Process};
 use crate::interrupt;
 use crate::output::Output;
+use crate::packages::install_command;
 
 /// How long a command, or a daemon that is starting, may take.
 pub const TIME_OUT: Duration = Duration::from_secs(10);
+
+/// Where a root or a prefix has its programs. In Debian, /usr/sbin has only a link to ovs-vswitchd, which is made when
+/// the package is installed.
+pub const FOLDERS_OF_PROGRAMS: [&str; 7] = [
+    "usr/local/sbin",
+    "usr/local/bin",
+    "usr/lib/openvswitch-switch",
+    "usr/sbin",
+    "usr/bin",
+    "sbin",
+    "bin",
+];
+
+/// Whether a release is a whole system, with its own C library, and not a prefix on this one.
+pub fn is_root(release: &str) -> bool {
+    release != "/" && Path::new(release).join("proc").is_dir()
+}
 
 /// A program, with the Debian package that has it.
 #[derive(Clone, Copy)]
@@ -32,6 +50,7 @@ pub const ETHTOOL: Program = Program { name: "ethtool", package: "ethtool" };
 pub const TC: Program = Program { name: "tc", package: "iproute2" };
 pub const HOPBENCH: Program = Program { name: "hopbench", package: "hopbench" };
 const STDBUF: Program = Program { name: "stdbuf", package: "coreutils" };
+const CHROOT: Program = Program { name: "chroot", package: "coreutils" };
 
 impl Program {
     /// An invocation of the program. `arguments` is split at spaces, so it must be our own text and
@@ -43,6 +62,7 @@ impl Program {
             arguments: arguments.as_ref().split_whitespace().map(String::from).collect(),
             environment: Vec::new(),
             path: None,
+            release: None,
             folder: None,
             prompt: None,
             may_finish: false,
@@ -58,6 +78,8 @@ pub struct Invocation {
     environment: Vec<(String, String)>,
     /// The program's path. If it is `None`, the program is looked for on the PATH.
     path: Option<String>,
+    /// The root or the prefix that it is taken from, if not from this host's own.
+    release: Option<String>,
     /// Where it runs, if not in the current folder.
     folder: Option<PathBuf>,
     /// What it prints when it waits for a command, if it has a console.
@@ -82,6 +104,10 @@ impl Invocation {
         Invocation { path, ..self }
     }
 
+    pub fn of_release(self, release: Option<&String>) -> Invocation {
+        Invocation { release: release.cloned(), ..self }
+    }
+
     pub fn in_folder(self, folder: impl Into<PathBuf>) -> Invocation {
         Invocation { folder: Some(folder.into()), ..self }
     }
@@ -96,10 +122,18 @@ impl Invocation {
 
     fn find(&self) -> Result<PathBuf> {
         let name = self.path.as_ref().unwrap_or(&self.program);
-        which::which(name).map_err(|_| {
-            Error::unsupported(format!("{name} is not installed, or not on the PATH"))
-                .help(format!("sudo apt-get install {}", self.package))
-        })
+        let Some(release) = &self.release else {
+            return which::which(name).map_err(|_| {
+                Error::unsupported(format!("{name} is not installed, or not on the PATH"))
+                    .help(install_command(&self.package))
+            });
+        };
+        let path = |folder| Path::new(release).join(folder).join(name);
+        let found = FOLDERS_OF_PROGRAMS
+            .map(path)
+            .into_iter()
+            .find(|path| path.is_symlink() || path.is_file());
+        found.ok_or_else(|| Error::unsupported(format!("{release} has no {name}")))
     }
 
     /// Resolves the program's path now, for an environment that has this host's files but another
@@ -109,15 +143,32 @@ impl Invocation {
     }
 
     pub fn command(&self) -> Result<Command> {
-        let path = self.find()?;
-        let mut command = Command::new(&path);
-        command.arg0(&self.program);
+        let mut words = vec![self.find()?];
+        // Make its output line-buffered. Otherwise a prompt could appear before the answer that
+        // precedes it, which would still be in stdio's buffer.
+        let root = self.release.as_ref().filter(|release| is_root(release));
         if self.prompt.is_some() {
-            // Make its output line-buffered. Otherwise a prompt could appear before the answer that
-            // precedes it, which would still be in stdio's buffer.
-            command = Command::new(STDBUF.with("").find()?);
-            command.arg("--output=L").arg(&path);
+            words.splice(..0, [STDBUF.with("").of_release(root).find()?, "--output=L".into()]);
         }
+        if let Some(root) = root {
+            let inside = |word: &PathBuf| {
+                word.strip_prefix(root).map_or(word.clone(), |path| Path::new("/").join(path))
+            };
+            words = [CHROOT.with("").find()?, root.into()]
+                .into_iter()
+                .chain(words.iter().map(inside))
+                .collect();
+        }
+        let mut command = Command::new(&words[0]);
+        if words.len() == 1 {
+            command.arg0(&self.program);
+        }
+        if let Some(prefix) = self.release.as_ref().filter(|_| root.is_none()) {
+            let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
+            let folders = [&multiarch, "lib64", "lib"].map(|folder| format!("{prefix}/{folder}"));
+            command.env("LD_LIBRARY_PATH", folders.join(":"));
+        }
+        command.args(&words[1..]);
         command.args(&self.arguments).envs(self.environment.iter().cloned());
         self.folder.iter().for_each(|folder| _ = command.current_dir(folder));
         Ok(command)
@@ -209,6 +260,11 @@ pub fn quoted(word: &str) -> String {
 impl fmt::Display for Invocation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.environment.iter().try_for_each(|(name, value)| write!(f, "{name}={value} "))?;
+        match self.release.as_deref() {
+            Some(root) if is_root(root) => write!(f, "chroot {} ", quoted(root))?,
+            Some(prefix) => write!(f, "PATH={0}/sbin:{0}/bin ", quoted(prefix))?,
+            None => {}
+        }
         f.write_str(&self.command_line())
     }
 }
@@ -223,7 +279,7 @@ mod tests {
         let error = Program { name: "no-such-program", package: "its-package" }.with("").run();
         let error = error.unwrap_err();
         assert_eq!(error.kind, ErrorKind::Unsupported);
-        assert_eq!(error.help.unwrap(), "sudo apt-get install its-package");
+        assert!(error.help.unwrap().ends_with(" its-package"));
     }
 
     #[test]

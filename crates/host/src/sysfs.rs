@@ -34,3 +34,8 @@ pub fn processes() -> Result<impl Iterator<Item = Stat>> {
 pub fn irqbalance_runs() -> bool {
     processes().is_ok_and(|mut all| all.any(|process| process.comm == "irqbalance"))
 }
+
+pub fn os_release(key: &str) -> Option<String> {
+    let release = read_value("/etc/os-release")?;
+    shlex::split(release.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='))?)?.pop()
+}

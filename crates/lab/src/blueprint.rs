@@ -194,6 +194,10 @@ impl Blueprint {
             ))
             .help("give the datapath more with --datapath-cpus"));
         }
+        if let Some(name) = self.tuning.release.as_ref().filter(|path| !path.starts_with('/')) {
+            return Err(Error::unsupported(format!("there is no release {name} at hand"))
+                .help(format!("`hopbench releases fetch {name}` gets it")));
+        }
         self.nics().map_or(Ok(()), |nics| nics.check_as_asked(self.queues))?;
         if !self.has_company {
             self.hugepages = self.finds_hugepages(1);

@@ -251,6 +251,10 @@ impl Devices {
         node: &Node,
         counters: &mut DatapathCounters,
     ) -> Result<()> {
+        let only_sends = place == Place::Near && self.far_ends().all(|end| end.0 != place);
+        if only_sends && self.is_hardware(&self.near) {
+            nic_drops::count_allowances(node, &self.near, "tester", counters)?;
+        }
         for (_, device) in self.beneath(self.far_ends().filter(|end| end.0 == place)) {
             if self.is_hardware(&device) {
                 nic_drops::count_received(node, &device, ["tester", "wire"], counters)?;

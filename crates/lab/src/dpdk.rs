@@ -102,7 +102,8 @@ pub fn af_xdp(nth: usize, DatapathPort { name, queues, .. }: &DatapathPort) -> S
 pub struct Testpmd<'a> {
     /// Its name in the lab.
     pub name: String,
-    pub binary: Option<&'a String>,
+    /// It is the program that the lab's `--binary` or `--release` names.
+    pub is_chosen: bool,
     pub devices: Vec<String>,
     /// The datapath's, if it is that.
     pub ports: &'a [DatapathPort],
@@ -115,7 +116,7 @@ pub struct Testpmd<'a> {
 
 impl Testpmd<'_> {
     pub fn daemon(self, lab: &Blueprint) -> Step {
-        let Testpmd { name, binary, devices, ports, cpus, options, ready } = self;
+        let Testpmd { name, is_chosen, devices, ports, cpus, options, ready } = self;
         let queues = ports.first().map_or(lab.queues, |port| port.queues);
         // The first thread only reads the console.
         let threads =
@@ -127,12 +128,22 @@ impl Testpmd<'_> {
         let devices: String = devices.iter().map(|device| format!(" --vdev {device}")).collect();
         let cores = cpus.len();
         let invocation = TESTPMD.with(format!(
-            "--lcores {threads} {eal} {LOG_PATHS}{devices} -- {OPTIONS} \
+            "-v --lcores {threads} {eal} {LOG_PATHS}{devices} -- {OPTIONS} \
              --total-num-mbufs={buffers} --mbuf-size={buffer} --nb-cores={cores} \
              --rxq={queues} --txq={queues} {options}"
         ));
-        let invocation = invocation.at(binary.cloned()).with_console(PROMPT);
-        Step::Daemon { name, invocation, cpus: Cpus::of(cpus), ready }
+        let invocation = match is_chosen {
+            true => {
+                invocation.at(lab.tuning.binary.clone()).of_release(lab.tuning.release.as_ref())
+            }
+            false => invocation,
+        };
+        Step::Daemon {
+            name,
+            invocation: invocation.with_console(PROMPT),
+            cpus: Cpus::of(cpus),
+            ready,
+        }
     }
 }
 

@@ -18,6 +18,7 @@ pub mod step;
 pub mod survey;
 pub mod tap;
 pub mod tune;
+mod tuned;
 mod turns;
 pub mod veth;
 pub mod vm;

@@ -2,13 +2,13 @@
 
 use hopbench_host::process::TC;
 use hopbench_model::error::{Context, Result};
-use hopbench_model::results::NIC_DROPPED;
+use hopbench_model::results::{NIC_ALLOWANCE, NIC_DROPPED};
 use hopbench_port::driver_statistics;
 use serde::Deserialize;
 
 use crate::meter::DatapathCounters;
 use crate::node::Node;
-use crate::tune::Tuned;
+use crate::tuned::Tuned;
 use crate::veth;
 
 /// The frames that a NIC had no room for, and that only its driver's own counters have. Each is from the driver's source
@@ -23,6 +23,14 @@ const NO_ROOM: [&str; 3] = [
 /// mlx5 has put these into different standard counters, or none, in different releases.
 const MLX5: [&str; 2] = ["rx_discards_phy", "rx_out_of_buffer"];
 
+/// ena: the frames that the cloud queued or dropped, for being over a limit of the instance's.
+const ALLOWANCES: [&str; 4] = [
+    "bw_in_allowance_exceeded",
+    "bw_out_allowance_exceeded",
+    "pps_allowance_exceeded",
+    "conntrack_allowance_exceeded",
+];
+
 /// The frames that found no room, and the other drops, given the standard counters of each.
 fn with_own_counters(statistics: &[(String, u64)], no_room: u64, dropped: u64) -> (u64, u64) {
     let sum = |names: &[&str]| {
@@ -35,6 +43,26 @@ fn with_own_counters(statistics: &[(String, u64)], no_room: u64, dropped: u64) -
     }
 }
 
+fn statistics(node: &Node, device: &str) -> Result<Vec<(String, u64)>> {
+    node.namespace.enter(|| match driver_statistics(device) {
+        Err(error) if error.kind() == std::io::ErrorKind::Unsupported => Ok(Vec::new()),
+        read => read.cannot(format!("read the counters of {device}'s driver")),
+    })
+}
+
+/// Adds what a cloud has held back of a NIC's frames, either way, under the prefix `own`.
+pub fn count_allowances(
+    node: &Node,
+    device: &str,
+    own: &str,
+    counters: &mut DatapathCounters,
+) -> Result<()> {
+    let all = statistics(node, device)?.into_iter();
+    let held_back = all.filter(|(name, _)| ALLOWANCES.contains(&name.as_str()));
+    held_back.for_each(|(_, frames)| counters.add_drops(&format!("{own}{NIC_ALLOWANCE}"), frames));
+    Ok(())
+}
+
 /// Adds a NIC's receive drops to `counters`. Drops for lack of buffers go under the prefix `own`,
 /// and link errors under the prefix `damaged`.
 pub fn count_received(
@@ -44,16 +72,14 @@ pub fn count_received(
     counters: &mut DatapathCounters,
 ) -> Result<()> {
     // Reading the `ethtool -S` counters also makes most drivers refresh those in sysfs.
-    let statistics = node.namespace.enter(|| match driver_statistics(device) {
-        Err(error) if error.kind() == std::io::ErrorKind::Unsupported => Ok(Vec::new()),
-        read => read.cannot(format!("read the counters of {device}'s driver")),
-    })?;
+    let statistics = statistics(node, device)?;
     let read = |name: &str| node.namespace.attribute(device, &format!("statistics/{name}"));
     let [missed, fifo, dropped] = ["rx_missed_errors", "rx_fifo_errors", "rx_dropped"].map(read);
     // igb and igc count a missed frame in both of the first two.
     let (no_room, dropped) = with_own_counters(&statistics, missed?.max(fifo?), dropped?);
     counters.add_drops(&format!("{own}.nic_ring"), no_room);
     counters.add_drops(&format!("{own}{NIC_DROPPED}"), dropped);
+    count_allowances(node, device, own, counters)?;
     counters.add_drops(&format!("{damaged}.nic_errors"), read("rx_errors")?);
     Ok(())
 }

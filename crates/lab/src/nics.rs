@@ -6,18 +6,18 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use hopbench_host::nics::probe::interrupts_in;
-use hopbench_model::error::{Error, Result};
+use hopbench_model::error::{Error, Result, first_fault};
 use hopbench_model::placement::Placement;
 use hopbench_model::plan::{DatapathId, Setup};
 use hopbench_model::results::Observed;
-use hopbench_model::testbed::{Nic, Testbed, Tune};
+use hopbench_model::testbed::{Nic, Quirk, Testbed, Tune};
 use hopbench_traffic::{Field, Proto, Traffic};
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use crate::node::Node;
 use crate::step::{Place, Step, Steps};
-use crate::tune::Tuned;
+use crate::tuned::Tuned;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Nics {
@@ -55,13 +55,19 @@ impl Nics {
             && placement.datapath.all().iter().any(|cpu| cpu.0 >= setup.queues as usize);
         let tuned = |nic: &Nic, is_tester: bool, nth: usize| {
             let stays = is_external && !is_tester;
+            let most = nic.most_queues_with_xdp().unwrap_or(nic.queues);
+            let for_tester = most.min(placement.workers_on_nic() as u32);
             let is_needed = |tune| match tune {
                 _ if stays => false,
                 // A veth's XDP needs as many queues as its peer has.
                 Tune::Channels if nic.is_veth() => setup.queues > 1,
                 // Each queue would need a socket, and its interrupts a CPU.
-                Tune::Channels if is_tester => nic.queues as usize > placement.tester.all().len(),
-                Tune::Channels => setup.queues > 1 || setup.datapath.uses_sockets,
+                Tune::Channels if is_tester => nic.queues > for_tester,
+                Tune::Channels => {
+                    setup.queues > 1
+                        || setup.datapath.uses_sockets
+                        || (setup.datapath.uses_xdp && nic.queues > most)
+                }
                 // XDP would not see a tag.
                 Tune::VlanOffloadOff => setup.shape.is_tagged() || (needs_tags && !is_tester),
                 // Pause frames hide an overload, and a loose interrupt may come on the other side's CPU.
@@ -75,14 +81,16 @@ impl Nics {
                 {
                     false
                 }
-                Tune::Channels if !is_tester && nic.redirects_by_cpu() && lacks_own_queue => false,
+                Tune::Channels
+                    if !is_tester && nic.has(Quirk::RedirectsByCpu) && lacks_own_queue =>
+                {
+                    false
+                }
                 _ => nic.takes(tune) && (testbed.asks(tune) || is_needed(tune)),
             };
             let tunes: Vec<Tune> = Tune::VARIANTS.iter().copied().filter(is_wanted).collect();
             let queues = match tunes.contains(&Tune::Channels) {
-                true if is_tester && !nic.is_veth() => {
-                    nic.most_queues.unwrap_or(1).min(placement.tester.all().len() as u32)
-                }
+                true if is_tester && !nic.is_veth() => for_tester,
                 false if !(nic.is_by_address && setup.datapath.takes_pci_address) => nic.queues,
                 _ => setup.queues,
             };
@@ -175,6 +183,25 @@ impl Nics {
                 .help("ntuple needs one queue and one destination address; --tune all applies what fits")),
             None => Ok(()),
         }
+    }
+
+    /// What may be wrong with these drivers, if no frames get through.
+    pub fn likely_cause(&self) -> Option<&'static str> {
+        let has = |ports: &[Tuned], quirk| ports.iter().any(|port| port.nic.has(quirk));
+        first_fault([
+            (
+                has(&self.datapath, Quirk::MayRedirectByCpu),
+                "before Linux 5.16, ice redirects only from a CPU whose number is below --queues",
+            ),
+            (
+                has(&self.tester, Quirk::MayNumberSocketsApart),
+                "before Linux 6.1, mlx5 needs --mode copy",
+            ),
+            (
+                self.all().any(|(_, port)| port.nic.has(Quirk::FixedMac)),
+                "a cloud passes only its ports' own MACs and addresses: give them with --src-mac, --src-ip and so on",
+            ),
+        ])
     }
 
     /// Under `--tune none` pause frames stay on: the sender then waits, and nothing is lost.

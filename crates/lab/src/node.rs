@@ -10,8 +10,8 @@ use std::time::Duration;
 use hopbench_host::child::Process;
 use hopbench_host::cpus::pin;
 use hopbench_host::namespace::Namespace;
-use hopbench_host::nics::interrupts;
 use hopbench_host::nics::restorer::Restorer;
+use hopbench_host::nics::{interrupts, probe};
 use hopbench_host::process::{Invocation, TIME_OUT};
 use hopbench_host::sysctl::{reset_ipv4, set_sysctl};
 use hopbench_host::sysfs::{entries, processes, read_value};
@@ -20,6 +20,7 @@ use hopbench_model::cpus::CpuId;
 use hopbench_model::error::{Cause, Context, Error, ErrorKind, Result};
 use hopbench_model::plan::XdpObject;
 use hopbench_model::results::Counters;
+use hopbench_model::testbed::PortName;
 use hopbench_port::UsersProgram;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
@@ -184,6 +185,10 @@ impl Node {
                 self.napi_threads.insert(device.clone(), threads);
             }
             Step::Borrow(loan) => self.restorer()?.borrow(loan, &self.namespace.path())?,
+            Step::ReadBack(port) => {
+                let name = PortName::Interface(port.name.clone());
+                port.check_against(&self.namespace.enter(|| probe::find(&name))?)?
+            }
             Step::AwaitLink { device, nic, speed_mbps } => {
                 await_link(&self.namespace, device, nic, *speed_mbps)?
             }

@@ -1,6 +1,7 @@
 //! Turns a blueprint into the steps that build its lab.
 
-use hopbench_host::process::IP;
+use hopbench_host::process::{IP, Program, is_root};
+use hopbench_host::releases::SHARED_FOLDERS;
 use hopbench_model::cpus::Cpus;
 use hopbench_model::plan::DatapathId;
 
@@ -8,6 +9,8 @@ use crate::blueprint::{Blueprint, DatapathPort, SOCKETS};
 use crate::devices::FarEnd;
 use crate::step::{Place, Step, Steps};
 use crate::{datapath, guest, tap};
+
+const MOUNT: Program = Program { name: "mount", package: "mount" };
 
 impl Blueprint {
     /// `path_of` says how `ip` can name a namespace.
@@ -39,6 +42,12 @@ impl Blueprint {
         }
         if self.ports.iter().any(|port| port.socket.is_some()) {
             steps.push(Place::Datapath, Step::MakeFolder(SOCKETS.into()));
+        }
+        for root in self.tuning.release.iter().filter(|release| is_root(release)) {
+            for folder in SHARED_FOLDERS {
+                let paths = [format!("/{folder}"), format!("{root}/{folder}")];
+                steps.push(Place::Datapath, MOUNT.with("--rbind").words(paths));
+            }
         }
         for step in guest::steps_round(self, datapath::driver(self.datapath).steps(self)) {
             steps.push(Place::Datapath, step);

@@ -12,6 +12,7 @@ use hopbench_model::modes::XdpMode;
 use hopbench_model::plan::XdpObject;
 use serde::{Deserialize, Serialize};
 
+use crate::tuned::Tuned;
 use crate::vm::inside::Task;
 
 /// One of a lab's three network namespaces.
@@ -104,6 +105,8 @@ pub enum Step {
     /// Saves a host interface's settings in the journal, and moves it into this namespace if the
     /// loan has a `lab_name`.
     Borrow(Loan),
+    /// Fails unless a NIC has the settings that it was given.
+    ReadBack(Box<Tuned>),
     /// Waits for a NIC's link to come up, at no less than its earlier speed, `speed_mbps`.
     AwaitLink {
         device: String,
@@ -199,6 +202,7 @@ impl fmt::Display for Step {
                 write!(f, "# journal the settings of {interface}")?;
                 lab_name.iter().try_for_each(|name| write!(f, ", and move it here as {name}"))
             }
+            Step::ReadBack(port) => write!(f, "# read the settings of {} back", port.name),
             Step::AwaitLink { device, .. } => write!(f, "# wait for the link of {device}"),
             Step::PlaceInterrupts { device, cpus } => {
                 write!(

@@ -2,10 +2,10 @@
 
 use hopbench_host::process::{ETHTOOL, IP, TC};
 use hopbench_model::error::{Error, Result};
-use hopbench_model::testbed::{Nic, Testbed, Tune, VLAN_OFFLOADS};
-use serde::{Deserialize, Serialize};
+use hopbench_model::testbed::{Quirk, Testbed, Tune, VLAN_OFFLOADS};
 
 use crate::step::Step;
+use crate::tuned::Tuned;
 
 /// Fails if `--tune` names a tuning that none of the ports supports.
 pub fn check_offered(testbed: &Testbed) -> Result<()> {
@@ -19,27 +19,7 @@ pub fn check_offered(testbed: &Testbed) -> Result<()> {
     Ok(())
 }
 
-/// A NIC, with the name, tunings and number of queues that it has in the lab.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Tuned {
-    pub nic: Nic,
-    pub name: String,
-    pub tunes: Vec<Tune>,
-    pub queues: u32,
-    /// The ntuple rule that matches the test's frames, in the syntax of `ethtool -N`.
-    pub rule: Option<String>,
-}
-
 impl Tuned {
-    pub fn has(&self, tune: Tune) -> bool {
-        self.tunes.contains(&tune)
-    }
-
-    /// The queues on which the test's frames can come in.
-    pub fn queues_in_use(&self) -> u32 {
-        if self.has(Tune::Ntuple) { 1 } else { self.queues }
-    }
-
     /// The steps for every tuning except IRQ affinity. That is set last, as a driver may lose it on
     /// any reset.
     pub fn steps(&self) -> Vec<Step> {
@@ -74,7 +54,8 @@ impl Tuned {
                 }
                 Tune::PauseOff if !nic.pauses() => {}
                 Tune::PauseOff => {
-                    let fixed = if nic.has_fixed_pause_negotiation() { "" } else { "autoneg off " };
+                    let fixed =
+                        if nic.has(Quirk::FixedPauseNegotiation) { "" } else { "autoneg off " };
                     steps.push(ethtool(format!("-A {name} {fixed}rx off tx off")))
                 }
                 Tune::Promiscuous => {
@@ -98,7 +79,19 @@ impl Tuned {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use hopbench_model::testbed::Nic;
     use strum::VariantArray;
+
+    #[test]
+    fn a_setting_that_did_not_hold_is_refused() {
+        let nic = |queues, pause: &str| Nic { queues, pause: Some(pause.into()), ..Nic::default() };
+        let tunes = vec![Tune::Channels, Tune::PauseOff];
+        let port = Tuned { nic: nic(8, "rx on"), name: "d0".into(), tunes, queues: 2, rule: None };
+        let fault = |now| port.check_against(&now).unwrap_err().message;
+        assert!(port.check_against(&nic(2, "rx off")).is_ok());
+        assert!(fault(nic(8, "rx off")).ends_with("has 8 queues, though it was given 2"));
+        assert!(fault(nic(2, "rx on")).contains("pause frames"));
+    }
 
     #[test]
     fn a_nic_that_has_every_setting_gets_each_command() {

@@ -57,6 +57,11 @@ impl Placement {
         Cpus::of(&all)
     }
 
+    /// The most workers on a NIC. Each spins, so its queue's interrupts get another CPU.
+    pub fn workers_on_nic(&self) -> usize {
+        (self.tester.all().len() / 2).max(1)
+    }
+
     /// Where the kernel receives for that many workers: on the CPUs that they leave, or else on theirs.
     pub fn tester_receiving(&self, workers: usize) -> Cpus {
         let all = self.tester.all();

@@ -41,6 +41,15 @@ impl Mapping {
         Ok(mapping)
     }
 
+    /// Zeroed, and made with no call that Miri lacks.
+    #[cfg(test)]
+    pub fn plain(len: usize) -> Mapping {
+        // SAFETY: the kernel chooses the address, so no memory in use is replaced.
+        let start =
+            unsafe { mm::mmap_anonymous(ptr::null_mut(), len, READ_WRITE, MapFlags::PRIVATE) };
+        Mapping::at(start.unwrap().cast(), len)
+    }
+
     fn anonymous(len: usize, flags: MapFlags) -> io::Result<Mapping> {
         let flags = flags | MapFlags::PRIVATE | MapFlags::POPULATE;
         // SAFETY: the kernel chooses the address, so no memory in use is replaced.

@@ -1,8 +1,9 @@
-//! Reads the counters of `ethtool -S` by ioctl, for systems that have no ethtool.
+//! Asks a driver what `ethtool` would, by ioctl, for systems that have no ethtool.
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 
+use hopbench_model::testbed::Quirk;
 use rustix::net::{AddressFamily, SocketType};
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -10,6 +11,8 @@ use crate::interface::request_for;
 use crate::mapping::Mapping;
 
 // From linux/ethtool.h.
+const GET_DRIVER: u32 = 0x03;
+const GET_RINGS: u32 = 0x10;
 const GET_STRINGS: u32 = 0x1b;
 const GET_STATISTICS: u32 = 0x1d;
 const GET_SET_INFO: u32 = 0x37;
@@ -70,4 +73,16 @@ pub fn driver_statistics(interface: &str) -> io::Result<Vec<(String, u64)>> {
     let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
     let settled = (0..ATTEMPTS).find_map(|_| read(&socket, interface).transpose());
     settled.unwrap_or_else(|| Err(io::Error::other("the driver's counters keep changing")))
+}
+
+/// The most frames that a zero-copy socket may have in flight, for a driver that must never find its ring full.
+pub(crate) fn most_in_flight(interface: &str) -> Option<u32> {
+    const DRIVER_LEN: usize = 192;
+    const RESERVED: u32 = 8;
+    let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None).ok()?;
+    let (_, driver) = ask(&socket, interface, GET_DRIVER, DRIVER_LEN).ok()??;
+    let name = std::ffi::CStr::from_bytes_until_nul(&driver).ok()?.to_str().ok()?;
+    let ([.., transmit_ring], _) =
+        ask(&socket, interface, [GET_RINGS, 0, 0, 0, 0, 0, 0, 0, 0], 0).ok()??;
+    Quirk::OverrunsRing.is_of(name).then(|| transmit_ring.saturating_sub(RESERVED).max(1))
 }

@@ -30,6 +30,9 @@ pub fn values<'a>(run: &'a Results, setting: &str) -> BTreeSet<&'a str> {
     all.filter(|value| setting != "rules" || value.parse::<Rules>().is_err()).collect()
 }
 
+/// The settings that name another release of a program.
+const PROGRAMS: [&str; 2] = ["binary", "release"];
+
 pub struct Matcher {
     /// The settings of which no run has more than one file or command, so that any matches any other.
     pub single: Vec<&'static str>,
@@ -38,16 +41,17 @@ pub struct Matcher {
 impl Matcher {
     pub fn among(runs: &[&Results]) -> Matcher {
         // A run that has the usual program beside another must tell the two apart.
-        let has_usual_too = |run: &Results| {
+        let has_usual_too = |run: &Results, setting: &str| {
             let cases: HashSet<&Settings> = run.results.iter().map(|result| &result.case).collect();
             cases.iter().any(|&case| {
                 let mut usual = case.clone();
-                usual.remove("binary").is_some() && cases.contains(&usual)
+                usual.remove(setting).is_some() && cases.contains(&usual)
             })
         };
         let is_single = |&setting: &&str| {
             runs.iter().all(|run| {
-                values(run, setting).len() <= 1 && !(setting == "binary" && has_usual_too(run))
+                values(run, setting).len() <= 1
+                    && !(PROGRAMS.contains(&setting) && has_usual_too(run, setting))
             })
         };
         Matcher { single: files().chain(["command"]).filter(is_single).collect() }
@@ -63,7 +67,7 @@ impl Matcher {
                 let Some(short) = names.get(result.setting(setting)) else { continue };
                 match (self.single.contains(&setting), setting) {
                     // Another release of a program matches the usual one.
-                    (true, "binary") => key.remove(setting),
+                    (true, _) if PROGRAMS.contains(&setting) => key.remove(setting),
                     (true, _) => key.insert(setting.into(), String::new()),
                     (false, "command") => None,
                     (false, _) => key.insert(setting.into(), short.to_string()),

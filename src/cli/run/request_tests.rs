@@ -24,7 +24,7 @@ const ASKED: &str = "
     queue-affinity 0:0 queue_affinity=0:0; other-config smc-enable=true other_config=smc-enable=true;
     forwarding mac forwarding=mac; binary dut:/b binary=/b; guest-app testpmd guest_app=testpmd; vcpus 2 vcpus=2;
     guest-ring packed guest_ring=packed; ring-size 512 ring_size=512; accel tcg accel=tcg;
-    guest-kernel dut:/k guest_kernel=/k; kernel 0.1 kernel=0.1; nic igb nic=igb";
+    release dut:/r release=/r; guest-kernel dut:/k guest_kernel=/k; kernel 0.1 kernel=0.1; nic igb nic=igb";
 
 /// `None` if they are refused. A later flag takes the place of an earlier one.
 fn cases(flags: &[(&str, &str)]) -> Option<Vec<Case>> {

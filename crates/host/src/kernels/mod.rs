@@ -1,6 +1,5 @@
 //! The kernels that a virtual machine can boot: those at hand, and those that a user names.
 
-pub mod cache;
 mod fetch;
 mod unpack;
 
@@ -12,15 +11,20 @@ use hopbench_model::error::{Error, Result};
 use hopbench_model::plan::lab_vm::{NEWEST, is_kernel_name, is_release_of};
 use serde::{Deserialize, Serialize};
 
+use crate::architecture::THIS;
+use crate::cache;
 use crate::process::{Invocation, Program};
 use crate::sysfs::entries;
 
 /// Where the image is in a build tree.
-const BUILT_IMAGE: &str = "arch/x86/boot/bzImage";
+const BUILT_IMAGE: &str = THIS.built_image;
 /// The cache's folder of those that were fetched.
 const FETCHED: &str = "kernels";
+
 /// The root, or a link to it, of the kernel that scripts/guest-kernel chose.
-const CHOSEN: &str = "/var/cache/hopbench/kernel";
+fn chosen() -> PathBuf {
+    Path::new(cache::SHARED).join("kernel")
+}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Kernel {
@@ -46,10 +50,16 @@ fn kernels_in(root: &Path) -> impl Iterator<Item = Kernel> + use<> {
     kernels.filter(|kernel| File::open(&kernel.image).is_ok())
 }
 
+/// The one in a folder of the cache.
+fn kernel_in(root: &Path) -> Result<Kernel> {
+    let lost = || Error::failed(format!("{} has lost its kernel", root.display()));
+    kernels_in(root).next().ok_or_else(lost)
+}
+
 /// Those that are installed or have been fetched, the oldest first.
 pub fn at_hand() -> Vec<Kernel> {
     let fetched = cache::all().flat_map(|cache| entries(cache.join(FETCHED))).map(|(_, root)| root);
-    let roots = fetched.chain([CHOSEN, "/"].map(PathBuf::from));
+    let roots = fetched.chain([chosen(), "/".into()]);
     let mut all: Vec<Kernel> = roots.flat_map(|root| kernels_in(&root)).collect();
     all.sort_by_cached_key(|kernel| (numbers(&kernel.release), kernel.release.clone()));
     all.dedup_by(|one, other| one.release == other.release);
@@ -112,7 +122,7 @@ impl Kernel {
         let Some(path) = located.map(Path::new) else {
             let (own, mut all) = (rustix::system::uname(), at_hand());
             let is_own = |kernel: &Kernel| kernel.release == own.release().to_string_lossy();
-            let chosen = kernels_in(CHOSEN.as_ref()).next().map(|kernel| kernel.release);
+            let chosen = kernels_in(&chosen()).next().map(|kernel| kernel.release);
             all.sort_by_key(|kernel| (is_own(kernel), chosen.as_ref() == Some(&kernel.release)));
             return all
                 .pop()

@@ -3,17 +3,14 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use hopbench_model::error::{Context, Error, Result};
 use hopbench_model::results::Input;
 
-use super::{BUILT_IMAGE, Kernel, cache, kernels_in, kmod};
-use crate::process::Program;
+use super::{BUILT_IMAGE, Kernel, kernel_in, kmod};
+use crate::apt::{self, PATIENCE};
+use crate::cache;
 use crate::sysfs::{entries, read_value};
-
-const DPKG_DEB: Program = Program { name: "dpkg-deb", package: "dpkg" };
-pub(super) const PATIENCE: Duration = Duration::from_secs(1200);
 
 /// Whether it is the name of a package that has a kernel's image or its modules.
 pub(super) fn is_part_of_a_kernel(name: &str) -> bool {
@@ -34,10 +31,7 @@ fn index_modules(root: &Path, release: &str) -> Result<()> {
 
 /// Unpacks the packages of one kernel into `root`, and gives its release.
 pub(super) fn extract(packages: &[PathBuf], root: &Path) -> Result<String> {
-    for package in packages {
-        let paths = [package.as_path(), root].map(Path::to_string_lossy);
-        DPKG_DEB.with("--extract").words(paths).run_within(PATIENCE)?;
-    }
+    apt::extract(packages, root)?;
     if !root.join("lib").exists() {
         symlink("usr/lib", root.join("lib")).cannot("unpack the kernel")?;
     }
@@ -86,9 +80,7 @@ pub(super) fn package(path: &Path) -> Result<Kernel> {
     let beside = entries(path.parent().unwrap_or(path)).into_iter().filter(is_part);
     let packages: Vec<PathBuf> = beside.map(|(_, path)| path).collect();
     let root = cached(&packages, |root| extract(&packages, root).map(drop))?;
-    kernels_in(&root)
-        .next()
-        .ok_or_else(|| Error::failed(format!("{} has lost its kernel", root.display())))
+    kernel_in(&root)
 }
 
 /// Its modules stay where they were built.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use hopbench_model::cpus::CpuId;
 use hopbench_model::error::{Error, Result};
-use hopbench_model::testbed::{Nic, Tune};
+use hopbench_model::testbed::{Nic, Quirk, Tune};
 use hopbench_port::XdpFeatures;
 use strum::VariantArray;
 
@@ -98,7 +98,7 @@ fn of_interface(nic: &Nic, name: &str) -> Result<Advice> {
         let places = Vec::from_iter(affinities).join(", ");
         advice.push(("interrupts", Ok(format!("on CPU {places}; a run pins them"))));
     }
-    if nic.redirects_by_cpu() {
+    if nic.has(Quirk::RedirectsByCpu) {
         let limit = "its driver takes XDP redirects only from CPUs below its number of queues";
         let help = "steer with --tune ntuple, or give --datapath-cpus below --queues";
         advice.push(("redirects", Err(Error::unsupported(limit).help(help))));

@@ -2,6 +2,7 @@
 
 use hopbench_model::error::Result;
 use hopbench_model::plan::Forwarding;
+use hopbench_model::results::Observed;
 
 use super::Datapath;
 use crate::blueprint::Blueprint;
@@ -26,7 +27,7 @@ impl Datapath for Testpmd {
         let forwarding = lab.tuning.forwarding.unwrap_or(Forwarding::Io);
         let testpmd = dpdk::Testpmd {
             name: NAME.into(),
-            binary: lab.tuning.binary.as_ref(),
+            is_chosen: true,
             devices: devices.collect(),
             ports: &lab.ports,
             cpus: lab.poller_cpus(),
@@ -35,6 +36,13 @@ impl Datapath for Testpmd {
             ready: None,
         };
         vec![testpmd.daemon(lab), Step::Tell { daemon: NAME.into(), command: "start".into() }]
+    }
+
+    fn observe(&self, _lab: &Blueprint, node: &mut Node) -> Result<Observed> {
+        let log = node.log_of(NAME)?;
+        let version =
+            log.split_once("RTE Version: '").and_then(|(_, rest)| rest.split('\'').next());
+        Ok(version.map(|version| ("datapath_version".into(), version.into())).into_iter().collect())
     }
 
     fn counters(&self, lab: &Blueprint, node: &mut Node) -> Result<DatapathCounters> {

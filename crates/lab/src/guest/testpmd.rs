@@ -67,12 +67,7 @@ pub fn start(lab: &Blueprint) -> Vec<Step> {
     let guest = |((name, cpu), sockets): ((String, &[_]), &[&String])| {
         let testpmd = Testpmd {
             name,
-            // If the datapath is testpmd, `--binary` applies to the guest as well.
-            binary: lab
-                .tuning
-                .binary
-                .as_ref()
-                .filter(|_| lab.datapath == hopbench_model::plan::DatapathId::Testpmd),
+            is_chosen: lab.datapath == hopbench_model::plan::DatapathId::Testpmd,
             devices: sockets.iter().enumerate().map(device).collect(),
             ports: &[],
             cpus: cpu,

@@ -7,6 +7,7 @@ use std::io::{BufWriter, Cursor, Read};
 use std::path::{Path, PathBuf};
 
 use cpio::NewcBuilder;
+use hopbench_host::architecture::THIS;
 use hopbench_host::kernels::Kernel;
 use hopbench_model::error::{Context, Result};
 use procfs::process::{MMapPath, Process};
@@ -14,9 +15,6 @@ use serde::Serialize;
 
 use super::first_steps::{MODULES, TASK};
 use super::inside::Task;
-
-/// The dynamic loader's path in every x86-64 program that is linked with glibc.
-const LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
 
 type Files = BTreeMap<PathBuf, Vec<u8>>;
 
@@ -44,7 +42,7 @@ fn program() -> Result<Files> {
     let file = |(path, end): (PathBuf, u64)| match path.file_name().and_then(|name| name.to_str()) {
         _ if path == own => Some(read("/proc/self/exe", end).map(|bytes| ("/init".into(), bytes))),
         Some(name) if name.starts_with("ld-") => {
-            Some(read(&path, end).map(|bytes| (LOADER.into(), bytes)))
+            Some(read(&path, end).map(|bytes| (THIS.loader.into(), bytes)))
         }
         Some(name) if name.contains(".so") => {
             Some(read(&path, end).map(|bytes| (path.clone(), bytes)))

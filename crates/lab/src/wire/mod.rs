@@ -6,6 +6,7 @@ mod veth;
 use hopbench_host::process::IP;
 use hopbench_model::placement::Placement;
 use hopbench_model::plan::{Setup, Wire};
+use hopbench_model::testbed::Quirk;
 use hopbench_traffic::{FAR_END, NEAR_END};
 
 use crate::devices::Devices;
@@ -56,7 +57,9 @@ impl Devices {
         {
             // Intel's NICs drop a frame that comes back with their own MAC as its source.
             let is_reflected = self.returns_to == Some(place) && place == Place::Near;
-            if answers || self.tcp || !(is_reflected && self.is_hardware(device)) {
+            let port = self.nics.as_ref().and_then(|nics| nics.named(device));
+            let is_fixed = port.is_some_and(|port| port.nic.has(Quirk::FixedMac));
+            if self.tcp || (!is_fixed && (answers || !(is_reflected && self.is_hardware(device)))) {
                 steps.push(place, IP.with(format!("link set {device} address {}", host.mac)));
             }
             // A stack that had the frames' address would answer them.

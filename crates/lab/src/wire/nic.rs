@@ -10,6 +10,7 @@ use ipnet::Ipv4Subnets;
 use crate::devices::Devices;
 use crate::nics::Nics;
 use crate::step::{Place, Step, Steps};
+use crate::tuned::Tuned;
 use crate::veth;
 
 impl Nics {
@@ -47,6 +48,11 @@ impl Nics {
                     .as_ref()
                     .map(|_| (place, IP.with(format!("link set {} up", port.name)).into())),
             );
+        }
+        // Some drivers make their queues only as they come up.
+        let is_tuned = |port: &Tuned| !port.nic.is_veth() && !port.tunes.is_empty();
+        for (place, port) in self.all().filter(|(_, port)| is_tuned(port)) {
+            steps.push(place, Step::ReadBack(port.clone().into()));
         }
         for (nth, ((place, device), gateway)) in
             devices.ends().zip(&self.testbed.gateways).enumerate()

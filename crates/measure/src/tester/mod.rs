@@ -34,7 +34,7 @@ use hopbench_model::modes::{Mode, XdpMode};
 use hopbench_model::plan::{CpuIdle, DatapathId, Setup, Test};
 use hopbench_model::results::{Observed, Trial, Warning, WarningKind};
 use hopbench_port::Transmit;
-use hopbench_traffic::{Pace, Schedule, Traffic};
+use hopbench_traffic::{Schedule, Traffic};
 use ports::Ports;
 pub use readings::RawCounters;
 use turns::Open;
@@ -42,7 +42,6 @@ pub use turns::run_together;
 
 use crate::method::{Load, TrialSpec};
 
-const PROBE_FRAMES: u32 = 8;
 /// A link that has just come up may take the kernel a second to notice.
 const PROBE_FOR: Duration = Duration::from_secs(2);
 /// How long a user's program may take to start.
@@ -113,14 +112,14 @@ impl Tester {
             self.has_left_zero_copy = setup.mode == Mode::Auto
                 && is_offered
                 && ports.modes().any(|mode| mode != ZeroCopy);
-            match self.probe(patience) {
+            match self.probe(patience).and_then(|()| self.probe_queues()) {
                 // A socket may bind in zero-copy mode, and still move nothing.
                 Err(error) if may_copy && error.kind == ErrorKind::Failed => {
                     (self.ports, self.has_left_zero_copy) = (None, true);
                     let (lab, setup) = (&mut self.lab, Setup { mode: Mode::Copy, ..setup.clone() });
                     let servers = ports::listen(lab, &setup)?;
                     self.ports = Ports::open(lab, &setup, servers, patience)?;
-                    self.probe(patience)?;
+                    self.probe(patience).and_then(|()| self.probe_queues())?;
                 }
                 outcome => outcome?,
             }
@@ -176,42 +175,6 @@ impl Tester {
         }
         // Only the counters tell what a real guest got.
         Ok(turns::alone(Box::new(ports.begin(lab, &spec, id, None)?), false)?.0.ledger.received)
-    }
-
-    fn probe(&mut self, patience: Duration) -> Result<()> {
-        let traffic = self.traffic.clone();
-        let (ways, mut tries) = (self.ports.as_ref().map_or(1, |ports| ports.ways.len()), 0);
-        // Each direction sends a burst of its own.
-        let pace = Some(Pace::even(1e5, PROBE_FRAMES));
-        let schedule =
-            Schedule { pace, duration: None, count: Some(ways as u64 * u64::from(PROBE_FRAMES)) };
-        let arrives = || {
-            // A datapath that has died is not waited for.
-            if std::mem::replace(&mut tries, 1) > 0 {
-                self.lab.side.check_alive()?;
-            }
-            Ok((self.rehearse(&traffic, schedule)? > 0).then_some(()))
-        };
-        if interrupt::retry(patience, arrives)?.is_some() {
-            return Ok(());
-        }
-        let (ports, lab, id) = self.next_stream(false)?;
-        if let Some(arrived) = ports.last_foreign.take().filter(|_| lab.blueprint.nics().is_none())
-        {
-            return Err(probe::changed(&traffic, &arrived));
-        }
-        let spec = TrialSpec::gentle(traffic, schedule);
-        let (trial, raw) = turns::alone(Box::new(ports.begin(lab, &spec, id, None)?), false)?;
-        match trial.ledger.received {
-            0 => Err(probe::diagnose(
-                &trial.ledger,
-                raw.and_then(|raw| raw.after.passed_since(&raw.before)),
-                self.lab.blueprint.nics().is_some(),
-            )),
-            _ if ways == 1 => Ok(()),
-            _ => Err(Error::failed("probe frames crossed the datapath in only one direction")
-                .help("have it forward both ways, or give --direction one")),
-        }
     }
 
     /// Warns of a side that copies, though its ports offer zero-copy.

@@ -1,11 +1,115 @@
-//! Works out where the probe frames were lost, when none of them arrived.
+//! Checks that frames cross the datapath, and works out where they were lost if they do not.
 
-use hopbench_model::error::Error;
+use std::time::Duration;
+
+use hopbench_host::interrupt;
+use hopbench_lab::nics::Nics;
+use hopbench_model::error::{Error, Result};
+use hopbench_model::modes::Mode;
 use hopbench_model::results::Ledger;
-use hopbench_traffic::{FrameSize, Source, Stream, Traffic, name_headers};
+use hopbench_traffic::{FrameSize, Pace, Schedule, Source, Stream, Traffic, name_headers};
+
+use super::{Tester, turns};
+use crate::method::TrialSpec;
+
+const PROBE_FRAMES: u32 = 8;
+/// So many frames of as many flows miss one of 16 receive queues once in a million times.
+const FRAMES_FOR_QUEUES: u64 = 256;
+
+impl Tester {
+    pub(super) fn probe(&mut self, patience: Duration) -> Result<()> {
+        let traffic = self.traffic.clone();
+        let (ways, mut tries) = (self.ports.as_ref().map_or(1, |ports| ports.ways.len()), 0);
+        // Each direction sends a burst of its own.
+        let pace = Some(Pace::even(1e5, PROBE_FRAMES));
+        let schedule =
+            Schedule { pace, duration: None, count: Some(ways as u64 * u64::from(PROBE_FRAMES)) };
+        let arrives = || {
+            // A datapath that has died is not waited for.
+            if std::mem::replace(&mut tries, 1) > 0 {
+                self.lab.side.check_alive()?;
+            }
+            Ok((self.rehearse(&traffic, schedule)? > 0).then_some(()))
+        };
+        if interrupt::retry(patience, arrives)?.is_some() {
+            return Ok(());
+        }
+        let (ports, lab, id) = self.next_stream(false)?;
+        if let Some(arrived) = ports.last_foreign.take().filter(|_| lab.blueprint.nics().is_none())
+        {
+            return Err(changed(&traffic, &arrived));
+        }
+        let spec = TrialSpec::gentle(traffic, schedule);
+        let (trial, raw) = turns::alone(Box::new(ports.begin(lab, &spec, id, None)?), false)?;
+        match trial.ledger.received {
+            0 => Err(diagnose(
+                &trial.ledger,
+                raw.and_then(|raw| raw.after.passed_since(&raw.before)),
+                self.lab.blueprint.nics().map(Nics::likely_cause),
+            )),
+            _ if ways == 1 => Ok(()),
+            _ => Err(Error::failed("probe frames crossed the datapath in only one direction")
+                .help("have it forward both ways, or give --direction one")),
+        }
+    }
+
+    /// On NICs, sends frames of the largest size on each of the tester's queues. A driver may bind a socket, and then
+    /// move nothing on one queue, or only short frames.
+    pub(super) fn probe_queues(&mut self) -> Result<()> {
+        let Some(nics) = self.lab.blueprint.nics().filter(|nics| nics.has_hardware()) else {
+            return Ok(());
+        };
+        let (workers, cause) = (nics.workers, nics.likely_cause());
+        let mut traffic = self.traffic.all_signed();
+        traffic.sizes = self.traffic.sizes.largest().into();
+        let schedule = Schedule {
+            pace: Some(Pace::even(1e4, 1)),
+            duration: None,
+            count: Some(FRAMES_FOR_QUEUES),
+        };
+        let spec = TrialSpec::gentle(traffic, schedule);
+        for queue in 0..workers {
+            let mut fault = None;
+            for _ in 0..3 {
+                let (ports, lab, id) = self.next_stream(false)?;
+                let is_zero_copy = ports.modes().any(|mode| mode == Mode::ZeroCopy);
+                let ledger =
+                    turns::alone(Box::new(ports.begin(lab, &spec, id, None)?), false)?.0.ledger;
+                fault = queue_fault(&ledger, is_zero_copy);
+                if fault.is_none() {
+                    break;
+                }
+            }
+            if let Some(fault) = fault {
+                let size = spec.traffic.sizes.largest();
+                let error = Error::failed(format!(
+                    "of {FRAMES_FOR_QUEUES} probe frames of {size} bytes on the tester's queue {queue}, {fault}"
+                ));
+                return Err(error.help(cause.unwrap_or(
+                    "--mode copy, or fewer --tester-cpus, may work; check the MTU on the way",
+                )));
+            }
+            // The first sender is the one that sends so slowly.
+            self.ports
+                .iter_mut()
+                .flat_map(|ports| &mut ports.ways)
+                .for_each(|way| way.senders.rotate_left(1));
+        }
+        Ok(())
+    }
+}
+
+/// A datapath may lose some frames. But where no counter has them, the tester's zero-copy sockets may be to blame.
+fn queue_fault(ledger: &Ledger, is_zero_copy: bool) -> Option<String> {
+    match (ledger.received, ledger.unattributed) {
+        (0, _) => Some("none arrived".into()),
+        (_, lost @ 1..) if is_zero_copy => Some(format!("{lost} vanished in zero-copy mode")),
+        _ => None,
+    }
+}
 
 /// For frames that `arrived`, in a form in which they cannot be counted.
-pub fn changed(traffic: &Traffic, arrived: &[u8]) -> Error {
+fn changed(traffic: &Traffic, arrived: &[u8]) -> Error {
     let mut sent = vec![0; FrameSize::MAX.buffer_len()];
     let len = Stream::new(traffic, 0).write_next(&mut sent, 0);
     let [sent, arrived] = [&sent[..len], arrived].map(name_headers);
@@ -13,8 +117,9 @@ pub fn changed(traffic: &Traffic, arrived: &[u8]) -> Error {
         .help("the datapath must take off any header that it pushes, and leave the payload as it is")
 }
 
-/// `passed` is how many frames the datapath's ports saw come in and go out.
-pub fn diagnose(ledger: &Ledger, passed: Option<[u64; 2]>, is_cabled: bool) -> Error {
+/// `passed` is how many frames the datapath's ports saw come in and go out. On a cable, `cabled` has what its drivers may
+/// be to blame for.
+fn diagnose(ledger: &Ledger, passed: Option<[u64; 2]>, cabled: Option<Option<&str>>) -> Error {
     let worst_place = ledger.drops.iter().max_by_key(|(_, frames)| **frames);
     let stop = match (worst_place, passed) {
         _ if ledger.sent == 0 => {
@@ -25,11 +130,14 @@ pub fn diagnose(ledger: &Ledger, passed: Option<[u64; 2]>, is_cabled: bool) -> E
         (None, Some([_, 0])) => {
             "they came in on port0, and the datapath sent none out to the far end".to_owned()
         }
-        (None, _) if is_cabled => "they left the tester, and did not come back".to_owned(),
+        (None, _) if cabled.is_some() => "they left the tester, and did not come back".to_owned(),
         (None, _) => "they reached the far end, but not the tester's socket".to_owned(),
     };
-    let help = is_cabled.then(|| {
-        "name both sides' ports in the order of their cables; a router needs --gateway".into()
+    let help = cabled.map(|cause| {
+        let cause = cause.map(|cause| format!("; {cause}")).unwrap_or_default();
+        format!(
+            "name both sides' ports in the order of their cables; a router needs --gateway{cause}"
+        )
     });
     Error {
         help,
@@ -40,6 +148,22 @@ pub fn diagnose(ledger: &Ledger, passed: Option<[u64; 2]>, is_cabled: bool) -> E
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_zero_copy_is_blamed_for_some_of_the_frames() {
+        let ledger =
+            |received, unattributed| Ledger { received, unattributed, ..Ledger::default() };
+        let cases = [
+            (ledger(0, 0), false),
+            (ledger(9, 3), true),
+            (ledger(9, 3), false),
+            (ledger(9, 0), true),
+        ];
+        assert_eq!(
+            cases.map(|(ledger, is)| queue_fault(&ledger, is).is_some()),
+            [true, true, false, false]
+        );
+    }
 
     #[test]
     fn the_first_place_without_frames_is_named() {
@@ -53,7 +177,7 @@ mod tests {
             (&sent, [8, 0], "none out to the far end"),
             (&sent, [8, 8], "not the tester's socket"),
         ] {
-            assert!(diagnose(ledger, Some(passed), false).message.contains(place), "{place}");
+            assert!(diagnose(ledger, Some(passed), None).message.contains(place), "{place}");
         }
     }
 }

@@ -79,6 +79,7 @@ pub struct FileReaders {
     pub kernel: fn(&str) -> Result<String, String>,
     pub lab_kernel: fn(&str) -> Result<String, String>,
     pub program: fn(&str) -> Result<String, String>,
+    pub release: fn(&str) -> Result<String, String>,
 }
 
 impl FileReaders {
@@ -95,6 +96,7 @@ impl FileReaders {
             kernel: refuse,
             lab_kernel: refuse,
             program: refuse,
+            release: refuse,
         }
     };
 }
@@ -137,6 +139,7 @@ pub enum Form {
 #[derive(Clone, Copy, PartialEq)]
 pub enum PathKind {
     File,
+    /// A word with no slash is a name, and is looked up.
     Program,
     /// A file, a folder or a name.
     Kernel,

@@ -7,7 +7,7 @@ macro_rules! studies {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("../../../../studies/", $name, ".toml")))),+] };
 }
 
-const ALL: [(&str, &str); 9] = studies![
+const ALL: [(&str, &str); 10] = studies![
     "quick",
     "afxdp-vs-dpdk",
     "pvp-frame-sizes",
@@ -16,6 +16,7 @@ const ALL: [(&str, &str); 9] = studies![
     "virtio-paths",
     "copy-vs-zerocopy",
     "kernels",
+    "releases",
     "rfc2544"
 ];
 

@@ -11,7 +11,7 @@ use super::Forwarding;
 /// The settings that only some datapaths have.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tunable {
-    /// `binary` and `pmd_cores`, which any program that polls has.
+    /// `binary`, `release` and `pmd_cores`, which any program that polls has.
     Program,
     Forwarding,
     /// `queue_affinity` and `other_config`.
@@ -24,6 +24,8 @@ pub enum Tunable {
 pub struct Tuning {
     /// The path of a program to run in place of the usual one.
     pub binary: Option<String>,
+    /// The root or the prefix whose programs are run.
+    pub release: Option<String>,
     pub pmd_cores: u32,
     pub forwarding: Option<Forwarding>,
     pub queue_affinity: Option<Affinity>,
@@ -38,6 +40,7 @@ impl Default for Tuning {
     fn default() -> Tuning {
         Tuning {
             binary: None,
+            release: None,
             pmd_cores: 1,
             forwarding: None,
             queue_affinity: None,

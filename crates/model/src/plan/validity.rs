@@ -21,6 +21,11 @@ pub(super) fn check(case: &Case) -> Result<()> {
     if let Some(reason) = lab_vm_fault(case) {
         return Err(Error::usage(reason));
     }
+    if setup.tuning.binary.is_some() && setup.tuning.release.is_some() {
+        return Err(
+            Error::usage("--binary and --release each name the program").help("give one of them")
+        );
+    }
     check_testbed(case)?;
     let largest = setup.datapath.largest_frame_on(setup.wire);
     if size.largest() > largest {

@@ -16,6 +16,8 @@ pub const UPCALL_LOST: &str = "ovs.upcall_lost";
 /// How the places end that have a NIC's `rx_dropped`. Drivers count different things there: frames that
 /// are not the test's, or that another place has too. So these are believed as far as that one is.
 pub const NIC_DROPPED: &str = ".nic_dropped";
+/// How those end that have a cloud's limits. They count frames that were only delayed too, and are believed as far.
+pub const NIC_ALLOWANCE: &str = ".nic_allowance";
 /// The packet sockets of a user's command had no room. One of them may only have been listening, so this too is believed
 /// only for loss that nothing else explains.
 pub const PACKET_SOCKET: &str = "command.packet_socket";
@@ -83,7 +85,7 @@ impl Ledger {
         let doubtful: Counters;
         (doubtful, drops) = drops.into_iter().partition(|(place, _)| {
             [UPCALL_LOST, PACKET_SOCKET].contains(&place.as_str())
-                || place.ends_with(NIC_DROPPED)
+                || [NIC_DROPPED, NIC_ALLOWANCE].iter().any(|ending| place.ends_with(ending))
                 || place.starts_with(OVS_RULE)
         });
         // A rule that counts far more than was lost is met by frames that go on. Those that only count misses come last.
@@ -223,6 +225,15 @@ mod tests {
             (ledger.drops.get(UPCALL_LOST).copied(), ledger.unattributed)
         };
         assert_eq!([9, 7, 2].map(close), [(None, 0), (Some(2), 0), (Some(5), 2)]);
+    }
+
+    #[test]
+    fn a_cloud_s_limit_at_the_tester_is_not_the_datapath_s_loss() {
+        let drops = [(format!("tester{NIC_ALLOWANCE}"), 500)].into();
+        let ledger =
+            Ledger::close(1000, 0, Arrivals { received: 900, ..Default::default() }, drops)
+                .unwrap();
+        assert_eq!((ledger.dropped_by_tester(), ledger.datapath_loss_ratio()), (100, 0.0));
     }
 
     #[test]

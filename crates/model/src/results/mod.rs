@@ -26,8 +26,8 @@ pub use folder::{Folder, PLAN, REPEAT_PLAN, REPORT};
 pub use host::{Facts, Host};
 pub use input::Input;
 pub use ledger::{
-    GUEST_RING, Ledger, NIC_DROPPED, NO_RULE, OVS_METER, OVS_RULE, PACKET_SOCKET, SOCKET_RING,
-    UPCALL_LOST, VHOST_RING,
+    GUEST_RING, Ledger, NIC_ALLOWANCE, NIC_DROPPED, NO_RULE, OVS_METER, OVS_RULE, PACKET_SOCKET,
+    SOCKET_RING, UPCALL_LOST, VHOST_RING,
 };
 pub use limit::LimitedBy;
 pub use metric::{Bound, DOUBT, Figure, Metric, median};

@@ -1,10 +1,12 @@
 //! The user's own NICs, perhaps on two hosts, as plain data.
 
+mod drivers;
 mod nic;
 mod tune;
 
 use std::net::IpAddr;
 
+pub use drivers::Quirk;
 use hopbench_traffic::BitRate;
 pub use nic::{Nic, PortName};
 use schemars::JsonSchema;

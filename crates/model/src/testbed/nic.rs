@@ -6,6 +6,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::drivers::Quirk;
 use crate::error::{Error, Result};
 
 /// The kernel's drivers that hand a device to DPDK.
@@ -100,20 +101,14 @@ impl Nic {
         self.pause.as_ref().is_some_and(|pause| pause.contains("x on"))
     }
 
-    fn has_driver(&self, names: &[&str]) -> bool {
-        self.driver.as_deref().is_some_and(|driver| names.contains(&driver))
+    pub fn has(&self, quirk: Quirk) -> bool {
+        self.driver.as_deref().is_some_and(|driver| quirk.is_of(driver))
     }
 
-    /// Whether the driver sends an XDP redirect on the TX queue whose index is the CPU's number.
-    /// The frame is dropped if there is no such queue.
-    pub fn redirects_by_cpu(&self) -> bool {
-        self.has_driver(&["i40e", "mlx5_core"])
-    }
-
-    /// Whether the driver ties pause autonegotiation to link autonegotiation, so that `ethtool -A`
-    /// cannot change it.
-    pub fn has_fixed_pause_negotiation(&self) -> bool {
-        self.has_driver(&["i40e", "ice"])
+    /// The most queues that it can have beside an XDP program.
+    pub fn most_queues_with_xdp(&self) -> Option<u32> {
+        self.most_queues
+            .map(|most| if self.has(Quirk::XdpDoublesQueues) { (most / 2).max(1) } else { most })
     }
 
     pub fn has_offload(&self, name: &str) -> bool {

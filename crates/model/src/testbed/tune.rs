@@ -3,6 +3,7 @@
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 use strum::{Display, VariantArray};
 
+use super::drivers::Quirk;
 use super::nic::Nic;
 use crate::choice::chosen_by_name;
 
@@ -38,7 +39,9 @@ impl Nic {
                 Tune::Channels => self.most_queues.is_some(),
                 Tune::Affinity => self.pci_address.is_some() || self.is_veth(),
                 Tune::RpsOff => self.has_rps,
-                Tune::Ntuple => self.has_offload("ntuple-filters"),
+                Tune::Ntuple => {
+                    self.has_offload("ntuple-filters") && !self.has(Quirk::NoAddressRules)
+                }
                 Tune::VlanOffloadOff => {
                     VLAN_OFFLOADS.iter().any(|(name, _)| self.has_offload(name))
                 }

@@ -4,15 +4,16 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
-use hopbench_model::modes::Mode;
+use hopbench_model::modes::{Mode, ONE_BUFFER};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 use crate::abi::Descriptor;
 use crate::forward::{Count, Counts, ROOM, Switch};
+use crate::statistics::most_in_flight;
 use crate::xsk::ring::{Consumer, Producer};
 use crate::xsk::socket::Socket;
-use crate::xsk::umem::CHUNK;
+use crate::xsk::umem::{CHUNK, chunk_for};
 use crate::{Interface, OpenError};
 
 const BATCH: u32 = 64;
@@ -56,10 +57,15 @@ impl Relay {
     /// number.
     pub fn open(names: &[&str], queues: &[(usize, u32)], mode: Mode) -> Result<Relay, OpenError> {
         let filled = (FILLED / queues.len() as u32).clamp(FILLED_EACH.0, FILLED_EACH.1);
+        let chunks =
+            names.iter().map(|name| chunk_for(Interface { name, mode, longest: ONE_BUFFER }));
+        let chunk = chunks.max().unwrap_or(CHUNK);
         let (mut ends, mut zero_copy) = (Vec::<End>::new(), false);
         for &(slot, queue) in queues {
             let socket = match ends.first() {
-                None => Socket::with_rings(queues.len() as u32 * (filled + filled / 2), filled),
+                None => {
+                    Socket::with_rings(queues.len() as u32 * (filled + filled / 2), chunk, filled)
+                }
                 Some(first) => first.socket.sharer(),
             }?;
             let rings = socket.receive_rings().and_then(|one| Ok((one, socket.transmit_rings()?)));
@@ -93,7 +99,11 @@ impl Relay {
             exits: (0..names.len()).map(exit).collect(),
             free: ends[0].socket.umem.addresses().collect(),
             batch: Vec::with_capacity(BATCH as usize),
-            most_in_flight: filled / 2,
+            most_in_flight: names
+                .iter()
+                .filter(|_| zero_copy)
+                .filter_map(|name| most_in_flight(name))
+                .fold(filled / 2, u32::min),
             ends,
             zero_copy,
         };
@@ -199,7 +209,9 @@ impl Relay {
         for end in self.ends.iter_mut().filter(|end| end.unfilled > 0) {
             let given = end.unfilled.min(end.fill.room()).min(self.free.len() as u32);
             let kept = self.free.len() - given as usize;
-            end.fill.produce(self.free.drain(kept..).map(|address| address - address % CHUNK));
+            end.fill.produce(
+                self.free.drain(kept..).map(|address| address & !(end.socket.umem.chunk - 1)),
+            );
             end.unfilled -= given;
         }
     }

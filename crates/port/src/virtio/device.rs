@@ -1,5 +1,6 @@
 //! Sets a device up over vhost-user, as its front end.
 
+use std::io::Write;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -10,12 +11,13 @@ use std::{io, thread};
 use hopbench_model::ring::RingLayout;
 use rustix::fs;
 use rustix::fs::{MemfdFlags, SealFlags};
-use vhost::vhost_user::message::{VhostUserProtocolFeatures, VhostUserVirtioFeatures};
+use vhost::vhost_user::message::{FrontendReq, VhostUserProtocolFeatures, VhostUserVirtioFeatures};
 use vhost::vhost_user::{Frontend, VhostUserFrontend};
 use vhost::{VhostBackend, VhostUserMemoryRegionInfo, VringConfigData};
 use virtio_bindings::virtio_config::VIRTIO_F_VERSION_1;
 use virtio_bindings::virtio_net::VIRTIO_NET_F_MQ;
 use vmm_sys_util::eventfd::EventFd;
+use zerocopy::IntoBytes;
 
 use super::queue::{Plot, Queue};
 use super::{VirtioReceiver, VirtioSender};
@@ -139,6 +141,14 @@ fn plots(wishes: Wishes, layout: RingLayout) -> Vec<Plot> {
     pair.repeat(wishes.queues as usize).into_iter().map(plot).collect()
 }
 
+/// A packed ring's base is two indices of 15 bits, the available and the used one, each under a wrap counter that starts
+/// at 1. The vhost crate sends only the first. DPDK takes the second to be the same, and another back end need not.
+fn set_packed_base(mut socket: &UnixStream, index: usize) -> io::Result<()> {
+    const VERSION: u32 = 1;
+    let message = [FrontendReq::SET_VRING_BASE.into(), VERSION, 8, index as u32, 1 << 31 | 1 << 15];
+    socket.write_all(message.as_bytes())
+}
+
 fn set_up(socket: &Arc<UnixStream>, wishes: Wishes) -> Result<Device, OpenError> {
     let system = OpenError::system::<io::Error>("make the virtio device's queues");
     let mut front =
@@ -170,8 +180,10 @@ fn set_up(socket: &Arc<UnixStream>, wishes: Wishes) -> Result<Device, OpenError>
     for (index, &plot) in plots.iter().enumerate().rev() {
         let queue = Queue::new(&memory, socket, plot, layout, index % 2 == 0).map_err(&system)?;
         front.set_vring_num(index, plot.areas.size)?;
-        // For a packed ring, the top bit of the base is the wrap counter, which starts at 1.
-        front.set_vring_base(index, if layout.packed { 1 << 15 } else { 0 })?;
+        match layout.packed {
+            true => set_packed_base(socket, index).map_err(&system)?,
+            false => front.set_vring_base(index, 0)?,
+        }
         let areas = VringConfigData {
             queue_max_size: plot.areas.size,
             queue_size: plot.areas.size,

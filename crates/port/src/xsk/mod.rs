@@ -21,9 +21,9 @@ use crate::{Interface, OpenError};
 const _: () = assert!(ONE_BUFFER == umem::CHUNK as usize - 256);
 
 pub(crate) fn sender(interface: Interface, queue: u32) -> Result<XskSender, OpenError> {
-    let socket = Arc::new(Socket::new(XskSender::chunks_for(interface))?);
+    let socket = Arc::new(Socket::new(XskSender::chunks_for(interface, umem::CHUNK), umem::CHUNK)?);
     let mut sender = XskSender::new(&socket, interface)?;
-    sender.start(socket.bind(interface, queue)?)?;
+    sender.start(interface, socket.bind(interface, queue)?)?;
     Ok(sender)
 }
 
@@ -35,11 +35,12 @@ pub(crate) fn receiver(
     chunks: u32,
     sends: bool,
 ) -> Result<(XskReceiver, Option<XskSender>), OpenError> {
-    let first = if sends { XskSender::chunks_for(interface) } else { 0 };
-    let socket = Arc::new(Socket::new(first + chunks)?);
+    let chunk = umem::chunk_for(interface);
+    let first = if sends { XskSender::chunks_for(interface, chunk) } else { 0 };
+    let socket = Arc::new(Socket::new(first + chunks, chunk)?);
     let mut sender = sends.then(|| XskSender::new(&socket, interface)).transpose()?;
     let mut receiver = XskReceiver::new(&socket, interface, first)?;
     receiver.zero_copy = socket.bind(interface, queue)?;
-    sender.iter_mut().try_for_each(|sender| sender.start(receiver.zero_copy))?;
+    sender.iter_mut().try_for_each(|sender| sender.start(interface, receiver.zero_copy))?;
     Ok((receiver, sender))
 }

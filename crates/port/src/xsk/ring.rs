@@ -4,6 +4,7 @@
 //! and reads the other's with an acquire load.
 
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use zerocopy::{FromBytes, IntoBytes};
@@ -24,14 +25,14 @@ pub(crate) struct Ring<T> {
     flags: NonNull<AtomicU32>,
     entries: NonNull<T>,
     size: u32,
-    _mapping: Mapping,
+    _mapping: Arc<Mapping>,
 }
 
 // SAFETY: the pointers lead into the mapping, which moves with them.
 unsafe impl<T: Send> Send for Ring<T> {}
 
 impl<T: Entry> Ring<T> {
-    pub fn new(mapping: Mapping, offsets: &RingOffsets, size: u32) -> Ring<T> {
+    pub fn new(mapping: Arc<Mapping>, offsets: &RingOffsets, size: u32) -> Ring<T> {
         assert!(size.is_power_of_two());
         Ring {
             producer: mapping.place(offsets.producer as usize, 1),
@@ -141,10 +142,8 @@ impl<T: Entry> Consumer<T> {
 #[cfg(test)]
 mod tests {
     use std::collections::VecDeque;
-    use std::os::fd::AsFd;
 
     use proptest::prelude::*;
-    use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
 
     use super::*;
 
@@ -152,10 +151,9 @@ mod tests {
 
     /// Both ends of one ring in plain shared memory, with their indices at `start`.
     fn pair(start: u32) -> (Producer<u64>, Consumer<u64>) {
-        let memory = memfd_create("ring", MemfdFlags::CLOEXEC).unwrap();
-        ftruncate(&memory, 4096).unwrap();
+        let memory = Arc::new(Mapping::plain(4096));
         let offsets = RingOffsets { producer: 0, consumer: 64, flags: 128, desc: 192 };
-        let end = || Ring::new(Mapping::of(memory.as_fd(), 0, 4096).unwrap(), &offsets, SIZE);
+        let end = || Ring::new(memory.clone(), &offsets, SIZE);
         let ring = end();
         ring.word(ring.producer).store(start, Ordering::Relaxed);
         ring.word(ring.consumer).store(start, Ordering::Relaxed);
@@ -166,6 +164,28 @@ mod tests {
     #[should_panic(expected = "the ring is full")]
     fn an_unread_entry_is_never_overwritten() {
         pair(0).0.produce(0..=u64::from(SIZE));
+    }
+
+    /// Miri finds a race on the entries if an ordering is too weak.
+    #[test]
+    fn entries_pass_across_threads() {
+        const ENTRIES: u64 = 5 * SIZE as u64;
+        let (mut producer, mut consumer) = pair(u32::MAX - 20);
+        let producing = std::thread::spawn(move || {
+            let mut values = 0..ENTRIES;
+            while !values.is_empty() {
+                producer.produce(values.by_ref().take(producer.room().min(3) as usize));
+                std::thread::yield_now();
+            }
+        });
+        let mut taken = Vec::new();
+        while taken.len() < ENTRIES as usize {
+            consumer.poll();
+            consumer.consume(|value| taken.push(value));
+            std::thread::yield_now();
+        }
+        producing.join().unwrap();
+        assert_eq!(taken, Vec::from_iter(0..ENTRIES));
     }
 
     proptest! {

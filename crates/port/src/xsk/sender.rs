@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::ring::{Consumer, Producer};
 use super::socket::Socket;
-use super::umem::CHUNK;
 use crate::abi::Descriptor;
+use crate::statistics::most_in_flight;
 use crate::{Interface, OpenError, Transmit};
 
 /// The most frames that can be in flight at once. Half as many, if they are jumbo frames.
@@ -28,19 +28,19 @@ pub struct XskSender {
 
 impl XskSender {
     /// The number of its buffers, and the chunks in each.
-    fn buffers_for(interface: Interface) -> (u32, u32) {
-        let chunks = interface.longest.div_ceil(CHUNK as usize).max(1) as u32;
+    fn buffers_for(interface: Interface, chunk: u64) -> (u32, u32) {
+        let chunks = interface.longest.div_ceil(chunk as usize).max(1) as u32;
         (if chunks > 1 { BUFFERS / 2 } else { BUFFERS }, chunks)
     }
 
-    pub(super) fn chunks_for(interface: Interface) -> u32 {
-        let (buffers, chunks) = XskSender::buffers_for(interface);
+    pub(super) fn chunks_for(interface: Interface, chunk: u64) -> u32 {
+        let (buffers, chunks) = XskSender::buffers_for(interface, chunk);
         buffers * chunks
     }
 
     /// Uses the first chunks of the UMEM. The socket must not be bound yet.
     pub(super) fn new(socket: &Arc<Socket>, interface: Interface) -> Result<XskSender, OpenError> {
-        let (buffers, chunks) = XskSender::buffers_for(interface);
+        let (buffers, chunks) = XskSender::buffers_for(interface, socket.umem.chunk);
         let (transmit, completion) =
             socket.transmit_rings().map_err(OpenError::system("map the transmit rings"))?;
 
@@ -60,7 +60,11 @@ impl XskSender {
     }
 
     /// Finishes the set-up. Call it after the socket is bound.
-    pub(super) fn start(&mut self, zero_copy: bool) -> Result<(), OpenError> {
+    pub(super) fn start(&mut self, interface: Interface, zero_copy: bool) -> Result<(), OpenError> {
+        if zero_copy && let Some(frames) = most_in_flight(interface.name) {
+            self.free.truncate(frames as usize);
+            self.lent.truncate(frames as usize);
+        }
         self.zero_copy = zero_copy;
         self.socket.prepare_to_send()
     }
@@ -74,7 +78,7 @@ impl XskSender {
         if self.chunks == 1 {
             return self.completion.consume(|address| self.free.push(address));
         }
-        let len = u64::from(self.chunks) * CHUNK;
+        let len = u64::from(self.chunks) * self.socket.umem.chunk;
         self.completion.consume(|address| {
             let lent = &mut self.lent[(address / len) as usize];
             *lent -= 1;
@@ -88,18 +92,18 @@ impl XskSender {
 }
 
 /// A descriptor for each chunk of a frame.
-fn parts(start: u64, len: u64) -> impl Iterator<Item = Descriptor> {
-    (0..len).step_by(CHUNK as usize).map(move |offset| Descriptor {
+fn parts(start: u64, len: u64, chunk: u64) -> impl Iterator<Item = Descriptor> {
+    (0..len).step_by(chunk as usize).map(move |offset| Descriptor {
         addr: start + offset,
-        len: (len - offset).min(CHUNK) as u32,
-        options: if offset + CHUNK < len { libc::XDP_PKT_CONTD } else { 0 },
+        len: (len - offset).min(chunk) as u32,
+        options: if offset + chunk < len { libc::XDP_PKT_CONTD } else { 0 },
     })
 }
 
 impl Transmit for XskSender {
     fn clear(&mut self) {
         assert!(self.transmit.pending() == 0);
-        let len = self.lent.len() as u32 * self.chunks * CHUNK as u32;
+        let len = self.lent.len() as u32 * self.chunks * self.socket.umem.chunk as u32;
         // SAFETY: the kernel never writes to a sender's chunks, and it has taken every frame.
         unsafe { self.socket.umem.frame(0, len) }.fill(0);
     }
@@ -108,7 +112,7 @@ impl Transmit for XskSender {
     fn send(&mut self, frames: u32, mut write: impl FnMut(&mut [u8]) -> usize) -> io::Result<u32> {
         self.reclaim();
         let frames = frames.min(self.free.len() as u32).min(self.transmit.room() / self.chunks);
-        let (umem, room) = (&self.socket.umem, self.chunks * CHUNK as u32);
+        let (umem, room) = (&self.socket.umem, self.chunks * self.socket.umem.chunk as u32);
         let kept = self.free.len() - frames as usize;
         // SAFETY: the buffer was on the free list.
         let written =
@@ -121,8 +125,9 @@ impl Transmit for XskSender {
             }));
         } else {
             self.transmit.produce(written.flat_map(|(addr, len)| {
-                self.lent[(addr / u64::from(room)) as usize] = len.div_ceil(CHUNK as usize) as u8;
-                parts(addr, len as u64)
+                self.lent[(addr / u64::from(room)) as usize] =
+                    len.div_ceil(umem.chunk as usize) as u8;
+                parts(addr, len as u64, umem.chunk)
             }));
         }
         self.kick()?;

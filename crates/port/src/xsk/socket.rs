@@ -13,7 +13,7 @@ use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::ring::{Consumer, Entry, Producer, Ring};
-use super::umem::{CHUNK, Umem};
+use super::umem::Umem;
 use crate::abi::{Descriptor, RingOffsets, SocketOffsets, UmemRegistration};
 use crate::mapping::Mapping;
 use crate::{Interface, OpenError, option};
@@ -62,14 +62,14 @@ impl Socket {
         Socket::open(self.umem.clone(), self.ring_size)
     }
 
-    pub fn new(chunks: u32) -> Result<Socket, OpenError> {
-        Socket::with_rings(chunks, chunks)
+    pub fn new(chunks: u32, chunk: u64) -> Result<Socket, OpenError> {
+        Socket::with_rings(chunks, chunk, chunks)
     }
 
-    /// A socket with a UMEM of `chunks` chunks. The caller must put at most `in_a_ring` of them in
+    /// A socket with a UMEM of `chunks` chunks of that size. The caller must put at most `in_a_ring` of them in
     /// any one ring.
-    pub fn with_rings(chunks: u32, in_a_ring: u32) -> Result<Socket, OpenError> {
-        let umem = Umem::new(chunks).map_err(OpenError::system("allocate frame buffers"))?;
+    pub fn with_rings(chunks: u32, chunk: u64, in_a_ring: u32) -> Result<Socket, OpenError> {
+        let umem = Umem::new(chunks, chunk).map_err(OpenError::system("allocate frame buffers"))?;
         // Make the rings twice as large as needed. The kernel publishes its consumer index lazily,
         // so a ring with just one entry for each chunk could look full when a chunk came back.
         let socket = Socket::open(Arc::new(umem), (2 * in_a_ring).next_power_of_two())?;
@@ -77,7 +77,7 @@ impl Socket {
         let registration = UmemRegistration {
             addr: socket.umem.start(),
             len: socket.umem.bytes(),
-            chunk_size: CHUNK as u32,
+            chunk_size: chunk as u32,
             ..UmemRegistration::default()
         };
         socket.set(libc::XDP_UMEM_REG, &registration).map_err(|error| {
@@ -212,6 +212,10 @@ impl Socket {
 
     fn map<T: Entry>(&self, page_offset: u64, offsets: &RingOffsets) -> io::Result<Ring<T>> {
         let len = offsets.desc as usize + self.ring_size as usize * size_of::<T>();
-        Ok(Ring::new(Mapping::of(self.fd.as_fd(), page_offset, len)?, offsets, self.ring_size))
+        Ok(Ring::new(
+            Mapping::of(self.fd.as_fd(), page_offset, len)?.into(),
+            offsets,
+            self.ring_size,
+        ))
     }
 }

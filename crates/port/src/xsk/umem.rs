@@ -3,25 +3,41 @@
 use std::io;
 use std::slice;
 
+use hopbench_model::modes::Mode;
+
 use crate::mapping::Mapping;
+use crate::{Interface, XdpFeatures};
 
 /// The smallest chunk that the kernel takes.
 pub(crate) const CHUNK: u64 = 2048;
 
+/// The size of a chunk that receives from `interface`. In zero-copy mode the 82599, igb and igc round its room down to
+/// whole kilobytes, and drop a frame that is longer.
+pub(crate) fn chunk_for(interface: Interface) -> u64 {
+    let may_be_zero_copy = || {
+        interface.mode != Mode::Copy
+            && XdpFeatures::of(interface.name).is_none_or(|features| features.zero_copy)
+    };
+    if interface.longest > 1000 && may_be_zero_copy() { 2 * CHUNK } else { CHUNK }
+}
+
 pub(crate) struct Umem {
     mapping: Mapping,
     chunks: u32,
+    /// The bytes of each, a power of two.
+    pub chunk: u64,
     pub hugepages: bool,
 }
 
 impl Umem {
-    pub fn new(chunks: u32) -> io::Result<Umem> {
-        let len = chunks as usize * CHUNK as usize;
+    pub fn new(chunks: u32, chunk: u64) -> io::Result<Umem> {
+        let len = chunks as usize * chunk as usize;
         let huge = Mapping::in_hugepages(len);
         Ok(Umem {
             hugepages: huge.is_ok(),
             mapping: huge.or_else(|_| Mapping::zeroed(len))?,
             chunks,
+            chunk,
         })
     }
 
@@ -30,12 +46,12 @@ impl Umem {
     }
 
     pub fn bytes(&self) -> u64 {
-        u64::from(self.chunks) * CHUNK
+        u64::from(self.chunks) * self.chunk
     }
 
     /// The address of each chunk.
     pub fn addresses(&self) -> impl Iterator<Item = u64> + use<> {
-        (0..self.chunks).map(|chunk| u64::from(chunk) * CHUNK)
+        (0..self.bytes()).step_by(self.chunk as usize)
     }
 
     /// The bytes of one frame. Panics if they are not inside the UMEM.

@@ -3,12 +3,14 @@
 use std::io::Write;
 use std::os::fd::AsRawFd;
 
+use hopbench_host::process::Program;
 use hopbench_model::error::{Context, Error, ErrorKind, Result};
 use hopbench_model::plan::RulesFile;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::flow_file::{FlowFile, Lines, numbered};
 use super::{FOLDER, Ovs};
+use crate::blueprint::Blueprint;
 use crate::step::Step;
 
 pub(super) const PROTOCOLS: &str = "--protocols=OpenFlow10,OpenFlow13,OpenFlow14,OpenFlow15";
@@ -18,6 +20,8 @@ const MOST_FLOWS: usize = 200_000;
 const MOST_OTHERS: usize = 1000;
 /// Without a bundle, each flow waits for an answer. This many are loaded well within a command's time-out.
 const FLOWS_ONE_BY_ONE: usize = 10_000;
+
+const OFCTL: Program = Program { name: "ovs-ofctl", package: "openvswitch-switch" };
 
 /// What `ovs-ofctl` says of its input. `None` on a host without it, which skips its cases anyway.
 fn complaint(error: &Error) -> Option<&str> {
@@ -43,7 +47,7 @@ fn check_flow_lines(path: &str, flows: &Lines) -> Result<bool> {
         std::fs::File::from(memfd_create("flows", MemfdFlags::CLOEXEC).cannot("copy the flows")?);
     copy.write_all(text.as_bytes()).cannot("copy the flows")?;
     let own = format!("/proc/{}/fd/{}", std::process::id(), copy.as_raw_fd());
-    match Ovs::AfXdp.program("ovs-ofctl", format!("{PROTOCOLS} parse-flows {own}")).run() {
+    match OFCTL.with(format!("{PROTOCOLS} parse-flows {own}")).run() {
         Ok(output) => Ok(output
             .lines()
             .next()
@@ -75,11 +79,7 @@ pub fn check_flows(path: String, text: &str) -> Result<RulesFile> {
         [("parse-group", &file.groups), ("add-meter unix:/dev/null", &file.meters)]
     {
         for (line, text) in lines {
-            let error = Ovs::AfXdp
-                .program("ovs-ofctl", format!("{LATEST} {command}"))
-                .words([text])
-                .run()
-                .err();
+            let error = OFCTL.with(format!("{LATEST} {command}")).words([text]).run().err();
             if let Some(words) = error
                 .as_ref()
                 .and_then(complaint)
@@ -97,17 +97,22 @@ pub fn check_flows(path: String, text: &str) -> Result<RulesFile> {
 }
 
 impl Ovs {
-    pub(super) fn load(self, file: &FlowFile, needs_openflow_10: bool) -> Vec<Step> {
+    pub(super) fn load(
+        self,
+        lab: &Blueprint,
+        file: &FlowFile,
+        needs_openflow_10: bool,
+    ) -> Vec<Step> {
         let from_file = |flags: &str, kind: &str, lines: &[(usize, String)]| {
             let (path, text) = (
                 format!("{FOLDER}/{kind}"),
                 lines.iter().map(|(_, line)| format!("{line}\n")).collect(),
             );
-            let add = self.program("ovs-ofctl", format!("{flags} add-{kind} br0 {path}"));
+            let add = self.program(lab, "ovs-ofctl", format!("{flags} add-{kind} br0 {path}"));
             [Step::WriteFile { path, text }, add.into()]
         };
         let meter = |(_, meter): &(usize, String)| {
-            self.program("ovs-ofctl", format!("{LATEST} add-meter br0")).words([meter])
+            self.program(lab, "ovs-ofctl", format!("{LATEST} add-meter br0")).words([meter])
         };
         let mut steps: Vec<Step> = file.meters.iter().map(|line| meter(line).into()).collect();
         steps.extend(

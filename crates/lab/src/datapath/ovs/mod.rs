@@ -36,10 +36,16 @@ pub enum Ovs {
 }
 
 impl Ovs {
-    fn program(self, name: &'static str, arguments: impl AsRef<str>) -> Invocation {
+    fn program(
+        self,
+        lab: &Blueprint,
+        name: &'static str,
+        arguments: impl AsRef<str>,
+    ) -> Invocation {
         let package =
             if self == Ovs::Dpdk { "openvswitch-switch-dpdk" } else { "openvswitch-switch" };
-        let invocation = Program { name, package }.with(arguments);
+        let invocation =
+            Program { name, package }.with(arguments).of_release(lab.tuning.release.as_ref());
         ["OVS_RUNDIR", "OVS_DBDIR", "OVS_LOGDIR"]
             .iter()
             .fold(invocation, |i, name| i.env(name, FOLDER))
@@ -83,7 +89,7 @@ impl Datapath for Ovs {
         }
 
         // An OVS that lacks one of these is still measured. Those counts are then unknown, and its cost a bound.
-        let ports = self.program("ovs-ofctl", "--protocols=OpenFlow14 dump-ports br0");
+        let ports = self.program(lab, "ovs-ofctl", "--protocols=OpenFlow14 dump-ports br0");
         let ports = node.run(&ports).unwrap_or_default();
         let threads = control::ask(node, pmds::SHOW).unwrap_or_default();
         let threads = pmds::read(node, &threads)?;

@@ -44,9 +44,19 @@ fn counts(said: &str) -> Result<(Counters, bool)> {
             let upcalls = sum(["miss with success upcall:", "miss with failed upcall:"]);
             (packets, upcalls, count("processing cycles:"), count("idle cycles:"), false)
         } else if let Some(packets) = count("rx packets:") {
-            let busy = count("kpps,").map(|each| each * packets);
-            let idle = count("used tsc cycles:").map(|all| all.saturating_sub(busy.unwrap_or(0)));
-            (packets, sum(["- upcalls:", "- lost upcalls:"]), busy, idle, true)
+            // A clearing spoils the count of the iteration in progress, which may wrap. That one is idle, as a rule.
+            let busy = count("kpps,")
+                .and_then(|each| each.checked_mul(packets))
+                .filter(|busy| *busy < 1 << 60);
+            (packets, sum(["- upcalls:", "- lost upcalls:"]), busy, Some(0), packets > 0)
+        } else if text
+            .lines()
+            .skip(1)
+            .find(|line| !line.is_empty())
+            .is_none_or(|line| line.starts_with("time:"))
+        {
+            // It says nothing in the millisecond after a clearing.
+            (0, None, None, None, false)
         } else {
             return Err(Error::failed(format!(
                 "Open vSwitch's statistics of a PMD have an unknown form:\n{said}"
@@ -63,9 +73,10 @@ fn counts(said: &str) -> Result<(Counters, bool)> {
 
 /// The counts since the switch began, given what it has just answered to [`SHOW`].
 pub fn read(node: &mut Node, text: &str) -> Result<Pmds> {
-    let (mut pmds, mut is_rounded) = (node.cleared_counts.clone(), false);
+    let (mut pmds, mut is_rounded) = (Pmds::new(), false);
     for (cpu, said) in by_pmd(text) {
-        let ((own, own_is_rounded), sum) = (counts(said)?, pmds.entry(cpu).or_default());
+        let earlier = node.cleared_counts.get(&cpu).cloned().unwrap_or_default();
+        let ((own, own_is_rounded), sum) = (counts(said)?, pmds.entry(cpu).or_insert(earlier));
         is_rounded |= own_is_rounded;
         // A count that is not given must not read as one that has not risen.
         sum.retain(|name, _| own.contains_key(name));
@@ -136,6 +147,8 @@ main thread:
             [busy("packets received: 0"), busy("packets received: 5\nbusy ticks: 7")],
             [Some(0), None]
         );
-        assert!(counts("frames: 5").unwrap_err().message.ends_with("frames: 5"));
+        assert_eq!(busy("core_id 1:\n\n\nTime: 10:23:42.210"), Some(0));
+        assert_eq!(busy("rx packets: 2 (0 Kpps, 9223372036854775000 cycles/pkt)"), None);
+        assert!(counts("core_id 1:\nframes: 5").unwrap_err().message.ends_with("frames: 5"));
     }
 }

@@ -49,9 +49,9 @@ impl Ovs {
         counters: &mut DatapathCounters,
     ) -> Result<()> {
         // The flows' counts come from the datapath twice a second.
-        node.run(&self.program("ovs-appctl", "revalidator/wait"))?;
+        node.run(&self.program(lab, "ovs-appctl", "revalidator/wait"))?;
         let mut dump = |what: &str| {
-            node.run(&self.program("ovs-ofctl", format!("{PROTOCOLS} --no-names {what} br0")))
+            node.run(&self.program(lab, "ovs-ofctl", format!("{PROTOCOLS} --no-names {what} br0")))
         };
         let (flows, tables, meters) =
             (dump("dump-flows")?, dump("dump-tables")?, dump("meter-stats")?);

@@ -51,7 +51,8 @@ fn pipeline(lab: &Blueprint) -> String {
 
 impl Ovs {
     pub(super) fn rules(self, lab: &Blueprint) -> Vec<Step> {
-        let flow = |flow: String| self.program("ovs-ofctl", format!("add-flow br0 {flow}")).into();
+        let flow =
+            |flow: String| self.program(lab, "ovs-ofctl", format!("add-flow br0 {flow}")).into();
         match lab.rules {
             Rules::Port => {
                 // The way back lets `ping` cross a lab that is held.
@@ -68,16 +69,16 @@ impl Ovs {
                     let vlan = lab.vlan.as_deref().unwrap_or("0");
                     for (mac, port) in &lab.stations {
                         let add = format!("fdb/add br0 {} {vlan} {mac}", lab.port(*port).name);
-                        steps.push(self.program("ovs-appctl", add).into());
+                        steps.push(self.program(lab, "ovs-appctl", add).into());
                     }
                 }
                 steps
             }
-            Rules::L3 => self.load(&FlowFile::of(&pipeline(lab)), false),
+            Rules::L3 => self.load(lab, &FlowFile::of(&pipeline(lab)), false),
             Rules::File => {
                 let number = |port| Some(lab.graph.index_of(port)? + 1);
                 let file = lab.rules_file.as_ref().expect("such rules have a file");
-                self.load(&FlowFile::of(&numbered(&file.text, number)), file.needs_openflow_10)
+                self.load(lab, &FlowFile::of(&numbered(&file.text, number)), file.needs_openflow_10)
             }
         }
     }

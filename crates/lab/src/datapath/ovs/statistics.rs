@@ -49,13 +49,12 @@ fn queues(shown: &Shown, ports: &[DatapathPort]) -> Vec<QueueCounts> {
         let number = 1 + ports.iter().position(|known| known.name == port)?;
         let counts =
             shown.ports.split_once(&format!("port {number:>2}: "))?.1.split("\n  port ").next()?;
-        // vhost-user, DPDK's other drivers and AF_XDP each have their own name for it.
-        let labels = [
-            format!("rx_q{queue}_good_packets="),
-            format!("rx_q{queue}_packets="),
-            "rx pkts=".into(),
-        ];
-        let packets = labels.iter().find_map(|label| number_after(counts, label).ok())?;
+        // vhost-user and DPDK's other drivers each have their own name for it. AF_XDP, and vhost-user before OVS 3.1,
+        // have only the port's total.
+        let labels = [format!("rx_q{queue}_good_packets="), format!("rx_q{queue}_packets=")];
+        let total = (ports[number - 1].queues == 1).then(|| "rx pkts=".into());
+        let packets =
+            labels.into_iter().chain(total).find_map(|label| number_after(counts, &label).ok())?;
         Some(QueueCounts { port: number - 1, queue, cpu, packets })
     };
     by_pmd(shown.queues)

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use hopbench_host::packages::install_command;
 use hopbench_host::process::Program;
 use hopbench_model::cpus::CpuId;
 use hopbench_model::error::Error;
@@ -12,9 +13,9 @@ use crate::blueprint::Blueprint;
 use crate::dpdk;
 use crate::step::Step;
 
-/// Debian installs the DPDK build of ovs-vswitchd here, outside the PATH. On other systems, the one
-/// on the PATH may have DPDK.
-const DEBIAN_DPDK: &str = "/usr/lib/openvswitch-switch-dpdk/ovs-vswitchd-dpdk";
+/// Where Debian and Fedora have the DPDK build of ovs-vswitchd. Elsewhere the one on the PATH may have DPDK.
+const DPDK_BUILDS: [&str; 2] =
+    ["usr/lib/openvswitch-switch-dpdk/ovs-vswitchd-dpdk", "usr/sbin/ovs-vswitchd.dpdk"];
 
 const GENL: Program = Program { name: "genl", package: "iproute2" };
 
@@ -47,7 +48,7 @@ impl Ovs {
         let daemon = |name: &'static str, path, arguments: &str, ready: &str| Step::Daemon {
             name: name.into(),
             invocation: self
-                .program(name, format!("{arguments} --pidfile -vconsole:info -vsyslog:off"))
+                .program(lab, name, format!("{arguments} --pidfile -vconsole:info -vsyslog:off"))
                 .at(path),
             cpus: lab.placement.datapath.clone(),
             ready: Some(format!("{FOLDER}/{ready}")),
@@ -60,17 +61,20 @@ impl Ovs {
             let dpdk = [("dpdk-init", "true"), ("dpdk-extra", &eal), ("per-port-memory", "true")];
             settings.extend(dpdk.map(|(key, value)| config(key, value)));
         }
-        let debian =
-            (self == Ovs::Dpdk && Path::new(DEBIAN_DPDK).exists()).then(|| DEBIAN_DPDK.into());
-        let init = self.program("ovs-vsctl", "--no-wait --retry init -- set Open_vSwitch .");
+        let root = Path::new(lab.tuning.release.as_deref().unwrap_or("/"));
+        let build = DPDK_BUILDS
+            .map(|path| root.join(path))
+            .into_iter()
+            .find(|path| self == Ovs::Dpdk && path.exists());
+        let init = self.program(lab, "ovs-vsctl", "--no-wait --retry init -- set Open_vSwitch .");
         let start = vec![
             Step::MakeFolder(FOLDER.into()),
-            self.program("ovsdb-tool", "create").into(),
+            self.program(lab, "ovsdb-tool", "create").into(),
             daemon("ovsdb-server", None, &format!("--remote=punix:{FOLDER}/db.sock"), "db.sock"),
             init.words(settings).words(user_config(lab)).into(),
             daemon(
                 DAEMON,
-                lab.tuning.binary.clone().or(debian),
+                lab.tuning.binary.clone().or(build.map(|path| path.display().to_string())),
                 // Without --disable-system, ovs-vswitchd would load the kernel's openvswitch module.
                 if self == Ovs::Kernel { "" } else { "--disable-system" },
                 "ovs-vswitchd.pid",
@@ -83,24 +87,24 @@ impl Ovs {
             // In a host's first 10 s, OVS 3.1 counts no CPUs, and so starts no thread to handle upcalls.
             [vec![module, Step::AwaitUptime(10)], start].concat()
         } else {
-            [start, vec![self.check_build()]].concat()
+            [start, vec![self.check_build(lab)]].concat()
         }
     }
 
-    fn check_build(self) -> Step {
+    fn check_build(self, lab: &Blueprint) -> Step {
         let (word, lack, help) = match self {
             Ovs::Kernel | Ovs::AfXdp => (
                 "afxdp",
                 "AF_XDP",
-                "name one that was configured with --enable-afxdp, with --binary",
+                "name one that was configured with --enable-afxdp, with --binary".into(),
             ),
             Ovs::Dpdk => {
-                ("dpdkvhostuserclient", "DPDK", "sudo apt-get install openvswitch-switch-dpdk")
+                ("dpdkvhostuserclient", "DPDK", install_command("openvswitch-switch-dpdk"))
             }
         };
         let ask = "wait-until Open_vSwitch . iface_types!=[] -- get Open_vSwitch . iface_types";
         Step::Expect {
-            invocation: self.program("ovs-vsctl", ask),
+            invocation: self.program(lab, "ovs-vsctl", ask),
             word: word.into(),
             otherwise: Error::unsupported(format!("this Open vSwitch was built without {lack}"))
                 .help(help),
@@ -111,7 +115,7 @@ impl Ovs {
     pub(super) fn connect(self, lab: &Blueprint) -> Vec<Step> {
         let kind = if self == Ovs::Kernel { "system" } else { "netdev" };
         let bridge = format!("add-br br0 -- set Bridge br0 datapath_type={kind} fail_mode=secure");
-        let mut command = self.program("ovs-vsctl", bridge).words(user_config(lab));
+        let mut command = self.program(lab, "ovs-vsctl", bridge).words(user_config(lab));
         let affinity = lab.tuning.queue_affinity.as_ref().map(|affinity| {
             let pin = |&(queue, pmd): &(u32, u32)| {
                 Some(format!("{queue}:{}", lab.poller_cpus().get(pmd as usize)?))

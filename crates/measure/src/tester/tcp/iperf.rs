@@ -19,6 +19,10 @@ const IPERF: Program = Program { name: "iperf3", package: "iperf3" };
 /// The payload of a full segment with time stamps, over its bytes on the wire.
 const GOODPUT_SHARE: f64 = 1448.0 / 1538.0;
 
+/// The kernel paces the stream, since iperf3 3.16 and 3.17 spin while they do that themselves. But some releases give it
+/// the bytes a second in 32 bits.
+const MOST_PACED: f64 = 8.0 * u32::MAX as f64;
+
 #[derive(Deserialize)]
 struct Report {
     error: Option<String>,
@@ -44,8 +48,10 @@ pub fn measure(lab: &mut Lab, case: &Case) -> Result<(Trial, RawCounters)> {
     let cpus = lab.blueprint.placement.tester.clone();
     let server =
         IPERF.with(format!("--server --one-off --forceflush --interval 0 --bind {}", FAR_END.ip));
-    let cap =
-        case.link_speed.map(|speed| format!("--bitrate {:.0}", speed.0 as f64 * GOODPUT_SHARE));
+    let cap = case.link_speed.map(|speed| {
+        let goodput = speed.0 as f64 * GOODPUT_SHARE;
+        format!("--{} {goodput:.0}", if goodput < MOST_PACED { "fq-rate" } else { "bitrate" })
+    });
     let client = IPERF.with(format!(
         "--client {} --json --interval 0 --time {} {}",
         FAR_END.ip,

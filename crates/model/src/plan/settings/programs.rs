@@ -47,13 +47,26 @@ fn pollers() -> Vec<Setting> {
     vec![
         Setting::read_by(
             "binary",
-            "Another ovs-vswitchd or dpdk-testpmd to run, so that releases can be compared. \
+            "Another ovs-vswitchd or dpdk-testpmd to run, with this host's libraries and tools. \
              dut:PATH is one on the --dut host",
             |text, files| {
                 let path = Some((files.program)(text)?);
                 Ok(vec![Value::new(move |case| case.setup.tuning.binary = path.clone())])
             },
             |case| case.setup.tuning.binary.clone(),
+        )
+        .only(|case| case.setup.datapath.takes(Tunable::Program), "Open vSwitch or testpmd")
+        .naming(PathKind::Program)
+        .labelled(Label::Contender("")),
+        Setting::read_by(
+            "release",
+            "Take Open vSwitch and DPDK from this root or prefix, or from one that `hopbench releases` \
+             lists, as in trixie. / is this host's",
+            |text, files| {
+                let path = Some((files.release)(text)?).filter(|path| path != "/");
+                Ok(vec![Value::new(move |case| case.setup.tuning.release = path.clone())])
+            },
+            |case| case.setup.tuning.release.clone(),
         )
         .only(|case| case.setup.datapath.takes(Tunable::Program), "Open vSwitch or testpmd")
         .naming(PathKind::Program)

@@ -6,6 +6,8 @@
 
 mod packed;
 mod split;
+#[cfg(test)]
+mod tests;
 
 use std::ptr::NonNull;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! The folders in which kernels are kept, and what has been learnt about them.
+//! The folders in which kernels and releases are kept, and what has been learnt about them.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use hopbench_model::error::{Context, Result};
 
-const SHARED: &str = "/var/cache/hopbench";
+pub(crate) const SHARED: &str = "/var/cache/hopbench";
 
 fn named() -> Option<PathBuf> {
     std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute())
@@ -17,7 +17,7 @@ fn users() -> Option<PathBuf> {
 }
 
 /// Those that are read.
-pub(super) fn all() -> impl Iterator<Item = PathBuf> {
+pub(crate) fn all() -> impl Iterator<Item = PathBuf> {
     users().into_iter().chain([SHARED.into()])
 }
 
@@ -28,7 +28,7 @@ pub fn own() -> PathBuf {
 }
 
 /// Has `fill` make a folder's content, and name it. The folder appears in `kind` only once it is whole.
-pub(super) fn add(kind: &str, fill: impl FnOnce(&Path) -> Result<String>) -> Result<PathBuf> {
+pub(crate) fn add(kind: &str, fill: impl FnOnce(&Path) -> Result<String>) -> Result<PathBuf> {
     let parent = own().join(kind);
     let action = format!("write in {}", parent.display());
     let work = fs::create_dir_all(&parent).and_then(|()| tempfile::tempdir_in(own()));
