@@ -4,24 +4,7 @@
 #include <linux/bpf.h>
 #include <bpf/bpf_helpers.h>
 
-#define KERNEL_TYPE __attribute__((preserve_access_index))
-
-struct ns_common {
-	unsigned int inum;
-} KERNEL_TYPE;
-
-struct net {
-	struct ns_common ns;
-} KERNEL_TYPE;
-
-typedef struct {
-	struct net *net;
-} KERNEL_TYPE possible_net_t;
-
-struct net_device {
-	int ifindex;
-	possible_net_t nd_net;
-} KERNEL_TYPE;
+#include "kernel.h"
 
 // The inode number of the forwarder's network namespace, set by the loader. Tracepoints fire for
 // every namespace, and an ifindex is unique only within one.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const PROGRAMS: [&str; 5] = ["steer", "empty", "forward", "redirects", "guest"];
+const PROGRAMS: [&str; 6] = ["trace", "steer", "empty", "forward", "redirects", "guest"];
 
 fn main() {
     let variable = |name| std::env::var(name).expect("cargo sets it");
@@ -12,9 +12,9 @@ fn main() {
     let multiarch = format!("/usr/include/{}-linux-gnu", std::env::consts::ARCH);
     let target = if variable("CARGO_CFG_TARGET_ENDIAN") == "big" { "bpfeb" } else { "bpfel" };
 
+    println!("cargo::rerun-if-changed=../../bpf");
     for program in PROGRAMS {
         let source = Path::new("../../bpf").join(format!("{program}.bpf.c"));
-        println!("cargo::rerun-if-changed={}", source.display());
         let status = Command::new("clang")
             .args(["-target", target, "-O2", "-g", "-Wall", "-Werror", "-idirafter", &multiarch])
             .arg("-c")

@@ -7,6 +7,7 @@ mod cabled;
 mod checks;
 mod cleanup;
 mod comparing;
+mod explaining;
 mod faults;
 mod forwarding;
 mod guarding;
@@ -99,6 +100,7 @@ fn main() {
         storing::TESTS,
         released::TESTS,
         releases::TESTS,
+        explaining::TESTS,
         comparing::TESTS,
         remote::TESTS,
     ]

@@ -13,7 +13,7 @@ fn a_root_s_own_programs_run_beside_the_host_s() {
     let root = tempfile::tempdir().unwrap();
     let path = root.path().display();
     shell_here(&format!(
-        "cd {path} && mkdir dev proc run sys usr && ln -s usr/lib lib && ln -s usr/lib64 lib64"
+        "cd {path} && mkdir dev proc run sys tmp usr && ln -s usr/lib lib && ln -s usr/lib64 lib64"
     ));
     let script = format!(
         "mount --bind -o ro /usr {path}/usr && exec {BINARY} run --repeat 1 --test verify --count 2000 \
@@ -43,7 +43,7 @@ fn a_release_never_falls_back_on_the_host_s_program() {
     let flags = format!(
         "run --repeat 1 --test verify --count 2000 --datapath ovs-afxdp,testpmd --release {path},potato"
     );
-    let run = Hopbench::start(&flags).exits(0);
+    let run = Hopbench::start(&flags).exits(3);
     let statuses: Vec<_> = run.cases().iter().map(|case| case["status"].clone()).collect();
     assert_eq!(statuses, ["skipped", "skipped", "ok", "skipped"]);
     let output = run.output();

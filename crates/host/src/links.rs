@@ -192,3 +192,8 @@ pub fn xdp_mode(device: &str) -> Result<Option<XdpMode>> {
         _ => None,
     })
 }
+
+/// The ids of the XDP programs on all the interfaces.
+pub fn xdp_ids() -> Result<Vec<u32>> {
+    Ok(all()?.into_iter().filter_map(|link| link.xdp?.prog?.id).collect())
+}

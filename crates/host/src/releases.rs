@@ -13,7 +13,7 @@ use crate::sysfs::entries;
 /// The cache's folder of those that were fetched.
 const FETCHED: &str = "releases";
 /// What the programs of a root must see of the lab.
-pub const SHARED_FOLDERS: [&str; 4] = ["dev", "proc", "run", "sys"];
+pub const SHARED_FOLDERS: [&str; 5] = ["dev", "proc", "run", "sys", "tmp"];
 
 /// The names and roots of those that have been fetched.
 pub fn at_hand() -> Vec<(String, PathBuf)> {

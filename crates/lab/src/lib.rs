@@ -17,6 +17,7 @@ pub mod side;
 pub mod step;
 pub mod survey;
 pub mod tap;
+mod tracing;
 pub mod tune;
 mod tuned;
 mod turns;

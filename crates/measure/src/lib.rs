@@ -3,6 +3,7 @@
 mod check;
 pub mod method;
 pub mod observed;
+mod profile;
 pub mod runner;
 pub mod tester;
 pub mod tool;

@@ -7,7 +7,7 @@ use hopbench_model::units;
 use hopbench_model::units::PPS;
 use hopbench_traffic::Flows;
 
-use crate::{Names, grouped, listed};
+use crate::{Names, grouped, listed, why};
 
 /// A fall of less than this is no cliff.
 const STEEP: f64 = 0.8;
@@ -92,9 +92,11 @@ fn cliff(before: &CaseResult, after: &CaseResult) -> Option<String> {
         super::layouts::median(high, PPS),
         PPS.show(low.median)
     );
-    Some(match &changes(before, after)[..] {
-        [] => format!("{fall}, and no counter says why"),
-        changes => format!("{}: {fall}", listed(changes)),
+    let dearer = why::difference(after, before, None).map(|more| format!(". It takes {more}"));
+    Some(match (&changes(before, after)[..], dearer) {
+        ([], None) => format!("{fall}, and no counter says why"),
+        ([], Some(dearer)) => fall + &dearer,
+        (changes, dearer) => format!("{}: {fall}{}", listed(changes), dearer.unwrap_or_default()),
     })
 }
 

@@ -9,7 +9,7 @@ use strum::VariantArray;
 use crate::answer::Ranking;
 use crate::notes::Section;
 use crate::ratios::{Ratios, Relative};
-use crate::{Names, Table, answer, cliffs, disagreements, gate, notes, tables, verdict};
+use crate::{Names, Table, answer, cliffs, disagreements, gate, notes, tables, verdict, why};
 
 pub const UNFINISHED: &str = "The run did not finish: cases and repeats are missing.";
 
@@ -99,7 +99,11 @@ impl<'a> Digest<'a> {
         ]
         .into_iter()
         .flatten();
-        let notes = notes.chain(notes::not_measured(&with_floors, &names)).collect();
+        tables.extend(why::programs(results, &names));
+        let notes = why::sections(results, &relative, &names)
+            .chain(notes)
+            .chain(notes::not_measured(&with_floors, &names))
+            .collect();
         Digest {
             results,
             legend: tables::legend(&tables, &measured),

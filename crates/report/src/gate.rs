@@ -5,6 +5,7 @@ use hopbench_model::results::{CaseResult, Results};
 
 use crate::Names;
 use crate::ratios::{Ratios, interval, times};
+use crate::why::grown_functions;
 
 pub fn lines(results: &Results, ratios: &Ratios, names: &Names) -> Vec<String> {
     let Some((gate, share)) = results.gate.as_ref().zip(results.aim.gate) else {
@@ -48,7 +49,18 @@ pub fn lines(results: &Results, ratios: &Ratios, names: &Names) -> Vec<String> {
                 format!(" cannot be compared with its baseline: {}", why_not(case, base)),
             ),
         };
-        format!("{lead}: {}{}{why}.", names.case(case), figure.unwrap_or_default())
+        let ratio = case
+            .test()
+            .and_then(|test| test.cost)
+            .and(comparison.as_ref())
+            .map(|own| own.ratio.median);
+        let grown = (*outcome == Outcome::Worse).then(|| grown_functions(case, base, ratio));
+        format!(
+            "{lead}: {}{}{why}.{}",
+            names.case(case),
+            figure.unwrap_or_default(),
+            grown.unwrap_or_default()
+        )
     };
     gate.cases.iter().map(line).collect()
 }

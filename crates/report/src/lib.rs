@@ -22,6 +22,7 @@ mod sharing;
 mod tables;
 mod trend;
 mod verdict;
+mod why;
 
 use std::io::IsTerminal;
 

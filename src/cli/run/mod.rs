@@ -17,13 +17,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use aims::{AimFlags, Aims};
-use clap::{ArgMatches, Args, ValueHint};
+use clap::{ArgMatches, Args, ValueHint, value_parser};
 use hopbench_host::interrupt;
 use hopbench_host::namespace::require_root;
 use hopbench_host::other_runs::RunMarker;
 use hopbench_host::process::quoted;
 use hopbench_measure::runner;
-use hopbench_measure::runner::{Agenda, Inputs, Records, Runner};
+use hopbench_measure::runner::{Agenda, Extras, Inputs, Records, Runner};
 use hopbench_model::compare::Outcome;
 use hopbench_model::error::{Context, Error, ErrorKind, Result};
 use hopbench_model::plan::{DatapathId, studies};
@@ -72,6 +72,14 @@ pub struct Run {
     /// A new or empty folder for the results [default: hopbench-DATE-TIME-LABEL]
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     out: Option<PathBuf>,
+
+    /// Say where each case's time goes: sample its stacks, and count its XDP verdicts, in trials of their own
+    #[arg(long, help_heading = "Finding out why")]
+    profile: bool,
+
+    /// Save the first N frames that enter and leave each case's datapath, as frames.pcapng. Up to 10000
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=10_000), help_heading = "Finding out why")]
+    capture: Option<u32>,
 
     #[command(flatten)]
     aims: AimFlags,
@@ -152,6 +160,7 @@ impl Run {
         let inputs = interrupt::exiting_at_once(|| Inputs::of(&agenda.cases))?;
         let mut records =
             Records::new(&agenda, self.label, (repeats, aim), &placement, dut, inputs);
+        records.extras = Extras { profile: self.profile, capture: self.capture, causes: true };
         let resumed = resumed
             .map(|(folder, earlier)| records.resume(earlier).map(|()| folder))
             .transpose()?;

@@ -42,6 +42,14 @@ SEC("xdp") int filter(struct xdp_md *frame)
 	return number(frame) % 4 == 3 ? XDP_DROP : bpf_redirect(port1_ifindex, 0);
 }
 
+// Of every eight frames, one is dropped, one aborted, one passed, and one sent to no device.
+SEC("xdp") int verdicts(struct xdp_md *frame)
+{
+	int nth = number(frame) % 8;
+
+	return nth <= XDP_PASS ? nth : bpf_redirect(nth == 3 ? 0xffff : port1_ifindex, 0);
+}
+
 static long until(__u32 round, void *end)
 {
 	return bpf_ktime_get_ns() > *(__u64 *)end;

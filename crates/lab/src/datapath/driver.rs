@@ -17,6 +17,11 @@ pub trait Datapath {
         Ok(DatapathCounters::default())
     }
 
+    /// Adds its own reasons for drops, in a trial that is traced.
+    fn count_reasons(&self, _node: &mut Node, _counters: &mut DatapathCounters) -> Result<()> {
+        Ok(())
+    }
+
     /// Only its pollers' cycles. They are read after each slice.
     fn pollers(&self, lab: &Blueprint, node: &mut Node) -> Result<Pollers> {
         Ok(self.counters(lab, node)?.pollers)

@@ -10,6 +10,8 @@ mod pmu;
 mod programs;
 mod sockets;
 mod spinner;
+mod stacks;
+pub(crate) mod symbols;
 mod window;
 
 use std::collections::BTreeMap;
@@ -25,6 +27,7 @@ pub use programs::{files_of, is_transient, named_by, programs_of, with_files_rep
 use serde::{Deserialize, Serialize};
 pub use sockets::{are_zero_copy, has_frame_socket, packet_socket_drops, socket_drops};
 pub use spinner::{SPINNER_COMMAND, Spin, Spinners, Spinning, Spun, spin};
+pub use stacks::{Sampled, Sampling, Stacks};
 pub use window::Window;
 
 /// The pollers that count their own busy time, by their CPUs.

@@ -6,12 +6,12 @@ use std::time::Duration;
 use hopbench_host::machine::Machine;
 use hopbench_model::cpus::CpuId;
 use hopbench_model::error::Result;
-use hopbench_model::results::{Input, Observed};
+use hopbench_model::results::{Input, Observed, Trace};
 use serde::de::DeserializeOwned;
 
 use super::{Activity, Connection, Request, Started};
 use crate::blueprint::Blueprint;
-use crate::meter::{Census, CpuTimes, DatapathCounters, Pollers, Spinning, Spun};
+use crate::meter::{Census, CpuTimes, DatapathCounters, Pollers, Spinning, Spun, Stacks};
 use crate::step::{Step, Steps};
 
 pub struct Side {
@@ -124,6 +124,25 @@ impl Side {
         self.ask::<()>(&Request::StartSpinner(how.clone()))?;
         let outcome = work()?;
         Ok((outcome, self.ask(&Request::StopSpinner)?))
+    }
+
+    pub fn start_sampling(&mut self, cpus: Vec<usize>, period_ns: u64) -> Result<()> {
+        self.ask(&Request::StartSampling(cpus, period_ns))
+    }
+
+    /// Gives the stacks of the threads that the last census found.
+    pub fn stop_sampling(&mut self) -> Result<Stacks> {
+        // A program's debug information may be large.
+        self.connection.ask(&Request::StopSampling, Duration::from_secs(60))
+    }
+
+    /// From now on `counters` has the kernel's and the datapath's reasons for drops.
+    pub fn start_tracing(&mut self) -> Result<()> {
+        self.ask(&Request::StartTracing)
+    }
+
+    pub fn stop_tracing(&mut self) -> Result<Trace> {
+        self.ask(&Request::StopTracing)
     }
 
     fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {

@@ -54,6 +54,11 @@ enum Request {
     },
     StartSpinner(Spinning),
     StopSpinner,
+    /// On those CPUs, once in that many nanoseconds.
+    StartSampling(Vec<usize>, u64),
+    StopSampling,
+    StartTracing,
+    StopTracing,
     KeepAwake(Vec<CpuId>),
     Freeze {
         daemons: bool,

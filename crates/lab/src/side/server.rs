@@ -20,9 +20,12 @@ use super::freezer::Freezer;
 use super::sandbox::Sandbox;
 use super::{Activity, Request, Started};
 use crate::blueprint::Blueprint;
-use crate::meter::{Census, Counting, CpuTimes, DatapathCounters, Owner, Spinners, Spinning, Spun};
+use crate::meter::{
+    Census, Counting, CpuTimes, DatapathCounters, Owner, Sampling, Spinners, Spinning, Spun, Stacks,
+};
 use crate::node::Node;
 use crate::step::Place;
+use crate::tracing::Tracing;
 use crate::{guest, meter, tap};
 
 struct Server {
@@ -31,6 +34,8 @@ struct Server {
     spinners: Option<(Spinners, Option<Counting>)>,
     /// Those that only keep CPUs from sleeping.
     awake: Spinners,
+    sampling: Option<Sampling>,
+    tracing: Option<Tracing>,
     freezer: Freezer,
     /// The processes that were last frozen.
     daemons: Vec<i32>,
@@ -106,6 +111,18 @@ pub fn serve() -> Result<()> {
             Request::Logs => reply(server.node.logs()),
             Request::StartSpinner(how) => reply(server.start_spinners(&how)),
             Request::StopSpinner => reply(server.stop_spinners()),
+            Request::StartSampling(cpus, period_ns) => {
+                reply(Sampling::start(&cpus, period_ns).map(|own| server.sampling = Some(own)))
+            }
+            Request::StopSampling => reply(server.stop_sampling()),
+            Request::StartTracing => {
+                reply(Tracing::start(&server.node).map(|own| server.tracing = Some(own)))
+            }
+            Request::StopTracing => {
+                let tracing =
+                    server.tracing.take().ok_or_else(|| Error::failed("nothing is traced"));
+                reply(tracing.and_then(|tracing| tracing.stop(&server.blueprint, &server.node)))
+            }
         }
     }
     Ok(())
@@ -136,6 +153,8 @@ impl Server {
                 blueprint,
                 began: SystemTime::now(),
                 spinners: None,
+                sampling: None,
+                tracing: None,
                 awake: Spinners::default(),
                 freezer: Freezer::default(),
                 daemons: Vec::new(),
@@ -174,6 +193,15 @@ impl Server {
         let (spinners, counting) =
             self.spinners.take().ok_or_else(|| Error::failed("nothing spins"))?;
         Ok(Spun { instructions: counting.and_then(Counting::total), each: spinners.stop()? })
+    }
+
+    fn stop_sampling(&mut self) -> Result<Stacks> {
+        let sampling = self.sampling.take().ok_or_else(|| Error::failed("nothing is sampled"))?;
+        let own = self.threads.iter().filter(|thread| thread.1 != Owner::Guest);
+        Ok(sampling.stop(
+            &own.map(|thread| thread.0).collect::<Vec<_>>(),
+            self.blueprint.has_hardware_ports(),
+        ))
     }
 
     fn freeze(&mut self, daemons: bool) -> Result<()> {
@@ -281,6 +309,10 @@ impl Server {
         if lab.datapath == DatapathId::Command {
             counters.add_drops(PACKET_SOCKET, meter::packet_socket_drops(&processes));
             counters.rps_cpus = node.rps_cpus();
+        }
+        if let Some(tracing) = &self.tracing {
+            tracing.count(meter::has_frame_socket(&processes), &mut counters)?;
+            crate::datapath::driver(lab.datapath).count_reasons(node, &mut counters)?;
         }
         counters.stops = node.stops();
         counters.memory_bytes = meter::memory_bytes(&processes);

@@ -93,5 +93,6 @@ async fn measure(session: &mut Session<'_>) -> Result<Sample> {
         steps: Vec::new(),
         departures: departures::of(case),
         observed,
+        profile: None,
     })
 }

@@ -46,7 +46,9 @@ pub struct Earlier {
 
 impl Earlier {
     pub fn of(trials: &[Trial]) -> Earlier {
-        let has_closed = |trial: &&Trial| trial.role == Role::Extra && trial.faults.is_empty();
+        let has_closed = |trial: &&Trial| {
+            trial.role == Role::Extra && trial.trace.is_none() && trial.faults.is_empty()
+        };
         Earlier { closed_books: trials.iter().filter(has_closed).count() }
     }
 }

@@ -13,6 +13,7 @@ use hopbench_model::results::{Input, Observed, WarningKind};
 
 use super::agenda::Agenda;
 use super::event::{Ending, Event};
+use super::explaining::Extras;
 use super::job::{JOB_COMMAND, Job};
 use super::schedule::Visit;
 use crate::method::Earlier;
@@ -24,7 +25,7 @@ const SLOWNESS: u32 = 50;
 pub(super) struct Delegate<'a> {
     pub agenda: &'a Agenda,
     pub placement: &'a Placement,
-    pub earlier: &'a [Earlier],
+    pub earlier: &'a [(Earlier, Extras)],
     pub plan: &'a str,
     /// An error ends the run.
     pub tell: &'a mut dyn FnMut(Event) -> Result<()>,
@@ -60,7 +61,7 @@ impl Delegate<'_> {
             }
             for case in course.at_work {
                 course.open.remove(&case);
-                let files = vec![("console.log".into(), course.console.clone())];
+                let files = vec![("console.log".into(), course.console.clone().into())];
                 (self.tell)(Event::Ends(
                     Ending { files, ..Ending::without_lab(case, error.clone()) }.into(),
                 ))?;
@@ -134,7 +135,7 @@ impl Delegate<'_> {
                 }
                 Event::Ends(ending) => {
                     course.open.remove(&ending.case);
-                    ending.files.push(("console.log".into(), machine.console()));
+                    ending.files.push(("console.log".into(), machine.console().into()));
                     let facts = [
                         ("lab_kernel", machine.release.clone().unwrap_or_default()),
                         (

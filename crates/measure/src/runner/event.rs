@@ -5,6 +5,10 @@ use std::time::Duration;
 use hopbench_model::error::{Error, Result};
 use hopbench_model::results::{Input, Sample, Trial};
 use serde::{Deserialize, Serialize};
+use serde_with::base64::Base64;
+use serde_with::serde_as;
+
+use super::explaining::Files;
 
 /// Cases are named by their indices in the agenda.
 #[derive(Serialize, Deserialize)]
@@ -23,14 +27,15 @@ pub(super) enum Event {
 }
 
 /// What one repeat of a case came to.
+#[serde_as]
 #[derive(Serialize, Deserialize)]
 pub(super) struct Ending {
     pub case: usize,
     pub had_lab: bool,
     pub trials: Vec<Trial>,
     pub outcome: Result<Sample>,
-    /// Names, each with its text.
-    pub files: Vec<(String, String)>,
+    #[serde_as(as = "Vec<(_, Base64)>")]
+    pub files: Files,
 }
 
 impl Ending {

@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use super::agenda::Agenda;
 use super::event::Event;
+use super::explaining::Extras;
 use super::schedule::Visit;
 use super::visiting::Visitor;
 use crate::method::Earlier;
@@ -32,7 +33,7 @@ pub struct Job {
     pub(super) visits: Vec<Visit>,
     /// The cases that the visits have.
     pub(super) cases: Vec<(usize, Settings)>,
-    pub(super) earlier: Vec<Earlier>,
+    pub(super) earlier: Vec<(Earlier, Extras)>,
     pub(super) is_emulated: bool,
 }
 

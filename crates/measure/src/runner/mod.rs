@@ -3,6 +3,7 @@
 mod agenda;
 mod delegating;
 mod event;
+mod explaining;
 mod floors;
 mod inputs;
 mod job;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 pub use agenda::Agenda;
 use delegating::Delegate;
 use event::{Ending, Event};
+pub use explaining::Extras;
 use hopbench_lab::Lab;
 use hopbench_model::error::{Cause, ErrorKind, Result};
 use hopbench_model::placement::Placement;
@@ -198,8 +200,8 @@ impl<'a> Runner<'a> {
         if self.records.inputs.has_news {
             self.save()?;
         }
-        for (name, text) in files {
-            self.folder.put(self.records.file(case, repeat, &name), &text)?;
+        for (name, content) in files {
+            self.folder.put(self.records.file(case, repeat, &name), &content)?;
         }
         let update = self.records.add(case, repeat, trials, outcome);
         self.folder.record(&update, || self.records.results())

@@ -8,9 +8,11 @@ use hopbench_model::placement::Placement;
 use hopbench_model::plan::Case;
 use hopbench_model::results::{
     CaseResult, FORMAT, Host, MODES, REPEAT_PLAN, Results, Role, Sample, Status, Trial, Update,
+    WarningKind,
 };
 
 use super::agenda::Agenda;
+use super::explaining::Extras;
 use super::floors;
 use super::inputs::Inputs;
 use crate::method::Earlier;
@@ -28,6 +30,7 @@ pub struct Records<'a> {
     /// Those that had failed then, and have not been tried again yet.
     to_retry: HashSet<usize>,
     pub inputs: Inputs,
+    pub extras: Extras,
     /// All but the cases and the inputs.
     pub run: Results,
 }
@@ -94,7 +97,17 @@ impl<'a> Records<'a> {
             serves.entry(helper).or_default().push(case);
         }
         let (unsettled, inherited, to_retry) = Default::default();
-        Records { agenda, all, serves, unsettled, inherited, to_retry, inputs, run }
+        Records {
+            agenda,
+            all,
+            serves,
+            unsettled,
+            inherited,
+            to_retry,
+            inputs,
+            extras: Extras::default(),
+            run,
+        }
     }
 
     /// Takes up what an earlier run of the same cases has done.
@@ -235,8 +248,21 @@ impl<'a> Records<'a> {
         is_short || follows || (self.unsettled.contains(&index) && repeat <= MOST_REPEATS)
     }
 
-    pub(super) fn earlier(&self) -> Vec<Earlier> {
-        self.all.iter().map(|case| Earlier::of(&case.trials)).collect()
+    /// What each case's repeats have settled, and the extras that it has not had yet.
+    pub(super) fn earlier(&self) -> Vec<(Earlier, Extras)> {
+        let of_case = |(index, case): (usize, &CaseResult)| {
+            let is_asked = index < self.agenda.asked().len();
+            let extras = Extras {
+                profile: self.extras.profile
+                    && is_asked
+                    && case.profile.is_none()
+                    && !case.has_warning(WarningKind::NotExplained),
+                capture: self.extras.capture.filter(|_| is_asked && case.repeats_done() == 0),
+                causes: case.trials.iter().all(|trial| trial.trace.is_none()),
+            };
+            (Earlier::of(&case.trials), extras)
+        };
+        self.all.iter().enumerate().map(of_case).collect()
     }
 
     pub fn file(&self, index: usize, repeat: u32, name: &str) -> String {

@@ -5,8 +5,11 @@ use hopbench_model::error::Result;
 use hopbench_model::plan::Case;
 use hopbench_model::results::{Sample, Trial, WarningKind};
 
-use crate::method::{self, Earlier, Next};
+use super::explaining::{Extras, Files, explain};
+use crate::method::{self, Earlier, Load, Next};
 use crate::tester::{Tester, run_together};
+
+pub type Measured = (Result<Sample>, Vec<Trial>, Files);
 
 /// Adds what only the lab knows.
 fn complete(mut sample: Sample, tester: &mut Tester) -> Result<Sample> {
@@ -25,12 +28,12 @@ fn complete(mut sample: Sample, tester: &mut Tester) -> Result<Sample> {
 /// Each case has its tester. The outer error ends the run, and an inner one only its case.
 pub fn measure(
     cases: &[&Case],
-    earlier: &[Earlier],
+    earlier: &[(Earlier, Extras)],
     testers: &mut [Tester],
-) -> Result<Vec<(Result<Sample>, Vec<Trial>)>> {
+) -> Result<Vec<Measured>> {
     let mut methods: Vec<_> =
-        cases.iter().zip(earlier).map(|(case, &earlier)| method::of(case, earlier)).collect();
-    let mut wanted = Vec::new();
+        cases.iter().zip(earlier).map(|(case, earlier)| method::of(case, earlier.0)).collect();
+    let (mut wanted, mut loads) = (Vec::new(), vec![Vec::new(); cases.len()]);
     for ((case, tester), method) in cases.iter().zip(&mut *testers).zip(&mut methods) {
         wanted.push(match tester.lab.place_far_end(FarEnd::for_test(case.test)) {
             Ok(()) => method.next(None),
@@ -46,6 +49,7 @@ pub fn measure(
                 }
             });
         let (places, trials): (Vec<usize>, Vec<_>) = asked.unzip();
+        places.iter().zip(&trials).for_each(|(&nth, trial)| loads[nth].push(Load::clone(trial.1)));
         if places.is_empty() {
             let waits =
                 |next: &Next| if let Next::Wait(round) = next { Some(*round) } else { None };
@@ -66,16 +70,23 @@ pub fn measure(
         hopbench_host::interrupt::check()?;
     }
 
-    let end = |(tester, next): (&mut Tester, Next)| {
-        let Next::Done(outcome, trials) = next else { unreachable!("every method has ended") };
-        let outcome = outcome.and_then(|sample| tester.in_turn(|tester| complete(sample, tester)));
+    let end = |(nth, (tester, next)): (usize, (&mut Tester, Next))| {
+        let Next::Done(outcome, mut trials) = next else { unreachable!("every method has ended") };
+        let mut outcome =
+            outcome.and_then(|sample| tester.in_turn(|tester| complete(sample, tester)));
+        let files = explain(
+            (cases[nth], earlier[nth].1),
+            tester,
+            &loads[nth],
+            (&mut outcome, &mut trials),
+        )?;
         hopbench_host::interrupt::check()?;
         if outcome.is_err() {
             // The trial may have failed because the other host has taken the lab down.
             let _ = tester.lab.side.check_alive();
         }
         tester.lab.side.connection.check()?;
-        Ok((outcome.map_err(|error| tester.lab.explain(error)), trials))
+        Ok((outcome.map_err(|error| tester.lab.explain(error)), trials, files))
     };
-    testers.iter_mut().zip(wanted).map(end).collect()
+    testers.iter_mut().zip(wanted).enumerate().map(end).collect()
 }

@@ -10,6 +10,7 @@ use hopbench_model::plan::{Case, DatapathId};
 
 use super::agenda::Agenda;
 use super::event::{Ending, Event};
+use super::explaining::Extras;
 use super::round;
 use super::schedule::{Turn, Visit, building_time};
 use crate::method::{self, Earlier};
@@ -20,7 +21,7 @@ pub(super) struct Visitor<'a> {
     pub agenda: &'a Agenda,
     pub placement: &'a Placement,
     /// For each case of the agenda.
-    pub earlier: &'a [Earlier],
+    pub earlier: &'a [(Earlier, Extras)],
     /// The labs that did not work beside others.
     pub solitary: &'a mut HashSet<usize>,
     /// The cases that have had this repeat.
@@ -86,18 +87,18 @@ impl Visitor<'_> {
                 continue;
             }
             let named: Vec<&Case> = indices.iter().map(|&case| &cases[case]).collect();
-            let earlier: Vec<Earlier> = indices.iter().map(|&case| self.earlier[case]).collect();
+            let earlier: Vec<_> = indices.iter().map(|&case| self.earlier[case]).collect();
             let (round, expected) =
                 (visit.rounds.remove(0), named.iter().copied().map(method::expected_time).sum());
             (self.tell)(Event::Begins { cases: indices, expected })?;
             let mut testers: Vec<Tester> =
                 round.iter().filter_map(|turn| up.remove(&turn.lab)).collect();
             let measured = round::measure(&named, &earlier, &mut testers)?;
-            for ((turn, mut tester), (outcome, trials)) in
+            for ((turn, mut tester), (outcome, trials, mut files)) in
                 round.into_iter().zip(testers).zip(measured)
             {
                 let raw = serde_json::to_string_pretty(&std::mem::take(&mut tester.raw));
-                let files = vec![("counters.json".into(), raw.expect("counters are plain data"))];
+                files.push(("counters.json".into(), raw.expect("counters are plain data").into()));
                 let went_well = outcome.is_ok();
                 self.end(
                     Ending { case: turn.case, had_lab: true, trials, outcome, files },
@@ -147,9 +148,9 @@ impl Visitor<'_> {
     /// Tells of a case's repeat, with its lab's commands and logs.
     fn end(&mut self, mut ending: Ending, lab: &mut Lab) -> Result<()> {
         self.ended.insert(ending.case);
-        ending.files.push(("commands.txt".into(), lab.transcript.clone()));
+        ending.files.push(("commands.txt".into(), lab.transcript.clone().into()));
         let logs = lab.side.logs().unwrap_or_default().into_iter();
-        ending.files.extend(logs.map(|(daemon, log)| (format!("{daemon}.log"), log)));
+        ending.files.extend(logs.map(|(daemon, log)| (format!("{daemon}.log"), log.into())));
         (self.tell)(Event::Ends(ending.into()))
     }
 }

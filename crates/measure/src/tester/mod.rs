@@ -18,6 +18,7 @@ mod tcp;
 mod trial;
 mod turns;
 mod warm_up;
+mod watching;
 pub mod worker;
 
 use hopbench_lab::blueprint::Blueprint;

@@ -6,7 +6,7 @@ use hopbench_host::interrupt;
 use hopbench_lab::nics::Nics;
 use hopbench_model::error::{Error, Result};
 use hopbench_model::modes::Mode;
-use hopbench_model::results::Ledger;
+use hopbench_model::results::{KERNEL_DROP, Ledger, Trial};
 use hopbench_traffic::{FrameSize, Pace, Schedule, Source, Stream, Traffic, name_headers};
 
 use super::{Tester, turns};
@@ -42,15 +42,45 @@ impl Tester {
         let spec = TrialSpec::gentle(traffic, schedule);
         let (trial, raw) = turns::alone(Box::new(ports.begin(lab, &spec, id, None)?), false)?;
         match trial.ledger.received {
-            0 => Err(diagnose(
-                &trial.ledger,
-                raw.and_then(|raw| raw.after.passed_since(&raw.before)),
-                self.lab.blueprint.nics().map(Nics::likely_cause),
-            )),
+            0 => {
+                let error = diagnose(
+                    &trial.ledger,
+                    raw.and_then(|raw| raw.after.passed_since(&raw.before)),
+                    self.lab.blueprint.nics().map(Nics::likely_cause),
+                );
+                Err(self.follow_one(error))
+            }
             _ if ways == 1 => Ok(()),
             _ => Err(Error::failed("probe frames crossed the datapath in only one direction")
                 .help("have it forward both ways, or give --direction one")),
         }
+    }
+
+    /// Adds to `error` what becomes of one frame, as far as the kernel tells.
+    fn follow_one(&mut self, mut error: Error) -> Error {
+        let one = Schedule { pace: Some(Pace::even(1e4, 1)), duration: None, count: Some(1) };
+        let Ok(Trial { ledger, trace: Some(trace), .. }) =
+            self.trace(&TrialSpec::gentle(self.traffic.all_signed(), one))
+        else {
+            return error;
+        };
+        let mut steps: Vec<String> = trace.events.into_iter().map(|event| event.0).collect();
+        let verdicts = trace
+            .xdp_verdicts
+            .into_keys()
+            .filter(|verdict| !["redirect", "aborted"].contains(&verdict.as_str()));
+        steps.splice(..0, verdicts.map(|verdict| format!("got XDP's verdict {verdict}")));
+        steps.extend(
+            ledger
+                .drops
+                .into_keys()
+                .filter(|place| !place.starts_with(KERNEL_DROP))
+                .map(|place| format!("was counted at {place}")),
+        );
+        if !steps.is_empty() {
+            error.message += &format!(". One frame was followed: it {}", steps.join(", and "));
+        }
+        error
     }
 
     /// On NICs, sends frames of the largest size on each of the tester's queues. A driver may bind a socket, and then

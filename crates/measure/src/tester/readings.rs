@@ -17,6 +17,7 @@ use serde::Serialize;
 
 use super::meters::Meters;
 use super::pause_watch::watched;
+use crate::profile::TAP_WRITES;
 
 /// The readings from which a trial's figures were computed.
 #[derive(Serialize)]
@@ -80,7 +81,7 @@ impl RawCounters {
         if let run_ns @ 1.. = after.tap_writing_ns - before.tap_writing_ns {
             let on = lab.blueprint.placement.tester.first().0;
             cpu.threads.push(ThreadUse {
-                name: "(tap writes)".into(),
+                name: TAP_WRITES.into(),
                 cpu: on,
                 polls: false,
                 run_ns,

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Check, Effect, Fault, FaultKind, Figure, LimitedBy, Metric, Observed, Role, Trial, Warning,
-    WarningKind,
+    Check, Effect, Fault, FaultKind, Figure, LimitedBy, Metric, Observed, Profile, Role, Trial,
+    Warning, WarningKind,
 };
 use crate::error::{Error, ErrorKind};
 use crate::metrics::{MetricId, Summary};
@@ -59,6 +59,7 @@ pub struct Sample {
     pub warnings: Vec<Warning>,
     pub departures: Vec<String>,
     pub observed: Observed,
+    pub profile: Option<Profile>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -85,6 +86,8 @@ pub struct CaseResult {
     pub observed: Observed,
     pub metrics: BTreeMap<String, Metric>,
     pub trials: Vec<Trial>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<Profile>,
     /// Where its commands, logs and raw counters are, from the folder of results.json.
     pub files: String,
 }
@@ -118,6 +121,7 @@ impl CaseResult {
             }
         }
         self.departures = sample.departures;
+        self.profile = sample.profile.or(self.profile.take());
         self.observed.extend(sample.observed);
     }
 

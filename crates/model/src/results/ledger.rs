@@ -26,6 +26,10 @@ pub const PACKET_SOCKET: &str = "command.packet_socket";
 pub const OVS_RULE: &str = "ovs.rule: ";
 pub const NO_RULE: &str = "where no rule matched";
 pub const OVS_METER: &str = "ovs.meter: ";
+/// How those of a traced trial begin: the kernel's reason for a drop, and Open vSwitch's counter of one. A frame that is
+/// dropped may have been copied first, so these are believed as far as a rule.
+pub const KERNEL_DROP: &str = "kernel: ";
+pub const OVS_DROP: &str = "ovs.drop: ";
 /// The datapath cut these into IP fragments.
 const FRAGMENTED: &str = "datapath.fragmented";
 /// The receive ring of a guest that is not the tester.
@@ -82,18 +86,21 @@ impl Ledger {
         drops.extend((arrivals.fragmented > 0).then(|| (FRAGMENTED.into(), arrivals.fragmented)));
         let left =
             |drops: &Counters| drops.values().fold(lost, |left, &n| left.wrapping_sub(n)) as i64;
+        let may_go_on = |place: &str| {
+            [OVS_RULE, KERNEL_DROP, OVS_DROP].iter().any(|kind| place.starts_with(kind))
+        };
         let doubtful: Counters;
         (doubtful, drops) = drops.into_iter().partition(|(place, _)| {
             [UPCALL_LOST, PACKET_SOCKET].contains(&place.as_str())
                 || [NIC_DROPPED, NIC_ALLOWANCE].iter().any(|ending| place.ends_with(ending))
-                || place.starts_with(OVS_RULE)
+                || may_go_on(place)
         });
         // A rule that counts far more than was lost is met by frames that go on. Those that only count misses come last.
         let mut doubtful = Vec::from_iter(doubtful);
-        doubtful.retain(|(place, frames)| {
-            !place.starts_with(OVS_RULE) || *frames <= lost + lost / 100 + 16
+        doubtful.retain(|(place, frames)| !may_go_on(place) || *frames <= lost + lost / 100 + 16);
+        doubtful.sort_by_key(|(place, _)| {
+            (place.starts_with(KERNEL_DROP), place.starts_with(OVS_DROP), place.ends_with(NO_RULE))
         });
-        doubtful.sort_by_key(|(place, _)| place.ends_with(NO_RULE));
         for (place, at_most) in doubtful {
             let frames = at_most.min(left(&drops).max(0) as u64);
             drops.extend((frames > 0).then_some((place, frames)));

@@ -12,6 +12,8 @@ mod ledger;
 mod limit;
 mod metric;
 mod ovs;
+mod parts;
+mod profile;
 mod stored;
 mod trial;
 mod warning;
@@ -26,12 +28,14 @@ pub use folder::{Folder, PLAN, REPEAT_PLAN, REPORT};
 pub use host::{Facts, Host};
 pub use input::Input;
 pub use ledger::{
-    GUEST_RING, Ledger, NIC_ALLOWANCE, NIC_DROPPED, NO_RULE, OVS_METER, OVS_RULE, PACKET_SOCKET,
-    SOCKET_RING, UPCALL_LOST, VHOST_RING,
+    GUEST_RING, KERNEL_DROP, Ledger, NIC_ALLOWANCE, NIC_DROPPED, NO_RULE, OVS_DROP, OVS_METER,
+    OVS_RULE, PACKET_SOCKET, SOCKET_RING, UPCALL_LOST, VHOST_RING,
 };
 pub use limit::LimitedBy;
 pub use metric::{Bound, DOUBT, Figure, Metric, median};
 pub use ovs::{OvsCounts, OvsUse, PmdCounts, QueueCounts};
+pub use parts::{PARTS, Part};
+pub use profile::{BpfProgram, Call, Function, Profile, Trace};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use stored::Update;

@@ -5,7 +5,7 @@ use super::{Counters, CpuLoad, CpuUse, Fault, LimitedBy, Surroundings, ThreadUse
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DelayVariation, Delays, Ledger, OvsUse, Reordering};
+use super::{DelayVariation, Delays, Ledger, OvsUse, Reordering, Trace};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -62,6 +62,9 @@ pub struct Trial {
     pub guests: Option<GuestUse>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub program: Option<ProgramUse>,
+    /// Only a trial that gives no figure is traced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace: Option<Trace>,
 }
 
 /// How a trial was cut up.

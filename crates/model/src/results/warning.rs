@@ -28,6 +28,8 @@ pub enum WarningKind {
     SlowPath,
     NoisyHost,
     AdaptedFrames,
+    NotExplained,
+    UnnamedFunctions,
     // Only in stored results from before there were checks. It becomes a fault as they are opened.
     #[serde(untagged)]
     Fault(FaultKind),
@@ -55,6 +57,12 @@ impl WarningKind {
             }
             Self::NoisyHost => "give a higher --rate, or quieten the host",
             Self::AdaptedFrames => "docs/frames.md says what a test frame needs",
+            Self::NotExplained => {
+                "a container may forbid perf_event_open and tracing; --kernel runs the lab in a machine that allows them"
+            }
+            Self::UnnamedFunctions => {
+                "install the program's debug package (PACKAGE-dbgsym from Debian's or Ubuntu's debug archive, or `dnf debuginfo-install PACKAGE`), or do not strip it. The kernel's need kernel.kptr_restrict below 2"
+            }
             Self::Fault(kind) => kind.remedy(),
             Self::ShortTrial => "give a longer --duration for figures that you will publish",
         }

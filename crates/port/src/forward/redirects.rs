@@ -1,13 +1,10 @@
 //! Counts failed redirects, with bpf/redirects.bpf.c.
 
-use std::os::unix::fs::MetadataExt;
-
 use aya::maps::{HashMap, PerCpuArray};
-use aya::programs::BtfTracePoint;
-use aya::{Btf, Ebpf, EbpfLoader, include_bytes_aligned};
+use aya::{Ebpf, include_bytes_aligned};
 
 use super::{Count, Counts};
-use crate::OpenError;
+use crate::{OpenError, trace};
 
 /// The default value has no tracing program attached.
 #[derive(Default)]
@@ -16,25 +13,12 @@ pub(super) struct Redirects {
     slots: u32,
 }
 
-fn attach() -> Result<Ebpf, Box<dyn std::error::Error + Send + Sync>> {
-    let (kernel, namespace) =
-        (Btf::from_sys_fs()?, std::fs::metadata("/proc/thread-self/ns/net")?.ino() as u32);
-    let mut object = EbpfLoader::new()
-        .btf(Some(&kernel))
-        .override_global("namespace", &namespace, true)
-        .load(include_bytes_aligned!(concat!(env!("OUT_DIR"), "/redirects.o")))?;
-    for (tracepoint, program) in object.programs_mut() {
-        let program: &mut BtfTracePoint = program.try_into()?;
-        program.load(tracepoint, &kernel)?;
-        program.attach()?;
-    }
-    Ok(object)
-}
-
 impl Redirects {
     pub fn watch(names: &[&str]) -> Result<Redirects, OpenError> {
-        let object =
-            attach().map_err(|source| OpenError::Bpf { action: "trace redirects", source })?;
+        let object = trace::attach(
+            include_bytes_aligned!(concat!(env!("OUT_DIR"), "/redirects.o")),
+            "trace redirects",
+        )?;
         let mut redirects = Redirects { object: Some(object), slots: names.len() as u32 };
         for (slot, name) in names.iter().enumerate() {
             redirects.follow(crate::interface::interface_index(name)?, slot)?;

@@ -1,5 +1,6 @@
 //! report.html: one file, with no script, that asks for nothing from the network.
 
+mod profiles;
 mod topology;
 
 use std::path::Path;
@@ -109,6 +110,7 @@ pub fn html(runs: &[Results]) -> String {
                     p.note { (MARKS) }
                     div.charts { @for chart in &charts { (figure(chart)) } }
                 }
+                (profiles::all(&digest))
                 @if !digest.tables.is_empty() {
                     h2 { "Figures" }
                     @for each in &digest.tables { (table(each)) }

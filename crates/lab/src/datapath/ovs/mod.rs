@@ -15,7 +15,7 @@ pub use flow_file::FlowFile;
 use hopbench_host::process::{Invocation, Program};
 use hopbench_model::error::Result;
 use hopbench_model::plan::Rules;
-use hopbench_model::results::{Observed, UPCALL_LOST};
+use hopbench_model::results::{OVS_DROP, Observed, UPCALL_LOST};
 pub use loading::check_flows;
 
 use super::Datapath;
@@ -106,6 +106,18 @@ impl Datapath for Ovs {
             &lab.ports,
         ));
         Ok(counters)
+    }
+
+    fn count_reasons(&self, node: &mut Node, counters: &mut DatapathCounters) -> Result<()> {
+        for line in control::ask(node, "coverage/show")?.lines() {
+            let name = line.split(' ').next().unwrap_or_default();
+            if let Some(reason) =
+                name.strip_prefix("datapath_drop_").or(name.strip_prefix("drop_action_"))
+            {
+                counters.add_drops(&format!("{OVS_DROP}{reason}"), number_after(line, "total:")?);
+            }
+        }
+        Ok(())
     }
 
     fn pollers(&self, _lab: &Blueprint, node: &mut Node) -> Result<Pollers> {
