@@ -58,7 +58,7 @@ fn every_datapath_has_a_profile_whose_parts_add_up() {
 
 /// Its symbols are in a file apart, as a debug package has them.
 fn a_command_s_functions_are_named_and_stay_text() {
-    let program = Compiled::of("tests/lab/programs/known_share.c");
+    let program = Compiled::with("tests/lab/programs/known_share.c", "-DHEAVY=9000");
     let path = program.path();
     output_of(&format!("objcopy --only-keep-debug {path} {path}.debug"));
     output_of(&format!("objcopy --strip-all --add-gnu-debuglink={path}.debug {path}"));

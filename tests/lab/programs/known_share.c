@@ -1,4 +1,4 @@
-// Forwards from one port to another, and spends three times as long in one function as in another.
+// Forwards from one port to another, and spends HEAVY steps in one function and 3000 in another.
 
 #include <arpa/inet.h>
 #include <linux/if_ether.h>
@@ -18,7 +18,7 @@
 
 // A page must show this name as text.
 unsigned long heavy(unsigned long) asm("\"<script>heavy\"");
-WORK(heavy, 9000)
+WORK(heavy, HEAVY)
 WORK(light, 3000)
 
 static int open_port(const char *name)
