@@ -18,9 +18,10 @@ use crate::{cache, interrupt};
 
 pub const QEMU: Program = THIS.qemu;
 
-/// The KVM probe's time-out. With working KVM, the probe's kernel finishes booting in a second or
-/// two.
-const PROBE_FOR: Duration = Duration::from_secs(10);
+/// The KVM probe gives up on a kernel that is silent for this long, and after this many such times in all. With working KVM it
+/// boots in a second or two, unless the host is emulated itself.
+const PROBE_FOR: Duration = Duration::from_secs(15);
+const MOST_WAITS: usize = 4;
 
 /// What a lab's virtual machines run on.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -107,11 +108,18 @@ impl Machine {
     /// root file system, so it has booted if it gets as far as failing to mount one.
     fn probe(&self) -> Result<bool> {
         let mut qemu = self.booting("-m 256", "").spawn(None)?;
-        let has_stopped = || {
-            Ok((qemu.child.ended()?.is_some() || qemu.log().contains("KVM internal error"))
-                .then_some(()))
-        };
-        interrupt::retry(PROBE_FOR, has_stopped)?;
+        let mut said = 0;
+        for _ in 0..MOST_WAITS {
+            let has_stopped = || {
+                Ok((qemu.child.ended()?.is_some() || qemu.log().contains("KVM internal error"))
+                    .then_some(()))
+            };
+            if interrupt::retry(PROBE_FOR, has_stopped)?.is_some()
+                || std::mem::replace(&mut said, qemu.log().len()) == said
+            {
+                break;
+            }
+        }
         let works = qemu.log().contains("Unable to mount root");
         let (path, key) = memory(&self.kernel);
         // If the result cannot be cached, the probe just runs again next time.

@@ -1,5 +1,6 @@
 //! Starts other programs: with argument lists, never through a shell, and never without a time-out.
 
+use std::ffi::CString;
 use std::fmt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -8,7 +9,7 @@ use std::time::Duration;
 
 use hopbench_model::cpus::Cpus;
 use hopbench_model::error::{Context, Error, Result};
-use rustix::process::{Signal, set_parent_process_death_signal};
+use rustix::process::{Signal, chdir, chroot, set_parent_process_death_signal};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -50,7 +51,6 @@ pub const ETHTOOL: Program = Program { name: "ethtool", package: "ethtool" };
 pub const TC: Program = Program { name: "tc", package: "iproute2" };
 pub const HOPBENCH: Program = Program { name: "hopbench", package: "hopbench" };
 const STDBUF: Program = Program { name: "stdbuf", package: "coreutils" };
-const CHROOT: Program = Program { name: "chroot", package: "coreutils" };
 
 impl Program {
     /// An invocation of the program. `arguments` is split at spaces, so it must be our own text and
@@ -150,18 +150,20 @@ impl Invocation {
         if self.prompt.is_some() {
             words.splice(..0, [STDBUF.with("").of_release(root).find()?, "--output=L".into()]);
         }
-        if let Some(root) = root {
-            let inside = |word: &PathBuf| {
-                word.strip_prefix(root).map_or(word.clone(), |path| Path::new("/").join(path))
-            };
-            words = [CHROOT.with("").find()?, root.into()]
-                .into_iter()
-                .chain(words.iter().map(inside))
-                .collect();
-        }
+        let inside = |word: &PathBuf| match root.map(|root| word.strip_prefix(root)) {
+            Some(Ok(path)) => Path::new("/").join(path),
+            _ => word.clone(),
+        };
+        let words: Vec<PathBuf> = words.iter().map(inside).collect();
         let mut command = Command::new(&words[0]);
         if words.len() == 1 {
             command.arg0(&self.program);
+        }
+        // The program chroot would not keep that name, by which Open vSwitch calls its files.
+        if let Some(root) = root.and_then(|root| CString::new(root.as_str()).ok()) {
+            let enter = move || Ok(chroot(root.as_c_str()).and_then(|()| chdir(c"/"))?);
+            // SAFETY: the closure makes two system calls and allocates nothing.
+            unsafe { command.pre_exec(enter) };
         }
         if let Some(prefix) = self.release.as_ref().filter(|_| root.is_none()) {
             let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);

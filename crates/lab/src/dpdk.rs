@@ -196,6 +196,23 @@ mod tests {
     use super::*;
 
     #[test]
+    fn each_release_s_own_output_is_read() {
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/data/releases");
+        for (release, frames, busy_ns) in [
+            ("22.11", 22_488, 4_446_424),
+            ("24.11", 23_704, 2_622_962),
+            ("25.11", 51_544, 5_923_797),
+        ] {
+            let shown = Forwarded(
+                std::fs::read_to_string(format!("{folder}/dpdk-{release}-fwd-stats.txt")).unwrap(),
+            );
+            let counts = [shown.received(0), shown.sent(1), shown.dropped(1), shown.missed(0)]
+                .map(Result::unwrap);
+            assert_eq!((counts, shown.busy_ns()), ([frames, frames, 0, 0], Some(busy_ns)));
+        }
+    }
+
+    #[test]
     fn a_port_s_counts_are_not_a_stream_s_or_the_total() {
         let shown = Forwarded(
             "--- Forward Stats for RX Port= 0/Queue= 0 -> TX Port= 1/Queue= 0 ---

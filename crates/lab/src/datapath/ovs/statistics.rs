@@ -102,7 +102,40 @@ pub fn read(shown: Shown, ports: &[DatapathPort]) -> OvsCounts {
 
 #[cfg(test)]
 mod tests {
+    use hopbench_model::plan::PortId;
+
     use super::*;
+
+    #[test]
+    fn each_release_s_own_output_is_read() {
+        let port = |nth| DatapathPort {
+            id: PortId::Uplink(nth),
+            name: format!("d{nth}"),
+            socket: None,
+            address: None,
+            queues: 1,
+        };
+        for (release, frames) in [("3.1", 16_672), ("3.5", 16_800), ("4.0", 22_112)] {
+            let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/data/releases");
+            let [datapath, queues, ports, macs] =
+                &["datapath", "queues", "ports", "macs"].map(|name| {
+                    std::fs::read_to_string(format!("{folder}/ovs-{release}-{name}.txt")).unwrap()
+                });
+            let shown = || Shown { datapath, threads: const { &Pmds::new() }, queues, ports, macs };
+            let counts = read(shown(), &[port(0), port(1)]);
+            assert_eq!(
+                counts.queues.iter().map(|queue| queue.packets).collect::<Vec<_>>(),
+                [frames, 0]
+            );
+            assert_eq!(
+                [counts.datapath_flows, counts.mac_table_size, counts.mac_evictions],
+                [1, 8192, 0].map(Some)
+            );
+            assert_eq!(of_port(datapath, "d1", "TX", "packets:").unwrap(), frames);
+            // A port's total is not that of one of its queues.
+            assert!(read(shown(), &[DatapathPort { queues: 2, ..port(0) }]).queues.is_empty());
+        }
+    }
 
     #[test]
     fn a_port_s_transmit_drops_are_its_own() {
