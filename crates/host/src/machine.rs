@@ -18,10 +18,10 @@ use crate::{cache, interrupt};
 
 pub const QEMU: Program = THIS.qemu;
 
-/// The KVM probe gives up on a kernel that is silent for this long, and after this many such times in all. With working KVM it
-/// boots in a second or two, unless the host is emulated itself.
-const PROBE_FOR: Duration = Duration::from_secs(15);
-const MOST_WAITS: usize = 4;
+/// The KVM probe's time-out. With working KVM, the probe's kernel finishes booting in a second or two.
+const PROBE_FOR: Duration = Duration::from_secs(10);
+/// The same where KVM was asked for. A host that is emulated itself takes that long.
+pub const LONGEST_PROBE: Duration = Duration::from_secs(90);
 
 /// What a lab's virtual machines run on.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -96,7 +96,10 @@ impl Machine {
         let known = remembered(&with_kvm.kernel).filter(|_| accel == Accel::Auto);
         let has_kvm = accel != Accel::Tcg
             && opens("/dev/kvm")
-            && known.map_or_else(|| with_kvm.probe(), Ok)?;
+            && known.map_or_else(
+                || with_kvm.probe(if accel == Accel::Kvm { LONGEST_PROBE } else { PROBE_FOR }),
+                Ok,
+            )?;
         if accel == Accel::Kvm && !has_kvm {
             return Err(Error::unsupported("KVM does not boot a kernel on this host")
                 .help("turn virtualisation on in the BIOS, or nesting in the hypervisor; or use --accel auto"));
@@ -106,20 +109,13 @@ impl Machine {
 
     /// Tests KVM by booting the kernel, as /dev/kvm may open and still not work. The kernel has no
     /// root file system, so it has booted if it gets as far as failing to mount one.
-    fn probe(&self) -> Result<bool> {
+    fn probe(&self, limit: Duration) -> Result<bool> {
         let mut qemu = self.booting("-m 256", "").spawn(None)?;
-        let mut said = 0;
-        for _ in 0..MOST_WAITS {
-            let has_stopped = || {
-                Ok((qemu.child.ended()?.is_some() || qemu.log().contains("KVM internal error"))
-                    .then_some(()))
-            };
-            if interrupt::retry(PROBE_FOR, has_stopped)?.is_some()
-                || std::mem::replace(&mut said, qemu.log().len()) == said
-            {
-                break;
-            }
-        }
+        let has_stopped = || {
+            Ok((qemu.child.ended()?.is_some() || qemu.log().contains("KVM internal error"))
+                .then_some(()))
+        };
+        interrupt::retry(limit, has_stopped)?;
         let works = qemu.log().contains("Unable to mount root");
         let (path, key) = memory(&self.kernel);
         // If the result cannot be cached, the probe just runs again next time.

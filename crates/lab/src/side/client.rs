@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use hopbench_host::machine::Machine;
+use hopbench_host::machine::{LONGEST_PROBE, Machine};
 use hopbench_model::cpus::CpuId;
 use hopbench_model::error::Result;
 use hopbench_model::results::{Input, Observed, Trace};
@@ -31,8 +31,9 @@ impl Side {
         let nics = blueprint.nics();
         let mut connection = Connection::open(nics.and_then(|nics| nics.testbed.dut.as_ref()))?;
         connection.has_nics = nics.is_some();
+        let probing = blueprint.vm().map_or(Duration::ZERO, |_| LONGEST_PROBE);
         let Started { init_pid, plan } =
-            connection.ask(&Request::Start(blueprint.clone().into(), ends), Duration::ZERO)?;
+            connection.ask(&Request::Start(blueprint.clone().into(), ends), probing)?;
         Ok((Side { connection, init_pid }, plan))
     }
 

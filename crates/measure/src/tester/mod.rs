@@ -113,7 +113,7 @@ impl Tester {
             self.has_left_zero_copy = setup.mode == Mode::Auto
                 && is_offered
                 && ports.modes().any(|mode| mode != ZeroCopy);
-            match self.probe(patience).and_then(|()| self.probe_queues()) {
+            match self.first_probe(patience).and_then(|()| self.probe_queues()) {
                 // A socket may bind in zero-copy mode, and still move nothing.
                 Err(error) if may_copy && error.kind == ErrorKind::Failed => {
                     (self.ports, self.has_left_zero_copy) = (None, true);

@@ -7,9 +7,10 @@ use hopbench_lab::nics::Nics;
 use hopbench_model::error::{Error, Result};
 use hopbench_model::modes::Mode;
 use hopbench_model::results::{KERNEL_DROP, Ledger, Trial};
+use hopbench_port::{Sender, Transmit};
 use hopbench_traffic::{FrameSize, Pace, Schedule, Source, Stream, Traffic, name_headers};
 
-use super::{Tester, turns};
+use super::{START_UP, Tester, turns};
 use crate::method::TrialSpec;
 
 const PROBE_FRAMES: u32 = 8;
@@ -17,6 +18,26 @@ const PROBE_FRAMES: u32 = 8;
 const FRAMES_FOR_QUEUES: u64 = 256;
 
 impl Tester {
+    /// Open vSwitch makes a vhost-user port's buffers only once that is connected, which on a slow host takes many seconds.
+    /// The probe's frames wait in the ring meanwhile.
+    pub(super) fn first_probe(&mut self, patience: Duration) -> Result<()> {
+        let Err(error) = self.probe(patience) else { return Ok(()) };
+        let mut pending = || -> u32 {
+            let senders = self
+                .ports
+                .iter_mut()
+                .flat_map(|ports| &mut ports.ways)
+                .flat_map(|way| &mut way.senders);
+            senders.filter(|port| matches!(port, Sender::Virtio(_))).flat_map(Transmit::flush).sum()
+        };
+        if pending() == 0
+            || interrupt::retry(START_UP, || Ok((pending() == 0).then_some(())))?.is_none()
+        {
+            return Err(error);
+        }
+        self.probe(patience)
+    }
+
     pub(super) fn probe(&mut self, patience: Duration) -> Result<()> {
         let traffic = self.traffic.clone();
         let (ways, mut tries) = (self.ports.as_ref().map_or(1, |ports| ports.ways.len()), 0);
