@@ -44,7 +44,7 @@ fn every_datapath_has_a_profile_whose_parts_add_up() {
             "ovs-afxdp" | "ovs-dpdk" => "ovs",
             _ => "driver",
         };
-        assert!(parts.contains_key(own) && !parts.contains_key("netfilter"), "{parts:?}");
+        assert!(parts.contains_key(own) && !parts.contains_key("conntrack"), "{parts:?}");
         let polls = !result_trial(&case)["cpu"]["poller_counted"].is_null();
         assert_eq!(case["profile"]["idle"].is_number(), polls);
         assert!(result_trial(&case)["trace"].is_null());

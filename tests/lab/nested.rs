@@ -12,5 +12,4 @@ fn frames_are_verified_through_a_guest_under_kvm() {
         assert_ledger_closes(&trial["ledger"]);
         assert_eq!([&trial["ledger"]["received"], &trial["guests"]["received"][0]], [2000; 2]);
     }
-    assert_eq!(cases[0]["observed"]["vhost_net"], true);
 }

@@ -18,30 +18,32 @@ fn innermost(stack: &Sampled) -> &str {
     stack.functions.last().unwrap_or(&stack.thread)
 }
 
-fn by_function<'a>(stacks: &[&'a Sampled]) -> HashMap<&'a str, f64> {
+fn by_line(stacks: &[&Sampled]) -> HashMap<u64, f64> {
     let mut sums = HashMap::new();
-    stacks
-        .iter()
-        .for_each(|stack| *sums.entry(innermost(stack)).or_default() += stack.samples as f64);
+    stacks.iter().for_each(|stack| *sums.entry(stack.line).or_default() += stack.samples as f64);
     sums
 }
 
 /// Takes a poller's idle spinning out of its `loaded` stacks, where that was the share `idle_share` of its time. A stack
-/// does not say whether a poll found frames, so each function loses as much as it has of the `idle` stacks.
+/// does not say whether a poll found frames, so each line of code loses as much as it has of the `idle` stacks.
 fn without_idling<'a>(
     loaded: &[&'a Sampled],
     idle: &[&Sampled],
     idle_share: f64,
 ) -> Vec<Weighed<'a>> {
-    let (loaded_by, idle_by) = (by_function(loaded), by_function(idle));
+    let (loaded_by, idle_by) = (by_line(loaded), by_line(idle));
     let scale =
         idle_share * loaded_by.values().sum::<f64>() / idle_by.values().sum::<f64>().max(1.0);
     let weigh = |stack: &&'a Sampled| {
         let (all, idle) =
-            (loaded_by[innermost(stack)], idle_by.get(innermost(stack)).copied().unwrap_or(0.0));
-        // What is left of a function that spins may be only the noise of the two counts.
+            (loaded_by[&stack.line], idle_by.get(&stack.line).copied().unwrap_or(0.0));
+        // What is left of a line that spins may be only the noise of the two counts, or a change in the spinning's own speed.
         let (left, noise) = (all - scale * idle, (scale * idle * (1.0 + scale)).sqrt());
-        (left > 2.0 * noise).then(|| (*stack, stack.samples as f64 * left / all))
+        // It is nearly always in an idle poll that another thread takes its CPU, so that is not in its busy time.
+        let was_preempted = idle_share > 0.5
+            && Part::of_function(innermost(stack)).is_some_and(|part| part.name == "scheduling");
+        (left > 3.0 * noise + 0.2 * scale * idle && !was_preempted)
+            .then(|| (*stack, stack.samples as f64 * left / all))
     };
     loaded.iter().filter_map(weigh).collect()
 }
@@ -82,6 +84,7 @@ pub fn of(loaded: &Stacks, idle: &Stacks, cpu: &CpuUse) -> Option<(Profile, Stri
     let writes = Sampled {
         thread: TAP_WRITES.into(),
         functions: Vec::new(),
+        line: 0,
         is_in_user_space: false,
         samples: 1,
     };
@@ -162,6 +165,7 @@ mod tests {
                 is_in_user_space: thread == "pmd",
                 thread,
                 functions: names.collect(),
+                line: line.bytes().map(u64::from).sum(),
                 samples,
             }
         };
@@ -198,8 +202,8 @@ mod tests {
     fn idle_spinning_and_its_noise_are_left_out() {
         let loaded = stacks(&[
             ("pmd;spin", 6050),
-            ("pmd;look", 2500),
-            ("pmd;work", 1450),
+            ("pmd;look", 3000),
+            ("pmd;work", 950),
             ("napi/0;veth_poll", 7),
         ]);
         let idle = stacks(&[("pmd;spin", 7500), ("pmd;look", 2500)]);
@@ -210,7 +214,7 @@ mod tests {
             .iter()
             .map(|own| (own.name.as_str(), (100.0 * own.share).round()))
             .collect();
-        assert_eq!(shares, [("veth_poll", 50.0), ("work", 37.0), ("look", 13.0)]);
+        assert_eq!(shares, [("veth_poll", 50.0), ("look", 26.0), ("work", 24.0)]);
     }
 
     #[test]

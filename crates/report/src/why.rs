@@ -218,11 +218,13 @@ pub fn programs(results: &Results, names: &Names) -> Option<Table> {
             .map(|(verdict, frames)| format!("{verdict} {frames}"))
             .collect();
         for program in &trace.programs {
-            let maps: Vec<String> = program
-                .maps
+            let (large, small): (Vec<_>, Vec<_>) =
+                program.maps.iter().partition(|map| map.1 >= 1000);
+            let mut maps: Vec<String> = large
                 .iter()
                 .map(|(name, bytes)| format!("{name} {}", BYTES.show(*bytes as f64)))
                 .collect();
+            maps.extend((!small.is_empty()).then(|| format!("{} under 1 kB", small.len())));
             rows.push(vec![
                 names.case(result),
                 program.name.clone(),

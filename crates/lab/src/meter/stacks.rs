@@ -17,6 +17,8 @@ pub struct Sampled {
     pub thread: String,
     /// From the outermost to the innermost.
     pub functions: Vec<String>,
+    /// The cache line of code that was running.
+    pub line: u64,
     pub is_in_user_space: bool,
     pub samples: u64,
 }
@@ -97,7 +99,14 @@ impl Sampling {
                 hopbench_model::results::SOFTIRQ.into()
             };
             functions.reverse();
-            Some(Sampled { thread, functions, is_in_user_space: stack.kernel.is_empty(), samples })
+            let line = stack.kernel.first().or(stack.user.first())? / 64;
+            Some(Sampled {
+                thread,
+                functions,
+                line,
+                is_in_user_space: stack.kernel.is_empty(),
+                samples,
+            })
         };
         Stacks { event: self.event.into(), all: counts.into_iter().filter_map(sampled).collect() }
     }

@@ -70,7 +70,7 @@ pub const PARTS: [Part; 17] = [
         "scheduling",
         "scheduling and wake-ups",
         "*schedule* *wake_up* *wakeup* ttwu_* *task_switch* __switch_to* *pollwake* \
-        ep_poll* *sysvec_* *hrtimer* gic_* el1_interrupt el0_interrupt common_interrupt kthread ret_from_fork*",
+        ep_poll* irqentry_* *sysvec_* *hrtimer* gic_* el1_interrupt el0_interrupt common_interrupt kthread ret_from_fork*",
     ),
     part(
         "syscalls",

@@ -179,7 +179,7 @@ mod tests {
             }
         });
         let mut taken = Vec::new();
-        while taken.len() < ENTRIES as usize {
+        while !producing.is_finished() || consumer.poll() > 0 {
             consumer.poll();
             consumer.consume(|value| taken.push(value));
             std::thread::yield_now();

@@ -3,6 +3,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use super::*;
 
@@ -11,7 +12,14 @@ const BUFFERS: u16 = 5 * SIZE;
 const AREAS: Areas = Areas { size: SIZE, descriptors: 0, driver: 256, device: 512 };
 
 fn wait<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
-    std::iter::repeat_with(|| attempt().ok_or_else(thread::yield_now)).flatten().next().unwrap()
+    let deadline = Instant::now() + Duration::from_secs(20);
+    loop {
+        if let Some(found) = attempt() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "the other side has stopped");
+        thread::yield_now();
+    }
 }
 
 /// Adds one to the number in a buffer, which the caller has been handed.
