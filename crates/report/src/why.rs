@@ -47,7 +47,7 @@ impl<'a> Split<'a> {
                 (!each.is_empty()).then(|| (median(each.into_iter()), TIME))
             }
         };
-        Some(Split { profile: result.profile.as_ref()?, cost })
+        Some(Split { profile: result.profile.as_deref()?, cost })
     }
 
     /// The largest first.
@@ -267,7 +267,7 @@ mod tests {
         };
         result.add(Sample {
             figures: vec![("cpu_ns_per_packet".into(), Figure::exact(ns))],
-            profile: Some(profile),
+            profile: Some(profile.into()),
             ..Sample::default()
         });
         result

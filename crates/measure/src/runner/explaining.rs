@@ -146,7 +146,7 @@ pub fn explain(
                         .map(|own| warning(&own.name)),
                 );
                 files.push(("stacks.folded".into(), folded.into()));
-                measured.profile = Some(profile);
+                measured.profile = Some(profile.into());
             }
             Err(error) => lacks.push(("profile", error)),
         }

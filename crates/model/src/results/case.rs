@@ -59,7 +59,7 @@ pub struct Sample {
     pub warnings: Vec<Warning>,
     pub departures: Vec<String>,
     pub observed: Observed,
-    pub profile: Option<Profile>,
+    pub profile: Option<Box<Profile>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -87,7 +87,7 @@ pub struct CaseResult {
     pub metrics: BTreeMap<String, Metric>,
     pub trials: Vec<Trial>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub profile: Option<Profile>,
+    pub profile: Option<Box<Profile>>,
     /// Where its commands, logs and raw counters are, from the folder of results.json.
     pub files: String,
 }
