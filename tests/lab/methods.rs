@@ -43,8 +43,10 @@ fn the_loss_curve_counts_a_known_loss_exactly() {
     let flags = "--test loss --duration 200ms --link-speed 6.72Mbps";
     let run = Hopbench::start_command(&format!("{} drop-every 50", known.path()), flags).exits(0);
     let case = &run.cases()[0];
-    let steps: Vec<_> =
-        items(&case["trials"]).iter().filter(|trial| trial["role"] != "spoilt").collect();
+    let steps: Vec<_> = items(&case["trials"])
+        .iter()
+        .filter(|trial| trial["role"] != "spoilt" && trial["trace"].is_null())
+        .collect();
     let asked: Vec<f64> = steps.iter().map(|trial| number(&trial["asked_pps"])).collect();
     assert_eq!(asked, (1..=10).rev().map(|step| 1000.0 * f64::from(step)).collect::<Vec<_>>());
     for ledger in steps.iter().map(|trial| &trial["ledger"]) {

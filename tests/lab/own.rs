@@ -70,7 +70,9 @@ fn a_known_loss_is_counted_exactly() {
     let run = Hopbench::start_command(&command, "--test verify --count 30k").exits(1);
     assert_eq!(
         run.cases()[0]["reason"].as_str().unwrap().lines().next(),
-        Some("of 30000 frames: 300 lost")
+        Some(
+            "of 30000 frames: 300 lost. A traced trial of 30000 frames lost 300 where the kernel saw no drop"
+        )
     );
 }
 

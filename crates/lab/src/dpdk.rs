@@ -152,7 +152,23 @@ pub struct Forwarded(String);
 
 impl Forwarded {
     pub fn by(name: &str, node: &mut Node) -> Result<Forwarded> {
-        node.tell(name, "show fwd stats all").map(Forwarded)
+        let mut shown = Forwarded(node.tell(name, "show fwd stats all")?);
+        if shown.may_count_errors() {
+            shown.0 += &node.tell(name, "show port stats all")?;
+        }
+        Ok(shown)
+    }
+
+    /// A driver may count the frames that it had no room for as errors too. testpmd adds those to the drops of all ports
+    /// together, and some releases add them to each port's.
+    fn may_count_errors(&self) -> bool {
+        let Some((ports, total)) = self.0.split_once("Accumulated") else { return false };
+        let each = ports
+            .split("Forward statistics for port")
+            .skip(1)
+            .flat_map(|port| number_after(port, "TX-dropped:"));
+        number_after(total, "TX-dropped:")
+            .is_ok_and(|total| total > 0 && total == each.sum::<u64>())
     }
 
     fn of_port(&self, port: usize, label: &str) -> Result<u64> {
@@ -176,9 +192,11 @@ impl Forwarded {
         self.of_port(port, "RX-dropped:")
     }
 
-    /// The total of all ports would count these twice in some releases.
+    /// What its transmit ring had no room for.
     pub fn dropped(&self, port: usize) -> Result<u64> {
-        self.of_port(port, "TX-dropped:")
+        let own = self.0.split_once(&format!("NIC statistics for port {port} "));
+        let errors = own.map_or(Ok(0), |(_, rest)| number_after(rest, "TX-errors:"))?;
+        Ok(self.of_port(port, "TX-dropped:")?.saturating_sub(errors))
     }
 
     /// The time that all its threads have spent in polls that found frames. It prints that only
@@ -213,6 +231,16 @@ mod tests {
     }
 
     #[test]
+    fn a_drop_that_is_an_error_too_counts_once() {
+        let mut shown = Forwarded(
+            "Forward statistics for port 0 TX-dropped: 12 Accumulated TX-dropped: 12\n".into(),
+        );
+        assert!(shown.may_count_errors());
+        shown.0 += "NIC statistics for port 0 TX-errors: 6";
+        assert_eq!(shown.dropped(0).unwrap(), 6);
+    }
+
+    #[test]
     fn a_port_s_counts_are_not_a_stream_s_or_the_total() {
         let shown = Forwarded(
             "--- Forward Stats for RX Port= 0/Queue= 0 -> TX Port= 1/Queue= 0 ---
@@ -227,6 +255,6 @@ mod tests {
         );
         let counts = [shown.received(1), shown.sent(1), shown.dropped(1)].map(Result::unwrap);
         assert_eq!((counts, shown.busy_ns()), ([4, 5, 6], Some(2000)));
-        assert!(shown.dropped(0).is_err());
+        assert!(shown.dropped(0).is_err() && !shown.may_count_errors());
     }
 }

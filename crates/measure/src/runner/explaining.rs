@@ -70,11 +70,14 @@ fn sample(
         .ok_or_else(|| Error::failed("its threads were too seldom busy; a higher --rate may help"))
 }
 
-/// "500 at port0.xdp_drop, 3 unattributed".
+/// "500 at port0.xdp_drop, 3 where the kernel saw no drop".
 fn causes(Trial { ledger, .. }: &Trial) -> String {
     let places = ledger.drops.iter().map(|(place, frames)| format!("{frames} at {place}"));
     let all: Vec<String> = places
-        .chain((ledger.unattributed > 0).then(|| format!("{} unattributed", ledger.unattributed)))
+        .chain(
+            (ledger.unattributed > 0)
+                .then(|| format!("{} where the kernel saw no drop", ledger.unattributed)),
+        )
         .collect();
     format!(
         ". A traced trial of {} frames lost {}",
