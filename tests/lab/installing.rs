@@ -14,7 +14,7 @@ for folder in etc usr var; do
 done
 rm -rf /etc/apt/sources.list /etc/apt/sources.list.d /var/lib/apt/lists/*
 rm -f /usr/sbin/policy-rc.d && touch /sbin/init
-export RUNLEVEL=2
+rm -f /usr/sbin/runlevel && printf '#!/bin/sh\necho N 2\n' >/usr/sbin/runlevel && chmod +x /usr/sbin/runlevel
 package() {
     root=/run/$1$2 && mkdir -p $root/DEBIAN $root/etc/init.d $root/usr/lib/systemd/system
     printf 'Package: %s\nVersion: %s\nArchitecture: all\nMaintainer: none\nDescription: a service\n' $1 $2 >$root/DEBIAN/control
