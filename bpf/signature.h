@@ -23,37 +23,70 @@ static __always_inline int is_signed_tcp(__u16 *tcp)
 	return tcp[2] == bpf_htons(MAGIC + 1) && tcp[4] == bpf_htons(MAGIC) && sum % 0xffff == 0;
 }
 
-// Finds the signature in the same way as crates/traffic/src/layout.rs.
+// The SYN or the SYN-ACK of a handshake. crates/traffic/src/handshake.rs explains them.
+static __always_inline int is_greeting(__u16 *tcp)
+{
+	return tcp[2] == bpf_htons(MAGIC) && (tcp[3] | bpf_htons(1)) == 0xffff && (tcp[6] & bpf_htons(0x02));
+}
+
+// Finds the signature as crates/traffic/src/located.rs does, but inside one tunnel at most.
 static __always_inline int is_test_frame(__u8 *at, __u8 *end)
 {
-	__u16 type, *words;
+	__u16 type = bpf_htons(ETH_P_TEB), *words;
 	__u8 proto;
 
-	at += ETH_HLEN;
-	if (at + MOST_TAGS * 4 + 20 > end)
-		return 0;
-	type = ((__u16 *)at)[-1];
-	for (int tags = 0; tags < MOST_TAGS; tags++) {
-		if (type != bpf_htons(ETH_P_8021Q) && type != bpf_htons(ETH_P_8021AD))
-			break;
-		type = ((__u16 *)at)[1];
-		at += 4;
-	}
+#pragma unroll
+	for (int depth = 0; depth < 2; depth++) {
+		if (at + ETH_HLEN + MOST_TAGS * 4 + 20 > end)
+			return 0;
+		if (type == bpf_htons(ETH_P_TEB)) {
+			type = ((__u16 *)at)[6];
+			at += ETH_HLEN;
+			for (int tags = 0; tags < MOST_TAGS; tags++) {
+				if (type != bpf_htons(ETH_P_8021Q) && type != bpf_htons(ETH_P_8021AD))
+					break;
+				type = ((__u16 *)at)[1];
+				at += 4;
+			}
+		}
+		if (type == bpf_htons(ETH_P_MPLS_UC)) {
+			at += 4;
+			type = at[0] >> 4 == 6 ? bpf_htons(ETH_P_IPV6) : bpf_htons(ETH_P_IP);
+		}
 
-	if (type == bpf_htons(ETH_P_IP)) {
-		proto = at[9];
-		at += 4 * (at[0] & 15);
-	} else if (type == bpf_htons(ETH_P_IPV6)) {
-		proto = at[6];
-		at += 40;
-	} else {
-		return 0;
-	}
+		if (type == bpf_htons(ETH_P_IP)) {
+			proto = at[9];
+			at += 4 * (at[0] & 15);
+		} else if (type == bpf_htons(ETH_P_IPV6)) {
+			proto = at[6];
+			at += 40;
+		} else {
+			return 0;
+		}
 
-	words = (__u16 *)at;
-	if (proto == IPPROTO_UDP && at + 22 <= end)
-		return is_signed(words + 4, words + 6, words[10]);
-	if (proto == IPPROTO_TCP && at + 26 <= end)
-		return is_signed_tcp(words) || is_signed(words + 10, words + 2, words[12]);
+		words = (__u16 *)at;
+		if (at + 22 > end)
+			return 0;
+		if (proto == IPPROTO_TCP)
+			return is_greeting(words) ||
+			       (at + 26 <= end && (is_signed_tcp(words) || is_signed(words + 10, words + 2, words[12])));
+		if (proto == IPPROTO_UDP && is_signed(words + 4, words + 6, words[10]))
+			return 1;
+
+		if (proto == IPPROTO_UDP && (words[1] == bpf_htons(4789) || words[1] == bpf_htons(8472))) {
+			type = bpf_htons(ETH_P_TEB);
+			at += 16;
+		} else if (proto == IPPROTO_UDP && words[1] == bpf_htons(6081)) {
+			type = words[5];
+			at += 16 + 4 * (at[8] & 15);
+		} else if (proto == IPPROTO_GRE) {
+			type = words[1];
+			at += 4 + 4 * ((at[0] >> 7) + (at[0] >> 5 & 1) + (at[0] >> 4 & 1));
+		} else if (proto == IPPROTO_IPIP || proto == IPPROTO_IPV6) {
+			type = proto == IPPROTO_IPIP ? bpf_htons(ETH_P_IP) : bpf_htons(ETH_P_IPV6);
+		} else {
+			return 0;
+		}
+	}
 	return 0;
 }

@@ -51,7 +51,7 @@ static __always_inline int count_skb(__u64 argument, enum kind kind, __s32 detai
 {
 	struct sk_buff *skb = (struct sk_buff *)argument;
 	// The longest headers before a signature fit in this.
-	__u16 words[64];
+	__u16 words[144];
 	__u8 *copy = (__u8 *)words;
 	__u16 offset = skb->mac_header;
 

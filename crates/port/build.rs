@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const PROGRAMS: [&str; 6] = ["trace", "steer", "empty", "forward", "redirects", "guest"];
+const PROGRAMS: [&str; 7] = ["tc", "trace", "steer", "empty", "forward", "redirects", "guest"];
 
 fn main() {
     let variable = |name| std::env::var(name).expect("cargo sets it");

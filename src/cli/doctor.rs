@@ -101,7 +101,7 @@ impl Doctor {
         let root = require_root("build a lab, so nothing was probed");
         let probe = |setup| root.clone().and_then(|()| probe(setup, &placement));
 
-        let datapaths = DatapathId::own().map(|datapath| {
+        let datapaths = DatapathId::usual().map(|datapath| {
             let case = Plan::of(&format!("datapath={datapath}")).first_case();
             Finding::new(datapath, case.and_then(|case| probe(case.setup)))
         });

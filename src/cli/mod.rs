@@ -56,6 +56,8 @@ enum Command {
         /// The study to print
         name: Option<String>,
     },
+    /// Print which datapath runs with which wire, rules and test
+    Datapaths,
     Doctor(doctor::Doctor),
     Kernels(kernels::Kernels),
     Releases(releases::Releases),
@@ -130,6 +132,10 @@ pub fn run() -> Result<ExitCode> {
                 || Ok(studies::list()),
                 |name| studies::find(&name).map(|plan| plan.trim_end().into()),
             )?);
+            Ok(ExitCode::SUCCESS)
+        }
+        Command::Datapaths => {
+            show(hopbench_model::plan::matrix().trim_end());
             Ok(ExitCode::SUCCESS)
         }
         Command::Schema { of } => {

@@ -8,7 +8,9 @@ use hopbench_host::terminal::tell;
 use hopbench_measure::tool::{read_recording, read_script};
 use hopbench_model::error::Error;
 use hopbench_model::files::{read_bytes, read_text};
-use hopbench_model::plan::{FileReaders, RulesFile, ScriptFile, XdpObject};
+use hopbench_model::modes::XdpMode;
+use hopbench_model::plan::{BpfObject, FileReaders, RulesFile, ScriptFile};
+use hopbench_port::object::{Hook, programs_for};
 use hopbench_traffic::{Recording, Replay};
 
 /// Stands before the path of a file that only the datapath's host has.
@@ -16,7 +18,8 @@ pub const ON_DUT: &str = "dut:";
 
 pub const READERS: FileReaders = FileReaders {
     flows,
-    xdp_object,
+    xdp_object: |text| object(text, Hook::Xdp(XdpMode::Native), "xdp"),
+    tc_object: |text| object(text, Hook::TcIngress, "tc"),
     capture,
     script,
     kernel,
@@ -69,23 +72,23 @@ fn script(path: &str) -> Result<ScriptFile, String> {
     Ok(ScriptFile { path: path.display().to_string(), script: script.into() })
 }
 
-fn xdp_object(text: &str) -> Result<XdpObject, String> {
+fn object(text: &str, hook: Hook, section: &str) -> Result<BpfObject, String> {
     let (path, asked) = match text.rsplit_once(':') {
         Some((path, program)) if !Path::new(text).exists() => (path, Some(program)),
         _ => (text, None),
     };
     let path = std::path::absolute(path).map_err(|error| error.to_string())?;
     let bytes = read_bytes(&path, 100_000_000).map_err(|error| error.message)?;
-    let programs = hopbench_port::xdp_programs(&bytes).map_err(|error| {
-        format!("{}. Compile it with clang -O2 -g -target bpf -c", Error::from(error).message)
+    let programs = programs_for(hook, &bytes).map_err(|error| {
+        format!("{}. Compile it with clang -O2 -g -target bpf -c", error.message)
     })?;
     let program = match (asked, &programs[..]) {
-        (_, []) => return Err("it has no program in a section named xdp".into()),
+        (_, []) => return Err(format!("it has no program in a section named {section}")),
         (None, [only]) => only.as_str(),
         (Some(asked), _) if programs.iter().any(|name| name == asked) => asked,
         _ => return Err(format!("write FILE:PROGRAM, with one of: {}", programs.join(", "))),
     };
-    Ok(XdpObject { path: path.display().to_string(), program: program.into(), bytes: bytes.into() })
+    Ok(BpfObject { path: path.display().to_string(), program: program.into(), bytes: bytes.into() })
 }
 
 fn kernel(text: &str) -> Result<String, String> {

@@ -24,6 +24,46 @@ fn tshark_finds_no_bad_checksum_and_recv_no_fault() {
 }
 
 #[test]
+fn tshark_agrees_with_the_tunnels() {
+    let folder = Folder::new();
+    for (tunnel, layers, id) in [
+        ("vxlan", "ip:udp:vxlan:eth:ethertype:ip", " 100"),
+        ("geneve", "ip:udp:geneve:eth:ethertype:ip", " 0x000064"),
+        ("gre", "ip:gre:ip", ""),
+        ("ipip", "ip:ip", ""),
+        ("mpls", "mpls:ip", " 100"),
+    ] {
+        for flags in ["--flows l3:300", "--flows l3:1M --popularity zipf:1.1 --size imix --verify"]
+        {
+            folder.summary(&format!("send pcap:out --count 1000 --tunnel {tunnel} {flags}"));
+            let seen = folder.dissect(
+                "out",
+                "frame.protocols vxlan.vni geneve.vni mpls.label _ws.expert.severity",
+            );
+            assert!(
+                seen == vec![format!("eth:ethertype:{layers}:udp:data{id}"); 1000],
+                "{tunnel} {flags}: {}",
+                seen[0]
+            );
+            assert_eq!(
+                folder.summary("recv pcap:out --verify")["ledger"]["received"],
+                1000,
+                "{tunnel} {flags}"
+            );
+        }
+    }
+}
+
+#[test]
+fn new_flows_come_at_their_rate() {
+    let folder = Folder::new();
+    folder.summary(
+        "send pcap:out --rate 10kpps --duration 1s --flows l3:100 --churn 500 --pacing poisson",
+    );
+    assert_eq!(folder.dissect("out", "ip.src").into_iter().collect::<HashSet<_>>().len(), 600);
+}
+
+#[test]
 fn frames_have_what_the_flags_say() {
     let folder = Folder::new();
     folder.summary(

@@ -133,3 +133,13 @@ fn tcp_on_a_dpdk_datapath_does_not_swap_the_xdp_mode() {
         Folder::new().refusal("run --datapath testpmd --test tcp-rr --xdp-mode generic --dry-run");
     assert!(errors.contains("no way to ask for generic XDP"), "{errors}");
 }
+
+#[test]
+fn the_docs_have_today_s_table_of_what_runs_with_what() {
+    let table = Folder::new().hopbench("datapaths").1;
+    assert!(
+        table.contains("| --rules nat |")
+            && include_str!("../../docs/workloads.md").contains(&table),
+        "{table}"
+    );
+}

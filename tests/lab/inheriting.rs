@@ -47,7 +47,7 @@ fn what_a_lab_takes_from_its_host_is_reset_or_recorded() {
 
 fn only_kernel_arguments_that_bear_on_figures_are_kept() {
     let found = shell_here(&format!(
-        "mount -t tmpfs tmpfs /run && cd /run
+        "mount -t tmpfs tmpfs /run && cd /run || exit
         echo 'root=UUID=1234 isolcpus=2-5 rd.luks.key=secret spectre_v2=off ip=dhcp nosmt -- idle=init' >cmdline
         mount --bind cmdline /proc/cmdline
         {BINARY} run --datapath none {BRIEF} --repeat 1 --out out >/dev/null

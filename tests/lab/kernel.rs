@@ -12,6 +12,7 @@ crate::tests![
     a_bond_carries_frames_on_both_members,
     a_bridge_takes_the_tag_off_for_its_guests,
     emulated_nics_are_tuned_counted_and_given_back,
+    the_jobs_that_need_this_kernel_are_done,
 ];
 
 const VERIFY: &str = "--test verify --count 2000";
@@ -24,6 +25,17 @@ fn verified(count: usize, flags: &str) -> Vec<Value> {
         assert_ledger_closes(&result_trial(case)["ledger"]);
     }
     cases
+}
+
+fn the_jobs_that_need_this_kernel_are_done() {
+    verified(3, "--datapath bridge,ovs-kernel --rules firewall,nat --proto tcp --flows l3:50");
+    verified(3, "--datapath bridge,route,ovs-kernel --rules geneve --direction both --flows l3:50");
+    verified(1, "--datapath ovs-kernel --rules vxlan");
+    // netkit came with Linux 6.7.
+    if std::process::Command::new("modinfo").arg("netkit").output().unwrap().status.success() {
+        verified(1, "--datapath netkit");
+        passing(1, "--datapath netkit --test tcp-rr --count 100");
+    }
 }
 
 fn ovs_kernel_is_verified_under_each_kind_of_rules() {

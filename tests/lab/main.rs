@@ -7,6 +7,8 @@ mod cabled;
 mod checks;
 mod cleanup;
 mod comparing;
+mod containers;
+mod expecting;
 mod explaining;
 mod faults;
 mod forwarding;
@@ -14,6 +16,7 @@ mod guarding;
 mod hosts;
 mod inheriting;
 mod installing;
+mod jobs;
 mod kernel;
 mod machines;
 mod measuring;
@@ -74,6 +77,9 @@ fn main() {
         measuring::TESTS,
         methods::TESTS,
         own::TESTS,
+        jobs::TESTS,
+        expecting::TESTS,
+        containers::TESTS,
         checks::frames::TESTS,
         checks::time::TESTS,
         checks::load::TESTS,

@@ -31,7 +31,7 @@ fn a_full_disk_leaves_nothing_in_the_way() {
     let run = format!("{BINARY} run --datapath none --test verify --count 100 --repeat 1");
     // With room for nothing, and for the plan alone.
     let seen = shell_here(&format!(
-        "mount -t tmpfs -o size=1m tmpfs /mnt && cd /mnt
+        "mount -t tmpfs -o size=1m tmpfs /mnt && cd /mnt || exit
         for room in 0 4096; do
             head -c $((1048576 - room)) /dev/zero >filler
             {run} --out new/results 2>&1 | grep -c 'No space left'

@@ -150,6 +150,13 @@ impl Hopbench {
         })
     }
 
+    /// A run with a `--setup`.
+    pub fn start_set_up(script: &str, flags: &str) -> Hopbench {
+        Hopbench::start_with(BINARY, &format!("run --repeat 1 {flags}"), |command| {
+            command.args(["--setup", script]);
+        })
+    }
+
     pub fn start_among(programs: &Programs, arguments: &str) -> Hopbench {
         Hopbench::start_with(BINARY, arguments, |command| {
             command.env("PATH", programs.path());
@@ -315,4 +322,22 @@ pub fn assert_ledger_closes(ledger: &Value) {
     assert_eq!(field("offered"), field("sent") + field("refused"), "{ledger}");
     assert_eq!(field("sent"), field("received") + field("corrupted") + field("lost"), "{ledger}");
     assert_eq!((field("lost"), field("unattributed")), (drops, 0), "{ledger}");
+}
+
+/// The same for cases whose every ledger must close.
+#[track_caller]
+pub fn closing(count: usize, flags: &str) -> Vec<Value> {
+    let cases = passing(count, flags);
+    for case in &cases {
+        items(&case["trials"])
+            .iter()
+            .flat_map(|trial| trial.get("ledger"))
+            .for_each(assert_ledger_closes);
+    }
+    cases
+}
+
+/// The ledger of the trial that a case's last figures come from.
+pub fn ledger(case: &Value) -> &Value {
+    &result_trial(case)["ledger"]
 }

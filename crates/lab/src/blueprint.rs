@@ -6,18 +6,21 @@ use hopbench_model::error::{Error, Result};
 use hopbench_model::modes::XdpMode;
 use hopbench_model::placement::Placement;
 use hopbench_model::plan::{
-    DatapathId, Graph, Guest, Guests, PortId, Rules, RulesFile, Setup, Switch, Topology, Tuning,
-    Vm, Wire,
+    DatapathId, Fate, Graph, Guest, Guests, PortId, Rules, RulesFile, Setup, Switch, Topology,
+    Tuning, Vm, Wire,
 };
-use hopbench_traffic::{FAR_END, Field, NEAR_END, Values};
+use hopbench_traffic::{FAR_END, Field, NEAR_END, Proto, Tunnel, Values};
 use serde::{Deserialize, Serialize};
 
 use crate::devices::Devices;
 use crate::nics::Nics;
 use crate::wire;
 
-/// Where the vhost-user sockets are, as the datapath's side sees it.
+/// Where the sockets of vhost-user and memif are, as the datapath's side sees it.
 pub const SOCKETS: &str = "/run/hopbench";
+
+/// The name of a tunnel's device or port.
+pub const TUNNEL: &str = "tunnel0";
 
 /// One of the datapath's ports.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -41,9 +44,18 @@ pub struct Blueprint {
     pub graph: Graph,
     pub rules: Rules,
     pub rules_file: Option<RulesFile>,
+    pub acl_rules: u32,
+    /// The port that carries the tunnel of its `rules`.
+    pub underlay: Option<PortId>,
+    /// Of the frames.
+    pub is_ipv6: bool,
+    pub is_tcp: bool,
+    pub may_track: bool,
+    /// Its rules may drop frames where no counter is, so those are told by what its ports count.
+    pub filters: bool,
     /// Under `l3` rules: each address that frames are sent to, with its port.
     pub routes: Vec<(String, PortId)>,
-    /// Whether frames come in on both ports of `p2p`.
+    /// Whether frames come to the near end too.
     pub is_two_way: bool,
     pub xdp_mode: Option<XdpMode>,
     pub bridge_netfilter: Option<Switch>,
@@ -116,11 +128,26 @@ impl Blueprint {
                 .flat_map(|values| values.each())
         };
         let mut routes = Vec::new();
-        let stations = if setup.rules == Rules::L3 && setup.datapath != DatapathId::External {
-            routes.extend(traffic.destinations().into_iter().zip(graph.destinations().cycle()));
-            if setup.is_two_way() {
-                routes.extend(values(Field::SrcIp).map(|address| (address, graph.entry())));
-            }
+        let is_routed = setup.is_routed() && setup.datapath != DatapathId::External;
+        if is_routed {
+            // A router that does not end the frames' tunnel sees only that one's addresses.
+            let outer = setup
+                .shape
+                .tunnel
+                .filter(|_| !setup.rules.is_job())
+                .map(|_| Tunnel::ENDS.map(|end| vec![end.to_string()]));
+            let [sources, destinations] = outer.unwrap_or_else(|| {
+                [
+                    values(Field::SrcIp)
+                        .take(if setup.is_two_way() { usize::MAX } else { 0 })
+                        .collect(),
+                    traffic.destinations(),
+                ]
+            });
+            routes.extend(destinations.into_iter().zip(graph.destinations().cycle()));
+            routes.extend(sources.into_iter().map(|address| (address, graph.entry())));
+        }
+        let stations = if is_routed || setup.rules.is_job() {
             let count = graph.destinations().count() as u64;
             let macs = Field::DstMac.fixed(FAR_END.mac).and_then(|first| first.counting(count));
             macs.into_iter().flat_map(Values::each).zip(graph.destinations()).collect()
@@ -134,6 +161,13 @@ impl Blueprint {
             graph,
             wire: setup.wire,
             rules_file: setup.rules_file.clone(),
+            acl_rules: setup.acl_rules,
+            underlay: setup.underlay(),
+            is_ipv6: setup.shape.is_ipv6(),
+            is_tcp: setup.tcp || setup.shape.proto == Proto::Tcp,
+            may_track: setup.may_track(),
+            filters: setup.datapath.is_in_kernel
+                && (setup.expect.has(Fate::Drop) || setup.rules.tracks_connections()),
             strips_tags: is_one_vlan && setup.guests.is_some() && setup.datapath.knows_vlans,
             datapath: setup.datapath,
             topology: setup.topology,
@@ -146,9 +180,8 @@ impl Blueprint {
             tuning: setup.tuning.clone(),
             ports,
             devices,
-            mtu: traffic.mtu().max(1500),
-            longest_frame: traffic.sizes.largest().buffer_len(),
-
+            mtu: setup.link_mtu(),
+            longest_frame: setup.longest_frame(),
             vlan: values(Field::Vlan).next(),
             placement,
             hugepages: false,
@@ -248,6 +281,16 @@ impl Blueprint {
 
     pub fn port(&self, id: PortId) -> &DatapathPort {
         &self.ports[self.index_of(id)]
+    }
+
+    /// The device that a port's frames are forwarded by: its tunnel's, if it carries one.
+    pub fn device(&self, id: PortId) -> &str {
+        if self.underlay == Some(id) { TUNNEL } else { &self.port(id).name }
+    }
+
+    /// Whether the port is a memif interface. Other ports that have sockets are vhost-user's.
+    pub fn is_memif(&self, port: &DatapathPort) -> bool {
+        self.wire == Wire::Memif && !port.id.faces_guest()
     }
 
     /// A port's place in `ports`.

@@ -4,7 +4,7 @@ use hopbench_model::cpus::Cpus;
 use hopbench_model::error::Result;
 use hopbench_model::modes::Mode;
 use hopbench_model::placement::Placement;
-use hopbench_model::plan::{DatapathId, Floor, Rules, Setup, Test, Uplink, Wire};
+use hopbench_model::plan::{ContainerLink, DatapathId, Floor, Rules, Setup, Test, Uplink, Wire};
 use hopbench_model::results::SOCKET_RING;
 use hopbench_model::testbed::Tune;
 use serde::{Deserialize, Serialize};
@@ -35,8 +35,11 @@ pub struct Devices {
     pub(crate) router_macs: Vec<String>,
     /// The near end and the first port are bonds, each of two veths.
     pub(super) is_bonded: bool,
-    pub(crate) is_two_way: bool,
+    pub is_two_way: bool,
     pub(crate) tcp: bool,
+    /// The far end's kind of device, if it is a container's.
+    pub(crate) container: Option<ContainerLink>,
+    pub(crate) rules: Rules,
 }
 
 /// Where the kernel does the work of receiving for the tester.
@@ -67,7 +70,12 @@ impl Devices {
     /// `name` gives a device its name in the lab.
     pub(crate) fn new(setup: &Setup, name: impl Fn(&str) -> String, nics: Option<Nics>) -> Devices {
         let graph = setup.graph();
-        let veths = if setup.datapath == DatapathId::None { 0 } else { setup.uplinks() };
+        let container = setup.datapath.container_link.filter(|_| setup.is_container);
+        let veths = match container {
+            _ if setup.datapath == DatapathId::None => 0,
+            Some(ContainerLink::Macvlan) => 1,
+            Some(ContainerLink::Veth | ContainerLink::Netkit) | None => setup.uplinks(),
+        };
         Devices {
             near: name("t0"),
             ports: match &nics {
@@ -85,10 +93,14 @@ impl Devices {
             is_two_way: setup.is_two_way(),
             tcp: setup.tcp,
             is_bonded: setup.uplink == Uplink::Lacp,
-            router_macs: match setup.rules {
-                Rules::L3 => graph.ports.iter().map(|&port| graph.router_mac(port)).collect(),
-                Rules::Port | Rules::Learning | Rules::File => Vec::new(),
-            },
+            container,
+            rules: setup.rules,
+            router_macs: graph
+                .ports
+                .iter()
+                .filter(|_| setup.is_routed())
+                .map(|&port| graph.router_mac(port))
+                .collect(),
         }
     }
 
@@ -96,6 +108,11 @@ impl Devices {
     pub fn far_end(&self) -> Option<(Place, &str)> {
         self.returns_to
             .map(|place| (place, if place == Place::Far { &*self.far } else { &self.near }))
+    }
+
+    /// A container's device has no NAPI: its frames are received on the CPU that sends them.
+    pub(crate) fn is_container(&self, end: Place) -> bool {
+        end == Place::Far && self.container.is_some()
     }
 
     /// Whether it is one of the user's NICs, and not a veth.
@@ -108,7 +125,9 @@ impl Devices {
 
     /// Where frames come back to the tester, in each direction.
     pub fn far_ends(&self) -> impl Iterator<Item = (Place, &str)> {
-        self.far_end().into_iter().chain(self.is_two_way.then_some((Place::Near, &*self.near)))
+        let near = (self.is_two_way && self.returns_to != Some(Place::Near))
+            .then_some((Place::Near, &*self.near));
+        self.far_end().into_iter().chain(near)
     }
 
     /// The veths that are a device: itself, or a bond's members.
@@ -148,7 +167,8 @@ impl Devices {
             [] if self.tcp || self.nics.is_some() => Vec::new(),
             [] => self.far_ends().collect(),
             ports => {
-                let ports = ports.iter().take(1 + usize::from(self.is_two_way));
+                let ports =
+                    ports.iter().take(1 + usize::from(self.is_two_way && self.container.is_none()));
                 ports.map(|port| (Place::Datapath, port.as_str())).collect()
             }
         }
@@ -195,8 +215,9 @@ impl Devices {
                 );
             }
         }
-        let is_movable =
-            |end: &(Place, &str)| !self.ingresses().contains(end) && !self.is_hardware(end.1);
+        let is_movable = |end: &(Place, &str)| {
+            !self.ingresses().contains(end) && !self.is_hardware(end.1) && !self.is_container(end.0)
+        };
         for (place, device) in self.beneath(self.far_ends().filter(is_movable)) {
             let (batched, threaded) =
                 (u64::from(far_end == FarEnd::Batched), far_end != FarEnd::Immediate);
@@ -255,7 +276,9 @@ impl Devices {
         if only_sends && self.is_hardware(&self.near) {
             nic_drops::count_allowances(node, &self.near, "tester", counters)?;
         }
-        for (_, device) in self.beneath(self.far_ends().filter(|end| end.0 == place)) {
+        for (_, device) in
+            self.beneath(self.far_ends().filter(|end| end.0 == place && !self.is_container(place)))
+        {
             if self.is_hardware(&device) {
                 nic_drops::count_received(node, &device, ["tester", "wire"], counters)?;
             } else if self.stack_drops_frames {

@@ -99,6 +99,11 @@ pub fn af_xdp(nth: usize, DatapathPort { name, queues, .. }: &DatapathPort) -> S
     format!("net_af_xdp{nth},iface={name},busy_budget=0{several}")
 }
 
+/// Those of a memif server with one interface.
+pub fn memif(nth: usize, socket: &str) -> String {
+    format!("net_memif{nth},role=server,socket={socket},socket-abstract=no")
+}
+
 pub struct Testpmd<'a> {
     /// Its name in the lab.
     pub name: String,

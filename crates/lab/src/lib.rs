@@ -10,6 +10,7 @@ pub mod meter;
 pub mod nic_drops;
 pub mod nics;
 pub mod node;
+mod overlay;
 mod running;
 mod set_up;
 mod settling;

@@ -48,7 +48,7 @@ impl Nics {
     ) -> Nics {
         let (traffic, is_external) = (setup.traffic(), setup.datapath == DatapathId::External);
         let addresses = [Field::SrcIp, Field::DstIp].map(|field| addresses(&traffic, field));
-        let is_users = setup.tuning.command.is_some() || setup.tuning.xdp_object.is_some();
+        let is_users = setup.tuning.command.is_some() || setup.tuning.object().is_some();
         let needs_tags = setup.datapath.needs_tags_in_frames && !is_users;
         let lacks_own_queue = setup.datapath.uses_xdp
             && !setup.datapath.uses_sockets

@@ -2,7 +2,8 @@
 
 use hopbench_host::nics::link_up::await_link;
 use std::collections::{BTreeMap, BTreeSet};
-use std::os::fd::BorrowedFd;
+use std::fs::File;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
@@ -18,10 +19,11 @@ use hopbench_host::sysfs::{entries, processes, read_value};
 use hopbench_host::{interrupt, napi};
 use hopbench_model::cpus::CpuId;
 use hopbench_model::error::{Cause, Context, Error, ErrorKind, Result};
-use hopbench_model::plan::XdpObject;
+use hopbench_model::plan::BpfObject;
 use hopbench_model::results::Counters;
 use hopbench_model::testbed::PortName;
-use hopbench_port::UsersProgram;
+use hopbench_port::object::Attached;
+use hopbench_port::requests::add_netkit;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 
@@ -35,7 +37,7 @@ pub const ERROR_AS_JSON: &str = "HOPBENCH_ERROR_AS_JSON";
 /// Dropping it ends the daemons and detaches the programs.
 pub struct Node {
     daemons: Vec<Process>,
-    programs: Vec<UsersProgram>,
+    programs: Vec<Attached>,
     /// The receive threads that were placed, by their devices.
     napi_threads: BTreeMap<String, Vec<i32>>,
     /// The interrupts that were placed, each with its CPU.
@@ -45,6 +47,8 @@ pub struct Node {
     stops: u64,
     /// What a daemon had counted on each CPU when it was last told to begin again from zero.
     pub(crate) cleared_counts: BTreeMap<usize, Counters>,
+    /// The frames that had vanished in a switch when its rules' drops were last read, and those drops.
+    pub(crate) rule_drops: (i64, Counters),
     pub namespace: Namespace,
 }
 
@@ -67,6 +71,7 @@ impl Node {
             restorer,
             stops: 0,
             cleared_counts: BTreeMap::new(),
+            rule_drops: Default::default(),
             namespace,
         }
     }
@@ -129,6 +134,9 @@ impl Node {
     pub fn apply(&mut self, step: &Step) -> Result<()> {
         match step {
             Step::Run(invocation) => drop(self.run(invocation)?),
+            Step::RunWithin { invocation, seconds } => drop(
+                self.namespace.enter(|| invocation.run_within(Duration::from_secs(*seconds)))?,
+            ),
             Step::Daemon { name, invocation, cpus, ready } => {
                 let mut daemon = self.namespace.enter(|| invocation.spawn(Some(cpus)))?;
                 daemon.child.name = name.clone();
@@ -203,13 +211,15 @@ impl Node {
             Step::WriteFile { path, text } => {
                 std::fs::write(path, text).cannot(format!("write {path}"))?
             }
-            Step::Attach {
-                object: XdpObject { bytes, program, .. },
-                ports: [port0, port1],
-                mode,
-            } => {
-                let attach = || Ok(UsersProgram::attach(bytes, program, [port0, port1], *mode)?);
+            Step::Attach { object: BpfObject { bytes, program, .. }, ports, hook, devices } => {
+                let attach = || Attached::new(bytes, program, ports, (*hook, devices));
                 self.programs.push(self.namespace.enter(attach)?);
+            }
+            Step::AddNetkit { device, peer, namespace } => {
+                let namespace = File::open(namespace).cannot("open a network namespace")?;
+                self.namespace.enter(|| {
+                    add_netkit(device, peer, namespace.as_fd()).cannot("make a netkit pair")
+                })?
             }
             Step::Needs { step, reason, help } => {
                 self.apply(step).map_err(|error| match reason {

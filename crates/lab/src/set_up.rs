@@ -32,8 +32,8 @@ impl Blueprint {
         tap::lay(self, &mut steps);
         let devices =
             self.ports.iter().filter(|port| port.socket.is_none() && port.address.is_none());
-        if !self.routes.is_empty() {
-            for DatapathPort { id, name, .. } in devices {
+        for DatapathPort { id, name, .. } in devices {
+            if !self.routes.is_empty() || self.underlay == Some(*id) {
                 steps.push(
                     Place::Datapath,
                     IP.with(format!("link set {name} address {}", self.graph.router_mac(*id))),
@@ -52,6 +52,7 @@ impl Blueprint {
         for step in guest::steps_round(self, datapath::driver(self.datapath).steps(self)) {
             steps.push(Place::Datapath, step);
         }
+        steps.0.extend(datapath::setup(self).map(|step| (Place::Datapath, step)));
         self.nics().iter().for_each(|nics| nics.finish(&mut steps));
         // Last, since attaching an XDP program may give the device a new thread.
         steps.0.extend(self.ingress_steps().0);

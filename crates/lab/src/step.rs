@@ -8,8 +8,8 @@ use hopbench_host::nics::journal::Loan;
 use hopbench_host::process::Invocation;
 use hopbench_model::cpus::{CpuId, Cpus};
 use hopbench_model::error::Error;
-use hopbench_model::modes::XdpMode;
-use hopbench_model::plan::XdpObject;
+use hopbench_model::plan::BpfObject;
+use hopbench_port::object::Hook;
 use serde::{Deserialize, Serialize};
 
 use crate::tuned::Tuned;
@@ -38,6 +38,11 @@ impl fmt::Display for Place {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Step {
     Run(Invocation),
+    /// The same for a command that may take that long.
+    RunWithin {
+        invocation: Invocation,
+        seconds: u64,
+    },
     /// Starts a program that lives as long as the lab, and waits until the file `ready` exists.
     Daemon {
         name: String,
@@ -119,11 +124,18 @@ pub enum Step {
         device: String,
         cpus: Cpus,
     },
-    /// Attaches a user's XDP program.
+    /// Loads an object that is told of `ports`, and attaches its program to `devices`.
     Attach {
-        object: XdpObject,
-        ports: [String; 2],
-        mode: XdpMode,
+        object: BpfObject,
+        ports: Vec<String>,
+        hook: Hook,
+        devices: Vec<String>,
+    },
+    /// Makes a netkit pair, whose peer is in the namespace of that path.
+    AddNetkit {
+        device: String,
+        peer: String,
+        namespace: String,
     },
     /// A step that fails only on a host that lacks something. The case is then skipped.
     Needs {
@@ -162,7 +174,7 @@ impl From<Invocation> for Step {
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Step::Run(invocation) => invocation.fmt(f),
+            Step::Run(invocation) | Step::RunWithin { invocation, .. } => invocation.fmt(f),
             Step::Daemon { name, invocation, cpus, ready } => {
                 write!(f, "{invocation} &  # {name}, on CPU {cpus}")?;
                 ready.iter().try_for_each(|ready| write!(f, "; wait for {ready}"))
@@ -220,9 +232,19 @@ impl fmt::Display for Step {
                 }
                 f.write_str("END")
             }
-            Step::Attach { object, ports: [port0, port1], mode } => {
-                let and = if port0 == port1 { String::new() } else { format!(" and {port1}") };
-                write!(f, "# attach {object} to {port0}{and}, in {mode} mode")
+            Step::Attach { object, hook, devices, .. } => {
+                write!(f, "# attach {object} to {}, ", devices.join(" and "))?;
+                match hook {
+                    Hook::Xdp(mode) => write!(f, "in {mode} mode"),
+                    Hook::TcIngress => write!(f, "at tc's ingress"),
+                    Hook::NetkitPeer => write!(f, "where its peer sends"),
+                }
+            }
+            Step::AddNetkit { device, peer, namespace } => {
+                write!(
+                    f,
+                    "ip link add {device} type netkit mode l2 peer name {peer} netns {namespace}"
+                )
             }
             Step::Needs { step, .. } => step.fmt(f),
         }

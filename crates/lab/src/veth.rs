@@ -40,19 +40,35 @@ pub fn transmit_drops(node: &Node, device: &str) -> Result<u64> {
     node.namespace.attribute(device, "statistics/tx_dropped")
 }
 
-/// The frames that an XDP program could not pass on, and those that it chose to drop.
-pub(super) fn receive_drops(node: &Node, device: &str) -> Result<(u64, u64)> {
+/// The sums of those counters over a veth's receive queues.
+fn received<const N: usize>(node: &Node, device: &str, wanted: [&str; N]) -> Result<[u64; N]> {
     let read = || driver_statistics(device).cannot(format!("read the counters of {device}"));
-    let statistics = node.namespace.enter(read)?;
-    let total = |wanted: &str| {
+    let (statistics, mut totals) = (node.namespace.enter(read)?, [0; N]);
+    for (total, wanted) in totals.iter_mut().zip(wanted) {
         let is_wanted = |name: &str| {
             name.strip_prefix("rx_queue_")
                 .and_then(|rest| rest.split_once('_'))
                 .is_some_and(|(_, counter)| counter == wanted)
         };
         let each = statistics.iter().filter(|(name, _)| is_wanted(name)).map(|counter| counter.1);
-        each.reduce(|sum, frames| sum + frames)
-            .ok_or_else(|| Error::failed(format!("{device} has no counter of its {wanted}")))
-    };
-    Ok((total("drops")?, total("xdp_drops")?))
+        *total = each
+            .reduce(|sum, frames| sum + frames)
+            .ok_or_else(|| Error::failed(format!("{device} has no counter of its {wanted}")))?;
+    }
+    Ok(totals)
+}
+
+/// The frames that an XDP program could not pass on, and those that it chose to drop.
+pub(super) fn receive_drops(node: &Node, device: &str) -> Result<(u64, u64)> {
+    received(node, device, ["drops", "xdp_drops"]).map(Into::into)
+}
+
+/// The frames that an XDP program has got, and those that it has passed to the stack.
+pub(super) fn xdp_passes(node: &Node, device: &str) -> Result<[u64; 2]> {
+    let [all, others @ ..] = received(
+        node,
+        device,
+        ["xdp_packets", "drops", "xdp_drops", "xdp_redirect", "xdp_tx", "xdp_tx_errors"],
+    )?;
+    Ok([all, all.saturating_sub(others.iter().sum())])
 }

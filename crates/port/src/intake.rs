@@ -8,13 +8,16 @@ use hopbench_model::modes::{Mode, XdpMode};
 use crate::packet::PacketReceiver;
 use crate::xdp::{Steering, Takes, Unsteered};
 use crate::xsk::XskReceiver;
-use crate::{Facts, Interface, OpenError, Receive, Sender, Tap, VirtioReceiver, packet, xsk};
+use crate::{
+    Facts, Interface, MemifReceiver, OpenError, Receive, Sender, Tap, VirtioReceiver, packet, xsk,
+};
 
 /// One queue. AF_PACKET has one for the whole interface.
 pub enum Receiver {
     Xsk(XskReceiver),
     Packet(PacketReceiver),
     Virtio(VirtioReceiver),
+    Memif(MemifReceiver),
     Tap(Tap),
 }
 
@@ -24,6 +27,7 @@ macro_rules! each {
             Receiver::Xsk($port) => $work,
             Receiver::Packet($port) => $work,
             Receiver::Virtio($port) => $work,
+            Receiver::Memif($port) => $work,
             Receiver::Tap($port) => $work,
         }
     };
@@ -63,17 +67,13 @@ pub struct Intake {
 }
 
 impl Intake {
-    pub fn of_virtio(queues: impl IntoIterator<Item = VirtioReceiver>) -> Intake {
-        let queues = queues.into_iter().map(Receiver::Virtio).collect();
-        Intake { steering: None, queues, _promiscuous: None }
+    /// For queues that need no steering.
+    pub fn of(queues: impl IntoIterator<Item = Receiver>) -> Intake {
+        Intake { steering: None, queues: queues.into_iter().collect(), _promiscuous: None }
     }
 
-    pub fn of_taps(taps: Vec<Tap>) -> Intake {
-        Intake {
-            steering: None,
-            queues: taps.into_iter().map(Receiver::Tap).collect(),
-            _promiscuous: None,
-        }
+    pub fn of_virtio(queues: impl IntoIterator<Item = VirtioReceiver>) -> Intake {
+        Intake::of(queues.into_iter().map(Receiver::Virtio))
     }
 
     /// Opens every receive queue. `count_queues` is called after the XDP program is attached, as

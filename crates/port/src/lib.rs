@@ -13,9 +13,12 @@ mod guest;
 mod intake;
 mod interface;
 mod mapping;
+mod memif;
+pub mod object;
 mod option;
 mod packet;
 mod program_statistics;
+pub mod requests;
 pub mod sampler;
 mod sender;
 mod statistics;
@@ -33,6 +36,7 @@ pub use features::XdpFeatures;
 pub use guest::GuestProgram;
 pub use intake::{Intake, Receiver, Share};
 pub use interface::{Facts, Interface};
+pub use memif::{MemifReceiver, MemifSender, open_memif};
 pub use option::namespace_cookie;
 pub use program_statistics::ProgramTimer;
 pub use sender::Sender;
@@ -40,7 +44,7 @@ pub use statistics::driver_statistics;
 pub use tap::Tap;
 pub use test_run::{TestRuns, VERDICTS};
 pub use virtio::{Device, VirtioReceiver, VirtioSender, Wishes};
-pub use xdp::{PassAll, Unsteered, UsersProgram, xdp_programs};
+pub use xdp::{PassAll, Unsteered};
 
 /// The sending half of a port.
 pub trait Transmit {

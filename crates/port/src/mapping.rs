@@ -1,9 +1,11 @@
 //! Memory that is shared with the kernel, or with another process.
 
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 
+use rustix::fs::{self, MemfdFlags, SealFlags};
 use rustix::mm::{self, MapFlags, ProtFlags};
 
 const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
@@ -68,6 +70,15 @@ impl Mapping {
         Ok(Mapping::at(start.cast(), len))
     }
 
+    /// Memory for another process to map too. It is sealed, so that that one cannot shrink it while it is mapped.
+    pub fn to_share(len: usize) -> io::Result<(OwnedFd, Arc<Mapping>)> {
+        let file = fs::memfd_create("hopbench", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+        fs::ftruncate(&file, len as u64)?;
+        fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::SEAL)?;
+        let memory = Mapping::of(file.as_fd(), 0, len)?;
+        Ok((file, Arc::new(memory)))
+    }
+
     fn at(start: *mut u8, len: usize) -> Mapping {
         Mapping { start: NonNull::new(start).expect("mmap gives no null address"), len }
     }
@@ -88,4 +99,24 @@ impl Drop for Mapping {
         // SAFETY: whoever keeps a pointer into the mapping also owns the mapping.
         let _ = unsafe { mm::munmap(self.start.as_ptr().cast(), self.len) };
     }
+}
+
+/// Prefetches the cache line at the start of `bytes`, for writing or for reading.
+#[inline(always)]
+pub(crate) fn prefetch<const TO_WRITE: bool>(bytes: &[u8]) {
+    let line = bytes.as_ptr();
+    macro_rules! hint {
+        ($instruction:literal) => {
+            // SAFETY: a prefetch changes nothing, and cannot fault.
+            unsafe { std::arch::asm!($instruction, in(reg) line, options(nostack, readonly, preserves_flags)) }
+        };
+    }
+    #[cfg(target_arch = "x86_64")]
+    if TO_WRITE {
+        hint!("prefetchw [{}]")
+    } else {
+        hint!("prefetcht0 [{}]")
+    }
+    #[cfg(target_arch = "aarch64")]
+    if TO_WRITE { hint!("prfm pstl1keep, [{}]") } else { hint!("prfm pldl1keep, [{}]") }
 }

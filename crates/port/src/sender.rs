@@ -6,12 +6,13 @@ use hopbench_model::modes::Mode;
 
 use crate::packet::PacketSender;
 use crate::xsk::XskSender;
-use crate::{Facts, Interface, OpenError, Transmit, VirtioSender, xsk};
+use crate::{Facts, Interface, MemifSender, OpenError, Transmit, VirtioSender, xsk};
 
 pub enum Sender {
     Xsk(XskSender),
     Packet(PacketSender),
     Virtio(VirtioSender),
+    Memif(MemifSender),
 }
 
 macro_rules! each {
@@ -20,6 +21,7 @@ macro_rules! each {
             Sender::Xsk($port) => $work,
             Sender::Packet($port) => $work,
             Sender::Virtio($port) => $work,
+            Sender::Memif($port) => $work,
         }
     };
 }
@@ -38,7 +40,7 @@ impl Sender {
         match self {
             Sender::Xsk(port) => Some(Facts::of_xsk(port.zero_copy, port.hugepages())),
             Sender::Packet(_) => Some(Facts::PACKET),
-            Sender::Virtio(_) => None,
+            Sender::Virtio(_) | Sender::Memif(_) => None,
         }
     }
 }

@@ -7,7 +7,7 @@ use hopbench_model::modes::XdpMode;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
-use aya::maps::{DevMap, DevMapHash, Map, MapData, PerCpuArray, XskMap};
+use aya::maps::{MapData, PerCpuArray, XskMap};
 use aya::programs::links::FdLink;
 use aya::programs::{ProgramError, Xdp};
 use aya::sys::SyscallError;
@@ -171,58 +171,4 @@ pub struct Unsteered {
     pub passed: u64,
     /// They are test frames, and were dropped as their queue had none.
     pub no_socket: u64,
-}
-
-/// The sorted names of the XDP programs in a compiled object that can be attached to an interface.
-pub fn xdp_programs(object: &[u8]) -> Result<Vec<String>, OpenError> {
-    use aya_obj::ProgramSection::Xdp;
-    use aya_obj::programs::XdpAttachType::Interface;
-    let object =
-        aya_obj::Object::parse(object).map_err(OpenError::bpf("read it as a BPF object"))?;
-    let programs = object.programs.into_iter();
-    let programs = programs
-        .filter(|(_, program)| matches!(program.section, Xdp { attach_type: Interface, .. }));
-    let mut names: Vec<String> = programs.map(|(name, _)| name).collect();
-    names.sort();
-    Ok(names)
-}
-
-/// A user's XDP program on two interfaces, until it is dropped.
-pub struct UsersProgram {
-    _links: Vec<FdLink>,
-    _object: Ebpf,
-}
-
-impl UsersProgram {
-    /// The program learns its ports from the constants `port0_ifindex` and `port1_ifindex`, or from
-    /// keys 0 and 1 of a devmap named `ports`, whichever the object has.
-    pub fn attach(
-        object: &[u8],
-        program: &str,
-        names: [&str; 2],
-        mode: XdpMode,
-    ) -> Result<UsersProgram, OpenError> {
-        let ports = [interface_index(names[0])?, interface_index(names[1])?];
-        let mut object = EbpfLoader::new()
-            .override_global("port0_ifindex", &ports[0], false)
-            .override_global("port1_ifindex", &ports[1], false)
-            .default_map_pin_directory("/sys/fs/bpf")
-            .load(object)
-            .map_err(OpenError::bpf("load the XDP object"))?;
-        for (slot, port) in (0..).zip(ports) {
-            match object.map_mut("ports") {
-                Some(map @ Map::DevMap(_)) => DevMap::try_from(map)
-                    .map_err(Into::into)
-                    .and_then(|mut map| map.set(slot, port, None, 0)),
-                Some(map @ Map::DevMapHash(_)) => DevMapHash::try_from(map)
-                    .map_err(Into::into)
-                    .and_then(|mut map| map.insert(slot, port, None, 0)),
-                _ => Ok(()),
-            }
-            .map_err(OpenError::bpf("put a port in the map `ports`"))?;
-        }
-        let distinct = &names[..if ports[0] == ports[1] { 1 } else { 2 }];
-        let links = attach(load(&mut object, program, false)?, distinct, mode)?;
-        Ok(UsersProgram { _links: links, _object: object })
-    }
 }

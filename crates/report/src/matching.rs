@@ -30,6 +30,8 @@ pub fn values<'a>(run: &'a Results, setting: &str) -> BTreeSet<&'a str> {
     all.filter(|value| setting != "rules" || value.parse::<Rules>().is_err()).collect()
 }
 
+/// Those whose value is a shell command.
+pub const SCRIPTS: [&str; 2] = ["command", "setup"];
 /// The settings that name another release of a program.
 const PROGRAMS: [&str; 2] = ["binary", "release"];
 
@@ -54,14 +56,14 @@ impl Matcher {
                     && !(PROGRAMS.contains(&setting) && has_usual_too(run, setting))
             })
         };
-        Matcher { single: files().chain(["command"]).filter(is_single).collect() }
+        Matcher { single: files().chain(SCRIPTS).filter(is_single).collect() }
     }
 
     /// Each of the run's cases, with what its match has too.
     pub fn keys<'a>(&self, run: &'a Results) -> Vec<(Settings, &'a CaseResult)> {
         let mut keys: Vec<_> =
             run.results.iter().map(|result| (result.case.clone(), result)).collect();
-        for setting in files().chain(["command"]) {
+        for setting in files().chain(SCRIPTS) {
             let names = short_names(&values(run, setting));
             for (key, result) in &mut keys {
                 let Some(short) = names.get(result.setting(setting)) else { continue };
@@ -69,7 +71,7 @@ impl Matcher {
                     // Another release of a program matches the usual one.
                     (true, _) if PROGRAMS.contains(&setting) => key.remove(setting),
                     (true, _) => key.insert(setting.into(), String::new()),
-                    (false, "command") => None,
+                    (false, "command" | "setup") => None,
                     (false, _) => key.insert(setting.into(), short.to_string()),
                 };
             }

@@ -7,7 +7,7 @@ use hopbench_model::plan::{Label, SETTINGS, Setting};
 use hopbench_model::results::{CaseResult, Results};
 
 use crate::grouped;
-use crate::matching::{Matcher, short_names, values};
+use crate::matching::{Matcher, SCRIPTS, short_names, values};
 
 /// The settings under which datapaths are compared, in the order in which they are named.
 pub static CONDITIONS: LazyLock<Vec<&Setting>> = LazyLock::new(|| {
@@ -58,8 +58,9 @@ pub struct Names {
     swept: Vec<(String, &'static Setting)>,
     /// Each setting, with the test and all the other conditions, where cases differ in just that.
     telling: HashSet<(&'static str, String)>,
-    /// The short name of each kernel.
+    /// The short name of each kernel, and of each release.
     kernels: HashMap<String, String>,
+    releases: HashMap<String, String>,
 }
 
 impl Names {
@@ -74,12 +75,15 @@ impl Names {
                 }
             }
         }
-        let kernels = short_names(&results.iter().map(|result| result.setting("kernel")).collect());
-        let kernels = kernels
-            .into_iter()
-            .map(|(path, short)| (path.into(), short.replace("vmlinuz-", "")))
-            .collect();
-        let mut names = Names { swept, ignored: Vec::new(), telling: HashSet::new(), kernels };
+        let [kernels, releases] = ["kernel", "release"].map(|name| {
+            let paths = short_names(&results.iter().map(|result| result.setting(name)).collect());
+            paths
+                .into_iter()
+                .map(|(path, short)| (path.into(), short.replace("vmlinuz-", "")))
+                .collect()
+        });
+        let mut names =
+            Names { swept, ignored: Vec::new(), telling: HashSet::new(), kernels, releases };
         let (mut first_values, mut telling) = (HashMap::new(), HashSet::new());
         for result in results {
             for (name, value) in names.swept_of(result, "") {
@@ -122,9 +126,9 @@ impl Names {
             .fold(result.setting("test").into(), |all: String, (_, value)| all + "\n" + value)
     }
 
-    /// A setting's value, or for a kernel's path its short name.
+    /// A setting's value, or for the path of a kernel or a release its short name.
     pub fn short<'a>(&'a self, value: &'a str) -> &'a str {
-        self.kernels.get(value).map_or(value, String::as_str)
+        self.kernels.get(value).or(self.releases.get(value)).map_or(value, String::as_str)
     }
 
     pub fn is_swept(&self, test: &str, name: &str) -> bool {
@@ -145,10 +149,11 @@ impl Names {
                 value if name == "kernel" => {
                     self.kernels.get(value).filter(|_| self.kernels.len() > 1)?
                 }
+                value if name == "release" => self.short(value),
                 value if self.is_swept(result.setting("test"), name) => value,
                 // One command needs no name, and of one object's path the end is enough.
-                value if setting.usual == Some(value) || name == "command" => return None,
-                value if name == "xdp_object" => value.rsplit('/').next()?,
+                value if setting.usual == Some(value) || SCRIPTS.contains(&name) => return None,
+                value if name.ends_with("_object") => value.rsplit('/').next()?,
                 value => value,
             };
             Some(format!("{lead}{value}"))

@@ -17,9 +17,11 @@ struct Replacements(Vec<(String, String)>);
 impl Replacements {
     fn of(run: &Results) -> Replacements {
         let named = files().flat_map(|setting| {
-            // An XDP object has its program's name after its path.
+            // A BPF object has its program's name after its path.
             let file = move |value| match setting {
-                "xdp_object" => str::rsplit_once(value, ':').map_or(value, |(file, _)| file),
+                "xdp_object" | "tc_object" => {
+                    str::rsplit_once(value, ':').map_or(value, |(file, _)| file)
+                }
                 _ => value,
             };
             values(run, setting).into_iter().map(file)

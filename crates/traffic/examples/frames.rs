@@ -50,6 +50,8 @@ fn main() {
             .map(|size| size.parse().expect("a size")),
         fields: Field::Vlan.fixed("1").into_iter().filter(|_| has("vlan")).collect(),
         seed: has("random").then_some(1),
+        popularity: options.iter().find_map(|option| option.parse().ok()).unwrap_or_default(),
+        tunnel: options.iter().find_map(|option| option.parse().ok()),
         proto: if has("tcp") { Proto::Tcp } else { Proto::Udp },
         ..Shape::default()
     };

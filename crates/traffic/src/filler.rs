@@ -5,10 +5,13 @@
 
 use multiversion::multiversion;
 
-use crate::checksum;
-
 /// 2^64 over the golden ratio: multiplying by it mixes the bits upwards.
 pub(crate) const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+
+#[inline(always)]
+fn first(sequence: u32) -> u64 {
+    (u64::from(sequence) + 1).wrapping_mul(ODD).rotate_left(32)
+}
 
 /// Calls `each` with every item of `places` and the filler's 64-bit word for it. Returns the word
 /// after the last, and the sum of the 32-bit halves of the words visited.
@@ -17,35 +20,61 @@ fn walk<T>(
     sequence: u32,
     places: impl Iterator<Item = T>,
     mut each: impl FnMut(T, u64),
-) -> ([u8; 8], u64) {
-    let mut word = (u64::from(sequence) + 1).wrapping_mul(ODD).rotate_left(32);
+) -> (u64, u64) {
+    let mut word = first(sequence);
     let (mut whole, mut high) = (0u64, 0u64);
     for place in places {
         each(place, word);
         (whole, high) = (whole.wrapping_add(word), high + (word >> 32));
         word = word.wrapping_add(ODD);
     }
-    (word.to_le_bytes(), high + whole.wrapping_sub(high << 32))
+    (word, high + whole.wrapping_sub(high << 32))
 }
 
-/// Writes the filler of frame `sequence`, and returns its [`checksum::sum`].
-#[multiversion(targets("x86_64+avx2"))]
+/// The first `len` bytes of a word, for a `len` below 8; and their [`crate::checksum::sum`].
+#[inline(always)]
+fn part(word: u64, len: usize) -> (u64, u64) {
+    let part = word & !(u64::MAX << (8 * len));
+    (part, (part >> 32) + (part & 0xffff_ffff))
+}
+
+/// Writes the filler of frame `sequence`, and returns its [`crate::checksum::sum`].
+#[inline(always)]
 pub(crate) fn write(filler: &mut [u8], sequence: u32) -> u64 {
     let (words, rest) = filler.as_chunks_mut();
-    let (last, sum) = walk(sequence, words.iter_mut(), |bytes, word| *bytes = word.to_le_bytes());
-    rest.copy_from_slice(&last[..rest.len()]);
-    sum + checksum::sum(rest)
+    let (mut last, sum) =
+        if words.is_empty() { (first(sequence), 0) } else { write_words(words, sequence) };
+    let more = part(last, rest.len()).1;
+    for byte in rest {
+        (*byte, last) = (last as u8, last >> 8);
+    }
+    sum + more
 }
 
-/// Returns the [`checksum::sum`] of `filler`, or `None` if it is not the filler of frame
-/// `sequence`.
 #[multiversion(targets("x86_64+avx2"))]
+fn write_words(words: &mut [[u8; 8]], sequence: u32) -> (u64, u64) {
+    walk(sequence, words.iter_mut(), |bytes, word| *bytes = word.to_le_bytes())
+}
+
+/// Returns the [`crate::checksum::sum`] of `filler`, or `None` if it is not the filler of frame
+/// `sequence`.
+#[inline(always)]
 pub(crate) fn check(filler: &[u8], sequence: u32) -> Option<u64> {
-    let ((words, rest), mut differences) = (filler.as_chunks(), 0);
-    let (last, sum) = walk(sequence, words.iter(), |bytes, word| {
+    let (words, rest) = filler.as_chunks();
+    let (last, sum) =
+        if words.is_empty() { (first(sequence), 0) } else { check_words(words, sequence)? };
+    let (wanted, more) = part(last, rest.len());
+    (rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)) == wanted)
+        .then_some(sum + more)
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn check_words(words: &[[u8; 8]], sequence: u32) -> Option<(u64, u64)> {
+    let mut differences = 0;
+    let outcome = walk(sequence, words.iter(), |bytes, word| {
         differences |= u64::from_le_bytes(*bytes) ^ word
     });
-    (differences == 0 && last.starts_with(rest)).then(|| sum + checksum::sum(rest))
+    (differences == 0).then_some(outcome)
 }
 
 #[cfg(test)]
@@ -53,6 +82,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::checksum;
 
     #[test]
     fn the_bytes_are_those_in_stored_captures() {

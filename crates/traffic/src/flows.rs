@@ -1,10 +1,12 @@
 //! The header values of each flow. Flows are computed from their index, never stored.
 
-use crate::field::MOST_FLOWS;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
-use crate::field::{Field, Values};
+use crate::churn::Churn;
+use crate::field::{Field, MOST_FLOWS, Values};
+use crate::popularity::Zipf;
 use crate::quantity::{Count, ParseError, refuse};
 use crate::shuffle::Shuffle;
 
@@ -99,6 +101,13 @@ impl Wheel {
         if place < to_the_end { self.values.start + place } else { place - to_the_end }
     }
 
+    /// Its stride, if among that many flows its place is just `flow / stride % values.count`.
+    pub fn plain_stride(&self, flows: u64) -> Option<u64> {
+        let is_uncut = self.span == flows
+            || self.span.is_multiple_of(self.stride.checked_mul(self.values.count)?);
+        (is_uncut && self.values.start == 0).then_some(self.stride)
+    }
+
     /// Whether the field changes with every flow.
     pub fn is_fast(&self) -> bool {
         self.stride == 1
@@ -112,12 +121,15 @@ impl Wheel {
     }
 }
 
-/// The flows of a stream. Its frames go through every flow once, and then start again.
+/// The flows of a stream. Unless they are drawn by popularity, its frames go through every flow once, and then start again.
 #[derive(Clone, Debug)]
 pub(crate) struct FlowCycle {
     pub wheels: Vec<Wheel>,
+    /// At any one time.
     pub count: u64,
     pub shuffle: Option<Shuffle>,
+    pub zipf: Option<Arc<Zipf>>,
+    pub churn: Option<Churn>,
 }
 
 impl FlowCycle {
@@ -129,7 +141,13 @@ impl FlowCycle {
             stride *= values.count;
             wheel
         };
-        FlowCycle { wheels: values.iter().map(wheel).collect(), count, shuffle: None }
+        FlowCycle {
+            wheels: values.iter().map(wheel).collect(),
+            count,
+            shuffle: None,
+            zipf: None,
+            churn: None,
+        }
     }
 
     /// Adds a field that counts along with the flows so far, and adds none.
@@ -158,11 +176,45 @@ impl FlowCycle {
         Ok(())
     }
 
+    /// All that there are, with those that may begin later.
+    pub fn distinct(&self) -> u64 {
+        self.wheels.iter().map(|wheel| wheel.span).fold(self.count, u64::max)
+    }
+
+    pub fn is_counting(&self) -> bool {
+        self.shuffle.is_none() && self.takes_turns()
+    }
+
+    /// Whether a flow comes again after just `count` frames.
+    #[inline]
+    pub fn takes_turns(&self) -> bool {
+        self.zipf.is_none() && self.churn.is_none()
+    }
+
     /// The flow of the frame at `position` in the stream.
     #[inline]
     pub fn flow(&self, position: u64) -> u64 {
-        let index = position % self.count;
-        self.shuffle.as_ref().map_or(index, |shuffle| shuffle.of(index))
+        self.flow_in_turn(position, position % self.count)
+    }
+
+    /// The same, given the remainder of `position` by `count`.
+    #[inline(always)]
+    pub fn flow_in_turn(&self, position: u64, turn: u64) -> u64 {
+        match self.churn {
+            None => self.place(position, turn),
+            Some(churn) => self.flow_with(churn, position),
+        }
+    }
+
+    #[inline(never)]
+    fn flow_with(&self, churn: Churn, position: u64) -> u64 {
+        churn.flow(position, self.count, |nth| self.place(nth, nth % self.count)) % MOST_FLOWS
+    }
+
+    #[inline(always)]
+    fn place(&self, position: u64, turn: u64) -> u64 {
+        let rank = self.zipf.as_ref().map_or(turn, |zipf| zipf.rank(position));
+        self.shuffle.as_ref().map_or(rank, |shuffle| shuffle.of(rank))
     }
 }
 

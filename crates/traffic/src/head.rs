@@ -5,10 +5,12 @@ use etherparse::{
     VlanPcp,
 };
 
+use crate::checksum::VALID;
 use crate::field::Field;
 use crate::flows::FlowCycle;
-use crate::layout::Layout;
+use crate::layout::{Layout, word};
 use crate::shape::{Marks, Proto, Shape};
+use crate::tunnel::Tunnel;
 
 /// Enough bytes for the longest headers and the signature. A stream's buffers are at least this
 /// long.
@@ -18,7 +20,10 @@ pub const HEAD: usize = 128;
 pub(crate) struct Head {
     /// The checksums and the signature are zero.
     pub bytes: [u8; HEAD],
+    /// That of the signed packet.
     pub layout: Layout,
+    /// The tunnel round it, and where that one's headers begin.
+    pub tunnel: Option<(Tunnel, usize)>,
 }
 
 /// The headers of a frame whose addresses, ports and VLAN are still zero.
@@ -59,10 +64,11 @@ pub(crate) fn put(bytes: &mut [u8], at: usize, word: u16) {
 }
 
 impl Head {
-    pub fn new(shape: &Shape) -> Head {
+    /// `None` if a tunnel makes the headers too long.
+    pub fn new(shape: &Shape) -> Option<Head> {
         let bytes = blank(shape);
         let layout = Layout::of(&bytes).expect("these are the headers of a test frame");
-        let mut head = Head { bytes, layout };
+        let mut head = Head { bytes, layout, tunnel: None };
         if layout.tcp {
             head.bytes[layout.transport + 13] = shape.marks.tcp_flags;
         }
@@ -72,7 +78,16 @@ impl Head {
         for values in Field::ALL.into_iter().filter_map(|field| shape.values(field)) {
             set(&mut head.bytes, layout, values.field, values.first);
         }
-        head
+        let Some(tunnel) = shape.tunnel else { return Some(head) };
+        let (link, packet) = (&head.bytes[..layout.ip - 2], &head.bytes[layout.ip..]);
+        let outer = tunnel.headers(word(&head.bytes, link.len())?, shape.is_reversed);
+        let bytes = *[link, &outer, packet].concat().first_chunk()?;
+        let inner = layout.shifted(tunnel.overhead());
+        (inner.filler() <= HEAD).then_some(Head {
+            bytes,
+            layout: inner,
+            tunnel: Some((tunnel, layout.ip)),
+        })
     }
 }
 
@@ -105,10 +120,30 @@ pub(crate) fn set_flow(head: &mut [u8; HEAD], layout: Layout, flows: &FlowCycle,
 }
 
 #[inline(always)]
-pub(crate) fn set_len(head: &mut [u8; HEAD], layout: Layout, len: usize) {
+pub(crate) fn set_len(head: &mut [u8], layout: Layout, len: usize) {
     let (at, from) = layout.ip_length();
     put(head, at, (len - from) as u16);
     if !layout.tcp {
         put(head, layout.transport + 4, (len - layout.transport) as u16);
     }
+}
+
+/// Writes the UDP or TCP checksum for `sum`. In UDP zero means "no checksum", so it is sent as all
+/// ones (RFC 768).
+#[inline(always)]
+pub(crate) fn put_sum(frame: &mut [u8], layout: Layout, sum: u16) {
+    put(frame, layout.transport_checksum(), if sum == VALID && !layout.tcp { sum } else { !sum });
+}
+
+/// Sets the lengths and the checksums of a packet that ends at `len`. Its bytes from `summed` on add up to nothing.
+pub(crate) fn seal(head: &mut [u8; HEAD], layout: Layout, len: usize, summed: usize) {
+    set_len(head, layout, len);
+    if let Some(at) = layout.ip_checksum() {
+        put(head, at, 0);
+        let checksum = !layout.ip_sum(head);
+        put(head, at, checksum);
+    }
+    put(head, layout.transport_checksum(), 0);
+    let sum = layout.transport_sum(&head[..summed], len, 0);
+    put_sum(head, layout, sum);
 }

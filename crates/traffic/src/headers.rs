@@ -3,9 +3,7 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use crate::layout::{IPV4, IPV6, TAGS, TCP, UDP, word};
-
-/// The EtherType of a frame inside a tunnel.
-const ETHERNET: u16 = 0x6558;
+use crate::tunnel::ETHERNET;
 
 /// The name of the first header of `bytes`, with the kind and the offset of the next if that is known.
 fn header(kind: u16, bytes: &[u8]) -> Option<(String, Option<(u16, usize)>)> {

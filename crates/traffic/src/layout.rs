@@ -1,5 +1,5 @@
 //! Where things are in a test frame: Ethernet, VLAN tags, IPv4 or IPv6, UDP or TCP, the signature
-//! and the filler. bpf/steer.bpf.c finds the signature in the same way.
+//! and the filler. bpf/signature.h finds the signature in the same way.
 
 use std::ops::Range;
 
@@ -16,6 +16,16 @@ pub(crate) const UDP: u8 = 17;
 #[inline]
 pub(crate) fn word(frame: &[u8], at: usize) -> Option<u16> {
     Some(u16::from_be_bytes(*frame.get(at..)?.first_chunk()?))
+}
+
+/// Where the Ethernet header that begins at `start` ends, with its tags; and the EtherType of what follows.
+#[inline]
+pub(crate) fn link(frame: &[u8], start: usize) -> Option<(usize, u16)> {
+    let mut end = start + 14;
+    while end < start + 14 + 4 * MOST_TAGS && TAGS.contains(&word(frame, end - 2)?) {
+        end += 4;
+    }
+    Some((end, word(frame, end - 2)?))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,8 +50,8 @@ impl Layout {
         match (self.ip, self.ipv6, self.transport - self.ip, self.tcp) {
             (14, false, 20, false) => work(of(14, false, false)),
             (14, false, 20, true) => work(of(14, false, true)),
-            (18, false, 20, false) => work(of(18, false, false)),
             (14, true, 40, false) => work(of(14, true, false)),
+            (14, true, 40, true) => work(of(14, true, true)),
             _ => work(self),
         }
     }
@@ -58,20 +68,33 @@ impl Layout {
         })
     }
 
-    /// Whether the frame is just its IP packet, and that is no fragment.
+    /// Whether the frame is just an IP packet of this layout, and that is no fragment.
     #[inline(always)]
-    pub fn is_whole(self, frame: &[u8]) -> bool {
-        self.end(frame) == frame.len() && !self.is_fragment(frame)
+    pub fn fits(self, frame: &[u8]) -> bool {
+        let proto = if self.tcp { TCP } else { UDP };
+        frame.len() >= self.filler()
+            && frame[self.ip + if self.ipv6 { 6 } else { 9 }] == proto
+            && self.end(frame) == frame.len()
+            && !self.is_fragment(frame)
     }
 
-    /// The layout of a frame that has room for a signature.
+    /// The same packet in a frame that has that many more bytes in front of it.
+    #[inline]
+    pub fn shifted(self, bytes: usize) -> Layout {
+        Layout { ip: self.ip + bytes, transport: self.transport + bytes, ..self }
+    }
+
+    /// The layout of a frame that has room for a signature in its outermost packet.
     #[inline]
     pub fn of(frame: &[u8]) -> Option<Layout> {
-        let mut ip = 14;
-        while ip < 14 + 4 * MOST_TAGS && TAGS.contains(&word(frame, ip - 2)?) {
-            ip += 4;
-        }
-        let (ipv6, header, proto) = match (word(frame, ip - 2)?, *frame.get(ip)?) {
+        let (ip, kind) = link(frame, 0)?;
+        Layout::at(frame, ip, kind)
+    }
+
+    /// The same for the packet of EtherType `kind` that begins at `ip`.
+    #[inline]
+    pub fn at(frame: &[u8], ip: usize, kind: u16) -> Option<Layout> {
+        let (ipv6, header, proto) = match (kind, *frame.get(ip)?) {
             (IPV4, first @ 0x45..=0x4f) => (false, 4 * usize::from(first & 15), frame.get(ip + 9)?),
             (IPV6, 0x60..=0x6f) => (true, 40, frame.get(ip + 6)?),
             _ => return None,

@@ -8,19 +8,23 @@
 
 mod analyser;
 mod checksum;
+mod churn;
 mod field;
 mod filler;
 mod flows;
 #[cfg(test)]
 mod fuzz;
+mod handshake;
 mod head;
 mod headers;
 mod layout;
+mod located;
 mod mix;
 mod outages;
 mod pacer;
 mod parsed;
 pub mod pktgen;
+mod popularity;
 mod quantity;
 mod reorder;
 mod replay;
@@ -30,19 +34,24 @@ mod shuffle;
 mod signature;
 mod size;
 mod spread;
+mod stencil;
 mod stream;
 mod timing;
 mod traffic;
+mod tunnel;
 
-pub use analyser::{Analyser, Arrivals, Destination};
+pub use analyser::{Analyser, Arrivals, Destination, Outer};
+pub use churn::Churn;
 pub use field::{Field, Values};
 pub use flows::Flows;
+pub use handshake::{Answer, EXACT_ACK, swap_ends};
 pub use head::HEAD;
 pub use headers::name_headers;
 pub use mix::Sizes;
 pub use outages::{Outage, Outages};
 pub use pacer::{Pace, Pacer, Schedule, Spacing};
 pub use parsed::{ParsedFrame, flow_hash};
+pub use popularity::Popularity;
 pub use quantity::{BitRate, Count, ParseError, Rate, Share, Span, Speed};
 pub use replay::{Playback, Recording, Replay, Timeline};
 pub use shape::{FAR_END, Host, Marks, NEAR_END, Proto, Shape};
@@ -50,7 +59,8 @@ pub use size::{FrameSize, wire_bits_each};
 pub use spread::Spread;
 pub use stream::{Source, Stream};
 pub use timing::{Clock, Delays, PollWindow};
-pub use traffic::Traffic;
+pub use traffic::{Greets, Traffic};
+pub use tunnel::Tunnel;
 
 /// Allocates an array directly on the heap, as it is too large for the stack.
 fn filled<T: Clone, const N: usize>(value: T) -> Box<[T; N]> {

@@ -11,6 +11,8 @@ pub enum Spacing {
     /// Each is delayed by a seeded random time of up to half a period, so that the traffic cannot fall into step with
     /// a timer.
     Jittered,
+    /// They are a Poisson process that has just the schedule's number of bursts in its time.
+    Poisson,
     /// The frames keep the gaps of their capture. The rate is then only their mean.
     Captured,
 }
@@ -96,6 +98,8 @@ pub struct Pacer {
     most_made_up: u64,
     slipped: u64,
     random: fastrand::Rng,
+    /// The time of a Poisson process's next burst, had nothing slipped.
+    drawn_at: f64,
     timeline: Option<Timeline>,
 }
 
@@ -121,6 +125,7 @@ impl Pacer {
             most_made_up: u64::MAX,
             slipped: 0,
             random: fastrand::Rng::with_seed(2544),
+            drawn_at: 0.0,
             timeline: None,
         }
     }
@@ -129,6 +134,15 @@ impl Pacer {
     pub fn following(self, timeline: Option<Timeline>) -> Pacer {
         let is_asked = self.pace.is_some_and(|pace| pace.spacing == Spacing::Captured);
         Pacer { timeline: timeline.filter(|_| is_asked), ..self }
+    }
+
+    /// Gives a Poisson process other gaps. The pieces of a trial must not all have the same.
+    pub fn seeded(self, seed: u64) -> Pacer {
+        let is_random = self.pace.is_some_and(|pace| pace.spacing == Spacing::Poisson);
+        Pacer {
+            random: if is_random { fastrand::Rng::with_seed(seed) } else { self.random },
+            ..self
+        }
     }
 
     /// A pacer that catches up on at most one batch of frames or 100 µs, whichever is longer, which
@@ -170,12 +184,22 @@ impl Pacer {
         let gap = 1e9 / pace.pps;
         let half_the_time_of = |frames: u64| gap * frames as f64 / 2.0;
         let next_burst = (self.frames - self.offered).min(pace.burst.into());
+        self.slipped += lateness.saturating_sub(self.most_made_up);
+        if pace.spacing == Spacing::Poisson {
+            // The bursts that are left fall uniformly in the time that is left, and this is the first of them.
+            let bursts = (self.frames - self.offered).div_ceil(pace.burst.into()).max(1) as f64;
+            let wait = (self.frames as f64 * gap - self.drawn_at)
+                * -(self.random.f64().ln() / bursts).exp_m1();
+            self.drawn_at += wait;
+            (self.due_at, self.not_before) =
+                (self.drawn_at as u64 + self.slipped, now + (wait / 2.0) as u64);
+            return;
+        }
         let jitter = if pace.spacing == Spacing::Jittered {
             self.random.f64() * half_the_time_of(next_burst)
         } else {
             0.0
         };
-        self.slipped += lateness.saturating_sub(self.most_made_up);
         self.due_at = (self.offered as f64 * gap + jitter) as u64 + self.slipped;
         self.not_before = now + half_the_time_of(next_burst) as u64;
     }
@@ -253,6 +277,23 @@ mod tests {
         let gaps: Vec<u64> = bursts.windows(2).map(|pair| pair[1].0 - pair[0].0).collect();
         assert!(gaps.iter().all(|gap| (160_000..=481_000).contains(gap)));
         assert!(gaps.iter().any(|&gap| gap < 200_000) && gaps.iter().any(|&gap| gap > 440_000));
+    }
+
+    #[test]
+    fn poisson_s_gaps_are_exponential_and_its_count_is_exact() {
+        let pace = Some(Pace { pps: 1e4, burst: 1, spacing: Spacing::Poisson });
+        let (bursts, _) = play(Schedule { pace, duration: SECOND, count: None }, 0..0);
+        assert_eq!(total(&bursts), 10_000);
+        for means in [0.25, 1.0, 3.0] {
+            let longer = bursts
+                .windows(2)
+                .filter(|pair| (pair[1].0 - pair[0].0) as f64 > means * 1e5)
+                .count();
+            assert!(
+                (longer as f64 / 1e4 - f64::exp(-means)).abs() < 0.015,
+                "{longer} over {means}"
+            );
+        }
     }
 
     #[test]

@@ -4,8 +4,10 @@
 use crate::checksum::VALID;
 use crate::filler;
 use crate::filler::ODD;
-use crate::layout::{Layout, word};
+use crate::layout::{Layout, link, word};
+use crate::located::Located;
 use crate::signature::Signature;
+use crate::tunnel::look_inside;
 
 /// The longest that padding can make a short frame: Ethernet's minimum of 60 bytes, plus 4 for a
 /// VLAN tag.
@@ -34,51 +36,60 @@ impl ParsedFrame {
     pub fn may_hide_signature(start: &[u8]) -> bool {
         /// With fewer bytes, a frame's protocol may not be known.
         const TELLING: usize = 32;
+        /// That of TCP over IPv6, up to the end of its signature.
+        const LONGEST_PACKET_HEAD: usize = 66;
         let mut padded = [0; crate::HEAD];
         padded.iter_mut().zip(start).for_each(|(own, byte)| *own = *byte);
         start.len() < TELLING
             || Layout::of(&padded).is_some_and(|layout| layout.filler() > start.len())
+            || link(&padded, 0)
+                .and_then(|(at, kind)| look_inside(&padded, at, kind))
+                .is_some_and(|inside| inside.at + LONGEST_PACKET_HEAD > start.len())
     }
 
     /// `None` for a frame that has no intact signature.
     pub fn of(frame: &[u8], verify: bool) -> Option<ParsedFrame> {
-        Layout::of(frame)?.specialise(
+        ParsedFrame::located(frame, verify).map(|(parsed, _)| parsed)
+    }
+
+    #[inline]
+    pub(crate) fn located(frame: &[u8], verify: bool) -> Option<(ParsedFrame, Located)> {
+        let (signature, located) = Located::signature_in(frame)?;
+        let (len, packet, is_fragment) =
+            (frame.len(), &frame[located.shift..], located.is_fragment);
+        let parsed = located.layout.specialise(
             #[inline(always)]
             |layout| {
-                let signature = Signature::read(frame, layout)?;
-                let (len, end) = (frame.len(), layout.end(frame));
+                let end = layout.end(packet);
                 // A capture may keep the FCS.
-                let is_whole = (layout.filler()..=len).contains(&end) && len <= PADDED.max(end + 4);
+                let is_whole = (layout.filler()..=packet.len()).contains(&end)
+                    && packet.len() <= PADDED.max(end + 4);
                 let (intact, is_filled) = match verify && is_whole {
-                    true => inspect(&frame[..end], layout, signature.sequence),
+                    true => inspect(&packet[..end], layout, signature.sequence),
                     false => (is_whole, false),
                 };
-                let is_fragment = layout.is_fragment(frame);
-                Some(ParsedFrame {
-                    signature,
-                    flow: flow(frame, layout),
-                    len,
-                    intact,
-                    is_fragment,
-                    is_filled,
-                })
+                let flow = flow(&frame[..located.link], packet, layout);
+                ParsedFrame { signature, flow, len, intact, is_fragment, is_filled }
             },
-        )
+        );
+        Some((parsed, located))
     }
 }
 
 /// A hash of a frame's flow. The top bits are the best mixed. It is zero for a frame that is not
 /// UDP or TCP, or is too short for a signature.
 pub fn flow_hash(frame: &[u8]) -> u64 {
-    Layout::of(frame).map_or(0, |layout| layout.specialise(|layout| flow(frame, layout)))
+    Layout::of(frame).map_or(0, |layout| {
+        layout.specialise(|layout| flow(&frame[..layout.ip - 2], frame, layout))
+    })
 }
 
 /// A hash of the MACs, tags, addresses and ports.
 #[inline(always)]
-pub(crate) fn flow(frame: &[u8], layout: Layout) -> u64 {
+pub(crate) fn flow(link: &[u8], packet: &[u8], layout: Layout) -> u64 {
     let mix = |hash: u64, word: u64| (hash.rotate_left(29) ^ word).wrapping_mul(ODD);
     let mut hash = 0;
-    for part in [&frame[..layout.ip - 2], &frame[layout.addresses()], &frame[layout.ports()]] {
+    for part in [link, &packet[layout.addresses()], &packet[layout.ports()]] {
         let (words, rest) = part.as_chunks();
         hash = words.iter().map(|&word| u64::from_ne_bytes(word)).fold(hash, mix);
         hash = rest.first_chunk().map_or(hash, |&word| mix(hash, u32::from_ne_bytes(word).into()));

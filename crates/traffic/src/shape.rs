@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use crate::field::{Field, Kind, Values};
 use crate::flows::Flows;
-use crate::{Replay, Sizes};
+use crate::{Churn, Popularity, Replay, Sizes, Tunnel};
 
 /// One end of the lab: a locally administered MAC, and addresses in the benchmarking ranges
 /// 198.18.0.0/15 and 2001:2::/48.
@@ -77,6 +77,12 @@ pub struct Shape {
     pub replay: Option<Replay>,
     /// Take the flows in a random order, from this seed.
     pub seed: Option<u64>,
+    pub popularity: Popularity,
+    pub churn: Option<Churn>,
+    /// The MACs and the VLAN are then the outer header's, and the size is that of the whole frame.
+    pub tunnel: Option<Tunnel>,
+    /// The frames go from the far end to the near one.
+    pub is_reversed: bool,
     pub proto: Proto,
     /// Send IPv6. An IPv6 address in `fields` implies this.
     pub ipv6: bool,
@@ -138,6 +144,7 @@ impl Shape {
             flags => format!("{proto} with {flags}"),
         };
         let tag = if self.is_tagged() { " in a VLAN" } else { "" };
-        format!("{proto} over IPv{}{tag}", if self.is_ipv6() { 6 } else { 4 })
+        let tunnel = self.tunnel.map(|tunnel| format!(" in {tunnel}")).unwrap_or_default();
+        format!("{proto} over IPv{}{tunnel}{tag}", if self.is_ipv6() { 6 } else { 4 })
     }
 }

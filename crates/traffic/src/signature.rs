@@ -10,8 +10,8 @@ const MAGIC: u16 = 0x68b1;
 /// Version 2 is TCP's. A connection tracker drops a frame whose sequence or acknowledgement number leaves the window,
 /// so these two and the window's size are constant except for their lowest bits, which carry the time. The
 /// acknowledgement stays below the sequence number, as the other direction must not acknowledge what was never sent.
-const SEQUENCE: u32 = 0x68b2_0000;
-const ACKNOWLEDGEMENT: u32 = 0x68b1_f000;
+pub(crate) const SEQUENCE: u32 = 0x68b2_0000;
+pub(crate) const ACKNOWLEDGEMENT: u32 = 0x68b1_f000;
 const WINDOW: u16 = 0xfe00;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

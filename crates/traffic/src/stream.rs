@@ -5,12 +5,13 @@
 //! is called a run. The first frame of a run is built in full, and each of the others by adding an
 //! array of per-byte steps to the frame before.
 
-use crate::checksum::{VALID, fold};
+use crate::checksum::fold;
 use crate::field::Field;
-use crate::head::{HEAD, put, set_flow, set_len};
+use crate::head::{HEAD, put_sum, seal, set_flow};
 use crate::layout::{Layout, word};
 use crate::signature::Signature;
-use crate::{Timeline, Traffic, filler};
+use crate::stencil::Stencil;
+use crate::{Greets, Timeline, Traffic, filler, handshake};
 
 /// Where a sender's frames come from.
 pub trait Source {
@@ -44,6 +45,12 @@ pub struct Stream {
     first_position: u64,
     /// `None` if every frame must be built in full, as with a mix of sizes or a random order.
     counters: Option<Vec<Counter>>,
+    /// `None` where a frame's checksums must be worked out from its bytes.
+    stencil: Option<Stencil>,
+    /// The number of the frame after the last that was built, and its places in the cycles of flows and of sizes.
+    turns: (u64, u64, usize),
+    /// The layout of the signed packet without its tags and tunnel, and the bytes that those add.
+    packet: (Layout, usize),
     steps: [u8; HEAD],
     /// The previous frame's first bytes, its length and its timestamp.
     last: [u8; HEAD],
@@ -58,7 +65,10 @@ pub struct Stream {
 }
 
 fn counters(traffic: &Traffic) -> Option<Vec<Counter>> {
-    if traffic.flows.shuffle.is_some() || traffic.sizes.cycle().len() > 1 {
+    if !traffic.flows.is_counting()
+        || traffic.sizes.cycle().len() > 1
+        || traffic.greets != Greets::None
+    {
         return None;
     }
     let layout = traffic.head.layout;
@@ -75,15 +85,11 @@ fn counters(traffic: &Traffic) -> Option<Vec<Counter>> {
     }
     counters.extend(layout.ip_checksum().map(|at| (at + 1, -in_addresses)));
     counters.push((layout.transport_checksum() + 1, -in_addresses - in_ports));
+    if let Some((tunnel, ip)) = traffic.head.tunnel {
+        counters.extend(tunnel.flow_byte(ip).map(|at| (at, i32::from(traffic.flows.count > 1))));
+    }
     let moving = counters.into_iter().filter(|&(_, step)| step != 0);
     Some(moving.map(|(at, step)| Counter { at, step }).collect())
-}
-
-/// Writes the UDP or TCP checksum for `sum`. In UDP zero means "no checksum", so it is sent as all
-/// ones (RFC 768).
-#[inline(always)]
-fn put_sum(frame: &mut [u8], layout: Layout, sum: u16) {
-    put(frame, layout.transport_checksum(), if sum == VALID && !layout.tcp { sum } else { !sum });
 }
 
 impl Stream {
@@ -93,8 +99,13 @@ impl Stream {
         for counter in counters.iter().flatten() {
             steps[counter.at] = counter.step as u8;
         }
+        let layout = traffic.head.layout;
+        let shift = layout.ip - 14;
         Stream {
-            two_lines: traffic.head.layout.filler() > LINE,
+            two_lines: layout.filler() > LINE,
+            stencil: Stencil::of(traffic),
+            turns: (u64::MAX, 0, 0),
+            packet: (Layout { ip: 14, transport: layout.transport - shift, ..layout }, shift),
             traffic: traffic.clone(),
             id,
             number: 0,
@@ -116,7 +127,7 @@ impl Stream {
 
     /// Numbers the frames from `number`, as if those before it had been written.
     #[inline]
-    pub(crate) fn skip_to(&mut self, number: u64) {
+    pub fn skip_to(&mut self, number: u64) {
         if number != self.number {
             (self.number, self.run_end, self.filled_run_end) = (number, 0, 0);
         }
@@ -131,22 +142,10 @@ impl Stream {
     fn write_any(&mut self, buffer: &mut [u8], now: u64) {
         if self.number < self.filled_run_end && now == self.sent_at {
             self.step(buffer);
-        } else if let Some(signed) = &self.traffic.signed {
-            let signature =
-                Signature { stream: self.id, sequence: self.number as u32, sent_at: now as u32 };
-            self.len = signed.write(buffer, self.number, signature);
-            for (field, place) in [(Field::DstMac, 0..6), (Field::SrcMac, 6..12)] {
-                if self.traffic.shape.given(field).is_some() {
-                    buffer[place.clone()].copy_from_slice(&self.traffic.head.bytes[place]);
-                }
-            }
+        } else if self.traffic.signed.is_some() {
+            return self.replay(buffer, now);
+        } else if !self.build(buffer, now) {
             return;
-        } else {
-            self.build(buffer, now);
-            if !self.traffic.verify {
-                return;
-            }
-            self.filled_run_end = std::mem::take(&mut self.run_end);
         }
         let layout = self.traffic.head.layout;
         let filled = filler::write(&mut buffer[layout.filler()..self.len], self.number as u32);
@@ -154,50 +153,106 @@ impl Stream {
         put_sum(buffer, layout, fold(filled + u64::from(unfilled.swap_bytes())).swap_bytes());
     }
 
-    /// Builds a frame in full, except for its filler, and works out the length of the run that it
-    /// starts.
-    #[inline(always)]
-    fn build(&mut self, buffer: &mut [u8], now: u64) {
-        let position = self.first_position + self.number;
-        let flow = self.traffic.flows.flow(position);
-        self.len = self.traffic.len_at(position);
-        self.traffic.head.layout.specialise(
-            #[inline(always)]
-            |layout| self.write(buffer, layout, flow, now),
-        );
+    #[inline(never)]
+    fn replay(&mut self, buffer: &mut [u8], now: u64) {
+        let Some(signed) = &self.traffic.signed else { return };
+        let signature =
+            Signature { stream: self.id, sequence: self.number as u32, sent_at: now as u32 };
+        self.len = signed.write(buffer, self.number, signature);
+        for (field, place) in [(Field::DstMac, 0..6), (Field::SrcMac, 6..12)] {
+            if self.traffic.shape.given(field).is_some() {
+                buffer[place.clone()].copy_from_slice(&self.traffic.head.bytes[place]);
+            }
+        }
+    }
 
-        let Some(counters) = &self.counters else { return };
+    /// The flow and the length of the next frame. Only one that does not follow the last takes divisions.
+    #[inline(always)]
+    fn take_turn(&mut self, position: u64) -> (u64, usize) {
+        let (flows, sizes) = (&self.traffic.flows, self.traffic.sizes.cycle());
+        let (_, turn, size) = match self.turns {
+            turns if turns.0 == self.number => turns,
+            _ => (0, position % flows.count, (position % sizes.len() as u64) as usize),
+        };
+        self.turns = (
+            self.number + 1,
+            if turn + 1 == flows.count { 0 } else { turn + 1 },
+            if size + 1 == sizes.len() { 0 } else { size + 1 },
+        );
+        (flows.flow_in_turn(position, turn), sizes[size].buffer_len())
+    }
+
+    /// Builds a frame in full, except for its filler. Returns whether it is to have one.
+    #[inline(always)]
+    fn build(&mut self, buffer: &mut [u8], now: u64) -> bool {
+        let position = self.first_position + self.number;
+        let (flow, len) = self.take_turn(position);
+        let (template, (layout, shift)) = (&self.traffic.head, self.packet);
+        let head: &mut [u8; HEAD] = buffer.first_chunk_mut().expect("a buffer holds a head");
+        head[..LINE].copy_from_slice(&template.bytes[..LINE]);
+        if self.two_lines {
+            head[LINE..].copy_from_slice(&template.bytes[LINE..]);
+        }
+        // The signature sums to zero, so the checksum can leave it out.
+        let signature =
+            Signature { stream: self.id, sequence: self.number as u32, sent_at: now as u32 };
+        match &self.stencil {
+            Some(stencil) => {
+                let sums = stencil.set_flow(head, flow as u32);
+                layout.specialise(
+                    #[inline(always)]
+                    |layout| {
+                        let packet = &mut head[shift..][..layout.filler()];
+                        Stencil::seal(packet, layout, len - shift, sums);
+                        signature.write(packet, layout);
+                    },
+                );
+            }
+            None => self.write_in_full(head, (flow, len), signature),
+        }
+        self.len = len;
+        if let Some((tunnel, ip)) = template.tunnel {
+            tunnel.seal(head, ip, len, flow);
+        }
+        if self.traffic.greets_at(position) {
+            self.len = handshake::greet(head, template.layout, self.id, signature.sequence);
+            return false;
+        }
+        if self.counters.is_some() {
+            self.begin_run(head, flow, now);
+        }
+        self.traffic.verify
+    }
+
+    #[inline(never)]
+    fn write_in_full(
+        &self,
+        head: &mut [u8; HEAD],
+        (flow, len): (u64, usize),
+        signature: Signature,
+    ) {
+        let layout = self.traffic.head.layout;
+        set_flow(head, layout, &self.traffic.flows, flow);
+        seal(head, layout, len, layout.payload());
+        signature.write(head, layout);
+    }
+
+    /// Works out the length of the run that a frame starts.
+    #[inline(never)]
+    fn begin_run(&mut self, head: &[u8; HEAD], flow: u64, now: u64) {
         // A run ends before any byte would carry or borrow. A checksum's byte stops short of zero,
         // because zero has two forms in one's complement.
         let mut followers = u64::MAX;
-        for &Counter { at, step } in counters {
-            let room = if step > 0 { u8::MAX - buffer[at] } else { buffer[at].saturating_sub(1) };
+        for &Counter { at, step } in self.counters.iter().flatten() {
+            let room = if step > 0 { u8::MAX - head[at] } else { head[at].saturating_sub(1) };
             followers = followers.min((u32::from(room) / step.unsigned_abs()).into());
         }
-        for wheel in self.traffic.flows.wheels.iter().filter(|wheel| wheel.is_fast()) {
-            followers = followers.min(wheel.steps_left(flow));
+        let flows = &self.traffic.flows;
+        for wheel in flows.wheels.iter().filter(|wheel| wheel.is_fast()) {
+            followers = followers.min(wheel.steps_left(flow)).min(flows.count - 1 - flow);
         }
-        (self.run_end, self.sent_at) = (self.number + 1 + followers, now);
-        self.last.copy_from_slice(&buffer[..HEAD]);
-    }
-
-    #[inline(always)]
-    fn write(&self, buffer: &mut [u8], layout: Layout, flow: u64, now: u64) {
-        let Traffic { head: template, flows, .. } = &self.traffic;
-        let (len, sequence) = (self.len, self.number as u32);
-        let head: &mut [u8; HEAD] = buffer.first_chunk_mut().expect("a buffer holds a head");
-        let head_len = if layout.filler() > LINE { HEAD } else { LINE };
-        head[..head_len].copy_from_slice(&template.bytes[..head_len]);
-        set_flow(head, layout, flows, flow);
-        set_len(head, layout, len);
-        if let Some(at) = layout.ip_checksum() {
-            let checksum = !layout.ip_sum(head);
-            put(head, at, checksum);
-        }
-        // The signature sums to zero, so the checksum can leave it out.
-        let sum = layout.transport_sum(&buffer[..layout.payload()], len, 0);
-        put_sum(buffer, layout, sum);
-        Signature { stream: self.id, sequence, sent_at: now as u32 }.write(buffer, layout);
+        let end = if self.traffic.verify { &mut self.filled_run_end } else { &mut self.run_end };
+        (*end, self.sent_at, self.last) = (self.number + 1 + followers, now, *head);
     }
 
     #[inline(always)]
@@ -249,7 +304,7 @@ impl Stream {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use std::collections::HashSet;
     use std::ops::Range;
 
@@ -262,6 +317,12 @@ mod tests {
     fn distinct(words: &str, frames: usize, field: Range<usize>) -> usize {
         let frames = Stream::new(&Shape::of(words).traffic().unwrap(), 1).frames(frames, 0);
         frames.iter().map(|frame| &frame[field.clone()]).collect::<HashSet<_>>().len()
+    }
+
+    #[test]
+    fn traffic_without_its_churn_has_only_its_first_flows() {
+        let frames = Stream::new(&Shape::of("l3:5 churn").traffic().unwrap().steady(), 1).frames(100, 0);
+        assert_eq!(frames.iter().map(|frame| &frame[26..38]).collect::<HashSet<_>>().len(), 5);
     }
 
     #[test]
@@ -279,7 +340,7 @@ mod tests {
         assert_eq!(distinct("src-port=1..6 dst-port=1..4 together", 100, tuple), 12);
     }
 
-    fn assert_checksums_are_valid(frame: &[u8]) {
+    pub fn assert_checksums_are_valid(frame: &[u8]) {
         let parsed = PacketHeaders::from_ethernet_slice(frame).unwrap();
         let payload = parsed.payload.slice();
         assert_eq!(payload.as_ptr_range().end, frame.as_ptr_range().end);
@@ -328,15 +389,16 @@ mod tests {
             one_of(
                 "|l2:300|spread l2:5000|l3:4100|l3:4294967296|together src-port=7..17 dst-port=250..700",
             ),
-            one_of("|||random"),
-            one_of("|101|1518|88x2+9018"),
+            one_of("|||random|zipf:1|churn"),
+            one_of("|141|1518|88x2+9018"),
+            one_of("||||vxlan|geneve|gre|ipip|mpls"),
         ];
-        (words, prop::bool::weighted(0.2)).prop_map(|(words, verify)| {
+        (words, prop::bool::weighted(0.2)).prop_filter_map("it cannot exist", |(words, verify)| {
             let mut shape = Shape::of(&words.join(" "));
             if shape.flows.count() > 1 << 20 {
                 shape.fields.iter_mut().for_each(|values| values.count = 1);
             }
-            Traffic { verify, ..shape.traffic().unwrap() }
+            Some(shape.traffic().ok()?.verified(verify))
         })
     }
 
@@ -348,13 +410,17 @@ mod tests {
             traffic in any_traffic(), first in 0..1u64 << 33, id: u16, now: u64,
         ) {
             let (mut quick, mut slow) = (Stream::new(&traffic, id), Stream::new(&traffic, id));
-            slow.counters = None;
+            (slow.counters, slow.stencil) = (None, None);
             quick.skip_to(first);
             slow.skip_to(first);
             for now in [now, now.wrapping_add(1000)] {
                 let frames = quick.frames(300, now);
                 prop_assert!(frames == slow.frames(300, now));
-                frames[..20].iter().for_each(|frame| assert_checksums_are_valid(frame));
+                for frame in &frames[..20] {
+                    let (packet, kind) = (&frame[traffic.head.layout.ip..], [[8, 0], [0x86, 0xdd]][usize::from(traffic.head.layout.ipv6)]);
+                    assert_checksums_are_valid(&[&frame[..12], &kind, packet].concat());
+                    prop_assert!(traffic.shape.tunnel.is_none_or(|tunnel| tunnel.is_proper(frame, false)));
+                }
             }
         }
     }

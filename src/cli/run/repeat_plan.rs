@@ -25,7 +25,7 @@ fn name_copies(table: &mut Table, results: &Results) {
             match value {
                 Value::Table(sweep) => name_copies(sweep, results),
                 // A file that was too large to copy must still be found from the folder.
-                Value::String(command) if key == "command" => {
+                Value::String(command) if key == "command" || key == "setup" => {
                     *command = with_files_replaced(command, |path| {
                         copy(path).or(Some(input(path)?.path.clone()))
                     });

@@ -24,7 +24,11 @@ const ASKED: &str = "
     queue-affinity 0:0 queue_affinity=0:0; other-config smc-enable=true other_config=smc-enable=true;
     forwarding mac forwarding=mac; binary dut:/b binary=/b; guest-app testpmd guest_app=testpmd; vcpus 2 vcpus=2;
     guest-ring packed guest_ring=packed; ring-size 512 ring_size=512; accel tcg accel=tcg;
-    release dut:/r release=/r; guest-kernel dut:/k guest_kernel=/k; kernel 0.1 kernel=0.1; nic igb nic=igb";
+    release dut:/r release=/r; guest-kernel dut:/k guest_kernel=/k; kernel 0.1 kernel=0.1; nic igb nic=igb;
+    rules nat rules=nat; acl-rules 7 acl_rules=7; far-end container far_end=container; redirect peer redirect=peer;
+    setup true setup=true; expect drop expect=drop; popularity zipf:2 popularity=zipf:2; tunnel gre tunnel=gre;
+    churn 7 churn=7; mtu 1400 mtu=1400; streams 7 streams=7; request-size 7 request_size=7;
+    response-size 7 response_size=7; wire memif wire=memif; pacing poisson pacing=poisson";
 
 /// `None` if they are refused. A later flag takes the place of an earlier one.
 fn cases(flags: &[(&str, &str)]) -> Option<Vec<Case>> {
@@ -41,10 +45,14 @@ fn every_setting_that_is_asked_for_is_got_or_refused() {
     let untried = flags()
         .map(|flag| flag.0)
         .filter(|&name| makes_cases(name) && asked.iter().all(|row| row[0] != name));
-    assert_eq!(untried.collect::<Vec<_>>(), ["xdp-object", "pcap", "mtu", "timing", "pktgen"]);
+    assert_eq!(
+        untried.collect::<Vec<_>>(),
+        ["xdp-object", "tc-object", "pcap", "timing", "pktgen"]
+    );
 
-    let labs: [&[(&str, &str)]; 5] = [
+    let labs: [&[(&str, &str)]; 6] = [
         &[],
+        &[("rules", "firewall"), ("flows", "l3:9")],
         &[("kernel", "0.1"), ("wire", "nic")],
         &[("topology", "pv"), ("guest", "testpmd")],
         &[("topology", "pvp"), ("guest", "qemu")],
@@ -53,10 +61,18 @@ fn every_setting_that_is_asked_for_is_got_or_refused() {
     for row in asked {
         let ([flag, value, shown], mut got) = (row[..].try_into().unwrap(), 0);
         let (setting, spelt): (&str, &str) = str::split_once(shown, '=').unwrap();
-        for datapath in
-            ["none", "bridge", "xdp", "ovs-kernel", "ovs-afxdp", "ovs-dpdk", "testpmd", "command"]
-        {
-            for (test, lab) in ["max", "cost", "latency", "ndr", "tcp-rr"]
+        for datapath in [
+            "none",
+            "bridge",
+            "tc",
+            "xdp",
+            "ovs-kernel",
+            "ovs-afxdp",
+            "ovs-dpdk",
+            "testpmd",
+            "command",
+        ] {
+            for (test, lab) in ["max", "cost", "latency", "ndr", "tcp-rr", "tcp-stream"]
                 .into_iter()
                 .flat_map(|test| labs.map(|lab| (test, lab)))
             {

@@ -9,8 +9,8 @@ use hopbench_model::error::{Error, Result};
 use hopbench_model::plan::{Pacing, Proto, check_schedule};
 use hopbench_traffic::pktgen;
 use hopbench_traffic::{
-    BitRate, Count, Flows, FrameSize, Pace, Rate, Recording, Schedule, Shape, Sizes, Spacing, Span,
-    Speed,
+    BitRate, Churn, Count, Flows, FrameSize, Pace, Popularity, Rate, Recording, Schedule, Shape,
+    Sizes, Spacing, Span, Speed, Tunnel,
 };
 
 use crate::cli::port::PortFlags;
@@ -55,7 +55,7 @@ pub struct Send {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=128))]
     pub(super) burst: Option<u32>,
 
-    /// smooth, or jittered by up to half the time between bursts [default: smooth]
+    /// smooth, jittered by up to half the time between bursts, or poisson [default: smooth]
     #[arg(long)]
     pacing: Option<Pacing>,
 
@@ -80,6 +80,18 @@ pub struct Send {
     #[arg(long, help_heading = "Frames")]
     proto: Option<Proto>,
 
+    /// How often each flow comes: even, or zipf:S for the k-th flow as often as 1/k^S [default: even]
+    #[arg(long, help_heading = "Frames")]
+    popularity: Option<Popularity>,
+
+    /// New flows a second, each in the oldest one's place
+    #[arg(long, value_name = "RATE", help_heading = "Frames", requires = "rate", conflicts_with_all = ["queues", "pktgen"])]
+    churn: Option<Count>,
+
+    /// Send the frames inside vxlan, geneve, gre, ipip or mpls. Its headers are part of their size
+    #[arg(long, help_heading = "Frames")]
+    tunnel: Option<Tunnel>,
+
     /// Give each frame a payload of its own, for `recv --verify` to check
     #[arg(long, help_heading = "Frames")]
     pub(super) verify: bool,
@@ -93,7 +105,7 @@ pub struct Send {
     /// Replay the frames of a capture, or of standard input for -: once, unless there is a count or a duration.
     /// --src-mac and --dst-mac rewrite them
     #[arg(long, value_name = "FILE", help_heading = "Files")]
-    #[arg(conflicts_with_all = ["size", "flows", "proto", "verify", "pktgen", "queues", "recv"])]
+    #[arg(conflicts_with_all = ["size", "flows", "proto", "popularity", "churn", "tunnel", "verify", "pktgen", "queues", "recv"])]
     #[arg(conflicts_with_all = FrameFlags::names().filter(|name| !name.ends_with("-mac")))]
     pub(super) pcap: Option<PathBuf>,
 
@@ -148,7 +160,7 @@ impl Send {
                 // The flags take the place of what a script says.
                 let mut shape = script.shape;
                 given.fields.into_iter().for_each(|values| shape.set(values));
-                let shape = Shape {
+                let mut shape = Shape {
                     sizes: self
                         .size
                         .clone()
@@ -159,8 +171,16 @@ impl Send {
                     seed: given.seed,
                     proto: self.proto.map_or(shape.proto, Into::into),
                     spreads: wire.has_several_queues,
+                    popularity: self.popularity.unwrap_or_default(),
+                    tunnel: self.tunnel,
                     ..shape
                 };
+                let wire_bits = shape.traffic()?.sizes.wire_bits();
+                if let Some((flows, pps)) =
+                    self.churn.zip(self.rate.and_then(|rate| rate.pps(wire_bits, wire.speed)))
+                {
+                    shape.churn = Some(Churn::new(flows.0, pps)?);
+                }
                 Load::Generated(shape.traffic()?.verified(self.verify).into())
             }
         };
@@ -231,10 +251,15 @@ impl Send {
             Error::usage(format!("{rate} of what? {} reports no speed", self.port))
                 .help("give --rate in pps or bps")
         })?;
-        let smooth = Pace::smooth(pps as u64 / u64::from(self.ports.queues));
+        let is_random = self.spacing() == Spacing::Poisson;
+        let least = if is_random {
+            1
+        } else {
+            Pace::smooth(pps as u64 / u64::from(self.ports.queues)).burst
+        };
         Ok(Some(Pace {
             pps,
-            burst: self.burst.or(scripted.burst).unwrap_or(smooth.burst),
+            burst: self.burst.or(scripted.burst).unwrap_or(least),
             spacing: self.spacing(),
         }))
     }

@@ -24,10 +24,15 @@ fn damage_fails_every_test() {
             );
         }
     }
-    // Open vSwitch mends the checksums.
-    let rewriting =
-        with_rules("udp,actions=mod_tp_dst:7,port1", "--datapath ovs-dpdk --test max", 1);
-    assert_says(&rewriting, "corrupted");
+    // Open vSwitch mends the checksums. A datapath that translates does so from its first frames on.
+    let rules =
+        "priority=2,udp,tp_dst=0x200/0x200,actions=mod_tp_dst:7,port1\npriority=1,actions=port1";
+    let flags = "--datapath ovs-dpdk --test verify --count 1000 --vary dst-port=";
+    assert_says(&with_rules(rules, &format!("{flags}1..1000"), 1), "489 corrupted");
+    assert!(has_warning(
+        &with_rules(rules, &format!("{flags}500..600"), 0).cases()[0],
+        "rewritten"
+    ));
     assert_says(
         &with_rules("actions=port1,port1", "--datapath ovs-dpdk --test cost", 1),
         "duplicated",

@@ -7,7 +7,7 @@ use hopbench_model::plan::{PortId, Rules, Switch, Topology};
 use hopbench_model::results::Observed;
 use hopbench_traffic::NEAR_END;
 
-use super::Datapath;
+use super::{Datapath, job};
 use crate::blueprint::{Blueprint, DatapathPort};
 use crate::node::Node;
 use crate::step::Step;
@@ -32,18 +32,20 @@ impl Datapath for Bridge {
             name: name.into(),
             value: (netfilter == Switch::On).into(),
         };
-        let mut steps = vec![
+        let mut steps = job::steps(lab, "bridge");
+        steps.extend([
             add.needs("load the bridge module: sudo modprobe bridge"),
             calls(CALL_IPTABLES),
             calls("bridge/bridge-nf-call-ip6tables"),
             calls("bridge/bridge-nf-call-arptables"),
-        ];
+        ]);
         if lab.access_vlan().is_some() {
             let filter = Step::from(IP.with("link set br0 type bridge vlan_filtering 1"));
             steps.push(filter.needs("boot a kernel built with CONFIG_BRIDGE_VLAN_FILTERING"));
         }
         let learning = if lab.rules == Rules::Learning { Switch::On } else { Switch::Off };
-        for DatapathPort { id, name, .. } in &lab.ports {
+        for DatapathPort { id, .. } in &lab.ports {
+            let name = lab.device(*id);
             steps.push(IP.with(format!("link set {name} master br0")).into());
             let mut set = BRIDGE.with(format!("link set dev {name} learning {learning}"));
             // A frame that a guest returns must not be flooded to that guest's other port.
@@ -66,7 +68,7 @@ impl Datapath for Bridge {
         let source =
             (learning == Switch::Off).then(|| (NEAR_END.mac.to_owned(), lab.graph.entry()));
         let entry = |verb: &str, (mac, port): &(String, PortId)| {
-            let line = format!("fdb {verb} {mac} dev {} master static", lab.port(*port).name);
+            let line = format!("fdb {verb} {mac} dev {} master static", lab.device(*port));
             let vlan = lab.access_vlan().into_iter().flat_map(|vlan| ["vlan", vlan]);
             Step::from(BRIDGE.with(line).words(vlan))
         };

@@ -4,7 +4,7 @@ use hopbench_model::error::Result;
 use hopbench_model::results::Observed;
 
 use crate::blueprint::Blueprint;
-use crate::meter::{DatapathCounters, Pollers};
+use crate::meter::{DatapathCounters, Pollers, Table};
 use crate::node::Node;
 use crate::step::Step;
 
@@ -20,6 +20,15 @@ pub trait Datapath {
     /// Adds its own reasons for drops, in a trial that is traced.
     fn count_reasons(&self, _node: &mut Node, _counters: &mut DatapathCounters) -> Result<()> {
         Ok(())
+    }
+
+    /// Its table of connections, if it has one.
+    fn table(&self, _node: &mut Node) -> Result<Option<Table>> {
+        Ok(Table::of_kernel())
+    }
+
+    fn flush_table(&self, _node: &mut Node) -> Result<()> {
+        Table::flush_kernel_s()
     }
 
     /// Only its pollers' cycles. They are read after each slice.

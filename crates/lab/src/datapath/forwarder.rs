@@ -7,13 +7,14 @@ use hopbench_model::error::{Context, Result};
 use hopbench_model::modes::XdpMode;
 use hopbench_model::plan::{Engine, PortId, Rules};
 use hopbench_model::results::Observed;
+use hopbench_port::object::Hook;
 
-use super::Datapath;
+use super::{Datapath, object};
 use crate::blueprint::{Blueprint, DatapathPort};
 use crate::meter::DatapathCounters;
 use crate::node::{ERROR_AS_JSON, Node};
 use crate::step::Step;
-use crate::veth::transmit_drops;
+use crate::veth::{transmit_drops, xdp_passes};
 
 const DAEMON: &str = "forward";
 const TABLE: &str = "/run/table.toml";
@@ -56,12 +57,8 @@ fn summary(node: &mut Node) -> Result<Summary> {
 impl Datapath for Forwarder {
     fn steps(&self, lab: &Blueprint) -> Vec<Step> {
         let mode = lab.xdp_mode.expect("a datapath that uses XDP is given a mode");
-        if let Some(object) = lab.tuning.xdp_object.clone() {
-            return vec![Step::Attach {
-                object,
-                ports: [0, 1].map(|nth| lab.ports[nth % lab.ports.len()].name.clone()),
-                mode,
-            }];
+        if let Some(object) = &lab.tuning.xdp_object {
+            return object::users(lab, object, Hook::Xdp(mode));
         }
         let table = table(lab).map(|text| Step::WriteFile { path: TABLE.into(), text });
         let invocation = HOPBENCH
@@ -84,13 +81,19 @@ impl Datapath for Forwarder {
     /// The wire's own counters have all the other drops.
     fn counters(&self, lab: &Blueprint, node: &mut Node) -> Result<DatapathCounters> {
         let mut counters = DatapathCounters::default();
+        if lab.tuning.xdp_object.is_some() {
+            if lab.xdp_mode == Some(XdpMode::Native) && !lab.has_hardware_ports() {
+                counters.xdp_passes = Some(xdp_passes(node, &lab.ports[0].name)?);
+            }
+            return Ok(counters);
+        }
         if self.0 == Engine::AfXdp {
             let ports = summary(node)?.ports;
             counters.add_drops(
                 "af-xdp.transmit_ring",
                 ports.iter().map(|port| port.send_drops["ring_full"]).sum(),
             );
-        } else if lab.tuning.xdp_object.is_none() && lab.has_hardware_ports() {
+        } else if lab.has_hardware_ports() {
             // No NIC's driver has these among its standard counters.
             for (DatapathPort { id, .. }, counts) in lab.ports.iter().zip(summary(node)?.ports) {
                 if let Some(&frames) = counts.send_drops.get("redirect_failed")

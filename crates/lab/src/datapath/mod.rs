@@ -4,10 +4,13 @@ mod bridge;
 mod command;
 mod driver;
 mod forwarder;
+mod job;
+mod object;
 mod ovs;
 mod route;
 mod testpmd;
 
+pub use command::setup;
 pub use driver::Datapath;
 use hopbench_model::plan::{DatapathId, Engine};
 pub use ovs::{FlowFile, check_flows};
@@ -17,7 +20,9 @@ use crate::step::Step;
 
 pub fn driver(datapath: DatapathId) -> &'static dyn Datapath {
     match datapath {
-        DatapathId::None | DatapathId::External => &Absent,
+        DatapathId::None | DatapathId::Macvlan | DatapathId::External => &Absent,
+        DatapathId::Tc => &object::Tc,
+        DatapathId::Netkit => &object::Netkit,
         DatapathId::Bridge => &bridge::Bridge,
         DatapathId::Route => &route::Route,
         DatapathId::Xdp => &forwarder::Forwarder(Engine::Xdp),
@@ -30,7 +35,7 @@ pub fn driver(datapath: DatapathId) -> &'static dyn Datapath {
     }
 }
 
-/// There is nothing to start: the wire is bare, or the datapath is already running.
+/// There is nothing to start: the wire is bare or is all that it takes, or the datapath is already running.
 struct Absent;
 
 impl Datapath for Absent {

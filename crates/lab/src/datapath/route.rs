@@ -2,7 +2,7 @@
 
 use hopbench_host::process::IP;
 
-use super::Datapath;
+use super::{Datapath, job};
 use crate::blueprint::Blueprint;
 use crate::step::Step;
 
@@ -19,8 +19,9 @@ impl Datapath for Route {
         let set = |name: String, value| Step::Sysctl { name, value };
         // Until it has a local address, the kernel takes every gateway for a broadcast address.
         let (mut steps, mut text) = (vec![IP.with("link set lo up").into()], String::new());
+        steps.extend(job::steps(lab, "inet"));
         for port in &lab.ports {
-            let name = &port.name;
+            let name = lab.device(port.id);
             if has_ipv6 {
                 // So that it says nothing of its own.
                 steps.push(
@@ -42,7 +43,7 @@ impl Datapath for Route {
         for (address, port) in &lab.routes {
             let gateway = GATEWAYS[usize::from(address.contains(':'))];
             text +=
-                &format!("route add {address} via {gateway} dev {} onlink\n", lab.port(*port).name);
+                &format!("route add {address} via {gateway} dev {} onlink\n", lab.device(*port));
         }
         steps.extend([
             set("ipv4/conf/all/rp_filter".into(), 0),

@@ -20,6 +20,7 @@ impl Datapath for Testpmd {
     fn steps(&self, lab: &Blueprint) -> Vec<Step> {
         let devices = lab.ports.iter().enumerate().filter(|(_, port)| port.address.is_none()).map(
             |(nth, port)| match &port.socket {
+                Some(socket) if lab.is_memif(port) => dpdk::memif(nth, socket),
                 Some(socket) => format!("net_vhost{nth},iface={socket},queues={}", lab.queues),
                 None => dpdk::af_xdp(nth, port),
             },

@@ -2,6 +2,7 @@
 
 mod busy;
 mod census;
+mod connections;
 mod cores;
 mod cost;
 mod cpu;
@@ -18,6 +19,7 @@ use std::collections::BTreeMap;
 
 pub use busy::Busy;
 pub use census::{Census, is_of_kernel, serves};
+pub use connections::Table;
 pub use cpu::{CpuTimes, Owner, PollerCycles, clock_ns, monotonic_ns, threads_of};
 use hopbench_model::error::{Error, Result};
 use hopbench_model::results::{Counters, OvsCounts};
@@ -62,6 +64,9 @@ pub struct DatapathCounters {
     pub rps_cpus: Vec<usize>,
     pub ovs: Option<OvsCounts>,
     pub memory_bytes: u64,
+    pub table: Option<Table>,
+    /// The frames that a user's XDP object has got on the first port, and those that it has passed to the stack.
+    pub xdp_passes: Option<[u64; 2]>,
 }
 
 impl DatapathCounters {

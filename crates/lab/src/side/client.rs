@@ -44,7 +44,11 @@ impl Side {
     }
 
     pub fn apply(&mut self, step: &Step) -> Result<()> {
-        let longer = if let Step::Await { seconds, .. } = step { *seconds } else { 0 };
+        let longer = if let Step::Await { seconds, .. } | Step::RunWithin { seconds, .. } = step {
+            *seconds
+        } else {
+            0
+        };
         self.connection.ask(&Request::Apply(step.clone().into()), Duration::from_secs(longer))
     }
 
@@ -73,6 +77,11 @@ impl Side {
     /// Only those that the datapath and its guests keep themselves.
     pub fn own_counters(&mut self) -> Result<DatapathCounters> {
         self.ask(&Request::OwnCounters)
+    }
+
+    /// Empties the datapath's table of connections.
+    pub fn flush_table(&mut self) -> Result<()> {
+        self.ask(&Request::FlushTable)
     }
 
     /// Only the pollers' cycles.

@@ -47,6 +47,7 @@ enum Request {
     Counters,
     OwnCounters,
     Pollers,
+    FlushTable,
     Observe,
     Logs,
     Programs {

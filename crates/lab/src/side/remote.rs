@@ -29,7 +29,7 @@ use super::SERVE_COMMAND;
 /// The hidden command that runs [`stand_in`]. Its name and its greeting must never change.
 pub const COMMAND: &str = "internal-remote-side";
 /// The protocol's version. Raise it with any change to a request or a reply.
-const PROTOCOL: u32 = 5;
+const PROTOCOL: u32 = 6;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 const HEARTBEAT: Duration = Duration::from_secs(2);

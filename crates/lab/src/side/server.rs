@@ -12,7 +12,7 @@ use hopbench_host::{interrupt, links, napi};
 use hopbench_model::error::{Context, Error, Result};
 use hopbench_model::modes::XdpMode;
 use hopbench_model::plan::DatapathId;
-use hopbench_model::results::{Input, Observed, PACKET_SOCKET};
+use hopbench_model::results::{IN_KERNEL, Input, Observed, PACKET_SOCKET, TABLE_FULL};
 use procfs::process::{Process, Stat};
 use rustix::process::{Pid, Signal, set_parent_process_death_signal};
 
@@ -21,7 +21,8 @@ use super::sandbox::Sandbox;
 use super::{Activity, Request, Started};
 use crate::blueprint::Blueprint;
 use crate::meter::{
-    Census, Counting, CpuTimes, DatapathCounters, Owner, Sampling, Spinners, Spinning, Spun, Stacks,
+    Census, Counting, CpuTimes, DatapathCounters, Owner, Sampling, Spinners, Spinning, Spun,
+    Stacks, Table,
 };
 use crate::node::Node;
 use crate::step::Place;
@@ -94,6 +95,9 @@ pub fn serve() -> Result<()> {
             Request::Pollers => reply(
                 crate::datapath::driver(server.blueprint.datapath)
                     .pollers(&server.blueprint, &mut server.node),
+            ),
+            Request::FlushTable => reply(
+                crate::datapath::driver(server.blueprint.datapath).flush_table(&mut server.node),
             ),
             Request::KeepAwake(cpus) => {
                 reply(Spinners::start(&Spinning::when_idle(cpus)).map(|awake| server.awake = awake))
@@ -316,15 +320,30 @@ impl Server {
         }
         counters.stops = node.stops();
         counters.memory_bytes = meter::memory_bytes(&processes);
+        if lab.may_track
+            && let Some(table) = crate::datapath::driver(lab.datapath).table(node)?
+        {
+            counters.add_drops(TABLE_FULL, table.refused);
+            counters.table =
+                Some(Table { bytes: table.bytes.or(Some(counters.memory_bytes)), ..table });
+        }
+        // A program that reads frames from a socket may lose them in its own queues.
+        if lab.filters && lab.devices.is_some() && !meter::has_frame_socket(&processes) {
+            let total = |counter| -> Result<u64> {
+                lab.ports.iter().map(|port| node.namespace.attribute(&port.name, counter)).sum()
+            };
+            counters.add_drops(
+                IN_KERNEL,
+                total("statistics/rx_packets")?.wrapping_sub(total("statistics/tx_packets")?),
+            );
+        }
         Ok(counters)
     }
 
     fn programs(&mut self, with_files: bool) -> Result<Vec<Input>> {
         let (datapath, guests) = self.processes()?;
-        let files = match &self.blueprint.tuning.command {
-            Some(command) if with_files => meter::files_of(command, self.began),
-            _ => Vec::new(),
-        };
+        let scripts = self.blueprint.tuning.scripts().filter(|_| with_files);
+        let files = scripts.flat_map(|script| meter::files_of(script, self.began));
         Ok(meter::programs_of(&[datapath, guests].concat(), self.blueprint.is_in_vm)
             .into_iter()
             .chain(files)
@@ -358,7 +377,8 @@ impl Server {
         }
         let port = self.blueprint.devices.iter().flat_map(|devices| &devices.ports).next();
         if let Some(port) = port
-            && self.blueprint.datapath == DatapathId::Command
+            && self.blueprint.xdp_mode.is_none()
+            && self.blueprint.tuning.scripts().next().is_some()
         {
             self.command_xdp_mode = self.node.namespace.enter(|| links::xdp_mode(port))?;
             observed.extend(

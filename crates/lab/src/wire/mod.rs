@@ -5,12 +5,15 @@ mod veth;
 
 use hopbench_host::process::IP;
 use hopbench_model::placement::Placement;
-use hopbench_model::plan::{Setup, Wire};
+use hopbench_model::plan::jobs::NAT_POOL;
+use hopbench_model::plan::{Graph, Rules, Setup, Wire};
 use hopbench_model::testbed::Quirk;
 use hopbench_traffic::{FAR_END, NEAR_END};
 
+use crate::blueprint::TUNNEL;
 use crate::devices::Devices;
 use crate::nics::Nics;
+use crate::overlay::TunnelEnd;
 use crate::step::{Place, Steps};
 
 /// The wire's interfaces, if it has any. `tag` makes their names the lab's own.
@@ -18,7 +21,7 @@ pub fn devices(setup: &Setup, tag: &str, placement: &Placement) -> Option<Device
     // With `napi/` before it, a name still fits in the 15 characters of a thread's name.
     let name = |device: &str| format!("{device}-{tag}");
     let nics = match setup.wire {
-        Wire::Virtio => return None,
+        Wire::Virtio | Wire::Memif => return None,
         Wire::Veth => None,
         Wire::Nic => {
             setup.testbed.as_ref().map(|testbed| Nics::new(setup, testbed, placement, name))
@@ -31,21 +34,40 @@ impl Devices {
     /// Lays the wire. `path_of` says how `ip` can name a namespace.
     pub fn lay(&self, steps: &mut Steps, mtu: usize, path_of: impl Fn(Place) -> String) {
         match self.wire {
-            Wire::Virtio => {}
+            Wire::Virtio | Wire::Memif => {}
             Wire::Veth => self.lay_veths(steps, mtu, path_of),
             Wire::Nic => self.nics.iter().for_each(|nics| nics.lay(self, steps, mtu)),
         }
-        let gateways = self.nics.as_ref().map_or(&[][..], |nics| &nics.testbed.gateways);
         if self.tcp {
-            for (nth, ((place, device), peer)) in self.ends().zip([FAR_END, NEAR_END]).enumerate() {
-                let (ip, mac) =
-                    (peer.ip, self.router_macs.get(nth).map_or(peer.mac, String::as_str));
-                let way = match gateways.get(nth) {
-                    Some(gateway) => format!("route add {ip} via {gateway} dev {device} onlink"),
-                    // A datapath need not carry ARP.
-                    None => format!("neighbour add {ip} lladdr {mac} dev {device}"),
+            self.route_ends(steps, mtu);
+        }
+    }
+
+    /// Gives each end's stack its way to the other. A datapath need not carry ARP.
+    fn route_ends(&self, steps: &mut Steps, mtu: usize) {
+        let gateways = self.nics.as_ref().map_or(&[][..], |nics| &nics.testbed.gateways);
+        for (nth, ((place, mut device), peer)) in self.ends().zip([FAR_END, NEAR_END]).enumerate() {
+            let (ip, mut mac) =
+                (peer.ip, self.router_macs.get(nth).map_or(peer.mac, String::as_str));
+            if let Some(tunnel) = self.rules.tunnel().filter(|_| place == Place::Far) {
+                let end = TunnelEnd {
+                    tunnel,
+                    is_near: false,
+                    underlay: device,
+                    peer_mac: &Graph::mac_of_port(nth),
                 };
-                steps.push(place, IP.with(way));
+                steps.push(place, IP.with(format!("address flush dev {device}")));
+                end.steps(FAR_END.mac, mtu).into_iter().for_each(|step| steps.push(place, step));
+                steps.push(place, IP.with(format!("address add {}/15 dev {TUNNEL}", FAR_END.ip)));
+                (device, mac) = (TUNNEL, peer.mac);
+            }
+            let way = match gateways.get(nth) {
+                Some(gateway) => format!("route add {ip} via {gateway} dev {device} onlink"),
+                None => format!("neighbour add {ip} lladdr {mac} dev {device}"),
+            };
+            steps.push(place, IP.with(way));
+            if self.rules == Rules::Nat && place == Place::Far {
+                steps.push(place, IP.with(format!("route add {NAT_POOL}/24 via {ip}")));
             }
         }
     }

@@ -7,6 +7,7 @@
 //! ```
 
 use hopbench_host::process::IP;
+use hopbench_model::plan::ContainerLink;
 
 use crate::devices::Devices;
 use crate::step::{Place, Step, Steps};
@@ -28,13 +29,33 @@ impl Devices {
             ));
             steps.push(place, Step::from(add).needs("load the veth module: sudo modprobe veth"));
         };
-        for ((place, device), port) in self.ends().zip(&self.ports) {
+        let is_veth =
+            |place| !self.is_container(place) || self.container == Some(ContainerLink::Veth);
+        for ((place, device), port) in
+            self.ends().zip(&self.ports).filter(|(end, _)| is_veth(end.0))
+        {
             for (veth, peer) in self.veths_of(device).iter().zip(self.veths_of(port)) {
                 pair(place, veth, Place::Datapath, &peer);
             }
         }
         if self.ports.is_empty() {
             pair(Place::Near, &self.near, Place::Far, &self.far);
+        }
+
+        let (far, namespace) = (self.far.clone(), path_of(Place::Far));
+        match self.container {
+            Some(ContainerLink::Macvlan) => {
+                let add = IP.with(format!(
+                    "link add link {} name {far} netns {namespace} type macvlan mode bridge",
+                    self.ports[0]
+                ));
+                steps.push(Place::Datapath, Step::from(add).needs_module("macvlan"));
+            }
+            Some(ContainerLink::Netkit) => {
+                let add = Step::AddNetkit { device: self.ports[1].clone(), peer: far, namespace };
+                steps.push(Place::Datapath, add.needs_module("netkit"));
+            }
+            Some(ContainerLink::Veth) | None => {}
         }
 
         let bonds = [(Place::Near, &self.near)]
@@ -54,8 +75,11 @@ impl Devices {
 
         self.address_ends(steps);
         let ports = self.ports.iter().map(|port| (Place::Datapath, port.as_str()));
-        for (place, device) in self.ends().chain(ports) {
-            self.veths_of(device).iter().for_each(|veth| steps.push(place, set_offloads(veth)));
+        for (place, device) in ports.chain(self.ends()) {
+            // A container's link is left as a runtime makes it.
+            if self.container.is_none() || device == self.near || device == self.ports[0] {
+                self.veths_of(device).iter().for_each(|veth| steps.push(place, set_offloads(veth)));
+            }
             steps.push(place, IP.with(format!("link set {device} mtu {mtu} up")));
         }
         for (place, veth) in self.beneath(bonds) {

@@ -4,7 +4,7 @@ use hopbench_model::plan::{Case, Test};
 use hopbench_model::results::FaultKind::{
     FewBursts, FewFlows, IdleQueues, Overload, OwnDrops, RateNotOffered,
 };
-use hopbench_model::results::{Fault, OVS_METER, OVS_RULE, Trial};
+use hopbench_model::results::{Fault, IN_KERNEL, OVS_METER, OVS_RULE, TABLE_FULL, Trial};
 use hopbench_model::units::{percent, pps};
 
 use super::{found, loss};
@@ -47,7 +47,8 @@ fn overload(case: &Case, trial: &Trial) -> Option<String> {
     let frames = loss::not_carried(trial).saturating_sub(trial.ledger.unattributed.max(0) as u64);
     (case.rate.is_some() && loss::is_unexplained(trial, frames)).then(|| {
         let lost = percent(100.0 * frames as f64 / trial.ledger.offered as f64);
-        let cause = trial.ledger.worst_among(OVS_METER).map_or("a full ring".into(), |meter| format!("meter {meter}"));
+        let full = if trial.ledger.drops.contains_key(TABLE_FULL) { "a full table" } else { "a full ring" };
+        let cause = trial.ledger.worst_among(OVS_METER).map_or(full.into(), |meter| format!("meter {meter}"));
         format!("it carried {} of {}: {lost} of the frames met {cause}, and no pause of the machine explains that", pps(trial.pps), pps(trial.offered_pps))
     })
 }
@@ -58,6 +59,9 @@ fn own_drops(trial: &Trial) -> Option<String> {
         match (trial.ledger.worst_among(OVS_RULE), percent(100.0 * share)) {
             (Some(rule), share) => {
                 format!("its rules dropped {share} of the frames, the most at {rule}")
+            }
+            (None, share) if trial.ledger.drops.contains_key(IN_KERNEL) => {
+                format!("its rules dropped {share} of the frames")
             }
             (None, share) => format!("its XDP program dropped {share} of the frames itself"),
         }

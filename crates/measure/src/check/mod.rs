@@ -3,6 +3,7 @@
 
 mod frames;
 mod in_play;
+mod job;
 mod load;
 pub mod loss;
 mod machine;
@@ -10,14 +11,15 @@ mod machine;
 mod tests;
 mod time;
 
-use hopbench_model::plan::{Case, Test, Topology};
+use hopbench_model::plan::{Case, Expect, Test, Topology};
 use hopbench_model::results::{Check, Fault, FaultKind, Trial};
 use strum::VariantArray;
 pub use time::left_over_ns;
 
 /// The checks that the case's trials are put to.
 pub fn applying_to(case: &Case) -> Vec<Check> {
-    let has_frames = !case.setup.tcp && case.setup.topology != Topology::Loop;
+    let setup = &case.setup;
+    let has_frames = !setup.tcp && setup.topology != Topology::Loop;
     // It only counts, so a pause or a busy CPU cannot make it wrong.
     let is_timed = !case.test.only_counts;
     // Its times rank nothing.
@@ -29,6 +31,12 @@ pub fn applying_to(case: &Case) -> Vec<Check> {
         Check::Time => is_timed && case.setup.has_meters(),
         Check::Settled => case.setup.has_meters(),
         Check::InPlay => case.test != Test::Verify && case.setup.datapath.caches_flows,
+        Check::Job => {
+            setup.rules.is_job()
+                || setup.may_track()
+                || setup.expect != Expect::FORWARD
+                || setup.shape.tunnel.is_some()
+        }
         Check::Machine => is_timed,
     };
     Check::VARIANTS.iter().copied().filter(applies).collect()
@@ -42,6 +50,7 @@ pub fn faults(case: &Case, trial: &Trial) -> Vec<Fault> {
         Check::Load => load::faults(case, trial),
         Check::Settled => settled(trial),
         Check::InPlay => in_play::faults(case, trial),
+        Check::Job => job::faults(case, trial),
         Check::Machine => machine::faults(case, trial),
     };
     let mut faults: Vec<Fault> = applying_to(case).into_iter().flat_map(of_check).collect();

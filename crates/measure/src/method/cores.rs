@@ -68,7 +68,7 @@ pub(super) async fn cost(session: &mut Session<'_>, plain: usize) -> Result<Figu
         return Err(Error::unsupported(format!("with no traffic, other work has {:.0}% of the datapath's CPUs", 100.0 - idle_left_percent))
             .help("a spinner cannot tell the cost beside a poller or a busy process; --tune affinity and --datapath-cpus move the interrupts"));
     }
-    if trial.ledger.received == 0 {
+    if trial.ledger.done() == 0 {
         return Err(Error::failed("no frames arrived beside the spinner"));
     }
     // The difference of two readings means little when it is smaller than what they have in common.
@@ -76,7 +76,7 @@ pub(super) async fn cost(session: &mut Session<'_>, plain: usize) -> Result<Figu
         let least_ns = (plain.cpu.busy_ns - plain.cpu.doubtful_ns) as f64;
         let percent = Figure::at_least(100.0 * least_ns / plain.duration_ns as f64);
         figures.extend([
-            CpuNsPerPacket.with(Figure::at_least(least_ns / plain.ledger.received as f64)),
+            CpuNsPerPacket.with(Figure::at_least(least_ns / plain.ledger.done() as f64)),
             BusyPercent.with(percent),
             CpuPercent.with(percent),
         ]);
@@ -97,7 +97,7 @@ pub(super) async fn cost(session: &mut Session<'_>, plain: usize) -> Result<Figu
     let occupied_ns = elsewhere()
         .map(|thread| if thread.polls { trial.duration_ns } else { thread.run_ns })
         .sum::<u64>();
-    let (frames, hundredth) = (trial.ledger.received as f64, trial.duration_ns as f64 / 100.0);
+    let (frames, hundredth) = (trial.ledger.done() as f64, trial.duration_ns as f64 / 100.0);
 
     // Another's datapath may have threads on CPUs that nothing points to.
     let is_whole = session.case.setup.datapath != DatapathId::External;

@@ -16,7 +16,7 @@ pub(super) async fn measure(session: &mut Session<'_>) -> Result<Outcome> {
     }
     check_delivered(trial)?;
     let figures = vec![
-        InstructionsPerPacket.exactly(trial.cpu.busy_ns as f64 / trial.ledger.received as f64),
+        InstructionsPerPacket.exactly(trial.cpu.busy_ns as f64 / trial.ledger.done() as f64),
         MemoryBytes.exactly(trial.memory_bytes as f64),
     ];
     Ok(Outcome { trial: index, limited_by: trial.limited_by, figures })

@@ -2,7 +2,7 @@
 
 use hopbench_model::error::Result;
 use hopbench_model::metrics::MetricId::*;
-use hopbench_model::plan::{Case, DatapathId, SHORT_SLICE, Topology};
+use hopbench_model::plan::{Case, DatapathId, Fate, SHORT_SLICE, Topology};
 use hopbench_model::results::{DOUBT, Figure, LimitedBy, Trial};
 use hopbench_traffic::{Pace, Pacer, Schedule};
 
@@ -27,11 +27,8 @@ const COLLAPSED: f64 = 0.5;
 /// Whether the limit may be a policer or a shaper of the user's, and not a CPU. Its bucket would fill between slices.
 fn may_be_policed(case: &Case, flood: &Trial) -> bool {
     let (setup, ledger) = (&case.setup, &flood.ledger);
-    let is_users = setup.tuning.command.is_some()
-        || setup.tuning.xdp_object.is_some()
-        || setup.rules_file.is_some();
     let is_held_back = flood.limited_by == LimitedBy::Datapath && !bottleneck::saturated(flood);
-    is_users && (is_held_back || ledger.unattributed > 0 || ledger.dropped_by_program() > 0)
+    setup.is_users() && (is_held_back || ledger.unattributed > 0 || ledger.dropped_by_program() > 0)
 }
 
 fn in_batches(pps: f64) -> Pace {
@@ -71,6 +68,7 @@ async fn find_top(session: &mut Session<'_>) -> Result<Top> {
         && spec.schedule.count.is_none()
         && setup.wire.has_interfaces
         && setup.datapath != DatapathId::None
+        && !setup.expect.has(Fate::Drop)
         && session.case.frames_for_all_flows() <= MOST_SELF_CLOCKED_FLOWS
     {
         let spec = TrialSpec { manner: Manner::SelfClocked, slice: SHORT_SLICE, ..spec.clone() };

@@ -3,6 +3,7 @@
 
 mod back_to_back;
 mod bottleneck;
+mod connections;
 mod cores;
 mod departures;
 mod estimate;
@@ -61,6 +62,7 @@ async fn measure(session: &mut Session<'_>) -> Result<Sample> {
         Test::Ndr => ndr::measure(session).await,
         Test::Loss => loss::measure(session).await,
         Test::BackToBack => back_to_back::measure(session).await,
+        Test::Connections => connections::measure(session).await,
         Test::Program => program::measure(session).await,
         Test::Instructions => instructions::measure(session).await,
         Test::TcpStream | Test::TcpRr | Test::TcpCrr => tcp::measure(session).await,
@@ -69,7 +71,7 @@ async fn measure(session: &mut Session<'_>) -> Result<Sample> {
     let trial = &mut trials[outcome.trial];
     trial.role = Role::Result;
     let mut figures = outcome.figures;
-    if !trial.ledger.is_empty() && !case.test.is_of_rfc2544 {
+    if !trial.ledger.is_empty() && !case.test.is_of_rfc2544 && !case.test.searches {
         figures.push(LossRatio.exactly(trial.ledger.loss_ratio()));
     }
     let cpus = trial.cpu.threads.iter().map(|thread| thread.cpu);

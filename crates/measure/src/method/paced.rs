@@ -55,7 +55,7 @@ pub(super) fn cost_of(trial: &Trial, metric: MetricId, things: u64) -> Figures {
 
 pub(super) async fn cost(session: &mut Session<'_>) -> Result<Outcome> {
     let mut outcome =
-        measure(session, |trial| cost_of(trial, CpuNsPerPacket, trial.ledger.received)).await?;
+        measure(session, |trial| cost_of(trial, CpuNsPerPacket, trial.ledger.done())).await?;
     let trial = &session.trials[outcome.trial];
     if let Some(guests) = trial.guests.as_ref()
         && session.case.setup.vm().is_some()
@@ -68,7 +68,7 @@ pub(super) async fn cost(session: &mut Session<'_>) -> Result<Outcome> {
         let figures = [
             VcpuPercent.exactly(100.0 * ns(true) / trial.duration_ns as f64),
             VhostPercent.exactly(100.0 * ns(false) / trial.duration_ns as f64),
-            VhostNsPerPacket.exactly(ns(false) / trial.ledger.received as f64),
+            VhostNsPerPacket.exactly(ns(false) / trial.ledger.done() as f64),
         ];
         outcome.figures.extend(figures);
     }
@@ -136,9 +136,9 @@ async fn close_books(session: &mut Session<'_>, plain: usize) -> Result<Figures>
     let instructions = trial
         .cpu
         .instructions
-        .filter(|_| trial.cpu.poller_counted.is_none() && trial.ledger.received > 0);
+        .filter(|_| trial.cpu.poller_counted.is_none() && trial.ledger.done() > 0);
     let each = instructions
-        .map(|all| PmuInstructionsPerPacket.exactly(all as f64 / trial.ledger.received as f64));
+        .map(|all| PmuInstructionsPerPacket.exactly(all as f64 / trial.ledger.done() as f64));
     let mut figures: Figures = left_over(trial).into_iter().chain(each).collect();
     if is_asked {
         figures.extend(by_spinner(session, index));
@@ -159,14 +159,14 @@ fn by_spinner(session: &mut Session, index: usize) -> Figures {
     // It would put all that others took down to the datapath.
     if idle_left_percent < cores::QUIET {
         cores::warn_of_others(session, idle_left_percent);
-    } else if trial.ledger.received > 0 {
+    } else if trial.ledger.done() > 0 {
         let taken_ns: u64 = trial
             .loads
             .iter()
             .filter(|load| load.of_datapath)
             .filter_map(|load| Some(load.busy_ns?.saturating_sub(load.foreign_ns + load.lab_ns)))
             .sum();
-        figures.push(SpinnerNsPerPacket.exactly(taken_ns as f64 / trial.ledger.received as f64));
+        figures.push(SpinnerNsPerPacket.exactly(taken_ns as f64 / trial.ledger.done() as f64));
     }
     figures
 }

@@ -21,7 +21,7 @@ pub fn check_unbroken(trial: &Trial) -> Result<()> {
     if trial.tester.gave_up {
         return Err(Error::failed(format!(
             "after {} frames, the datapath delivered nothing for seconds",
-            trial.ledger.received
+            trial.ledger.done()
         )));
     }
     Ok(())
@@ -30,7 +30,7 @@ pub fn check_unbroken(trial: &Trial) -> Result<()> {
 /// The same, and fails one that delivered nothing.
 pub fn check_delivered(trial: &Trial) -> Result<()> {
     check_unbroken(trial)?;
-    if trial.ledger.received == 0 {
+    if trial.ledger.done() == 0 {
         return Err(Error::failed(format!("none of {} frames arrived", trial.ledger.offered))
             .help("ask for a lower --rate"));
     }

@@ -2,6 +2,8 @@
 
 use hopbench_model::error::Result;
 use hopbench_model::metrics::MetricId::*;
+use hopbench_model::plan::Fate;
+use hopbench_model::results::Ledger;
 
 use super::{Outcome, Session, TrialSpec, check_unbroken};
 
@@ -11,8 +13,10 @@ pub(super) async fn measure(session: &mut Session<'_>) -> Result<Outcome> {
     let index = session.run(&TrialSpec::gentle(traffic.verified(true), schedule)).await?;
     let trial = &session.trials[index];
     check_unbroken(trial)?;
-    trial.ledger.check_faultless()?;
-    let figures = vec![VerifiedFrames.exactly(trial.ledger.offered as f64)];
+    // A tester that is not to hear every frame cannot hold frames back, so it may meet a full ring.
+    let refused = if session.case.setup.expect.has(Fate::Drop) { 0 } else { trial.ledger.refused };
+    Ledger { refused, ..trial.ledger.clone() }.check_faultless()?;
+    let figures = vec![VerifiedFrames.exactly(trial.ledger.done() as f64)];
     Ok(Outcome { trial: index, limited_by: trial.limited_by, figures })
 }
 

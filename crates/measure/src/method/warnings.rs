@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hopbench_model::plan::{Case, Test};
+use hopbench_model::plan::{Case, Rules, Test, Topology};
 use hopbench_model::results::WarningKind::*;
 use hopbench_model::results::{DOUBT, Trial, Warning};
 
@@ -14,6 +14,9 @@ pub fn about(case: &Case, trial: &Trial) -> Vec<Warning> {
         (PollerNotCounted, poller_not_counted(case, trial)),
         (PollerPreempted, poller_preempted(case, trial)),
         (SlowPath, slow_path(trial)),
+        (PassedToStack, passed_to_stack(case, trial)),
+        (NotEstablished, not_established(case, trial)),
+        (Rewritten, rewritten(case, trial)),
         (ShortTrial, short_trial(case, trial)),
     ];
     all.into_iter().filter_map(|(kind, message)| Some(kind.with(message?))).collect()
@@ -22,8 +25,29 @@ pub fn about(case: &Case, trial: &Trial) -> Vec<Warning> {
 fn slow_path(trial: &Trial) -> Option<String> {
     const FEW: u64 = 100;
     let upcalls = trial.ovs.as_ref()?.counts.upcalls?;
-    (upcalls > FEW.max(trial.ledger.received / 100)).then(|| {
+    (upcalls > FEW.max(trial.ledger.done() / 100)).then(|| {
         format!("Open vSwitch did not hold all the flows, so the figures include {upcalls} upcalls")
+    })
+}
+
+fn passed_to_stack(case: &Case, trial: &Trial) -> Option<String> {
+    let (share, behind) =
+        (trial.xdp_passed_percent?, if case.setup.is_routed() { "router" } else { "bridge" });
+    (share > 0.1).then(|| format!("its XDP program passed {share:.0}% of the frames to the kernel's {behind}, whose work is in the figures"))
+}
+
+fn not_established(case: &Case, trial: &Trial) -> Option<String> {
+    (!case.setup.tcp && !trial.connections?.are_established)
+        .then(|| "the datapath tracks connections, and got no replies, so each frame took the path of a new one".into())
+}
+
+fn rewritten(case: &Case, Trial { ledger, connections, .. }: &Trial) -> Option<String> {
+    let is_the_guest_s_reply = case.setup.topology == Topology::Pvp && connections.is_some();
+    (ledger.rewritten > 0 && case.setup.rules != Rules::Nat && !is_the_guest_s_reply).then(|| {
+        format!(
+            "it changed the addresses or ports of {} of the {} frames that were checked",
+            ledger.rewritten, ledger.inspected
+        )
     })
 }
 

@@ -36,10 +36,19 @@ pub(super) struct Ending {
     pub outcome: Result<Sample>,
     #[serde_as(as = "Vec<(_, Base64)>")]
     pub files: Files,
+    /// The time of the trials that only explain the others.
+    pub explaining: Duration,
 }
 
 impl Ending {
     pub fn without_lab(case: usize, error: Error) -> Ending {
-        Ending { case, had_lab: false, trials: Vec::new(), outcome: Err(error), files: Vec::new() }
+        Ending {
+            case,
+            had_lab: false,
+            trials: Vec::new(),
+            outcome: Err(error),
+            files: Vec::new(),
+            explaining: Duration::ZERO,
+        }
     }
 }

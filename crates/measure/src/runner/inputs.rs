@@ -43,14 +43,14 @@ fn named(setup: &Setup) -> Vec<(String, Source)> {
         .iter()
         .map(|file| (file.path.clone(), Source::Loaded(file.text.clone().into())));
     let object = tuning
-        .xdp_object
-        .iter()
+        .object()
+        .into_iter()
         .map(|file| (file.path.clone(), Source::Loaded(file.bytes.clone())));
     let kernels = setup.lab_vm.iter().flat_map(|vm| &vm.kernel).chain(&tuning.guest_kernel);
     let mut files: Vec<_> = kernels.map(|path| (path.clone(), Source::Kernel)).collect();
     let file = |path: String| (path, Source::File);
     files.extend(tuning.binary.clone().map(file));
-    files.extend(tuning.command.iter().flat_map(|command| named_by(command)).map(file));
+    files.extend(tuning.scripts().flat_map(|command| named_by(command)).map(file));
     if setup.testbed.as_ref().is_some_and(|testbed| testbed.dut.is_some()) {
         files.clear();
     }
@@ -106,7 +106,7 @@ impl Inputs {
         };
         let stamps = files().map(|path| (path.clone(), stamp(path))).collect();
         let commands: BTreeSet<_> =
-            cases.iter().flat_map(|case| &case.setup.tuning.command).collect();
+            cases.iter().flat_map(|case| case.setup.tuning.scripts()).collect();
         let of_commands = commands.into_iter().flat_map(|command| named_by(command));
         let perhaps_outputs = of_commands.filter(|path| !is_program(path)).collect();
         let mut all = vec![Input::read(OWN, "/proc/self/exe").cannot("read this program")?];

@@ -51,6 +51,8 @@ pub struct Runner<'a> {
     pub folder: Folder,
     /// The expected time of what has been done.
     done: Duration,
+    /// The time of profiles, captures and traces. It is outside the budget, so that they cost no repeats.
+    explaining: Duration,
     /// The labs that did not work beside others.
     solitary: HashSet<usize>,
     /// A case was skipped, as its kernel has no module for it.
@@ -67,8 +69,17 @@ impl Records<'_> {
 impl<'a> Runner<'a> {
     pub fn new(placement: &'a Placement, records: Records<'a>, folder: Folder) -> Self {
         let cases = &records.agenda.cases;
-        let (done, solitary, has_lacked_a_module) = Default::default();
-        Runner { cases, placement, records, folder, done, solitary, has_lacked_a_module }
+        let (done, explaining, solitary, has_lacked_a_module) = Default::default();
+        Runner {
+            cases,
+            placement,
+            records,
+            folder,
+            done,
+            explaining,
+            solitary,
+            has_lacked_a_module,
+        }
     }
 
     /// Repeats the visits. With a `budget`, it goes on until the comparisons are settled. With `hold`, it returns the
@@ -119,11 +130,11 @@ impl<'a> Runner<'a> {
                 break;
             }
             let expected: Duration = due.iter().map(|visit| visit.expected_time(self.cases)).sum();
-            let pace =
-                if self.done.is_zero() { 1.0 } else { began.elapsed().div_duration_f64(self.done) };
+            let spent = began.elapsed().saturating_sub(self.explaining);
+            let pace = if self.done.is_zero() { 1.0 } else { spent.div_duration_f64(self.done) };
             if let Some(Budget { time, fewest_repeats }) = budget
                 && repeat > fewest_repeats.max(done_before)
-                && began.elapsed() + expected.mul_f64(pace) > time
+                && spent + expected.mul_f64(pace) > time
             {
                 // Only one look may be the last, however often the run is resumed.
                 self.records.run.aim.last_repeat.get_or_insert(repeat - 1);
@@ -184,7 +195,8 @@ impl<'a> Runner<'a> {
     }
 
     fn store(&mut self, ending: Ending, repeat: u32) -> Result<()> {
-        let Ending { case, had_lab, trials, outcome, files } = ending;
+        let Ending { case, had_lab, trials, outcome, files, explaining } = ending;
+        self.explaining += explaining;
         let had_figures = outcome.is_ok();
         let outcome =
             outcome.and_then(|sample| self.records.check_modes(case, &sample).map(|()| sample));

@@ -1,5 +1,7 @@
 //! Measures one repeat of each case of a round. Their methods go in step: each asks for a trial, and those run together.
 
+use std::time::{Duration, Instant};
+
 use hopbench_lab::devices::FarEnd;
 use hopbench_model::error::Result;
 use hopbench_model::plan::Case;
@@ -9,7 +11,8 @@ use super::explaining::{Extras, Files, explain};
 use crate::method::{self, Earlier, Load, Next};
 use crate::tester::{Tester, run_together};
 
-pub type Measured = (Result<Sample>, Vec<Trial>, Files);
+/// As in [`super::event::Ending`].
+pub type Measured = (Result<Sample>, Vec<Trial>, Files, Duration);
 
 /// Adds what only the lab knows.
 fn complete(mut sample: Sample, tester: &mut Tester) -> Result<Sample> {
@@ -74,6 +77,7 @@ pub fn measure(
         let Next::Done(outcome, mut trials) = next else { unreachable!("every method has ended") };
         let mut outcome =
             outcome.and_then(|sample| tester.in_turn(|tester| complete(sample, tester)));
+        let began = Instant::now();
         let files = explain(
             (cases[nth], earlier[nth].1),
             tester,
@@ -86,7 +90,7 @@ pub fn measure(
             let _ = tester.lab.side.check_alive();
         }
         tester.lab.side.connection.check()?;
-        Ok((outcome.map_err(|error| tester.lab.explain(error)), trials, files))
+        Ok((outcome.map_err(|error| tester.lab.explain(error)), trials, files, began.elapsed()))
     };
     testers.iter_mut().zip(wanted).enumerate().map(end).collect()
 }

@@ -94,14 +94,14 @@ impl Visitor<'_> {
             let mut testers: Vec<Tester> =
                 round.iter().filter_map(|turn| up.remove(&turn.lab)).collect();
             let measured = round::measure(&named, &earlier, &mut testers)?;
-            for ((turn, mut tester), (outcome, trials, mut files)) in
+            for ((turn, mut tester), (outcome, trials, mut files, explaining)) in
                 round.into_iter().zip(testers).zip(measured)
             {
                 let raw = serde_json::to_string_pretty(&std::mem::take(&mut tester.raw));
                 files.push(("counters.json".into(), raw.expect("counters are plain data").into()));
                 let went_well = outcome.is_ok();
                 self.end(
-                    Ending { case: turn.case, had_lab: true, trials, outcome, files },
+                    Ending { case: turn.case, had_lab: true, trials, outcome, files, explaining },
                     &mut tester.lab,
                 )?;
                 // The next case must not inherit what broke, so it gets a new lab.

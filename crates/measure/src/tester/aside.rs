@@ -9,6 +9,7 @@ fn add_rise(ledger: &mut Ledger, before: &Ledger, after: &Ledger, times: i64) {
     };
     add(&mut ledger.refused, before.refused, after.refused);
     add(&mut ledger.received, before.received, after.received);
+    add(&mut ledger.returned, before.returned, after.returned);
     add(&mut ledger.lost, before.lost, after.lost);
     for (place, &frames) in &after.drops {
         add(

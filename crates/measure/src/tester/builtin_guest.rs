@@ -4,6 +4,7 @@ use std::io;
 
 use hopbench_lab::meter::clock_ns;
 use hopbench_port::{Device, Receive, Tap, VirtioReceiver, VirtioSender};
+use hopbench_traffic::swap_ends;
 use rustix::time::ClockId;
 
 /// Returns each frame with its MACs swapped, on the queue of the same number.
@@ -17,6 +18,8 @@ pub struct MacSwap {
     pub writing_ns: u64,
     /// The frames that came with a VLAN tag.
     pub tagged: u64,
+    /// It swaps the addresses and ports too, so that a tracker takes its frames for replies.
+    pub replies: bool,
 }
 
 impl MacSwap {
@@ -41,6 +44,9 @@ impl MacSwap {
                 self.tagged += u64::from(header[12..] == [0x81, 0]);
                 let (destination, source) = header[..12].split_at_mut(6);
                 destination.swap_with_slice(source);
+            }
+            if self.replies {
+                swap_ends(frame);
             }
         };
         if let Some((first, rest)) = self.taps.split_first_mut()

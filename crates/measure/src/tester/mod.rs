@@ -15,6 +15,7 @@ mod readings;
 mod slicer;
 mod streams;
 mod tcp;
+mod tracking;
 mod trial;
 mod turns;
 mod warm_up;
@@ -32,7 +33,7 @@ use hopbench_lab::{Lab, veth};
 use hopbench_model::error::{Error, ErrorKind, Result, first_fault};
 use hopbench_model::modes::Mode::ZeroCopy;
 use hopbench_model::modes::{Mode, XdpMode};
-use hopbench_model::plan::{CpuIdle, DatapathId, Setup, Test};
+use hopbench_model::plan::{CpuIdle, DatapathId, Fate, Setup, Test};
 use hopbench_model::results::{Observed, Trial, Warning, WarningKind};
 use hopbench_port::Transmit;
 use hopbench_traffic::{Schedule, Traffic};
@@ -67,6 +68,8 @@ pub struct Tester {
     warmed: Option<(Instant, bool)>,
     /// Zero-copy was on offer, and a socket did not get it, or moved no frames with it.
     has_left_zero_copy: bool,
+    /// The datapath tracks connections, and the tester's far end or guest replies.
+    has_replies: bool,
     /// The readings behind each trial, until they are taken.
     pub raw: Vec<RawCounters>,
 }
@@ -82,6 +85,7 @@ impl Tester {
             last_stream: 0,
             warmed: None,
             has_left_zero_copy: false,
+            has_replies: false,
             raw: Vec::new(),
         })
     }
@@ -103,32 +107,51 @@ impl Tester {
             _ => PROBE_FOR,
         };
         self.ports = Ports::open(lab, setup, servers, patience)?;
-        if setup.tcp {
-            tcp::probe(&mut self.lab, patience)?;
-        } else if let Some(ports) = &self.ports {
-            let may_copy = setup.mode == Mode::Auto && ports.modes().any(|mode| mode == ZeroCopy);
-            let nics = self.lab.blueprint.nics();
-            let is_offered =
-                nics.is_some_and(|nics| nics.tester.iter().all(|port| port.nic.offers_zero_copy));
-            self.has_left_zero_copy = setup.mode == Mode::Auto
-                && is_offered
-                && ports.modes().any(|mode| mode != ZeroCopy);
-            match self.first_probe(patience).and_then(|()| self.probe_queues()) {
-                // A socket may bind in zero-copy mode, and still move nothing.
-                Err(error) if may_copy && error.kind == ErrorKind::Failed => {
-                    (self.ports, self.has_left_zero_copy) = (None, true);
-                    let (lab, setup) = (&mut self.lab, Setup { mode: Mode::Copy, ..setup.clone() });
-                    let servers = ports::listen(lab, &setup)?;
-                    self.ports = Ports::open(lab, &setup, servers, patience)?;
-                    self.probe(patience).and_then(|()| self.probe_queues())?;
-                }
-                outcome => outcome?,
-            }
+        let mut outcome = if setup.tcp {
+            tcp::probe(&mut self.lab, patience)
+        } else {
+            self.probe_ports(patience)
+        };
+        if is_command && outcome.is_ok() {
+            self.lab.settle_command()?;
+            // Its rules may have come after its first frame.
+            outcome = if self.ports.is_some() { self.probe(PROBE_FOR) } else { Ok(()) };
         }
+        self.meet_tracker(outcome)?;
         if is_command {
             self.lab.settle_command()?;
             self.lab.side.observe()?;
         }
+        if setup.expect.has(Fate::Drop) && self.lab.blueprint.filters {
+            self.check_drops_are_chosen()?;
+        }
+        Ok(())
+    }
+
+    fn probe_ports(&mut self, patience: Duration) -> Result<()> {
+        let Some(ports) = &self.ports else { return Ok(()) };
+        let is_auto = self.setup.mode == Mode::Auto;
+        let may_copy = is_auto && ports.modes().any(|mode| mode == ZeroCopy);
+        let nics = self.lab.blueprint.nics();
+        let is_offered =
+            nics.is_some_and(|nics| nics.tester.iter().all(|port| port.nic.offers_zero_copy));
+        self.has_left_zero_copy =
+            is_auto && is_offered && ports.modes().any(|mode| mode != ZeroCopy);
+        match self.first_probe(patience).and_then(|()| self.probe_queues()) {
+            // A socket may bind in zero-copy mode, and still move nothing.
+            Err(error) if may_copy && error.kind == ErrorKind::Failed => {
+                self.has_left_zero_copy = true;
+                self.reopen(&Setup { mode: Mode::Copy, ..self.setup.clone() }, patience)?;
+                self.probe(patience).and_then(|()| self.probe_queues())
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn reopen(&mut self, setup: &Setup, patience: Duration) -> Result<()> {
+        self.ports = None;
+        let servers = ports::listen(&self.lab, setup)?;
+        self.ports = Ports::open(&mut self.lab, setup, servers, patience)?;
         Ok(())
     }
 
@@ -162,20 +185,31 @@ impl Tester {
         self.last_stream =
             Some(self.last_stream + IDS).filter(|&id| id < u16::MAX - 2 * IDS).unwrap_or(IDS);
         let ports = self.ports.as_mut().expect("frames are sent only where there are ports");
-        ports.ways.iter_mut().flat_map(|way| &mut way.senders).for_each(Transmit::clear);
+        ports
+            .ways
+            .iter_mut()
+            .chain(&mut ports.back)
+            .flat_map(|way| &mut way.senders)
+            .for_each(Transmit::clear);
         ports.set_discard(discard)?;
         Ok((ports, &mut self.lab, self.last_stream))
     }
 
     /// A gentle stream loses nothing, so it leaves nothing in a ring to be counted later.
     fn rehearse(&mut self, traffic: &Traffic, schedule: Schedule) -> Result<u64> {
+        // Only the counters tell what a real guest got.
+        if self.ports.iter_mut().flat_map(Ports::inboxes).next().is_none() {
+            return self.count(traffic, schedule);
+        }
+        let (ports, lab, id) = self.next_stream(false)?;
+        ports.rehearse(lab, &TrialSpec::gentle(traffic.clone(), schedule), id)
+    }
+
+    /// The same with a ledger. Gives the frames that the datapath has dealt with.
+    fn count(&mut self, traffic: &Traffic, schedule: Schedule) -> Result<u64> {
         let ((ports, lab, id), spec) =
             (self.next_stream(false)?, TrialSpec::gentle(traffic.clone(), schedule));
-        if ports.inboxes().next().is_some() {
-            return ports.rehearse(lab, &spec, id);
-        }
-        // Only the counters tell what a real guest got.
-        Ok(turns::alone(Box::new(ports.begin(lab, &spec, id, None)?), false)?.0.ledger.received)
+        Ok(turns::alone(Box::new(ports.begin(lab, &spec, id, None)?), false)?.0.ledger.done())
     }
 
     /// Warns of a side that copies, though its ports offer zero-copy.
@@ -249,7 +283,15 @@ impl Tester {
     }
 
     /// Takes in a trial that has finished.
-    fn end(&mut self, load: &Load, (trial, raw): (Trial, Option<RawCounters>)) -> Result<Trial> {
+    fn end(
+        &mut self,
+        load: &Load,
+        (mut trial, raw): (Trial, Option<RawCounters>),
+    ) -> Result<Trial> {
+        trial
+            .connections
+            .iter_mut()
+            .for_each(|table| table.are_established = self.has_replies || self.setup.tcp);
         let _pinned = Pinned::to(self.lab.blueprint.placement.tester.first())?;
         self.raw.extend(raw);
         self.warmed = self.warmed.map(|(_, is_warm)| (Instant::now(), is_warm));

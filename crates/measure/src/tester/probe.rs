@@ -6,16 +6,27 @@ use hopbench_host::interrupt;
 use hopbench_lab::nics::Nics;
 use hopbench_model::error::{Error, Result};
 use hopbench_model::modes::Mode;
+use hopbench_model::plan::{Expect, Fate};
 use hopbench_model::results::{KERNEL_DROP, Ledger, Trial};
-use hopbench_port::{Sender, Transmit};
+use hopbench_port::Transmit;
 use hopbench_traffic::{FrameSize, Pace, Schedule, Source, Stream, Traffic, name_headers};
 
 use super::{START_UP, Tester, turns};
 use crate::method::TrialSpec;
 
-const PROBE_FRAMES: u32 = 8;
+/// The frames of a probe.
+pub(super) const FEW: u64 = 8;
 /// So many frames of as many flows miss one of 16 receive queues once in a million times.
 const FRAMES_FOR_QUEUES: u64 = 256;
+
+/// Each direction sends a burst of its own.
+pub(super) fn probe_schedule(ways: usize) -> Schedule {
+    Schedule {
+        pace: Some(Pace::even(1e5, FEW as u32)),
+        duration: None,
+        count: Some(ways as u64 * FEW),
+    }
+}
 
 impl Tester {
     /// Open vSwitch makes a vhost-user port's buffers only once that is connected, which on a slow host takes many seconds.
@@ -28,7 +39,7 @@ impl Tester {
                 .iter_mut()
                 .flat_map(|ports| &mut ports.ways)
                 .flat_map(|way| &mut way.senders);
-            senders.filter(|port| matches!(port, Sender::Virtio(_))).flat_map(Transmit::flush).sum()
+            senders.filter(|port| port.facts().is_none()).flat_map(Transmit::flush).sum()
         };
         if pending() == 0
             || interrupt::retry(START_UP, || Ok((pending() == 0).then_some(())))?.is_none()
@@ -39,18 +50,20 @@ impl Tester {
     }
 
     pub(super) fn probe(&mut self, patience: Duration) -> Result<()> {
-        let traffic = self.traffic.clone();
+        let traffic = self.traffic.in_turn();
         let (ways, mut tries) = (self.ports.as_ref().map_or(1, |ports| ports.ways.len()), 0);
-        // Each direction sends a burst of its own.
-        let pace = Some(Pace::even(1e5, PROBE_FRAMES));
-        let schedule =
-            Schedule { pace, duration: None, count: Some(ways as u64 * u64::from(PROBE_FRAMES)) };
+        let (schedule, may_drop) = (probe_schedule(ways), self.setup.expect.has(Fate::Drop));
         let arrives = || {
             // A datapath that has died is not waited for.
             if std::mem::replace(&mut tries, 1) > 0 {
                 self.lab.side.check_alive()?;
             }
-            Ok((self.rehearse(&traffic, schedule)? > 0).then_some(()))
+            let done = if may_drop {
+                self.count(&traffic, schedule)
+            } else {
+                self.rehearse(&traffic, schedule)
+            };
+            Ok((done? > 0).then_some(()))
         };
         if interrupt::retry(patience, arrives)?.is_some() {
             return Ok(());
@@ -69,7 +82,15 @@ impl Tester {
                     raw.and_then(|raw| raw.after.passed_since(&raw.before)),
                     self.lab.blueprint.nics().map(Nics::likely_cause),
                 );
-                Err(self.follow_one(error))
+                let error = self.follow_one(error);
+                let is_unsaid = error.help.is_none()
+                    && self.setup.is_users()
+                    && self.setup.expect == Expect::FORWARD;
+                Err(if is_unsaid {
+                    error.help("if it is meant to drop or return them, say so with --expect")
+                } else {
+                    error
+                })
             }
             _ if ways == 1 => Ok(()),
             _ => Err(Error::failed("probe frames crossed the datapath in only one direction")
@@ -77,11 +98,25 @@ impl Tester {
         }
     }
 
+    /// A stack drops the frames that nothing has been set up for. That must not pass for a filter's work.
+    pub(super) fn check_drops_are_chosen(&mut self) -> Result<()> {
+        const UNWANTED: [&str; 3] = ["OTHERHOST", "UNHANDLED_PROTO", "IP_INADDRERRORS"];
+        let spec = TrialSpec::gentle(self.traffic.in_turn(), probe_schedule(1));
+        // A host may forbid tracing.
+        let places = self.trace(&spec).map(|trial| trial.ledger.drops).unwrap_or_default();
+        let mut reasons = places.keys().filter_map(|place| place.strip_prefix(KERNEL_DROP));
+        match reasons.find(|reason| UNWANTED.iter().any(|unwanted| reason.starts_with(unwanted))) {
+            Some(reason) => Err(Error::failed(format!("no program or rule drops the frames: they reach the stack, which discards them for {reason}"))
+                .help("set the datapath up to forward what it does not drop")),
+            None => Ok(()),
+        }
+    }
+
     /// Adds to `error` what becomes of one frame, as far as the kernel tells.
     fn follow_one(&mut self, mut error: Error) -> Error {
         let one = Schedule { pace: Some(Pace::even(1e4, 1)), duration: None, count: Some(1) };
         let Ok(Trial { ledger, trace: Some(trace), .. }) =
-            self.trace(&TrialSpec::gentle(self.traffic.all_signed(), one))
+            self.trace(&TrialSpec::gentle(self.traffic.in_turn().all_signed(), one))
         else {
             return error;
         };
@@ -111,7 +146,7 @@ impl Tester {
             return Ok(());
         };
         let (workers, cause) = (nics.workers, nics.likely_cause());
-        let mut traffic = self.traffic.all_signed();
+        let mut traffic = self.traffic.in_turn().all_signed();
         traffic.sizes = self.traffic.sizes.largest().into();
         let schedule = Schedule {
             pace: Some(Pace::even(1e4, 1)),
@@ -165,7 +200,7 @@ fn changed(traffic: &Traffic, arrived: &[u8]) -> Error {
     let len = Stream::new(traffic, 0).write_next(&mut sent, 0);
     let [sent, arrived] = [&sent[..len], arrived].map(name_headers);
     Error::failed(format!("the probe frames arrived with no test signature to be found. They left as {sent}; and came as {arrived}"))
-        .help("the datapath must take off any header that it pushes, and leave the payload as it is")
+        .help("the datapath must leave the payload as it is. It may put a frame behind two VLAN tags, and in VXLAN, Geneve, GRE, IPIP or MPLS")
 }
 
 /// `passed` is how many frames the datapath's ports saw come in and go out. On a cable, `cabled` has what its drivers may

@@ -119,6 +119,12 @@ impl RawCounters {
             cpu,
             loads: tester_cpu.loads(beside(datapath_cpu)).into_iter().chain(far).collect(),
             memory_bytes: after.memory_bytes,
+            connections: after.table.zip(before.table).and_then(|(now, then)| now.since(then)),
+            xdp_passed_percent: after.xdp_passes.zip(before.xdp_passes).map(
+                |([got, passed], [then, passed_then])| {
+                    100.0 * passed.saturating_sub(passed_then) as f64 / (got - then).max(1) as f64
+                },
+            ),
             guests: (!after.guests_received.is_empty()).then(|| GuestUse {
                 received: after
                     .guests_received

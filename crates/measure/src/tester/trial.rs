@@ -9,8 +9,10 @@ use hopbench_lab::Lab;
 use hopbench_lab::meter::{DatapathCounters, Spin, Spinning};
 use hopbench_model::cpus::CpuId;
 use hopbench_model::error::{Context, Error, Result};
+use hopbench_model::plan::Fate;
 use hopbench_model::results::{
-    DelayVariation, Delays, Ledger, OVS_METER, OVS_RULE, Reordering, SpinnerUse, Trial,
+    DelayVariation, Delays, HANDSHAKE_RING, Ledger, OVS_METER, OVS_RULE, Reordering, SpinnerUse,
+    Trial,
 };
 use hopbench_port::Sender;
 use hopbench_traffic::{Analyser, Schedule, Spread, Stream, Traffic};
@@ -75,7 +77,7 @@ impl Ports {
         id: u16,
         slice: Option<Duration>,
     ) -> Result<OpenTrial<'t>> {
-        let ways = self.traffic(spec);
+        let (ways, expects_drops) = (self.traffic(spec), self.expect.has(Fate::Drop));
         let streams = streams(&ways, id, self.workers(spec));
         let idle_for =
             spec.schedule.duration.map_or(IDLE_SPIN, |duration| IDLE_SPIN.min(duration / 2));
@@ -108,6 +110,7 @@ impl Ports {
             kept: Kept::default(),
             alone: Alone::default(),
             spins,
+            expects_drops,
             has_cold_caches: false,
         })
     }
@@ -149,6 +152,7 @@ pub struct OpenTrial<'t> {
     alone: Alone,
     /// What each spinner saw in its slices, and with no traffic.
     spins: Vec<(Spin, Spin)>,
+    expects_drops: bool,
     pub(super) has_cold_caches: bool,
 }
 
@@ -158,7 +162,16 @@ impl OpenTrial<'_> {
     }
 
     fn patience(&self) -> Duration {
-        if self.slicer.is_sliced() && !self.is_heard() { BRIEF_QUIET } else { QUIET }
+        match self.slicer.is_sliced() {
+            true if !self.is_heard() => BRIEF_QUIET,
+            true if self.expects_drops => QUIET / 10,
+            _ => QUIET,
+        }
+    }
+
+    /// The frames that the datapath has dealt with, of those just sent. `earlier` had arrived before them.
+    fn delivered(&self, sending: &Sending, earlier: u64) -> u64 {
+        if self.expects_drops { sending.sent() } else { self.pool.arrivals().received - earlier }
     }
 
     fn tap_writing_ns(&mut self) -> u64 {
@@ -174,7 +187,12 @@ impl OpenTrial<'_> {
             let so_far = &self.aside.so_far;
             let received = so_far.received + sending.sent();
             let so_far = if !self.is_heard() || self.pool.arrivals().received == received {
-                Ledger { refused: self.all.refused, received, ..so_far.clone() }
+                Ledger {
+                    refused: self.all.refused,
+                    received,
+                    returned: self.pool.back_counts().0,
+                    ..so_far.clone()
+                }
             } else {
                 self.close_ledger()?.0
             };
@@ -209,7 +227,7 @@ impl OpenTrial<'_> {
         if self.account(sending, false)? && self.lab.poller_name.is_none() {
             self.slicer.note_stall();
         }
-        Ok(self.pool.arrivals().received - earlier)
+        Ok(self.delivered(&sending, earlier))
     }
 
     /// Sends the streams' next frames, and waits until they have arrived. Returns whether the slice is kept.
@@ -229,7 +247,7 @@ impl OpenTrial<'_> {
             Ok(sending)
         })?;
         let (time, delivered) =
-            (Duration::from_nanos(sending.duration_ns), self.pool.arrivals().received - earlier);
+            (Duration::from_nanos(sending.duration_ns), self.delivered(&sending, earlier));
         let is_kept =
             self.slicer.take_in(slice.was_disturbed(&sending.tester), time, sending.offered);
         if is_kept {
@@ -271,7 +289,7 @@ impl OpenTrial<'_> {
         share_cpu(self, false)?;
         let (sending, poller_ns) = (sending?, self.meters.read_pollers(self.lab)?);
         if sending.tester.paused_ns == 0 {
-            self.alone.delivered += self.pool.arrivals().received - earlier;
+            self.alone.delivered += self.delivered(&sending, earlier);
             poller_ns
                 .into_iter()
                 .for_each(|(cpu, ns)| *self.alone.poller_ns.entry(cpu).or_default() += ns);
@@ -299,18 +317,19 @@ impl OpenTrial<'_> {
             if lab.blueprint.access_vlan().is_some() {
                 arrivals.mistagged += after.mistagged - before.mistagged;
             }
-            let ledger = Ledger::close(
-                sending.offered,
-                sending.refused,
-                arrivals,
-                after.drops_since(before),
-            )?;
+            let ((returned, refused), mut drops) = (pool.back_counts(), after.drops_since(before));
+            drops.extend((refused > 0).then(|| (HANDSHAKE_RING.into(), refused)));
+            let ledger = Ledger {
+                returned,
+                ..Ledger::close(sending.offered, sending.refused, arrivals, drops)?
+            };
             if ledger.unattributed <= 0 || Instant::now() > deadline {
                 return Ok((ledger, after));
             }
             if pool.analysers().next().is_some() {
                 // After an EBUSY, OVS leaves frames in its transmit ring until it has more to send.
-                let signed: Vec<Traffic> = ways.iter().map(Traffic::all_signed).collect();
+                let signed: Vec<Traffic> =
+                    ways.iter().map(|way| way.steady().all_signed()).collect();
                 pool.nudge(&mut streams(&signed, 0, 1)[0], QUIET).cannot("send")?;
             }
         }
@@ -356,6 +375,10 @@ impl Open for OpenTrial<'_> {
         }
         let (all, mut after) = self.close_ledger()?;
         let (mut ledger, is_heard) = (self.aside.leave_out(all), self.is_heard());
+        if self.expects_drops {
+            ledger.meant = ledger.dropped_by_program();
+        }
+        let is_all_heard = is_heard && !self.expects_drops;
         let OpenTrial {
             lab, spec, pool, meters, kept, alone, spins, slicer, has_cold_caches, ..
         } = self;
@@ -373,7 +396,7 @@ impl Open for OpenTrial<'_> {
         let (latency, sending) =
             (delays.as_ref().and_then(|delays| delays.latency.as_ref()), kept.sending);
         // Frames that leave a queue after the sending has stopped count, and so does their time.
-        let delivered = if is_heard { kept.delivered } else { ledger.received };
+        let delivered = if is_all_heard { kept.delivered } else { ledger.done() };
         let pps = delivered as f64 * 1e9 / sending.delivery_ns as f64;
         after.tap_writing_ns = meters.before.tap_writing_ns + kept.tap_writing_ns;
         let for_kept = |(&cpu, &ns): (&usize, &u64)| {
@@ -391,7 +414,7 @@ impl Open for OpenTrial<'_> {
         };
         // A guest's frames have lost the tag that they had on the wire.
         let bits_each = match pool.arrivals().received {
-            frames @ 1.. if lab.blueprint.access_vlan().is_none() => {
+            frames @ 1.. if lab.blueprint.access_vlan().is_none() && is_all_heard => {
                 let bits = |one: &Analyser| one.wire_bits_each() * one.arrivals().received as f64;
                 pool.analysers().map(bits).sum::<f64>() / frames as f64
             }
@@ -419,7 +442,7 @@ impl Open for OpenTrial<'_> {
         // A veth falls back to its sender's CPU without a word, and the datapath would look free.
         let ingress_ran = trial.cpu.threads.iter().any(|thread| thread.name.starts_with("napi/"));
         if lab.blueprint.devices.as_ref().is_some_and(|devices| devices.has_ingress_threads())
-            && trial.ledger.received > 0
+            && trial.ledger.done() > 0
             && !ingress_ran
         {
             return Err(Error::failed("the datapath's work did not run in its own thread"));

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use hopbench_host::interrupt;
 use hopbench_model::error::Result;
-use hopbench_model::plan::Rules;
+use hopbench_model::plan::{Direction, Rules};
 use hopbench_model::results::OvsCounts;
 use hopbench_traffic::{Schedule, Traffic};
 
@@ -33,17 +33,26 @@ fn cached_shares(before: &OvsCounts, after: &OvsCounts) -> Option<[f64; 2]> {
 
 impl Tester {
     pub(super) fn warm_up(&mut self, spec: &TrialSpec, is_sliced: bool) -> Result<()> {
-        let (traffic, lab) = (&spec.traffic, &self.lab.blueprint);
-        let each_once = traffic.flow_count() * (1 + u64::from(lab.is_two_way));
+        let (traffic, lab) = (&spec.traffic.steady(), &self.lab.blueprint);
+        let each_once =
+            traffic.flow_count() * (1 + u64::from(self.setup.direction == Direction::Both));
         let learns =
             lab.rules == Rules::Learning || (lab.rules != Rules::Port && lab.datapath.caches_flows);
         let has_caches = lab.datapath.caches_flows && traffic.flow_count() > 1;
+        let is_first = self.warmed.is_none();
         let known = self.warmed.take_if(|(at, _)| at.elapsed() < KEPT_FOR);
+        // Every trial begins the same new flows, and a user's tracker may forget connections soon.
+        let is_stale =
+            is_first || spec.traffic.has_churn() || (known.is_none() && self.setup.is_users());
+        let greets = self.ports.as_ref().is_some_and(|ports| ports.greets_new_flows);
+        if greets && is_stale {
+            self.open_connections(traffic)?;
+        }
         if learns {
-            self.teach(traffic, 2 * each_once)?;
-        } else if known.is_none() && traffic.flow_count() > 1 {
+            self.teach(&traffic.in_turn(), 2 * each_once)?;
+        } else if known.is_none() && traffic.flow_count() > 1 && !greets {
             // A program of the user's may do more for the first frame of a flow.
-            self.round(traffic, each_once)?;
+            self.round(&traffic.in_turn(), each_once)?;
         }
         let is_warm = match known {
             Some((_, is_warm)) => is_warm,

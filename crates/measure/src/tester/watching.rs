@@ -63,6 +63,9 @@ impl Tester {
     /// Runs a trial whose ledger has the kernel's reasons for drops.
     pub fn trace(&mut self, spec: &TrialSpec) -> Result<Trial> {
         let _pinned = Pinned::to(self.lab.blueprint.placement.tester.first())?;
+        if self.has_replies && spec.traffic.has_churn() {
+            self.warm_up(spec, false)?;
+        }
         let (ports, lab, id) = self.next_stream(spec.discard)?;
         lab.side.start_tracing()?;
         let outcome =
@@ -77,11 +80,13 @@ impl Tester {
         if self.ports.is_none() {
             return Err(Error::unsupported("the tester sends no frames of its own in this case"));
         }
-        let traffic = self.traffic.clone();
+        let traffic = self.traffic.steady();
         let (ports, _, id) = self.next_stream(false)?;
         let way = &mut ports.ways[0];
         let mut stream = Stream::new(&traffic.with(&way.macs), id);
-        let mut queues = way.inbox.as_mut().and_then(|inbox| inbox.rx_queues(1).pop());
+        let inboxes =
+            way.inbox.iter_mut().chain(ports.back.iter_mut().flat_map(|back| &mut back.inbox));
+        let mut queues: Vec<_> = inboxes.flat_map(|inbox| inbox.rx_queues(1)).collect();
         let (mut file, mut room) = (Pcapng::of(&["entered", "left"]), 0..frames);
         let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         for nth in 1..=frames {
@@ -94,7 +99,7 @@ impl Tester {
             let deadline = Instant::now() + if nth == frames { 5 * QUIET } else { GAP };
             while Instant::now() < deadline {
                 way.senders[0].flush().cannot("send")?;
-                if let Some(queues) = &mut queues {
+                for queues in &mut queues {
                     queues.poll().cannot("receive")?;
                     queues.receive(|frame| {
                         room.next().into_iter().for_each(|_| file.add(1, frame, now()))

@@ -121,7 +121,10 @@ pub fn send_and_receive(
 ) -> Result<(Sending, Heard)> {
     let (id, queues) = (stream_id(0), &mut intake.queues[..]);
     let job = move |gauge: &Gauge| {
-        let listener = Listener { port: queues, analyser: Analyser::of_stream(traffic, id, true) };
+        let listener = Listener {
+            port: queues,
+            analyser: Analyser::of_stream(traffic, id, true).allowing_translation(),
+        };
         let mut worker = Worker::new(port, Some(listener)).watched_by(gauge);
         let (sending, ended) = send_periods(&mut worker, Stream::new(traffic, id), periods)?;
         worker.drain(sending.sent(), PATIENCE)?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use hopbench_traffic::{BitRate, Count, Pace, Rate, Schedule, Spacing, Span};
+use hopbench_traffic::{BitRate, Churn, Count, Pace, Rate, Schedule, Spacing, Span};
 
 use super::{CpuIdle, DatapathId, Direction, Floor, Pacing, Rules, Search, Setup, Test};
 use crate::modes::{Mode, XdpMode};
@@ -28,6 +28,17 @@ pub struct Case {
     /// Keep to RFC 2544's pauses and repetitions.
     pub is_full_standard: bool,
     pub search: Option<Search>,
+    /// New flows a second.
+    pub churn: Option<Count>,
+    pub tcp: TcpLoad,
+}
+
+/// What the TCP tests send.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct TcpLoad {
+    pub streams: u32,
+    pub request_bytes: usize,
+    pub response_bytes: usize,
 }
 
 impl Case {
@@ -46,12 +57,15 @@ impl Case {
             cpu_idle: CpuIdle::Awake,
             is_full_standard: false,
             search: None,
+            churn: None,
+            tcp: TcpLoad { streams: 1, request_bytes: 1, response_bytes: 1 },
         }
     }
 
     pub(super) fn set_test(&mut self, test: Test) {
         (self.test, self.setup.tcp, self.search) = (test, test.is_tcp, Search::of(test));
         self.setup.has_no_traffic = test.has_no_traffic;
+        self.setup.shape.churn = (test == Test::Connections).then_some(Churn::EVERY_FRAME);
         if test == Test::Instructions {
             self.setup.lab_vm.get_or_insert_default().counts_instructions = true;
         }
@@ -129,7 +143,9 @@ impl Case {
         let floors: &[Floor] = match datapath {
             _ if self.test.cost.is_none() || !wire.has_floor => &[],
             DatapathId::None => &[*floor],
-            DatapathId::Command => &[Floor::Xdp, Floor::Skb],
+            _ if xdp_mode.is_none() && self.setup.tuning.scripts().next().is_some() => {
+                &[Floor::Xdp, Floor::Skb]
+            }
             _ if *xdp_mode == Some(XdpMode::Native) => &[Floor::Xdp],
             _ => &[Floor::Skb],
         };

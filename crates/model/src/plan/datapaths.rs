@@ -19,6 +19,10 @@ pub enum DatapathId {
     None,
     Bridge,
     Route,
+    /// A BPF program on each port's ingress.
+    Tc,
+    Macvlan,
+    Netkit,
     Xdp,
     AfXdp,
     OvsKernel,
@@ -32,12 +36,27 @@ pub enum DatapathId {
 
 chosen_by_name!(DatapathId: "datapath");
 
+/// The kind of device that a container is given.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum ContainerLink {
+    Veth,
+    /// It sits on the datapath's first port, and there is no second.
+    Macvlan,
+    Netkit,
+}
+
 /// Ask a datapath for these, and not for its name.
 pub struct Abilities {
     /// What the help says of it, if its name is not enough.
     pub note: Option<&'static str>,
-    /// It needs nothing from the user, and so is in the quick comparison.
+    /// It needs nothing from the user.
     pub is_own: bool,
+    /// It is measured when no datapath is named.
+    pub is_usual: bool,
+    /// `None` if it cannot reach a container's plain device.
+    pub container_link: Option<ContainerLink>,
+    /// The kernel does all its work, as each frame comes.
+    pub is_in_kernel: bool,
     pub default_wire: Wire,
     pub default_rules: Rules,
     /// The settings of its own that it has.
@@ -75,6 +94,9 @@ pub struct Abilities {
 const KERNEL: Abilities = Abilities {
     note: None,
     is_own: true,
+    is_usual: true,
+    container_link: Some(ContainerLink::Veth),
+    is_in_kernel: true,
     default_wire: Wire::Veth,
     default_rules: Rules::Port,
     tunables: &[],
@@ -94,11 +116,21 @@ const KERNEL: Abilities = Abilities {
     start_up_ms: 400,
 };
 
-const FORWARDER: Abilities =
-    Abilities { takes_bond: true, uses_xdp: true, needs_tags_in_frames: true, ..KERNEL };
+const FORWARDER: Abilities = Abilities {
+    takes_bond: true,
+    uses_xdp: true,
+    needs_tags_in_frames: true,
+    container_link: None,
+    ..KERNEL
+};
+
+/// They neither look at a VLAN's tag nor take it off.
+const TO_CONTAINER: Abilities = Abilities { is_usual: false, knows_vlans: false, ..KERNEL };
 
 const DPDK: Abilities = Abilities {
     default_wire: Wire::Virtio,
+    container_link: None,
+    is_in_kernel: false,
     takes_vhost_user: true,
     takes_pci_address: true,
     uses_xdp: true,
@@ -120,15 +152,31 @@ impl std::ops::Deref for DatapathId {
 
     fn deref(&self) -> &Abilities {
         match self {
-            DatapathId::None => &Abilities { note: Some("the bare wire"), ..KERNEL },
+            DatapathId::None => {
+                &Abilities { note: Some("the bare wire"), container_link: None, ..KERNEL }
+            }
             DatapathId::Bridge => &Abilities { takes_bond: true, forwards_by_mac: true, ..KERNEL },
             DatapathId::Route => {
                 &Abilities { takes_bond: true, default_rules: Rules::L3, ..KERNEL }
             }
-            DatapathId::Xdp => &Abilities { tunables: &[Tunable::XdpObject], ..FORWARDER },
-            DatapathId::AfXdp => {
-                &Abilities { uses_sockets: true, largest_frame: one_buffer, ..FORWARDER }
+            DatapathId::Tc => {
+                &Abilities { note: Some("BPF redirect"), tunables: &[Tunable::Tc], ..TO_CONTAINER }
             }
+            DatapathId::Macvlan => &Abilities {
+                container_link: Some(ContainerLink::Macvlan),
+                forwards_by_mac: true,
+                ..TO_CONTAINER
+            },
+            DatapathId::Netkit => {
+                &Abilities { container_link: Some(ContainerLink::Netkit), ..TO_CONTAINER }
+            }
+            DatapathId::Xdp => &Abilities { tunables: &[Tunable::XdpObject], ..FORWARDER },
+            DatapathId::AfXdp => &Abilities {
+                uses_sockets: true,
+                largest_frame: one_buffer,
+                is_in_kernel: false,
+                ..FORWARDER
+            },
             DatapathId::OvsKernel => &Abilities {
                 tunables: OVS_TUNABLES,
                 caches_flows: true,
@@ -140,6 +188,8 @@ impl std::ops::Deref for DatapathId {
                 caches_flows: true,
                 uses_xdp: true,
                 uses_sockets: true,
+                container_link: None,
+                is_in_kernel: false,
                 poller_name: Some("pmd-c"),
                 // Its buffers have 2048 bytes, of which XDP's headroom takes 256 and its own 128.
                 largest_frame: || FrameSize::holding(2048 - 256 - 128),
@@ -162,6 +212,7 @@ impl std::ops::Deref for DatapathId {
             },
             DatapathId::Command => &Abilities {
                 is_own: false,
+                is_usual: false,
                 tunables: &[Tunable::Command],
                 is_vhost_server: true,
                 ..KERNEL
@@ -169,6 +220,9 @@ impl std::ops::Deref for DatapathId {
             DatapathId::External => &Abilities {
                 note: Some("what is already between the tester's NICs"),
                 is_own: false,
+                is_usual: false,
+                container_link: None,
+                is_in_kernel: false,
                 default_wire: Wire::Nic,
                 ..KERNEL
             },
@@ -177,8 +231,13 @@ impl std::ops::Deref for DatapathId {
 }
 
 impl DatapathId {
-    pub fn own() -> impl Iterator<Item = DatapathId> {
-        DatapathId::VARIANTS.iter().copied().filter(|datapath| datapath.is_own)
+    pub fn usual() -> impl Iterator<Item = DatapathId> {
+        DatapathId::VARIANTS.iter().copied().filter(|datapath| datapath.is_usual)
+    }
+
+    /// Whether it has no way to a far end that is a wire.
+    pub fn needs_container(self) -> bool {
+        self.container_link.is_some_and(|link| link != ContainerLink::Veth)
     }
 
     pub fn takes(self, tunable: Tunable) -> bool {

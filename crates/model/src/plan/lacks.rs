@@ -12,11 +12,28 @@ use crate::modes::XdpMode;
 /// The first such thing, as in "topology pvp".
 pub(super) fn lacks(setup: &Setup) -> Option<String> {
     let Setup { topology, rules, tuning, .. } = setup;
+    if setup.is_container && setup.datapath.container_link.is_none() {
+        return Some("way into a container".into());
+    }
     match setup.datapath {
         DatapathId::None if *topology != Topology::P2p => Some(format!("topology {topology}")),
         DatapathId::None => on_interfaces(&[Rules::Port], setup),
-        DatapathId::Bridge => on_interfaces(&[Rules::Port, Rules::Learning], setup),
-        DatapathId::Route => on_interfaces(&[Rules::L3], setup),
+        DatapathId::Bridge => on_interfaces(
+            &[Rules::Port, Rules::Learning, Rules::Firewall, Rules::Vxlan, Rules::Geneve],
+            setup,
+        ),
+        DatapathId::Route => on_interfaces(
+            &[Rules::L3, Rules::Firewall, Rules::Nat, Rules::Vxlan, Rules::Geneve],
+            setup,
+        ),
+        DatapathId::Tc if tuning.tc_object.is_some() => {
+            on_interfaces(&[Rules::Port, Rules::L3], setup)
+        }
+        DatapathId::Tc | DatapathId::Macvlan | DatapathId::Netkit => {
+            let has_one_way = setup.graph().ports.len() <= 2;
+            on_interfaces(&[Rules::Port], setup)
+                .or(first([(!has_one_way, "way to tell several guests' ports apart")]))
+        }
         DatapathId::Xdp | DatapathId::AfXdp => {
             on_interfaces(&[Rules::Port, Rules::L3], setup).or_else(|| forwarder(setup))
         }
@@ -59,16 +76,14 @@ fn on_interfaces(rules: &[Rules], setup: &Setup) -> Option<String> {
 }
 
 fn forwarder(setup: &Setup) -> Option<String> {
-    let is_plain =
-        (setup.topology, setup.rules, setup.uplink) == (Topology::P2p, Rules::Port, Uplink::Single);
     first([
         (
             setup.queues > 1 && setup.has_taps(),
             "way to spread frames over a tap's queues from one CPU",
         ),
         (
-            setup.tuning.xdp_object.is_some() && !is_plain,
-            "guests, bond or rules for a program of yours",
+            setup.tuning.xdp_object.is_some() && setup.uplink != Uplink::Single,
+            "bond for a program of yours",
         ),
         (
             setup.has_taps() && setup.traffic().sizes.largest() > one_buffer(),

@@ -2,9 +2,12 @@
 
 mod case;
 mod datapaths;
+mod expect;
 mod guests;
+pub mod jobs;
 pub mod lab_vm;
 mod lacks;
+mod matrix;
 mod names;
 mod pinning;
 mod search;
@@ -18,10 +21,13 @@ mod topology;
 mod tuning;
 mod validity;
 mod wires;
+mod workloads;
 
-pub use case::Case;
-pub use datapaths::{Abilities, DatapathId};
+pub use case::{Case, TcpLoad};
+pub use datapaths::{Abilities, ContainerLink, DatapathId};
+pub use expect::{Expect, Fate};
 pub use guests::{Guests, Vm};
+pub use matrix::matrix;
 pub use names::*;
 pub use search::Search;
 pub use setting::{FileReaders, Form, Given, Heading, Label, PathKind, Plan, Setting, Settings};
@@ -30,6 +36,6 @@ pub use setup::Setup;
 pub use sweep::{Expansion, MOST_CASES, distinct};
 pub use test_kinds::{Headline, SHORT_SLICE, Test, TestSettings};
 pub use topology::{Graph, Hop, PortId, Topology};
-pub use tuning::{Affinity, RulesFile, ScriptFile, Tunable, Tuning, XdpObject};
+pub use tuning::{Affinity, BpfObject, RulesFile, ScriptFile, Tunable, Tuning};
 pub use validity::check_schedule;
 pub use wires::{Wire, WireAbilities};

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use hopbench_traffic::Tunnel;
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 use strum::{Display, VariantArray};
 
@@ -15,7 +16,57 @@ pub enum Rules {
     Port,
     Learning,
     L3,
+    Firewall,
+    Nat,
+    Vxlan,
+    Geneve,
     File,
+}
+
+impl Rules {
+    pub fn tracks_connections(self) -> bool {
+        matches!(self, Rules::Firewall | Rules::Nat)
+    }
+
+    pub fn tunnel(self) -> Option<Tunnel> {
+        match self {
+            Rules::Vxlan => Some(Tunnel::Vxlan),
+            Rules::Geneve => Some(Tunnel::Geneve),
+            Rules::Port
+            | Rules::Learning
+            | Rules::L3
+            | Rules::Firewall
+            | Rules::Nat
+            | Rules::File => None,
+        }
+    }
+
+    /// Whether they do more to a frame than forward it.
+    pub fn is_job(self) -> bool {
+        self.tracks_connections() || self.tunnel().is_some()
+    }
+}
+
+/// What is behind the datapath's second port.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Behind {
+    /// Receiving from it costs the datapath nothing.
+    Wire,
+    /// The datapath's CPU takes each frame as far as a socket in it.
+    Container,
+}
+
+/// Where a tc program sends a frame that is for a container.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, SerializeDisplay, DeserializeFromStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Redirect {
+    Device,
+    Peer,
 }
 
 /// Where one of our own forwarders does its work.
@@ -170,6 +221,7 @@ pub enum Order {
 pub enum Pacing {
     Smooth,
     Jittered,
+    Poisson,
 }
 
 #[derive(
@@ -206,6 +258,8 @@ pub enum Floor {
 chosen_by_name! {
     CpuIdle: "way to idle",
     Floor: "floor",
+    Behind: "far end",
+    Redirect: "redirect",
     Rules: "kind of rules",
     Engine: "forwarder",
     Guest: "guest",
@@ -250,6 +304,7 @@ impl From<Pacing> for hopbench_traffic::Spacing {
         match pacing {
             Pacing::Smooth => Self::Even,
             Pacing::Jittered => Self::Jittered,
+            Pacing::Poisson => Self::Poisson,
         }
     }
 }

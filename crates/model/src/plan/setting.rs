@@ -10,7 +10,7 @@ use hopbench_traffic::Replay;
 use strum::VariantArray;
 
 use super::case::Case;
-use super::tuning::{RulesFile, ScriptFile, XdpObject};
+use super::tuning::{BpfObject, RulesFile, ScriptFile};
 use crate::error::Result;
 use crate::testbed::Testbed;
 
@@ -72,7 +72,8 @@ impl Plan {
 /// Reads the files that settings name. That takes other programs, so the binary supplies it.
 pub struct FileReaders {
     pub flows: fn(&str) -> Result<RulesFile, String>,
-    pub xdp_object: fn(&str) -> Result<XdpObject, String>,
+    pub xdp_object: fn(&str) -> Result<BpfObject, String>,
+    pub tc_object: fn(&str) -> Result<BpfObject, String>,
     pub capture: fn(&str) -> Result<Replay, String>,
     pub script: fn(&str) -> Result<ScriptFile, String>,
     /// These give an absolute path, if there is such a file.
@@ -91,6 +92,7 @@ impl FileReaders {
         FileReaders {
             flows: refuse,
             xdp_object: refuse,
+            tc_object: refuse,
             capture: refuse,
             script: refuse,
             kernel: refuse,
@@ -113,6 +115,8 @@ pub enum Heading {
     #[strum(serialize = "Searches (RFC 2544 and RFC 9971)")]
     Searches,
     Frames,
+    #[strum(serialize = "TCP")]
+    Tcp,
     #[strum(serialize = "Virtio, guests and pollers")]
     Virtio,
     #[strum(serialize = "Virtual machines (--guest qemu)")]

@@ -2,16 +2,20 @@
 
 use std::sync::Arc;
 
-use hopbench_traffic::{FAR_END, Field, NEAR_END, ParseError, Shape, Traffic};
+use hopbench_traffic::{Churn, FAR_END, Field, NEAR_END, ParseError, Shape, Traffic, Tunnel};
 
 use super::lab_vm::LabVm;
 use super::names::{Direction, Floor, Guest, Rules, Switch, Uplink};
 use super::tuning::{RulesFile, ScriptFile, Tuning};
-use super::{Graph, Guests, Topology, Vm, Wire};
+use super::{Expect, Fate, Graph, Guests, PortId, Topology, Vm, Wire};
 use crate::modes::{Mode, XdpMode};
 use crate::plan::DatapathId;
 use crate::ring::RingLayout;
 use crate::testbed::Testbed;
+
+const USUAL_MTU: usize = 1500;
+/// All namespaces share the kernel's hash table of connections. A lab with more than this many would slow the others' look-ups.
+const FEW_CONNECTIONS: u64 = 10_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Setup {
@@ -25,6 +29,13 @@ pub struct Setup {
     pub topology: Topology,
     pub rules: Rules,
     pub rules_file: Option<RulesFile>,
+    /// The length of the firewall's access list. Zero under other rules.
+    pub acl_rules: u32,
+    pub expect: Expect,
+    /// The far end is a container, and not a wire.
+    pub is_container: bool,
+    /// That of the ends, if it was asked for.
+    pub mtu: Option<usize>,
     pub direction: Direction,
     /// The ends' own network stacks make the traffic, and the tester keeps off their devices.
     pub tcp: bool,
@@ -60,6 +71,10 @@ impl Default for Setup {
             topology: Topology::P2p,
             rules: Rules::Port,
             rules_file: None,
+            acl_rules: 0,
+            expect: Expect::FORWARD,
+            is_container: false,
+            mtu: None,
             direction: Direction::One,
             tcp: false,
             has_no_traffic: false,
@@ -118,9 +133,72 @@ impl Setup {
         self.testbed.as_ref().is_none_or(|testbed| testbed.has_datapath_ports())
     }
 
-    /// Whether frames come in on both ports of `p2p`.
+    /// Whether frames come to the near end too.
     pub fn is_two_way(&self) -> bool {
-        self.tcp || self.direction == Direction::Both
+        self.tcp
+            || self.direction == Direction::Both
+            || self.expect.has(Fate::Return)
+            || self.is_answered()
+    }
+
+    pub fn is_between_two_ports(&self) -> bool {
+        (self.topology, self.uplink, self.uplinks()) == (Topology::P2p, Uplink::Single, 2)
+            && !self.is_container
+    }
+
+    /// Whether the user, and not hopbench, says what becomes of a frame.
+    pub fn is_users(&self) -> bool {
+        let tuning = &self.tuning;
+        !self.datapath.is_own
+            || self.rules_file.is_some()
+            || tuning.object().is_some()
+            || tuning.setup.is_some()
+    }
+
+    /// Whether the datapath may have a table of connections that hopbench can read.
+    pub fn may_track(&self) -> bool {
+        self.rules.tracks_connections()
+            || self.rules_file.is_some()
+            || self.tuning.scripts().next().is_some()
+    }
+
+    /// Whether the lab is built for a far end that answers, so that connections are established.
+    pub fn is_answered(&self) -> bool {
+        let is_likely = self.rules.tracks_connections()
+            || self.tuning.setup.is_some()
+            || self.shape.churn.is_some();
+        is_likely && self.may_track() && self.is_between_two_ports() && self.shape.replay.is_none()
+    }
+
+    /// Whether frames are sent to the datapath's own MAC, and forwarded by their address.
+    pub fn is_routed(&self) -> bool {
+        self.rules == Rules::L3 || (self.rules.is_job() && self.datapath.default_rules == Rules::L3)
+    }
+
+    /// The port that carries the datapath's tunnel. That is the first one if the tester sends into the tunnel.
+    pub fn underlay(&self) -> Option<PortId> {
+        self.rules.tunnel().map(|_| PortId::Uplink(self.shape.tunnel.is_none().into()))
+    }
+
+    /// The bytes that the datapath's rules add to a frame.
+    fn growth(&self) -> usize {
+        self.rules.tunnel().filter(|_| self.shape.tunnel.is_none()).map_or(0, Tunnel::overhead)
+    }
+
+    /// That of the lab's links.
+    pub fn link_mtu(&self) -> usize {
+        let asked = self.mtu.unwrap_or(USUAL_MTU);
+        if self.tcp {
+            asked + self.growth()
+        } else {
+            asked.max(self.traffic().mtu() + self.growth())
+        }
+    }
+
+    /// The longest frame on the lab's links, without its FCS.
+    pub fn longest_frame(&self) -> usize {
+        let sent = self.traffic().sizes.largest().buffer_len() + self.growth();
+        if self.tcp || self.mtu.is_some() { sent.max(self.link_mtu() + 14) } else { sent }
     }
 
     pub fn vm(&self) -> Option<Vm> {
@@ -140,10 +218,15 @@ impl Setup {
         self.lab_vm.as_ref().is_some_and(|vm| vm.counts_instructions)
     }
 
-    /// Whether its lab cannot be up beside others: they would need the same ports or add to its instructions, or frames
-    /// would wait in a guest's queues, where the tester cannot see them drain.
+    /// Whether its lab cannot be up beside others: they would need the same ports, add to its instructions or share its
+    /// table of connections, or frames would wait in a guest's queues, where the tester cannot see them drain.
     pub fn needs_the_host(&self) -> bool {
+        let has_many = || {
+            self.shape.churn == Some(Churn::EVERY_FRAME)
+                || self.traffic().flow_count() > FEW_CONNECTIONS
+        };
         self.wire.needs_testbed
+            || (self.is_answered() && has_many())
             || self.counts_instructions()
             || (self.has_real_guest() && self.topology != Topology::Loop)
     }
@@ -151,7 +234,7 @@ impl Setup {
     /// Whether the tester drives a virtio device, as a port or as the guest.
     pub fn tester_has_virtio(&self) -> bool {
         self.topology != Topology::Loop
-            && (!self.wire.has_interfaces || (self.has_guest(Guest::Builtin) && !self.has_taps()))
+            && (self.wire == Wire::Virtio || (self.has_guest(Guest::Builtin) && !self.has_taps()))
     }
 
     /// Whether the guests are behind taps, and not vhost-user ports.
@@ -163,7 +246,12 @@ impl Setup {
     fn needs_lab_macs(&self) -> bool {
         let reaches_a_stack = self.floor == Floor::Skb || self.mode == Mode::Packet;
         match self.rules {
-            Rules::Learning | Rules::L3 => true,
+            Rules::Learning
+            | Rules::L3
+            | Rules::Firewall
+            | Rules::Nat
+            | Rules::Vxlan
+            | Rules::Geneve => true,
             Rules::Port => {
                 self.datapath.forwards_by_mac || self.guests.is_some() || reaches_a_stack
             }
@@ -174,10 +262,9 @@ impl Setup {
     /// The shape, with what this lab needs of it.
     fn shape_in_lab(&self) -> Result<Shape, ParseError> {
         let spreads = self.wire.has_interfaces && (self.queues > 1 || self.wire.needs_testbed);
-        let (mut shape, is_routed) =
-            (Shape { spreads, ..self.shape.clone() }, self.rules == Rules::L3);
+        let (mut shape, is_routed) = (Shape { spreads, ..self.shape.clone() }, self.is_routed());
         let macs = [(Field::SrcMac, NEAR_END), (Field::DstMac, FAR_END)];
-        if shape.is_scripted && is_routed {
+        if shape.is_scripted && (is_routed || self.rules.is_job()) {
             shape.fields.retain(|values| macs.iter().all(|mac| mac.0 != values.field));
         }
         if let Some(replay) = &mut shape.replay {
@@ -197,7 +284,7 @@ impl Setup {
     pub fn try_traffic(&self) -> Result<Traffic, ParseError> {
         let mut shape = self.shape_in_lab()?;
         let mut first_guest = Field::DstMac.fixed(FAR_END.mac)?;
-        if self.rules == Rules::L3 {
+        if self.is_routed() || (self.rules.tunnel().is_some() && shape.tunnel.is_some()) {
             let graph = self.graph();
             shape.fields.push(Field::DstMac.fixed(&graph.router_mac(graph.entry()))?);
             let ip = if shape.is_ipv6() { FAR_END.ipv6.into() } else { FAR_END.ip.to_string() };
@@ -206,7 +293,12 @@ impl Setup {
         if let Some(guests) = self.guests.filter(|guests| guests.count > 1) {
             shape.fields.push(first_guest.counting(guests.count.into())?);
         }
-        shape.traffic()
+        let traffic = shape.traffic()?;
+        // The far end sends into the datapath's tunnel, or out of it.
+        if self.growth() > 0 && self.direction == Direction::Both {
+            traffic.in_tunnel(self.rules.tunnel())?;
+        }
+        Ok(traffic)
     }
 
     pub fn traffic(&self) -> Traffic {

@@ -7,7 +7,7 @@ macro_rules! studies {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("../../../../studies/", $name, ".toml")))),+] };
 }
 
-const ALL: [(&str, &str); 10] = studies![
+const ALL: [(&str, &str); 13] = studies![
     "quick",
     "afxdp-vs-dpdk",
     "pvp-frame-sizes",
@@ -15,6 +15,9 @@ const ALL: [(&str, &str); 10] = studies![
     "vm-cpu-cost",
     "virtio-paths",
     "copy-vs-zerocopy",
+    "firewall",
+    "overlay",
+    "containers",
     "kernels",
     "releases",
     "rfc2544"

@@ -128,7 +128,7 @@ mod tests {
     #[test]
     fn the_quick_comparison_has_three_tests_of_every_datapath() {
         let cases = spelt("", &["datapath", "test", "rate", "burst"]);
-        assert_eq!(cases.len(), 3 * DatapathId::own().count());
+        assert_eq!(cases.len(), 3 * DatapathId::usual().count());
         assert_eq!(cases[..3], ["none max", "none cost 100kpps 32", "none latency 10kpps 1"]);
     }
 

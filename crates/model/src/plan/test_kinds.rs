@@ -24,6 +24,7 @@ pub enum Test {
     TcpStream,
     TcpRr,
     TcpCrr,
+    Connections,
     Program,
     Instructions,
 }
@@ -189,6 +190,23 @@ impl std::ops::Deref for Test {
                 searches: true,
                 ..RFC2544
             },
+            Test::Connections => {
+                &const {
+                    TestSettings {
+                        note: Some("new ones a second, through a tracker"),
+                        title: "New connections",
+                        headlines: &[
+                            (ConnectionsPerSecond, "connection rate"),
+                            (CpuNsPerConnection, "CPU a connection"),
+                        ],
+                        searches: true,
+                        takes_count: false,
+                        duration: Duration::from_millis(250),
+                        report_order: 3,
+                        ..FLOOD
+                    }
+                }
+            }
             Test::TcpStream => &TestSettings {
                 title: "TCP stream",
                 headlines: &[(Gbps, "TCP goodput"), (CpuNsPerByte, "CPU a byte")],

@@ -111,7 +111,11 @@ impl Graph {
 
     /// The MAC of a port under `l3` rules.
     pub fn router_mac(&self, port: PortId) -> String {
-        format!("02:02:00:00:00:{:02x}", self.index_of(port).expect("the graph has the port"))
+        Graph::mac_of_port(self.index_of(port).expect("the graph has the port"))
+    }
+
+    pub fn mac_of_port(index: usize) -> String {
+        format!("02:02:00:00:00:{index:02x}")
     }
 }
 

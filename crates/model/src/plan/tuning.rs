@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::Forwarding;
+use super::{Forwarding, Redirect};
 
 /// The settings that only some datapaths have.
 #[derive(Clone, Copy, PartialEq)]
@@ -18,6 +18,8 @@ pub enum Tunable {
     Ovs,
     Command,
     XdpObject,
+    /// `tc_object` and `redirect`.
+    Tc,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,7 +35,22 @@ pub struct Tuning {
     pub command: Option<String>,
     /// The path of the kernel that its virtual machines boot, if the user has named one.
     pub guest_kernel: Option<String>,
-    pub xdp_object: Option<XdpObject>,
+    pub xdp_object: Option<BpfObject>,
+    pub tc_object: Option<BpfObject>,
+    pub redirect: Redirect,
+    /// A command that is run once the datapath has started.
+    pub setup: Option<String>,
+}
+
+impl Tuning {
+    pub fn object(&self) -> Option<&BpfObject> {
+        self.xdp_object.as_ref().or(self.tc_object.as_ref())
+    }
+
+    /// The user's shell commands.
+    pub fn scripts(&self) -> impl Iterator<Item = &String> {
+        self.command.iter().chain(&self.setup)
+    }
 }
 
 impl Default for Tuning {
@@ -48,6 +65,9 @@ impl Default for Tuning {
             command: None,
             guest_kernel: None,
             xdp_object: None,
+            tc_object: None,
+            redirect: Redirect::Device,
+            setup: None,
         }
     }
 }
@@ -68,9 +88,9 @@ pub struct ScriptFile {
     pub script: std::sync::Arc<hopbench_traffic::pktgen::Script>,
 }
 
-/// A user's compiled XDP program.
+/// A compiled XDP or tc program.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct XdpObject {
+pub struct BpfObject {
     pub path: String,
     pub program: String,
     /// The file's, as the datapath may be on another host.
@@ -84,13 +104,13 @@ impl PartialEq for RulesFile {
     }
 }
 
-impl PartialEq for XdpObject {
+impl PartialEq for BpfObject {
     fn eq(&self, other: &Self) -> bool {
         (&self.path, &self.program) == (&other.path, &other.program)
     }
 }
 
-impl fmt::Display for XdpObject {
+impl fmt::Display for BpfObject {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}:{}", self.path, self.program)
     }

@@ -3,7 +3,9 @@
 use hopbench_traffic::{Field, Flows, FrameSize, Schedule, Shape, Span, Values};
 
 use super::lacks::lacks;
-use super::{Case, Guest, GuestApp, Rules, Setup, Test, Topology, Tunable, Uplink, Vm, Wire};
+use super::{
+    Case, Direction, Guest, GuestApp, Rules, Setup, Test, Topology, Tunable, Uplink, Vm, Wire,
+};
 use crate::error::{Error, Result, first_fault};
 use crate::modes::Mode;
 use crate::plan::DatapathId;
@@ -18,7 +20,7 @@ pub(super) fn check(case: &Case) -> Result<()> {
     if let Some(what) = lacks(setup) {
         return Err(Error::usage(format!("datapath {} has no {what}", setup.datapath)));
     }
-    if let Some(reason) = lab_vm_fault(case) {
+    if let Some(reason) = super::workloads::fault(case).or(lab_vm_fault(case)) {
         return Err(Error::usage(reason));
     }
     if setup.tuning.binary.is_some() && setup.tuning.release.is_some() {
@@ -28,7 +30,7 @@ pub(super) fn check(case: &Case) -> Result<()> {
     }
     check_testbed(case)?;
     let largest = setup.datapath.largest_frame_on(setup.wire);
-    if size.largest() > largest {
+    if setup.longest_frame() > largest.buffer_len() {
         let (datapath, wire) = (setup.datapath, setup.wire);
         return Err(Error::usage(format!(
             "{datapath} carries frames of up to {largest} bytes on {wire}"
@@ -163,8 +165,11 @@ fn lab_vm_fault(case: &Case) -> Option<&'static str> {
         ),
         (
             vm.counts_instructions
-                && (setup.wire != Wire::Veth || case.keeps_gaps() || case.pacing.is_some()),
-            "instructions are counted on the veth wire, in even bursts",
+                && (setup.wire != Wire::Veth
+                    || (setup.shape.churn.is_some() && setup.is_answered())
+                    || case.keeps_gaps()
+                    || case.pacing.is_some()),
+            "instructions are counted on the veth wire, in even bursts, and with no handshakes",
         ),
         (
             setup.testbed.is_some() && vm.nic.is_none(),
@@ -203,7 +208,7 @@ fn replay_fault(setup: &Setup) -> Option<&'static str> {
             setup.wire.needs_testbed,
             "a capture is measured only in a closed lab; `send --pcap` puts one on a cable",
         ),
-        (setup.is_two_way(), "a capture is sent in one direction"),
+        (setup.direction == Direction::Both, "a capture is sent in one direction"),
         (
             setup.has_real_guest() || setup.guests.is_some_and(|guests| guests.count > 1),
             "a capture goes to one guest, which the tester plays",
@@ -213,7 +218,7 @@ fn replay_fault(setup: &Setup) -> Option<&'static str> {
 
 fn routing_fault(setup: &Setup) -> Option<&'static str> {
     const MOST_ROUTES: usize = 100_000;
-    let Setup { rules: Rules::L3, shape, topology, .. } = setup else { return None };
+    let Setup { shape, topology, .. } = Some(setup).filter(|setup| setup.is_routed())?;
     // A script's MACs give way to the lab's.
     let is_set = |values: &Values| {
         values.field == Field::Vlan
@@ -259,7 +264,7 @@ fn wiring_fault(case: &Case) -> Option<&'static str> {
                         == (Wire::Veth, Topology::P2p, Uplink::Single)),
             "the test program runs the XDP program of the datapath xdp or command, in a plain lab of veths",
         ),
-        (is_loop && wire.has_interfaces, "a loop has no veth"),
+        (is_loop && *wire != Wire::Virtio, "a loop is on the virtio wire"),
         (
             case.setup.uplink == Uplink::Lacp && !case.setup.datapath.takes_bond,
             "a bond is for the datapaths bridge, route, xdp, af-xdp and ovs-kernel",

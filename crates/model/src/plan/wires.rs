@@ -12,6 +12,7 @@ use crate::choice::chosen_by_name;
 pub enum Wire {
     Veth,
     Virtio,
+    Memif,
     Nic,
 }
 
@@ -19,7 +20,7 @@ chosen_by_name!(Wire: "wire");
 
 /// Ask a wire for these, and not for its name.
 pub struct WireAbilities {
-    /// Its ports are the kernel's interfaces, and its ends have network stacks. Otherwise they are vhost-user sockets.
+    /// Its ports are the kernel's interfaces, and its ends have network stacks. Otherwise they are sockets for shared memory.
     pub has_interfaces: bool,
     /// Its ports take `--queues`.
     pub has_queues: bool,
@@ -59,6 +60,7 @@ impl std::ops::Deref for Wire {
             },
             // All of its cost is the datapath's own vhost code, so it has no floor.
             Wire::Virtio => &SOCKETS,
+            Wire::Memif => &WireAbilities { has_queues: false, ..SOCKETS },
             Wire::Nic => &WireAbilities { needs_testbed: true, has_interrupts: true, ..INTERFACES },
         }
     }

@@ -26,6 +26,7 @@ pub enum Check {
     Load,
     Settled,
     InPlay,
+    Job,
     Machine,
 }
 
@@ -60,6 +61,8 @@ pub enum Effect {
 pub enum FaultKind {
     DamagedFrames,
     Misdelivered,
+    JobNotDone,
+    WrongFate,
     OpenLedger,
     TimeLeftOver,
     WorkElsewhere,
@@ -73,6 +76,7 @@ pub enum FaultKind {
     ColdCaches,
     NotInPlay,
     IdlePoller,
+    TableFull,
     Paused,
     StolenTime,
     ForeignLoad,
@@ -90,12 +94,27 @@ impl FaultKind {
             Self::DamagedFrames => (
                 Frames,
                 Fails,
-                "a datapath may change only the MACs and the TTL; --test verify checks every frame",
+                "a datapath must keep the payload as it is, and the checksums valid; --test verify checks every frame",
             ),
             Self::Misdelivered => (
                 Frames,
                 Fails,
                 "send each guest the frames for its own MAC or address, and take off only a guest's tag",
+            ),
+            Self::JobNotDone => (
+                Job,
+                Fails,
+                "--capture 10 saves the frames, and the case's commands.txt has the rules",
+            ),
+            Self::WrongFate => (
+                Job,
+                Fails,
+                "say with --expect what the datapath does with these frames, or send others",
+            ),
+            Self::TableFull => (
+                Job,
+                Unranked,
+                "give fewer --flows, or raise the host's limit: sudo sysctl net.netfilter.nf_conntrack_max=N",
             ),
             Self::OpenLedger => (Frames, Unranked, "look at the case's raw counters and logs"),
             Self::TimeLeftOver => (
@@ -117,7 +136,11 @@ impl FaultKind {
             Self::Overload => {
                 (Load, Unranked, "ask for a lower --rate; --test max finds the top one")
             }
-            Self::OwnDrops => (Load, Unranked, "send only frames that it forwards"),
+            Self::OwnDrops => (
+                Load,
+                Unranked,
+                "send only frames that it forwards, or give its shares with --expect",
+            ),
             Self::FewBursts => (Load, Unranked, "give a longer --duration or a larger --count"),
             Self::IdleQueues => {
                 (Load, Unranked, "give many more --flows than --queues, as in l3:256")

@@ -30,6 +30,12 @@ pub const OVS_METER: &str = "ovs.meter: ";
 /// dropped may have been copied first, so these are believed as far as a rule.
 pub const KERNEL_DROP: &str = "kernel: ";
 pub const OVS_DROP: &str = "ovs.drop: ";
+/// The kernel's table of connections had no room for these.
+pub const TABLE_FULL: &str = "conntrack.table_full";
+/// The kernel counted these in on the datapath's ports, and not out. They are believed last, for the loss that is left.
+pub const IN_KERNEL: &str = "datapath.filtered";
+/// The datapath had no room for a handshake's later frames.
+pub const HANDSHAKE_RING: &str = "datapath.handshake_refused";
 /// The datapath cut these into IP fragments.
 const FRAGMENTED: &str = "datapath.fragmented";
 /// The receive ring of a guest that is not the tester.
@@ -63,6 +69,18 @@ pub struct Ledger {
     /// Those that were seen to have the wrong VLAN tag, to lack one, or to have one that should be gone.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub mistagged: u64,
+    /// Those that were seen to have other addresses or ports than they were sent with.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub rewritten: u64,
+    /// Those that were seen not to be translated or in a tunnel as the rules say.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub misformed: u64,
+    /// The `received` frames that came back to the port that sent them.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub returned: u64,
+    /// The `lost` frames that the datapath was expected to drop, and did. They are in `drops` too.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub meant: u64,
     pub drops: Counters,
     /// Negative when the counters rose by more than was lost.
     pub unattributed: i64,
@@ -91,7 +109,7 @@ impl Ledger {
         };
         let doubtful: Counters;
         (doubtful, drops) = drops.into_iter().partition(|(place, _)| {
-            [UPCALL_LOST, PACKET_SOCKET].contains(&place.as_str())
+            [UPCALL_LOST, PACKET_SOCKET, TABLE_FULL, IN_KERNEL].contains(&place.as_str())
                 || [NIC_DROPPED, NIC_ALLOWANCE].iter().any(|ending| place.ends_with(ending))
                 || may_go_on(place)
         });
@@ -99,7 +117,12 @@ impl Ledger {
         let mut doubtful = Vec::from_iter(doubtful);
         doubtful.retain(|(place, frames)| !may_go_on(place) || *frames <= lost + lost / 100 + 16);
         doubtful.sort_by_key(|(place, _)| {
-            (place.starts_with(KERNEL_DROP), place.starts_with(OVS_DROP), place.ends_with(NO_RULE))
+            (
+                place == IN_KERNEL,
+                place.starts_with(KERNEL_DROP),
+                place.starts_with(OVS_DROP),
+                place.ends_with(NO_RULE),
+            )
         });
         for (place, at_most) in doubtful {
             let frames = at_most.min(left(&drops).max(0) as u64);
@@ -121,6 +144,10 @@ impl Ledger {
             inspected: arrivals.inspected,
             misdelivered: arrivals.misdelivered,
             mistagged: arrivals.mistagged,
+            rewritten: arrivals.rewritten,
+            misformed: arrivals.misformed,
+            returned: 0,
+            meant: 0,
             drops,
             unattributed,
         })
@@ -131,9 +158,14 @@ impl Ledger {
         self.offered == 0
     }
 
-    /// The frames that were offered and not received, for whatever reason.
+    /// The frames for which the datapath did its work.
+    pub fn done(&self) -> u64 {
+        self.received + self.meant
+    }
+
+    /// The other frames that were offered, whatever became of them.
     pub fn missing(&self) -> u64 {
-        self.offered - self.received
+        self.offered - self.done()
     }
 
     pub fn loss_ratio(&self) -> f64 {
@@ -150,13 +182,13 @@ impl Ledger {
         self.drops.get(FRAGMENTED).copied().unwrap_or(0)
     }
 
-    /// The frames that an XDP program or a rule chose to drop.
+    /// The frames that a program or a rule chose to drop, and was not expected to.
     pub fn dropped_by_program(&self) -> u64 {
-        let chosen = self
-            .drops
-            .iter()
-            .filter(|(place, _)| place.ends_with(".xdp_drop") || place.starts_with(OVS_RULE));
-        chosen.map(|(_, frames)| frames).sum()
+        let is_chosen = |place: &str| {
+            place.ends_with(".xdp_drop") || place.starts_with(OVS_RULE) || place == IN_KERNEL
+        };
+        let chosen = self.drops.iter().filter(|(place, _)| is_chosen(place));
+        chosen.map(|(_, frames)| frames).sum::<u64>().saturating_sub(self.meant)
     }
 
     /// Of the places that begin so, the rest of the name of the one that dropped the most.
@@ -173,7 +205,7 @@ impl Ledger {
         let Ledger { offered, refused, lost, corrupted, duplicated, reordered, .. } = *self;
         let faults = [
             (refused, "refused"),
-            (lost.saturating_sub(self.fragmented()), "lost"),
+            (lost.saturating_sub(self.fragmented() + self.meant), "lost"),
             (self.fragmented(), "fragmented"),
             (corrupted, "corrupted"),
             (duplicated, "duplicated"),

@@ -28,8 +28,9 @@ pub use folder::{Folder, PLAN, REPEAT_PLAN, REPORT};
 pub use host::{Facts, Host};
 pub use input::Input;
 pub use ledger::{
-    GUEST_RING, KERNEL_DROP, Ledger, NIC_ALLOWANCE, NIC_DROPPED, NO_RULE, OVS_DROP, OVS_METER,
-    OVS_RULE, PACKET_SOCKET, SOCKET_RING, UPCALL_LOST, VHOST_RING,
+    GUEST_RING, HANDSHAKE_RING, IN_KERNEL, KERNEL_DROP, Ledger, NIC_ALLOWANCE, NIC_DROPPED,
+    NO_RULE, OVS_DROP, OVS_METER, OVS_RULE, PACKET_SOCKET, SOCKET_RING, TABLE_FULL, UPCALL_LOST,
+    VHOST_RING,
 };
 pub use limit::LimitedBy;
 pub use metric::{Bound, DOUBT, Figure, Metric, median};
@@ -40,7 +41,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use stored::Update;
 pub use trial::{
-    GuestUse, ProgramUse, Role, Slices, SpinnerUse, TcpUse, TesterUse, Trial, rate_as_json,
+    Connections, GuestUse, ProgramUse, Role, Slices, SpinnerUse, TcpUse, TesterUse, Trial,
+    rate_as_json,
 };
 pub use warning::{Warning, WarningKind};
 

@@ -62,9 +62,34 @@ pub struct Trial {
     pub guests: Option<GuestUse>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub program: Option<ProgramUse>,
+    /// `None` if the datapath tracks none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connections: Option<Connections>,
+    /// Of the frames that a user's XDP object got on the first port, the share that it passed to the stack.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub xdp_passed_percent: Option<f64>,
     /// Only a trial that gives no figure is traced.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trace: Option<Trace>,
+}
+
+/// The datapath's table of connections.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Connections {
+    /// As the trial ended.
+    pub entries: u64,
+    pub limit: u64,
+    /// The rise of the entries in the trial, and of the memory that they are in.
+    pub added: u64,
+    pub added_bytes: u64,
+    /// The tester had opened each flow with a handshake.
+    pub are_established: bool,
+}
+
+impl Connections {
+    pub fn is_full(&self) -> bool {
+        self.entries >= self.limit - self.limit / 100
+    }
 }
 
 /// How a trial was cut up.

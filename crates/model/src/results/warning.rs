@@ -30,6 +30,9 @@ pub enum WarningKind {
     AdaptedFrames,
     NotExplained,
     UnnamedFunctions,
+    PassedToStack,
+    NotEstablished,
+    Rewritten,
     // Only in stored results from before there were checks. It becomes a fault as they are opened.
     #[serde(untagged)]
     Fault(FaultKind),
@@ -62,6 +65,13 @@ impl WarningKind {
             }
             Self::UnnamedFunctions => {
                 "install the program's debug package (PACKAGE-dbgsym from Debian's or Ubuntu's debug archive, or `dnf debuginfo-install PACKAGE`), or do not strip it. The kernel's need kernel.kptr_restrict below 2"
+            }
+            Self::PassedToStack => "if it is meant to redirect them, fill its maps with --setup",
+            Self::Rewritten => {
+                "if it is not meant to translate them, --capture 10 shows what it does"
+            }
+            Self::NotEstablished => {
+                "let replies pass from port1 to port0, to measure established connections"
             }
             Self::Fault(kind) => kind.remedy(),
             Self::ShortTrial => "give a longer --duration for figures that you will publish",

@@ -2,15 +2,13 @@
 
 use std::io::Write;
 use std::net::Shutdown;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use hopbench_model::ring::RingLayout;
-use rustix::fs;
-use rustix::fs::{MemfdFlags, SealFlags};
 use vhost::vhost_user::message::{FrontendReq, VhostUserProtocolFeatures, VhostUserVirtioFeatures};
 use vhost::vhost_user::{Frontend, VhostUserFrontend};
 use vhost::{VhostBackend, VhostUserMemoryRegionInfo, VringConfigData};
@@ -113,16 +111,6 @@ fn negotiate(front: &mut Frontend, mut second: Frontend, wishes: Wishes) -> Resu
     Ok(features)
 }
 
-/// Creates the memory to share with the back end. It is sealed, so that the back end cannot shrink
-/// it while it is mapped.
-fn shared_memory(len: usize) -> io::Result<(OwnedFd, Arc<Mapping>)> {
-    let file = fs::memfd_create("virtio", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
-    fs::ftruncate(&file, len as u64)?;
-    fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::SEAL)?;
-    let memory = Mapping::of(file.as_fd(), 0, len)?;
-    Ok((file, Arc::new(memory)))
-}
-
 /// Lays the queues out in the shared memory. Even queues receive, and odd ones transmit (5.1.2).
 fn plots(wishes: Wishes, layout: RingLayout) -> Vec<Plot> {
     // Leave room for two VLAN tags that a datapath may have added.
@@ -159,7 +147,7 @@ fn set_up(socket: &Arc<UnixStream>, wishes: Wishes) -> Result<Device, OpenError>
 
     let plots = plots(wishes, layout);
     let len = plots[plots.len() - 1].end;
-    let (file, memory) = shared_memory(len).map_err(&system)?;
+    let (file, memory) = Mapping::to_share(len).map_err(&system)?;
     // Rings are given by this process's virtual addresses, and buffers by guest-physical addresses,
     // which here are offsets into the shared memory.
     let address = |offset: usize| memory.place::<u8>(offset, 0).as_ptr() as u64;

@@ -13,7 +13,7 @@ use vmm_sys_util::eventfd::EventFd;
 
 use super::ring::{Areas, Offer, Packed, Ring, Split};
 use super::{GONE, HEADER, broken};
-use crate::mapping::Mapping;
+use crate::mapping::{Mapping, prefetch};
 
 const LINE: usize = 64;
 const PAGE: usize = 4096;
@@ -46,26 +46,6 @@ impl Plot {
         let areas = Areas { size, descriptors: start, driver, device };
         Plot { areas, buffers, stride, end: after(buffers, entries * stride) }
     }
-}
-
-/// Prefetches the cache line at the start of `bytes`, for writing or for reading.
-#[inline(always)]
-pub(super) fn prefetch<const TO_WRITE: bool>(bytes: &[u8]) {
-    let line = bytes.as_ptr();
-    macro_rules! hint {
-        ($instruction:literal) => {
-            // SAFETY: a prefetch changes nothing, and cannot fault.
-            unsafe { std::arch::asm!($instruction, in(reg) line, options(nostack, readonly, preserves_flags)) }
-        };
-    }
-    #[cfg(target_arch = "x86_64")]
-    if TO_WRITE {
-        hint!("prefetchw [{}]")
-    } else {
-        hint!("prefetcht0 [{}]")
-    }
-    #[cfg(target_arch = "aarch64")]
-    if TO_WRITE { hint!("prfm pstl1keep, [{}]") } else { hint!("prfm pldl1keep, [{}]") }
 }
 
 enum Form {

@@ -2,9 +2,10 @@
 
 use std::io;
 
-use super::queue::{Queue, prefetch};
+use super::queue::Queue;
 use super::{HEADER, VirtioSender, broken};
 use crate::Receive;
+use crate::mapping::prefetch;
 
 /// More than a sender's batch, so that a backlog shrinks.
 const BATCH: u16 = 256;

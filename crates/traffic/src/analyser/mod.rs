@@ -1,6 +1,7 @@
 //! Counts what arrives, in constant memory.
 
 mod replayed;
+mod rewriting;
 mod sample;
 
 use std::num::NonZeroU64;
@@ -9,15 +10,17 @@ use std::sync::Arc;
 
 use hdrhistogram::Histogram;
 
-pub use self::sample::Destination;
+use self::rewriting::Rewriting;
 use self::sample::Sampling;
+pub use self::sample::{Destination, Outer};
 use crate::layout::Layout;
+use crate::located::Located;
 use crate::reorder::{HISTORY, History, Verdict};
 use crate::replay::Signed;
 use crate::sequence::{Order, SequenceTracker};
 use crate::signature::{Raw, Signature};
 use crate::timing::{Clock, Delay, Delays, PollWindow, Timing};
-use crate::{HEAD, ParsedFrame, Source, Stream, Traffic, filler, parsed, spread};
+use crate::{Greets, HEAD, ParsedFrame, Stream, Traffic, filler, parsed, spread};
 
 /// What became of the frames that arrived.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,12 +43,16 @@ pub struct Arrivals {
     pub foreign: u64,
     /// Frames of which the first fragment arrived. They stay counted as lost.
     pub fragmented: u64,
-    /// The frames of the sample that is checked in full. The next two are among the `received` of those.
+    /// The frames of the sample that is checked in full. The next four are among the `received` of those.
     pub inspected: u64,
     /// Those that came to another guest than their own.
     pub misdelivered: u64,
     /// Those that had another VLAN tag than they should, or had one or lacked one wrongly.
     pub mistagged: u64,
+    /// Those whose addresses or ports were translated.
+    pub rewritten: u64,
+    /// Those that were not translated as they should be, or were not in the right tunnel.
+    pub misformed: u64,
 }
 
 impl Arrivals {
@@ -69,6 +76,8 @@ impl Arrivals {
             inspected: self.inspected + other.inspected,
             misdelivered: self.misdelivered + other.misdelivered,
             mistagged: self.mistagged + other.mistagged,
+            rewritten: self.rewritten + other.rewritten,
+            misformed: self.misformed + other.misformed,
         }
     }
 }
@@ -96,6 +105,9 @@ pub struct Analyser {
     /// and had its stream's highest sequence number. With `verify` it is stored at index 1, so that
     /// the non-verifying fast path in `observe`, which reads index 0, never matches.
     in_step: [Option<NonZeroU64>; 2],
+    /// Where the latest frame that took the slow path had its signature. The fast path looks there.
+    located: Located,
+    rewriting: Rewriting,
     arrivals: Arrivals,
     bytes: u64,
     untracked: u64,
@@ -123,6 +135,8 @@ impl Analyser {
             ids: 0..=u16::MAX,
             verify,
             in_step: [None; 2],
+            located: Located::PLAIN,
+            rewriting: Rewriting::default(),
             arrivals: Arrivals::default(),
             bytes: 0,
             untracked: 0,
@@ -146,53 +160,63 @@ impl Analyser {
     pub fn of_streams(traffic: &Traffic, ids: RangeInclusive<u16>, timed: bool) -> Analyser {
         let mut analyser = Analyser::of_any(traffic.verify, timed.then_some(Clock::Same));
         analyser.current.id = *ids.start();
-        let sent =
-            traffic.signed.is_none().then(|| Stream::new(&traffic.clone().verified(false), 0));
+        let sent = traffic
+            .signed
+            .is_none()
+            .then(|| Stream::new(&traffic.clone().verified(false).greeting(Greets::None), 0));
         Analyser { sent, ids, signed: traffic.signed.clone(), ..analyser }
+    }
+
+    /// Lets the datapath translate addresses and ports.
+    pub fn allowing_translation(self) -> Analyser {
+        Analyser { rewriting: Rewriting::learning(), ..self }
     }
 
     #[inline(always)]
     pub fn observe(&mut self, frame: &[u8], window: PollWindow) {
         if !(Layout::is_plain_and_whole(frame)
-            && self.take_if_next::<false>(frame, Layout::PLAIN, window))
+            && self.take_if_next::<false>(frame, (0, 12), Layout::PLAIN, window))
         {
             self.observe_any(frame, window);
         }
     }
 
     /// The fast path: counts a whole frame if it is intact and next in sequence, and returns whether it
-    /// did.
+    /// did. `shift` and `link` are as in [`Located`].
     #[inline(always)]
     fn take_if_next<const VERIFY: bool>(
         &mut self,
         frame: &[u8],
+        (shift, link): (usize, usize),
         layout: Layout,
         window: PollWindow,
     ) -> bool {
+        let packet = &frame[shift..];
         let Tracked { id, sequence, .. } = &mut self.current;
-        let (raw, number) = (Raw::at(frame, layout), sequence.next_expected());
+        let (raw, number) = (Raw::at(packet, layout), sequence.next_expected());
         let is_next = |lead: NonZeroU64| raw.name == lead.get() | u64::from(number as u32);
         if !self.in_step[usize::from(VERIFY)].is_some_and(is_next) || !raw.adds_up() {
             return false;
         }
         if VERIFY {
-            let (is_sound, is_filled) = parsed::inspect(frame, layout, number as u32);
+            let (is_sound, is_filled) = parsed::inspect(packet, layout, number as u32);
+            let rewriting = &mut self.rewriting;
             if !is_sound
-                || self
-                    .sent
-                    .as_mut()
-                    .is_some_and(|sent| !is_filled || !is_as_sent(sent, frame, layout, number))
+                || self.sent.as_mut().is_some_and(|sent| {
+                    !is_filled || !rewriting.allows(sent, packet, layout, number)
+                })
             {
                 return false;
             }
         }
         // While no frame is missing, none can turn out to be reordered, so flows do not matter.
         if sequence.take_next() {
-            let flow = self
-                .sent
-                .as_ref()
-                .map_or_else(|| parsed::flow(frame, layout), |sent| flow_of(sent, number));
-            self.history.observe(*id, flow, number, false);
+            let id = *id;
+            let flow = self.sent.as_ref().map_or_else(
+                || parsed::flow(&frame[..link], packet, layout),
+                |sent| flow_of(sent, self.position_of(number)),
+            );
+            self.history.observe(id, flow, number, false);
         }
         self.arrivals.received += 1;
         self.bytes += frame.len() as u64;
@@ -204,19 +228,31 @@ impl Analyser {
 
     #[inline(never)]
     fn observe_any(&mut self, frame: &[u8], window: PollWindow) {
-        let is_taken = self.in_step.iter().any(Option::is_some)
-            && Layout::of(frame).is_some_and(|layout| {
+        let Located { shift, link, layout, .. } = self.located;
+        let is_taken = frame.get(shift..).is_some_and(|packet| {
+            layout.specialise(
+                #[inline(always)]
+                |layout| {
+                    layout.fits(packet)
+                        && self.take_if_next::<false>(frame, (shift, link), layout, window)
+                },
+            )
+        });
+        if !is_taken {
+            self.observe_in_full(frame, window);
+        }
+    }
+
+    #[inline(never)]
+    fn observe_in_full(&mut self, frame: &[u8], window: PollWindow) {
+        let Located { shift, link, layout, .. } = self.located;
+        let is_taken = self.verify
+            && frame.get(shift..).is_some_and(|packet| {
                 layout.specialise(
                     #[inline(always)]
-                    |layout| match self.verify {
-                        true => {
-                            layout.is_whole(frame)
-                                && self.take_if_next::<true>(frame, layout, window)
-                        }
-                        false => {
-                            layout.is_whole(frame)
-                                && self.take_if_next::<false>(frame, layout, window)
-                        }
+                    |layout| {
+                        layout.fits(packet)
+                            && self.take_if_next::<true>(frame, (shift, link), layout, window)
                     },
                 )
             });
@@ -226,7 +262,7 @@ impl Analyser {
     }
 
     /// Counts any frame, and gives what was read of it if it is one that hopbench made.
-    #[inline(always)]
+    #[inline(never)]
     fn observe_slowly(
         &mut self,
         frame: &[u8],
@@ -237,12 +273,14 @@ impl Analyser {
             self.observe_replayed(frame, in_full, window);
             return None;
         }
-        let parsed = ParsedFrame::of(frame, in_full);
-        if parsed.is_none() {
+        let Some((parsed, located)) = ParsedFrame::located(frame, in_full) else {
             self.keep_foreign(frame);
-        }
-        self.judge(parsed, in_full.then_some(frame), window);
-        parsed
+            self.arrivals.foreign += 1;
+            return None;
+        };
+        self.located = located;
+        self.judge(Some(parsed), in_full.then_some(&frame[located.shift..]), window);
+        Some(parsed)
     }
 
     /// Like `observe`, for a frame that has already been parsed, perhaps on another thread.
@@ -250,8 +288,8 @@ impl Analyser {
         self.judge(parsed, None, window);
     }
 
-    /// Given the `frame`, it also compares that with what was sent.
-    fn judge(&mut self, parsed: Option<ParsedFrame>, frame: Option<&[u8]>, window: PollWindow) {
+    /// Given the `packet` that has just been located, it also compares that with what was sent.
+    fn judge(&mut self, parsed: Option<ParsedFrame>, packet: Option<&[u8]>, window: PollWindow) {
         let Some(ParsedFrame { signature, flow, len, intact, is_fragment, is_filled }) = parsed
         else {
             self.arrivals.foreign += 1;
@@ -267,21 +305,20 @@ impl Analyser {
             Order::Late => return self.arrivals.late += 1,
             order => order == Order::Overtaken,
         };
-        let number = tracker.full_number(sequence);
+        let (number, has_gap) = (tracker.full_number(sequence), tracker.has_gap());
         self.current.lowest = self.current.lowest.min(number);
         if is_fragment {
             self.in_step = [None; 2];
             return self.arrivals.fragmented += 1;
         }
-        let flow = self.sent.as_ref().map_or(flow, |sent| flow_of(sent, number));
-        let verdict =
-            tracker.has_gap().then(|| self.history.observe(stream, flow, number, overtaken));
-
         let position = self.position_of(number);
+        let flow = self.sent.as_ref().map_or(flow, |sent| flow_of(sent, position));
+        let verdict = has_gap.then(|| self.history.observe(stream, flow, number, overtaken));
+
         let intact = intact
-            && self.sent.as_mut().zip(frame).is_none_or(|(sent, frame)| {
+            && self.sent.as_mut().zip(packet).is_none_or(|(sent, packet)| {
                 (is_filled || !self.verify)
-                    && Layout::of(frame).is_some_and(|got| is_as_sent(sent, frame, got, position))
+                    && self.rewriting.allows(sent, packet, self.located.layout, position)
             });
         let lead = NonZeroU64::new(Signature { sequence: 0, ..signature }.name());
         self.in_step[usize::from(self.verify)] = lead.filter(|_| intact && !overtaken);
@@ -342,7 +379,7 @@ impl Analyser {
 
     #[inline]
     pub fn arrivals(&self) -> Arrivals {
-        self.arrivals
+        Arrivals { rewritten: self.rewriting.frames, ..self.arrivals }
     }
 
     /// The mean size of a received frame on the wire, in bits, with preamble and gap.
@@ -402,25 +439,13 @@ impl Analyser {
     }
 }
 
-/// A hash of the flow that frame `number` was sent in. It comes from the sequence number, so it
+/// A hash of the flow of the frame at `position`. It comes from the sequence number, so it
 /// holds even if the datapath rewrites the headers.
 #[inline]
-fn flow_of(sent: &Stream, number: u64) -> u64 {
-    (number % sent.traffic().flow_count()).wrapping_mul(filler::ODD)
-}
-
-/// Whether the frame has the IP addresses, ports and length that frame `number` was sent with.
-/// Valid checksums do not prove that.
-#[inline(always)]
-fn is_as_sent(sent: &mut Stream, frame: &[u8], got: Layout, number: u64) -> bool {
-    let (mut head, own) = ([0; HEAD], sent.traffic().head.layout);
-    sent.skip_to(number);
-    let len = sent.write_next(&mut head, 0);
-    // These slices have lengths that are known at compile time, which makes the comparisons cheap.
-    own.ipv6 == got.ipv6
-        && head[own.addresses().start..].starts_with(&frame[got.addresses()])
-        && head[own.transport..].starts_with(&frame[got.ports()])
-        && got.end(frame) - got.filler() == len - own.filler()
+fn flow_of(sent: &Stream, position: u64) -> u64 {
+    let flows = &sent.traffic().flows;
+    if flows.takes_turns() { position % flows.count } else { flows.flow(position) }
+        .wrapping_mul(filler::ODD)
 }
 
 #[cfg(test)]

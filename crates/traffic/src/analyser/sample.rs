@@ -4,12 +4,24 @@
 //! step with the flows.
 
 use super::Analyser;
-use crate::layout::{Layout, word};
-use crate::{HEAD, PollWindow, Source};
+use std::net::Ipv4Addr;
+
+use crate::layout::{link, word};
+use crate::{HEAD, PollWindow, Source, Tunnel};
 
 const EVERY_NS: u64 = 2_000_000;
 /// The next sample waits this much longer for each byte of the last, as long frames take longer to check.
 const NS_A_BYTE: u64 = 20;
+
+/// The tunnel that frames should arrive in.
+#[derive(Clone, Copy, Debug)]
+pub enum Outer {
+    AsSent,
+    /// In the lab's tunnel of that kind, or in none.
+    Changed(Option<Tunnel>),
+    /// As the user's program has it, which may translate them too.
+    Any,
+}
 
 /// How frames should arrive.
 #[derive(Clone, Copy, Debug)]
@@ -20,11 +32,20 @@ pub struct Destination {
     pub queues_each: u64,
     /// The datapath takes the VLAN tag off.
     pub strips_tag: bool,
+    pub outer: Outer,
+    /// The datapath translates their source into this network of 256 addresses.
+    pub source_pool: Option<Ipv4Addr>,
 }
 
 impl Destination {
     /// One port, which gets the frames as they were sent.
-    pub const PORT: Destination = Destination { guests: 1, queues_each: 1, strips_tag: false };
+    pub const PORT: Destination = Destination {
+        guests: 1,
+        queues_each: 1,
+        strips_tag: false,
+        outer: Outer::AsSent,
+        source_pool: None,
+    };
 }
 
 pub(super) struct Sampling {
@@ -37,14 +58,18 @@ impl Sampling {
 }
 
 /// The kind and the VLAN of a frame's outer tag, with the length of its Ethernet header.
-fn tag(frame: &[u8], layout: Layout) -> Option<(Option<u16>, Option<u16>, usize)> {
-    (layout.ip > 14).then(|| (word(frame, 12), word(frame, 14).map(|word| word & 0xfff), layout.ip))
+fn tag(frame: &[u8]) -> Option<(u16, u16, usize)> {
+    let (end, _) = link(frame, 0).filter(|link| link.0 > 14)?;
+    Some((word(frame, 12)?, word(frame, 14)? & 0xfff, end))
 }
 
 impl Analyser {
     /// Has it take a sample of the traffic that it knows. With `verify`, the sample is every frame.
     pub fn sampling(self, destination: Destination) -> Analyser {
-        Analyser { sampling: Sampling { destination, next_at: 0 }, ..self }
+        let own = Analyser { sampling: Sampling { destination, next_at: 0 }, ..self };
+        let translates =
+            matches!(destination.outer, Outer::Any) || destination.source_pool.is_some();
+        if translates { own.allowing_translation() } else { own }
     }
 
     /// Whether the batch that was found at `now` is for [`Analyser::inspect`].
@@ -67,24 +92,43 @@ impl Analyser {
         let before = self.arrivals;
         let parsed = self.observe_slowly(frame, true, window);
         self.arrivals.inspected += self.arrivals.distinct() - before.distinct();
-        let Some((parsed, got)) = parsed.zip(Layout::of(frame)) else { return };
+        let Some(parsed) = parsed else { return };
         if self.arrivals.received == before.received {
             return;
         }
         let position =
             self.position_of(self.current.sequence.full_number(parsed.signature.sequence));
         let Some(sent) = &mut self.sent else { return };
-        let Destination { guests, queues_each, strips_tag } = self.sampling.destination;
+        let Destination { guests, queues_each, strips_tag, outer, source_pool } =
+            self.sampling.destination;
 
         let flows = &sent.traffic().flows;
-        let guest = flows.flow(position) / (flows.count / guests);
+        let guest = flows.flow(position) % flows.count / (flows.count / guests);
         self.arrivals.misdelivered += u64::from(guests > 1 && guest != queue as u64 / queues_each);
 
         let mut head = [0; HEAD];
         sent.skip_to(position);
         sent.write_next(&mut head, 0);
-        let right_tag = if strips_tag { None } else { tag(&head, sent.traffic().head.layout) };
-        self.arrivals.mistagged += u64::from(tag(frame, got) != right_tag);
+        let right_tag = if strips_tag { None } else { tag(&head) };
+        // A user's program may push tags. One that is lost or changed on the way to a guest is still a fault.
+        let is_pushed = matches!(outer, Outer::Any)
+            && !strips_tag
+            && tag(frame).map(|own| own.2) > right_tag.map(|own| own.2);
+        self.arrivals.mistagged += u64::from(tag(frame) != right_tag && !is_pushed);
+
+        let (got, shape) = (self.located, &sent.traffic().shape);
+        let is_in = |tunnel: Option<Tunnel>| {
+            got.tunnel == tunnel
+                && tunnel.is_none_or(|tunnel| tunnel.is_proper(frame, shape.is_reversed))
+        };
+        let is_wrapped = match outer {
+            Outer::AsSent => is_in(shape.tunnel),
+            Outer::Changed(tunnel) => is_in(tunnel),
+            Outer::Any => true,
+        };
+        let source = &frame[got.shift + got.layout.addresses().start..];
+        let is_translated = source_pool.is_none_or(|pool| source.starts_with(&pool.octets()[..3]));
+        self.arrivals.misformed += u64::from(!is_wrapped || !is_translated);
     }
 }
 
@@ -130,7 +174,7 @@ mod tests {
     #[test]
     fn each_guest_must_get_its_own_frames() {
         let words = "l3:3 dst-mac=02:01:00:00:00:00..02:01:00:00:00:03";
-        let to = Destination { guests: 4, queues_each: 2, strips_tag: false };
+        let to = Destination { guests: 4, queues_each: 2, ..Destination::PORT };
         assert_eq!(inspected(words, to, |nth, _| nth / 3 * 2 + nth % 2).misdelivered, 0);
         assert_eq!(inspected(words, to, |_, _| 1).misdelivered, 9);
     }
@@ -155,6 +199,61 @@ mod tests {
             ],
             [12, 12, 8]
         );
+    }
+
+    /// Sets a byte, and mends the checksums.
+    fn rewrite(frame: &mut Vec<u8>, at: usize, byte: u8) {
+        let (len, mut head) = (frame.len(), [0; HEAD]);
+        frame[at] = byte;
+        head[..len].copy_from_slice(frame);
+        crate::head::seal(&mut head, crate::layout::Layout::PLAIN, len, len);
+        *frame = head[..len].into();
+    }
+
+    #[test]
+    fn only_a_datapath_that_may_translate_does() {
+        let counts = |to, every: usize| {
+            let route = |nth, frame: &mut Vec<u8>| {
+                if nth % every == 0 {
+                    rewrite(frame, 27, 19);
+                }
+                0
+            };
+            let Arrivals { corrupted, rewritten, misformed, .. } = inspected("l3:5", to, route);
+            [corrupted, rewritten, misformed]
+        };
+        let nat = Destination { source_pool: Some([198, 19, 0, 0].into()), ..Destination::PORT };
+        assert_eq!(counts(Destination::PORT, 1), [12, 0, 0]);
+        assert_eq!(counts(Destination { outer: Outer::Any, ..Destination::PORT }, 2), [0, 6, 0]);
+        assert_eq!([counts(nat, 1), counts(nat, 2)], [[0, 12, 0], [0, 6, 6]]);
+    }
+
+    #[test]
+    fn a_tunnel_must_be_the_one_that_was_asked_for() {
+        for tunnel in Tunnel::ALL {
+            let counts = |outer, spoilt: usize| {
+                let route = |_, frame: &mut Vec<u8>| {
+                    frame[spoilt] ^= 1;
+                    0
+                };
+                let arrivals = inspected(
+                    &format!("l3:5 imix {tunnel}"),
+                    Destination { outer, ..Destination::PORT },
+                    route,
+                );
+                (arrivals.received, arrivals.misformed)
+            };
+            assert_eq!(
+                [counts(Outer::AsSent, 0), counts(Outer::Any, 15)],
+                [(12, 0); 2],
+                "{tunnel}"
+            );
+            assert_eq!(
+                [counts(Outer::Changed(None), 0), counts(Outer::AsSent, 15)],
+                [(12, 12); 2],
+                "{tunnel}"
+            );
+        }
     }
 
     #[test]

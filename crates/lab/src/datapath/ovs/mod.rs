@@ -4,6 +4,7 @@
 
 mod control;
 mod flow_file;
+mod job;
 mod loading;
 mod pmds;
 mod rule_drops;
@@ -20,7 +21,7 @@ pub use loading::check_flows;
 
 use super::Datapath;
 use crate::blueprint::Blueprint;
-use crate::meter::{DatapathCounters, Pollers, number_after};
+use crate::meter::{DatapathCounters, Pollers, Table, number_after};
 use crate::node::Node;
 use crate::step::Step;
 use crate::veth;
@@ -83,9 +84,13 @@ impl Datapath for Ovs {
             counters.add_drops(&format!("{}.nic_ring", port.id), missed);
         }
 
-        // That takes up to half a second, so it is done only once frames have vanished inside the switch.
-        if lab.rules == Rules::File && statistics::vanished(&shown, lab, &counters) {
-            self.count_rule_drops(lab, node, &mut counters)?;
+        if lab.rules == Rules::File || lab.rules.tracks_connections() || lab.tuning.setup.is_some() {
+            // That takes up to half a second, so it is done only when more frames have vanished inside the switch.
+            let vanished = statistics::vanished(&shown, lab, &counters);
+            if vanished != node.rule_drops.0 {
+                node.rule_drops = (vanished, self.rule_drops(lab, node)?);
+            }
+            counters.drops.extend(node.rule_drops.1.clone());
         }
 
         // An OVS that lacks one of these is still measured. Those counts are then unknown, and its cost a bound.
@@ -118,6 +123,22 @@ impl Datapath for Ovs {
             }
         }
         Ok(())
+    }
+
+    fn table(&self, node: &mut Node) -> Result<Option<Table>> {
+        if *self == Ovs::Kernel {
+            return Ok(Table::of_kernel());
+        }
+        let mut ask = |what| number_after(&control::ask(node, what)?, "");
+        Ok(Some(Table {
+            entries: ask("dpctl/ct-get-nconns")?,
+            limit: ask("dpctl/ct-get-maxconns")?,
+            ..Table::default()
+        }))
+    }
+
+    fn flush_table(&self, node: &mut Node) -> Result<()> {
+        control::ask(node, "dpctl/flush-conntrack").map(drop)
     }
 
     fn pollers(&self, _lab: &Blueprint, node: &mut Node) -> Result<Pollers> {

@@ -1,7 +1,7 @@
 //! Counts the frames that a user's rules and meters have dropped.
 
 use hopbench_model::error::Result;
-use hopbench_model::results::{NO_RULE, OVS_METER, OVS_RULE};
+use hopbench_model::results::{Counters, NO_RULE, OVS_METER, OVS_RULE};
 
 use super::Ovs;
 use super::loading::PROTOCOLS;
@@ -42,12 +42,8 @@ fn metered(meters: &str) -> impl Iterator<Item = (String, u64)> {
 }
 
 impl Ovs {
-    pub(super) fn count_rule_drops(
-        self,
-        lab: &Blueprint,
-        node: &mut Node,
-        counters: &mut DatapathCounters,
-    ) -> Result<()> {
+    pub(super) fn rule_drops(self, lab: &Blueprint, node: &mut Node) -> Result<Counters> {
+        let mut counters = DatapathCounters::default();
         // The flows' counts come from the datapath twice a second.
         node.run(&self.program(lab, "ovs-appctl", "revalidator/wait"))?;
         let mut dump = |what: &str| {
@@ -70,6 +66,6 @@ impl Ovs {
         metered(&meters).for_each(|(meter, packets)| {
             counters.add_drops(&format!("{OVS_METER}{meter}"), packets)
         });
-        Ok(())
+        Ok(counters.drops)
     }
 }

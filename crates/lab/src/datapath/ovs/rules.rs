@@ -75,6 +75,8 @@ impl Ovs {
                 steps
             }
             Rules::L3 => self.load(lab, &FlowFile::of(&pipeline(lab)), false),
+            Rules::Firewall | Rules::Nat => self.track(lab),
+            Rules::Vxlan | Rules::Geneve => self.end_tunnel(lab),
             Rules::File => {
                 let number = |port| Some(lab.graph.index_of(port)? + 1);
                 let file = lab.rules_file.as_ref().expect("such rules have a file");

@@ -15,8 +15,8 @@ pub fn of_port(text: &str, port: &str, way: &str, label: &str) -> Result<u64> {
     if line.contains(&format!("{label}?")) { Ok(u64::MAX) } else { number_after(line, label) }
 }
 
-/// Whether more frames have come in than have gone out, or have been dropped at the rings that `counters` has.
-pub fn vanished(text: &str, lab: &Blueprint, counters: &DatapathCounters) -> bool {
+/// The frames that have come in, and have neither gone out nor been dropped at the rings that `counters` has.
+pub fn vanished(text: &str, lab: &Blueprint, counters: &DatapathCounters) -> i64 {
     // A count of `?` is -1.
     let known = |count: u64| (count as i64).max(0);
     let total = |way| -> i64 {
@@ -26,7 +26,7 @@ pub fn vanished(text: &str, lab: &Blueprint, counters: &DatapathCounters) -> boo
             .map(known)
             .sum()
     };
-    total("RX") != total("TX") + counters.drops.values().copied().map(known).sum::<i64>()
+    total("RX") - total("TX") - counters.drops.values().copied().map(known).sum::<i64>()
 }
 
 /// The output of each command that `read` needs.

@@ -128,6 +128,9 @@ impl Ovs {
         let mut tags = Vec::new();
         for (nth, port) in lab.ports.iter().enumerate() {
             let kind = match (&port.socket, lab.xdp_mode) {
+                (Some(socket), _) if lab.is_memif(port) => {
+                    format!("dpdk options:dpdk-devargs={}", dpdk::memif(nth, socket))
+                }
                 (Some(socket), _) => {
                     format!("dpdkvhostuserclient options:vhost-server-path={socket}")
                 }

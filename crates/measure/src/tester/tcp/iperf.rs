@@ -1,4 +1,4 @@
-//! `tcp-stream`: one connection of iperf3's.
+//! `tcp-stream`: iperf3's connections.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use hopbench_host::process::{Program, TIME_OUT};
 use hopbench_lab::Lab;
 use hopbench_model::cpus::Cpus;
 use hopbench_model::error::{Context, Error, Result};
-use hopbench_model::plan::Case;
+use hopbench_model::plan::{Case, Setup};
 use hopbench_model::results::{LimitedBy, TcpUse, Trial};
 use hopbench_traffic::FAR_END;
 use serde::Deserialize;
@@ -16,8 +16,10 @@ use crate::tester::RawCounters;
 
 const IPERF: Program = Program { name: "iperf3", package: "iperf3" };
 
-/// The payload of a full segment with time stamps, over its bytes on the wire.
-const GOODPUT_SHARE: f64 = 1448.0 / 1538.0;
+/// The payload of a full segment with time stamps, over its bytes on the busier wire.
+fn goodput_share(setup: &Setup) -> f64 {
+    (setup.mtu.unwrap_or(1500) - 52) as f64 / (setup.link_mtu() + 38) as f64
+}
 
 /// The kernel paces the stream, since iperf3 3.16 and 3.17 spin while they do that themselves. But some releases give it
 /// the bytes a second in 32 bits.
@@ -45,15 +47,15 @@ struct Sum {
 
 pub fn measure(lab: &mut Lab, case: &Case) -> Result<(Trial, RawCounters)> {
     let duration = case.duration.expect("a stream has a duration").0;
-    let cpus = lab.blueprint.placement.tester.clone();
+    let (cpus, streams) = (lab.blueprint.placement.tester.clone(), case.tcp.streams);
     let server =
         IPERF.with(format!("--server --one-off --forceflush --interval 0 --bind {}", FAR_END.ip));
     let cap = case.link_speed.map(|speed| {
-        let goodput = speed.0 as f64 * GOODPUT_SHARE;
+        let goodput = speed.0 as f64 * goodput_share(&case.setup) / f64::from(streams);
         format!("--{} {goodput:.0}", if goodput < MOST_PACED { "fq-rate" } else { "bitrate" })
     });
     let client = IPERF.with(format!(
-        "--client {} --json --interval 0 --time {} {}",
+        "--client {} --json --interval 0 --parallel {streams} --time {} {}",
         FAR_END.ip,
         duration.as_secs(),
         cap.unwrap_or_default()
@@ -90,8 +92,9 @@ pub fn measure(lab: &mut Lab, case: &Case) -> Result<(Trial, RawCounters)> {
     let tester_busy_percent =
         (100.0 * raw.tester_cpu.busiest_cpu_ns() as f64 / duration_ns as f64).min(100.0);
     let goodput = 8.0 * received.bytes as f64 / received.seconds;
-    let is_full =
-        case.link_speed.is_some_and(|speed| goodput >= 0.98 * GOODPUT_SHARE * speed.0 as f64);
+    let is_full = case
+        .link_speed
+        .is_some_and(|speed| goodput >= 0.98 * goodput_share(&case.setup) * speed.0 as f64);
     let trial = Trial {
         limited_by: if is_full { LimitedBy::LineRate } else { LimitedBy::Unknown },
         gbps: goodput / 1e9,

@@ -1,5 +1,5 @@
-//! `tcp-rr` and `tcp-crr`, as netperf defines them: a request of one byte and a response of one
-//! byte, one at a time, on blocking sockets. In `tcp-crr` each has a connection of its own, which
+//! `tcp-rr` and `tcp-crr`, as netperf defines them: a request and a response,
+//! one at a time, on blocking sockets. In `tcp-crr` each has a connection of its own, which
 //! the server closes.
 
 use std::collections::BTreeSet;
@@ -14,7 +14,7 @@ use hopbench_host::cpus::{Pinned, pin};
 use hopbench_host::interrupt;
 use hopbench_lab::Lab;
 use hopbench_model::error::{Context, Error, Result};
-use hopbench_model::plan::{Case, Test};
+use hopbench_model::plan::{Case, TcpLoad, Test};
 use hopbench_model::results::{Delays, LimitedBy, TcpUse, TesterUse, Trial};
 use hopbench_traffic::{FAR_END, Schedule, Span};
 
@@ -58,16 +58,32 @@ pub fn probe(lab: &mut Lab, patience: Duration) -> Result<()> {
     })
 }
 
-/// Answers until the listener is shut down.
-fn serve(listener: &TcpListener, closes: bool) {
+/// What a transaction is.
+#[derive(Clone, Copy)]
+struct Kind {
+    sizes: TcpLoad,
+    /// It has a connection of its own.
+    closes: bool,
+}
+
+impl Kind {
+    fn buffers(self) -> (Vec<u8>, Vec<u8>) {
+        (vec![0; self.sizes.request_bytes], vec![0; self.sizes.response_bytes])
+    }
+}
+
+/// Answers until the listener is shut down. A response ends as its request did.
+fn serve(listener: &TcpListener, kind: Kind) {
+    let (mut request, mut response) = kind.buffers();
     loop {
         match listener.accept() {
             Ok((mut connection, _)) => {
-                let mut byte = [0];
-                while connection.read_exact(&mut byte).is_ok()
-                    && connection.write_all(&byte).is_ok()
-                    && !closes
-                {}
+                while connection.read_exact(&mut request).is_ok() {
+                    response[kind.sizes.response_bytes - 1] = request[request.len() - 1];
+                    if connection.write_all(&response).is_err() || kind.closes {
+                        break;
+                    }
+                }
             }
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             Err(_) => return,
@@ -75,7 +91,7 @@ fn serve(listener: &TcpListener, closes: bool) {
     }
 }
 
-fn connect(address: &SocketAddr) -> io::Result<TcpStream> {
+fn connect(address: &SocketAddr, kind: Kind) -> io::Result<TcpStream> {
     use rustix::net::sockopt::{Timeout, set_socket_timeout};
     use rustix::net::{AddressFamily, SocketFlags, SocketType};
     let socket = rustix::net::socket_with(
@@ -88,6 +104,10 @@ fn connect(address: &SocketAddr) -> io::Result<TcpStream> {
     [Timeout::Send, Timeout::Recv]
         .into_iter()
         .try_for_each(|kind| set_socket_timeout(&socket, kind, Some(PATIENCE)))?;
+    // Otherwise the last part of a request would wait for the others' acknowledgement.
+    if kind.sizes.request_bytes > 1 {
+        rustix::net::sockopt::set_tcp_nodelay(&socket, true)?;
+    }
     rustix::net::connect(&socket, address)?;
     Ok(socket.into())
 }
@@ -99,20 +119,21 @@ fn histogram() -> Histogram<u64> {
 /// Times transactions until one of the bounds is met. Gives their times, and their whole time.
 fn ask(
     address: &SocketAddr,
-    closes: bool,
+    kind: Kind,
     duration: Duration,
     count: u64,
 ) -> io::Result<(Histogram<u64>, Duration)> {
-    let mut times = histogram();
-    let mut kept = (!closes).then(|| connect(address)).transpose()?;
+    let (mut times, closes, (mut request, mut response)) =
+        (histogram(), kind.closes, kind.buffers());
+    let mut kept = (!closes).then(|| connect(address, kind)).transpose()?;
     let began = Instant::now();
     let mut last = began;
     while last - began < duration && times.len() < count && !interrupt::raised() {
-        let mut connection = kept.take().map_or_else(|| connect(address), Ok)?;
-        let (request, mut response) = ([times.len() as u8], [0]);
+        let mut connection = kept.take().map_or_else(|| connect(address, kind), Ok)?;
+        request[kind.sizes.request_bytes - 1] = times.len() as u8;
         connection.write_all(&request)?;
         connection.read_exact(&mut response)?;
-        if response != request || (closes && connection.read(&mut response)? > 0) {
+        if response.last() != request.last() || (closes && connection.read(&mut response)? > 0) {
             return Err(io::Error::other("the response was not the request"));
         }
         kept = Some(connection).filter(|_| !closes);
@@ -127,7 +148,7 @@ pub struct Transactions<'t> {
     lab: &'t mut Lab,
     listener: Arc<TcpListener>,
     address: SocketAddr,
-    closes: bool,
+    kind: Kind,
     meters: Meters,
     slicer: Slicer,
     /// Of the slices that were kept.
@@ -139,12 +160,12 @@ pub struct Transactions<'t> {
 fn ask_from(
     lab: &Lab,
     address: &SocketAddr,
-    closes: bool,
+    kind: Kind,
     schedule: Schedule,
 ) -> Result<(Histogram<u64>, Duration)> {
     let (duration, count) =
         (schedule.duration.unwrap_or(Span::LONGEST), schedule.count.unwrap_or(u64::MAX));
-    let outcome = lab.near.namespace.enter(|| match ask(address, closes, duration, count) {
+    let outcome = lab.near.namespace.enter(|| match ask(address, kind, duration, count) {
         Err(error)
             if error.kind() == io::ErrorKind::WouldBlock
                 || error.raw_os_error() == Some(libc::EINPROGRESS) =>
@@ -163,14 +184,17 @@ fn stop_server(listener: &TcpListener) {
 impl<'t> Transactions<'t> {
     pub fn begin(lab: &'t mut Lab, case: &Case, slice: Option<Duration>) -> Result<Self> {
         let (listener, address) = listen(lab)?;
-        let (closes, cpu) = (case.test == Test::TcpCrr, lab.blueprint.placement.tester.last());
+        let (kind, cpu) = (
+            Kind { sizes: case.tcp, closes: case.test == Test::TcpCrr },
+            lab.blueprint.placement.tester.last(),
+        );
         let listener = scopeguard::guard(Arc::new(listener), |listener| stop_server(&listener));
         let own = Arc::clone(&listener);
-        std::thread::spawn(move || pin(None, cpu).map(|()| serve(&own, closes)));
+        std::thread::spawn(move || pin(None, cpu).map(|()| serve(&own, kind)));
         ask_from(
             lab,
             &address,
-            closes,
+            kind,
             Schedule { pace: None, duration: Some(WARM_UP), count: None },
         )?;
         let before = lab.counters()?;
@@ -179,7 +203,7 @@ impl<'t> Transactions<'t> {
             lab,
             listener: scopeguard::ScopeGuard::into_inner(listener),
             address,
-            closes,
+            kind,
             slicer: Slicer::new(Schedule { pace: None, ..case.schedule() }, slice),
             times: histogram(),
             duration: Duration::ZERO,
@@ -205,15 +229,15 @@ impl Open for Transactions<'_> {
 
     fn take_turn(&mut self) -> Result<bool> {
         let _pinned = Pinned::to(self.lab.blueprint.placement.tester.first())?;
-        let (address, closes) = (self.address, self.closes);
+        let (address, kind) = (self.address, self.kind);
         self.meters.resume(self.lab)?;
         let lead_in =
-            self.slicer.lead_in().map(|schedule| ask_from(self.lab, &address, closes, schedule));
+            self.slicer.lead_in().map(|schedule| ask_from(self.lab, &address, kind, schedule));
         let mut led_in = lead_in.transpose()?.map_or(0, |(times, _)| times.len());
         for _ in 0..TRIES_IN_A_TURN {
             let Some(schedule) = self.slicer.next() else { break };
             let (outcome, pauses) = watched(|| {
-                self.meters.read(self.lab, |lab| ask_from(lab, &address, closes, schedule))
+                self.meters.read(self.lab, |lab| ask_from(lab, &address, kind, schedule))
             });
             let ((times, duration), slice) = outcome?;
             let share = times.len() as f64 / (std::mem::take(&mut led_in) + times.len()) as f64;

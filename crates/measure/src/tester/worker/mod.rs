@@ -1,6 +1,7 @@
 //! The loop that sends and receives a worker's streams. It makes no allocation, takes no lock and makes no
 //! dynamic call.
 
+mod back;
 mod pool;
 mod sending;
 mod time_use;
@@ -14,8 +15,9 @@ use hopbench_host::cpus::set_policy;
 use hopbench_host::interrupt;
 use hopbench_model::results::TesterUse;
 use hopbench_port::{Receive, Transmit};
-use hopbench_traffic::{Analyser, Arrivals, Outages, Pacer, PollWindow, Schedule, Source};
+use hopbench_traffic::{Analyser, Arrivals, Outages, Pace, Pacer, PollWindow, Schedule, Source};
 
+pub use self::back::{Back, Handshakes};
 pub use self::pool::WorkerPool;
 pub use self::sending::Sending;
 use super::worker::time_use::{TimeUse, Turn};
@@ -30,6 +32,9 @@ const STRANDED: &str = "the device takes no frames from its transmit ring";
 const PAUSE: u64 = 1_000_000;
 /// Frames in flight for this long are written off, so that loss cannot block a gentle sender.
 const WRITE_OFF: u64 = 200_000_000;
+
+/// The rate of a gentle sender that cannot know what is in flight.
+const GENTLE_PPS: u64 = 50_000;
 
 /// The receiving half of a worker.
 pub struct Listener<R> {
@@ -57,11 +62,15 @@ pub struct Gauge {
 pub struct Lane<'p, T, R> {
     pub port: &'p mut T,
     pub listener: Option<Listener<R>>,
+    /// Only the first lane of a worker that is alone has one.
+    pub back: Option<Back<'p, T, R>>,
 }
 
 pub struct Worker<'p, T, R> {
     /// Otherwise other workers hear some of its frames, and it some of theirs.
     is_alone: bool,
+    /// The datapath is meant to drop some of its frames, so it cannot know what is in flight.
+    expects_drops: bool,
     gauge: Option<&'p Gauge>,
     /// They take turns to send a batch.
     pub lanes: Vec<Lane<'p, T, R>>,
@@ -97,12 +106,13 @@ fn take_precedence() -> io::Result<impl Sized> {
 impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
     /// The worker's clock starts here, so `port` must already be clear.
     pub fn new(port: &'p mut T, listener: Option<Listener<R>>) -> Self {
-        Worker::of_lanes(vec![Lane { port, listener }])
+        Worker::of_lanes(vec![Lane { port, listener, back: None }])
     }
 
     fn of_lanes(lanes: Vec<Lane<'p, T, R>>) -> Self {
         Worker {
             is_alone: true,
+            expects_drops: false,
             gauge: None,
             lanes,
             start: Instant::now(),
@@ -159,10 +169,14 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
         manner: Manner,
     ) -> io::Result<Sending> {
         // It cannot know what is in flight without hearing what arrives.
-        let window = manner.window().filter(|_| self.listens());
+        let window = manner.window().filter(|_| self.listens() && !self.expects_drops);
+        let hears_all = self.listens() && self.is_alone && !self.expects_drops;
+        let slowly =
+            (self.expects_drops && manner == Manner::Gentle).then(|| Pace::smooth(GENTLE_PPS));
+        let schedule = Schedule { pace: schedule.pace.or(slowly), ..schedule };
         let pacer =
             if manner == Manner::Steady { Pacer::steady(schedule) } else { Pacer::new(schedule) };
-        let mut pacer = pacer.following(streams[0].timeline());
+        let mut pacer = pacer.following(streams[0].timeline()).seeded(self.queued);
         let (mut sending, mut time_use) = (Sending::default(), TimeUse::starting_at(self.now));
         let (began, mut way, mut written_off, mut unanswered_since) =
             (self.now, 0, self.queued, None);
@@ -200,10 +214,10 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
             }
 
             self.look()?;
-            if self.last_delivery == self.now || (!(self.listens() && self.is_alone) && taken > 0) {
+            if self.last_delivery == self.now || (!hears_all && taken > 0) {
                 unanswered_since = None;
             }
-            let missing = sending.refused + if self.is_alone { self.gaps() } else { 0 };
+            let missing = sending.refused + if hears_all { self.gaps() } else { 0 };
             time_use.record(Turn::of(due, offered), now..self.now, missing);
             self.show(&sending, missing - sending.refused);
         }
@@ -232,7 +246,7 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
         is_paced: bool,
         sending: &mut Sending,
     ) -> io::Result<(u32, u32)> {
-        let (Lane { port, listener }, now) = (&mut self.lanes[lane], self.now);
+        let (Lane { port, listener, .. }, now) = (&mut self.lanes[lane], self.now);
         let is_held = listener.as_ref().is_some_and(|listener| listener.port.is_backed_up());
         let taken = port.send(if is_held { 0 } else { due }, |buffer| {
             let len = stream.write_next(buffer, now);
@@ -334,6 +348,9 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
         for listener in self.lanes.iter_mut().flat_map(|lane| &mut lane.listener) {
             found += listener.port.poll()?;
         }
+        if let Some(back) = &mut self.lanes[0].back {
+            found += back.port.poll()?;
+        }
         // Read before the poll, the clock could be older than a frame that the poll finds.
         let window =
             PollWindow { after: self.before_last_look, by: self.start.elapsed().as_nanos() as u64 };
@@ -341,6 +358,9 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
             self.paused_ns += window.by - self.now;
         }
         (self.before_last_look, self.now) = (self.now, window.by);
+        if self.lanes[0].back.is_some() {
+            return self.look_at_both_ends(found > 0, window);
+        }
         if found == 0 {
             return Ok(());
         }
@@ -357,6 +377,19 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
             }
             self.last_arrival = self.now;
         }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn look_at_both_ends(&mut self, has_found: bool, window: PollWindow) -> io::Result<()> {
+        let before = self.arrivals().distinct();
+        if let Lane { port, listener: Some(far), back: Some(back) } = &mut self.lanes[0] {
+            back.receive(port, far, has_found, window)?;
+        }
+        if self.arrivals().distinct() > before {
+            self.last_delivery = self.now;
+        }
+        self.last_arrival = if has_found { self.now } else { self.last_arrival };
         Ok(())
     }
 

@@ -144,6 +144,18 @@ impl<'p, T: Transmit + Send, R: Receive + Send> WorkerPool<'p, T, R> {
         }
     }
 
+    pub fn expect_drops(&mut self) {
+        self.workers.iter_mut().for_each(|worker| worker.expects_drops = true);
+    }
+
+    /// The frames that have come back to the near end, and those of handshakes that a port has refused.
+    pub fn back_counts(&self) -> (u64, u64) {
+        let back = self.workers[0].lanes[0].back.as_ref();
+        back.map_or((0, 0), |back| {
+            (back.returned, back.handshakes.as_ref().map_or(0, |own| own.refused))
+        })
+    }
+
     pub fn set_linger(&mut self, linger: Duration) {
         self.workers.iter_mut().for_each(|worker| worker.linger_ns = linger.as_nanos() as u64);
     }

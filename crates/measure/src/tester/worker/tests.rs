@@ -130,7 +130,7 @@ impl Transmit for Sink {
 
 fn send_from_two(panics: [bool; 2], schedule: Schedule) -> [Sink; 2] {
     let mut ports = panics.map(|panics| Sink { panics, first_frame: None });
-    let lanes = ports.iter_mut().map(|port| vec![Lane { port, listener: None }]);
+    let lanes = ports.iter_mut().map(|port| vec![Lane { back: None, port, listener: None }]);
     let mut pool = WorkerPool::<_, hopbench_port::Receiver>::new(lanes.collect());
     let mut streams = [1, 2].map(|id| vec![Stream::new(&Setup::default().traffic(), id)]);
     let cpus = [hopbench_host::cpus::allowed().unwrap()[0]; 2];

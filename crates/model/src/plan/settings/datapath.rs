@@ -4,7 +4,7 @@ use strum::VariantArray;
 
 use crate::modes::{Mode, XdpMode};
 use crate::plan::datapaths::DatapathId;
-use crate::plan::names::Uplink;
+use crate::plan::names::{Behind, Uplink};
 use crate::plan::setting::{Label, Plan, Setting, Value, stored};
 use crate::plan::wires::Wire;
 
@@ -18,7 +18,7 @@ pub(super) fn all() -> Vec<Setting> {
         Setting::named(
             "datapath",
             format!(
-                "What to measure: {} [default: none to testpmd; external with --gateway, or with \
+                "What to measure: {} [default: none, bridge, route, and xdp to testpmd; external with --gateway, or with \
                  --tester-ports alone]",
                 datapaths.join(", ")
             ),
@@ -83,15 +83,23 @@ pub(super) fn all() -> Vec<Setting> {
 
 /// The user's own programs if there are any, and else all of hopbench's.
 fn default_datapaths(plan: &Plan) -> Vec<DatapathId> {
-    let implied = [("command", DatapathId::Command), ("xdp-object", DatapathId::Xdp)];
+    let implied = [
+        ("command", DatapathId::Command),
+        ("xdp-object", DatapathId::Xdp),
+        ("tc-object", DatapathId::Tc),
+    ];
     let implied: Vec<_> =
         implied.iter().filter(|(flag, _)| plan.has(flag)).map(|&(_, datapath)| datapath).collect();
     match &plan.testbed {
         _ if !implied.is_empty() => implied,
-        None => DatapathId::own().collect(),
+        None if plan.has_value("far-end", Behind::Container) => {
+            let all = DatapathId::VARIANTS.iter().copied();
+            all.filter(|datapath| datapath.is_own && datapath.container_link.is_some()).collect()
+        }
+        None => DatapathId::usual().collect(),
         Some(testbed) if !testbed.has_datapath_ports() || !testbed.gateways.is_empty() => {
             vec![DatapathId::External]
         }
-        Some(_) => DatapathId::own().filter(|&datapath| datapath != DatapathId::None).collect(),
+        Some(_) => DatapathId::usual().filter(|&datapath| datapath != DatapathId::None).collect(),
     }
 }

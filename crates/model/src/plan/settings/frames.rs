@@ -1,12 +1,13 @@
 //! The settings of the frames. `send` has those under the heading "Frames" too.
 
-use hopbench_traffic::{Field, Flows, FrameSize, Sizes};
+use hopbench_traffic::{Field, Flows, FrameSize, Popularity, Sizes, Tunnel};
 use strum::VariantArray;
 
 use crate::error::Error;
 use crate::plan::case::Case;
 use crate::plan::names::{Order, Proto, Standard};
 use crate::plan::setting::{Form, Heading, Label, Setting, Value, parsed};
+use crate::plan::test_kinds::Test;
 use crate::plan::topology::Topology;
 
 /// RFC 2544, section 9.1.
@@ -19,15 +20,15 @@ pub(super) fn all() -> Vec<Setting> {
                 setting.only(|case| !case.setup.tcp, "a test that sends frames; TCP makes its own")
             }
             "flows" | "vary" => setting.only(
-                |case| has_own_frames(case) && !case.setup.shape.is_scripted,
-                "a test that sends frames of hopbench's own; TCP, --pcap and --pktgen have theirs",
+                has_own_flows,
+                "a test that sends flows of hopbench's own; TCP, connections, --pcap and --pktgen have theirs",
             ),
             _ => setting.only(
                 has_own_frames,
                 "a test that sends frames of hopbench's own; TCP and --pcap have theirs",
             ),
         };
-        setting.labelled(Label::Traffic)
+        if setting.flag == "popularity" { setting } else { setting.labelled(Label::Traffic) }
     };
     let headers = headers().into_iter().map(|setting| setting.under(Heading::Frames).optional());
     swept().into_iter().chain(headers).map(of_frames).collect()
@@ -36,6 +37,10 @@ pub(super) fn all() -> Vec<Setting> {
 /// Whether hopbench makes its frames.
 fn has_own_frames(case: &Case) -> bool {
     !case.setup.tcp && case.setup.shape.replay.is_none()
+}
+
+fn has_own_flows(case: &Case) -> bool {
+    has_own_frames(case) && !case.setup.shape.is_scripted && case.test != Test::Connections
 }
 
 fn swept() -> Vec<Setting> {
@@ -68,7 +73,7 @@ fn swept() -> Vec<Setting> {
             "l2:N for N source MACs, l3:N for N 5-tuples [default: l2:1; l3:256 with several --queues]",
             parsed,
             |case, flows| case.setup.shape.flows = flows,
-            |case| (has_own_frames(case) && !case.setup.shape.is_scripted).then_some(case.setup.shape.flows),
+            |case| has_own_flows(case).then_some(case.setup.shape.flows),
         )
         .by_default(|case, plan| {
             // A flow keeps to one queue. Every case gets the same flows, so that they can be compared.
@@ -87,6 +92,24 @@ fn swept() -> Vec<Setting> {
         )
         .unspelt(|case| case.contains_key("size").then_some("udp"))
         .usually("udp"),
+        Setting::new(
+            "popularity",
+            "How often each flow comes: even, or zipf:S for the k-th flow as often as 1/k^S [default: even]",
+            parsed,
+            |case, popularity| case.setup.shape.popularity = popularity,
+            |case| Some(case.setup.shape.popularity).filter(|&own| own != Popularity::Even),
+        )
+        .unspelt(|case| case.contains_key("flows").then_some("even"))
+        .usually("even"),
+        Setting::new(
+            "tunnel",
+            "Send the frames inside vxlan, geneve, gre, ipip or mpls. Its headers are part of their size",
+            parsed,
+            |case, tunnel| case.setup.shape.tunnel = Some(tunnel),
+            |case| case.setup.shape.tunnel,
+        )
+        .among(&Tunnel::ALL)
+        .optional(),
     ]
 }
 

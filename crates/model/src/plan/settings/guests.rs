@@ -104,7 +104,7 @@ fn rings() -> Vec<Setting> {
         .unspelt(|case| {
             let is_guest = stored(case, "guest") == Some(Guest::Builtin)
                 && stored::<DatapathId>(case, "datapath")?.takes_vhost_user;
-            let is_port = !stored::<Wire>(case, "wire")?.has_interfaces
+            let is_port = stored::<Wire>(case, "wire")? == Wire::Virtio
                 && stored(case, "topology") != Some(Topology::Loop);
             (is_guest || is_port).then_some("auto")
         })

@@ -6,6 +6,7 @@ mod guests;
 mod kernels;
 mod programs;
 mod search;
+mod tcp;
 mod traffic_files;
 mod trials;
 mod wiring;
@@ -30,6 +31,7 @@ pub static SETTINGS: LazyLock<Vec<Setting>> = LazyLock::new(|| {
         programs::all(),
         trials::all(),
         search::all(),
+        tcp::all(),
     ];
     parts.into_iter().flatten().collect()
 });

@@ -2,15 +2,29 @@
 
 use crate::error::Error;
 use crate::plan::datapaths::DatapathId;
-use crate::plan::names::Forwarding;
+use crate::plan::expect::Expect;
+use crate::plan::names::{Forwarding, Redirect};
 use crate::plan::setting::{
     FileReaders, Form, Heading, Label, PathKind, Setting, Value, parsed, stored, within,
 };
-use crate::plan::tuning::{ConfigSweep, Tunable};
+use crate::plan::test_kinds::Test;
+use crate::plan::tuning::{BpfObject, ConfigSweep, Tunable};
 
 pub(super) fn all() -> Vec<Setting> {
     let own = users().into_iter().map(|setting| setting.under(Heading::OwnDatapath));
     own.chain(pollers().into_iter().map(|setting| setting.under(Heading::Virtio))).collect()
+}
+
+fn script(text: &str) -> Result<String, String> {
+    if text.is_empty() { Err("it is empty".into()) } else { Ok(text.to_owned()) }
+}
+
+/// `None` for hopbench's own program.
+fn object(
+    text: &str,
+    read: fn(&str) -> Result<BpfObject, String>,
+) -> Result<Option<BpfObject>, String> {
+    (!text.eq_ignore_ascii_case("builtin")).then(|| read(text)).transpose()
 }
 
 fn users() -> Vec<Setting> {
@@ -19,7 +33,7 @@ fn users() -> Vec<Setting> {
             "command",
             "Your own datapath: a shell command, with its ports in $HOPBENCH_PORT0 and \
              $HOPBENCH_PORT1. Give it again to compare several",
-            |text| if text.is_empty() { Err("it is empty".into()) } else { Ok(text.to_owned()) },
+            script,
             |case, command| case.setup.tuning.command = Some(command),
             |case| case.setup.tuning.command.clone(),
         )
@@ -31,8 +45,7 @@ fn users() -> Vec<Setting> {
             "Your own XDP program for the datapath xdp, as FILE or FILE:PROGRAM; builtin is \
              hopbench's",
             |text, files| {
-                let is_users = !text.eq_ignore_ascii_case("builtin");
-                let object = is_users.then(|| (files.xdp_object)(text)).transpose()?;
+                let object = object(text, files.xdp_object)?;
                 Ok(vec![Value::new(move |case| case.setup.tuning.xdp_object = object.clone())])
             },
             |case| case.setup.tuning.xdp_object.clone(),
@@ -40,6 +53,61 @@ fn users() -> Vec<Setting> {
         .only(|case| case.setup.datapath.takes(Tunable::XdpObject), "the datapath xdp")
         .naming(PathKind::File)
         .labelled(Label::Contender("")),
+        Setting::read_by(
+            "tc-object",
+            "The same for the datapath tc",
+            |text, files| {
+                let object = object(text, files.tc_object)?;
+                Ok(vec![Value::new(move |case| case.setup.tuning.tc_object = object.clone())])
+            },
+            |case| case.setup.tuning.tc_object.clone(),
+        )
+        .only(|case| case.setup.datapath.takes(Tunable::Tc), "the datapath tc")
+        .naming(PathKind::File)
+        .labelled(Label::Contender("")),
+        Setting::named(
+            "redirect",
+            "Where hopbench's own tc program sends a frame: to the host's device, or to its peer in the container [default: device]",
+            |case, redirect| case.setup.tuning.redirect = redirect,
+            |case| Some(case.setup.tuning.redirect).filter(|&redirect| redirect == Redirect::Peer),
+        )
+        .only(
+            |case| case.setup.datapath.takes(Tunable::Tc) && case.setup.tuning.tc_object.is_none(),
+            "the datapath tc, with its own program",
+        )
+        .unspelt(|case| {
+            (stored::<DatapathId>(case, "datapath")?.takes(Tunable::Tc) && !case.contains_key("tc_object")).then_some("device")
+        })
+        .labelled(Label::Contender("to the "))
+        .usually("device"),
+        Setting::new(
+            "setup",
+            "A shell command to run once the datapath has started, as to fill the maps in $HOPBENCH_MAPS or to \
+             load nftables rules. Give it again to compare several",
+            script,
+            |case, command| case.setup.tuning.setup = Some(command),
+            |case| case.setup.tuning.setup.clone(),
+        )
+        .only(
+            |case| ![DatapathId::None, DatapathId::External].contains(&case.setup.datapath),
+            "a datapath that hopbench starts",
+        )
+        .written(Form::SweptByFlag("CMD"))
+        .labelled(Label::Contender("")),
+        Setting::new(
+            "expect",
+            "What your program or rules do with a frame: forward, return, drop; or shares, as in \
+             forward:75%+drop:25% [default: forward]",
+            parsed,
+            |case, expect| case.setup.expect = expect,
+            |case| Some(case.setup.expect).filter(|&expect| expect != Expect::FORWARD),
+        )
+        .only(
+            |case| case.setup.is_users() && !case.setup.tcp && !case.test.has_no_traffic && case.test != Test::Connections,
+            "a test that sends frames through a program or rules of your own",
+        )
+        .unspelt(|case| case.contains_key("size").then_some("forward"))
+        .usually("forward"),
     ]
 }
 

@@ -7,7 +7,7 @@ use crate::plan::search::Search;
 use crate::plan::setting::{Form, Heading, Label, Setting, parsed, within};
 use crate::plan::test_kinds::Test;
 
-const NEEDS_SEARCH: &str = "the test ndr or back-to-back";
+const NEEDS_SEARCH: &str = "the test ndr, back-to-back or connections";
 
 fn search(case: &mut Case) -> &mut Search {
     case.search.as_mut().expect("the setting applies only to searches")
@@ -90,13 +90,13 @@ pub(super) fn all() -> Vec<Setting> {
         .written(Form::One("TIME")),
         Setting::new(
             "width",
-            "How close a search's bounds must come [default: 0.5%]",
+            "How close a search's bounds must come [default: 0.5%; 3% for connections]",
             within(Share(500)..=Share::percent(50)),
             |case, share| search(case).width = share,
             |case| Some(case.search.as_ref()?.width),
         )
         .only(|case| case.search.is_some(), NEEDS_SEARCH)
-        .by_default(|case, _| search(case).width = Share(5000))
+        .by_default(|case, _| search(case).width = if case.test == Test::Connections { Share::percent(3) } else { Share(5000) })
         .written(Form::One("SHARE")),
     ];
     all.into_iter().map(|setting| setting.under(Heading::Searches).labelled(Label::Trial)).collect()

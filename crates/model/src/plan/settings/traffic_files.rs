@@ -1,10 +1,10 @@
 //! The settings that take the frames from a user's file.
 
-use hopbench_traffic::{Rate, Replay};
+use hopbench_traffic::{Rate, Replay, Shape};
 
 use crate::error::{Error, Result};
 use crate::plan::case::Case;
-use crate::plan::setting::{Form, Heading, Label, PathKind, Setting, Value, parsed, within};
+use crate::plan::setting::{Heading, Label, PathKind, Setting, Value, parsed, within};
 use crate::plan::tuning::ScriptFile;
 
 const NEEDS_FRAMES: &str = "a test that sends frames; TCP makes its own";
@@ -24,13 +24,18 @@ pub(super) fn all() -> Vec<Setting> {
         .naming(PathKind::File),
         Setting::new(
             "mtu",
-            "The MTU for the capture's frames. Longer ones, as GRO makes them, are cut up if they are TCP, and else left out [default: 1500]",
+            "The MTU for TCP, for a program of yours that adds headers, or for a capture, whose longer frames are cut up \
+             if they are TCP and else left out [default: 1500, or what the frames need]",
             within(68..=9198),
-            |case, mtu| case.setup.shape.replay.iter_mut().for_each(|replay| replay.mtu = mtu),
-            |case| Some(case.setup.shape.replay.as_ref()?.mtu).filter(|&mtu| mtu != Replay::USUAL_MTU),
+            |case, mtu| match &mut case.setup.shape.replay {
+                Some(replay) => replay.mtu = mtu,
+                None => case.setup.mtu = Some(mtu).filter(|&mtu| mtu != Replay::USUAL_MTU),
+            },
+            |case| case.setup.shape.replay.as_ref().map(|replay| replay.mtu).or(case.setup.mtu).filter(|&mtu| mtu != Replay::USUAL_MTU),
         )
-        .only(|case| case.setup.shape.replay.is_some(), "--pcap")
-        .written(Form::One("BYTES")),
+        .only(|case| case.setup.shape.replay.is_some() || case.setup.wire.has_interfaces, "--pcap, or a wire of interfaces")
+        .unspelt(|_| Some("1500"))
+        .usually("1500"),
         Setting::new(
             "timing",
             "In place of a rate, keep the capture's gaps: 1 as they are, 2 halved",
@@ -59,7 +64,10 @@ pub(super) fn all() -> Vec<Setting> {
         .naming(PathKind::File),
     ];
     settings
-        .map(|setting| setting.under(Heading::OwnTraffic).labelled(Label::Traffic).optional())
+        .map(|setting| {
+            let label = if setting.usual.is_some() { Label::Lab } else { Label::Traffic };
+            setting.under(Heading::OwnTraffic).labelled(label).optional()
+        })
         .into()
 }
 
@@ -69,6 +77,7 @@ fn set_script(case: &mut Case, file: &ScriptFile) -> Result<()> {
             "the frames come from --pcap or from --pktgen, and not from both",
         ));
     }
-    (case.setup.shape, case.setup.script) = (file.script.shape.clone(), Some(file.clone()));
+    case.setup.shape = Shape { churn: case.setup.shape.churn, ..file.script.shape.clone() };
+    case.setup.script = Some(file.clone());
     Ok(())
 }

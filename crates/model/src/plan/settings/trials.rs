@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use hopbench_traffic::{Rate, Span};
+use hopbench_traffic::{Churn, Count, Rate, Span};
 use strum::VariantArray;
 
+use crate::error::{Error, Result};
 use crate::plan::case::Case;
 use crate::plan::datapaths::DatapathId;
 use crate::plan::names::{CpuIdle, Floor, Pacing, Standard};
@@ -86,7 +87,7 @@ fn lengths() -> Vec<Setting> {
         Setting::new(
             "duration",
             "The length of a trial, or of a search's final trials [default: 500ms; 1s for latency; \
-             2s for TCP; 80ms for program; 640ms for instructions]",
+             2s for TCP; 250ms for connections; 80ms for program; 640ms for instructions]",
             parsed,
             |case, Span(time)| {
                 // iperf3 takes whole seconds.
@@ -169,7 +170,7 @@ fn pace() -> Vec<Setting> {
         .labelled(Label::Traffic),
         Setting::named(
             "pacing",
-            "smooth, jittered [default: jittered for cost, else smooth]",
+            "smooth, jittered, poisson [default: jittered for cost, else smooth]",
             |case, pacing: Pacing| case.pacing = (pacing != case.test.pacing).then_some(pacing),
             |case| case.pacing,
         )
@@ -181,14 +182,34 @@ fn pace() -> Vec<Setting> {
         .labelled(Label::Traffic),
         Setting::new(
             "burst",
-            "Frames that leave together at a set rate, up to 128 [default: 32; 1 for latency]",
+            "Frames that leave together at a set rate, up to 128 [default: 32; 1 for latency, and with --pacing poisson]",
             within(1..=128),
             |case, burst| case.burst = Some(burst),
             |case| case.burst,
         )
         .only(|case| case.rate.is_some() && !case.keeps_gaps(), NEEDS_RATE)
-        .by_default(|case, _| case.burst = Some(case.test.burst))
+        .by_default(|case, _| case.burst = Some(if case.pacing == Some(Pacing::Poisson) { 1 } else { case.test.burst }))
         .labelled(Label::Traffic)
         .usually("1"),
+        Setting::read_by(
+            "churn",
+            "New flows a second, each in the oldest one's place. A tracker gets a handshake for each",
+            |text, _| {
+                let flows: Count = parsed(text.trim().trim_end_matches("/s"))?;
+                Ok(vec![Value::fallible(move |case| set_churn(case, flows))])
+            },
+            |case| case.churn,
+        )
+        .only(|case| case.rate.is_some() && case.setup.shape.replay.is_none(), "a test that sends flows of hopbench's own at a set rate, such as cost")
+        .labelled(Label::Traffic)
+        .optional(),
     ]
+}
+
+fn set_churn(case: &mut Case, flows: Count) -> Result<()> {
+    // A case that has no rate in frames is left out later, with its own reason.
+    let pps = case.setup.try_traffic().ok().and_then(|_| case.pps());
+    let churn = |pps: f64| Churn::new(flows.0, pps).map_err(Error::from);
+    (case.churn, case.setup.shape.churn) = (Some(flows), pps.map(churn).transpose()?);
+    Ok(())
 }
