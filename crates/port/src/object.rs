@@ -137,7 +137,8 @@ impl Attached {
         });
         // Other programs may need what this kernel lacks, and cannot be its tail calls.
         let is_for_frames = |kind| matches!(kind, ProgramType::Xdp | ProgramType::SchedCls);
-        for mut program in object.progs_mut().filter(|program| !is_for_frames(program.prog_type())) {
+        for mut program in object.progs_mut().filter(|program| !is_for_frames(program.prog_type()))
+        {
             program.set_autoload(false);
         }
         let mut object = object.load().map_err(failure("load the BPF object"))?;

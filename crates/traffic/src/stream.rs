@@ -321,7 +321,8 @@ pub(crate) mod tests {
 
     #[test]
     fn traffic_without_its_churn_has_only_its_first_flows() {
-        let frames = Stream::new(&Shape::of("l3:5 churn").traffic().unwrap().steady(), 1).frames(100, 0);
+        let frames =
+            Stream::new(&Shape::of("l3:5 churn").traffic().unwrap().steady(), 1).frames(100, 0);
         assert_eq!(frames.iter().map(|frame| &frame[26..38]).collect::<HashSet<_>>().len(), 5);
     }
 

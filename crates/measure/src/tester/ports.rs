@@ -14,7 +14,8 @@ use hopbench_model::error::{Context, Result};
 use hopbench_model::modes::Mode;
 use hopbench_model::plan::jobs::NAT_POOL;
 use hopbench_model::plan::{
-    DatapathId, Direction, Expect, Fate, Floor, Guest, PortId, Rules, Setup, Topology, Tunable, Wire,
+    DatapathId, Direction, Expect, Fate, Floor, Guest, PortId, Rules, Setup, Topology, Tunable,
+    Wire,
 };
 use hopbench_model::results::Observed;
 use hopbench_model::ring::RingLayout;
@@ -224,7 +225,8 @@ fn virtio(uplinks: Vec<Device>) -> Ends {
 
 fn memif(lab: &mut Lab, setup: &Setup) -> Result<Ends> {
     // Open vSwitch has a transmit queue for each PMD, and one for its other threads.
-    let queues = if setup.datapath.takes(Tunable::Ovs) { 1 + setup.tuning.pmd_cores as u16 } else { 1 };
+    let queues =
+        if setup.datapath.takes(Tunable::Ovs) { 1 + setup.tuning.pmd_cores as u16 } else { 1 };
     let longest = [lab.blueprint.longest_frame, longest_received(lab, setup)];
     let sockets = lab
         .blueprint

@@ -56,8 +56,13 @@ fn ask(socket: &OwnedFd, kind: u16, fields: &[&[u8]], file: Option<BorrowedFd>) 
     expect(socket, if kind == CONNECT { CONNECTED } else { ACK }).map(drop)
 }
 
-/// Opens the interface with id 0 of the server at `path`. `longest` has the longest frame to send, and to receive.
-pub fn open_memif(path: &Path, longest: [usize; 2]) -> io::Result<(MemifSender, MemifReceiver)> {
+/// Opens the interface with id 0 of the server at `path`. `longest` has the longest frame to send, and to receive. The
+/// server gets a ring for each of its `transmit_queues`.
+pub fn open_memif(
+    path: &Path,
+    longest: [usize; 2],
+    transmit_queues: u16,
+) -> io::Result<(MemifSender, Vec<MemifReceiver>)> {
     let socket =
         net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
     set_socket_timeout(&socket, Timeout::Recv, Some(TIME_OUT))?;
@@ -78,11 +83,16 @@ pub fn open_memif(path: &Path, longest: [usize; 2]) -> io::Result<(MemifSender, 
         let ring = Ring::new(&memory, &socket, *plot, receives)?;
         // The flag of a ring from client to server, its index and its region, and where it is.
         let numbers = [u16::from(!receives), index, 0].map(u16::to_ne_bytes);
-        let fields = [numbers.as_flattened(), &(plot.start as u32).to_ne_bytes(), &[plot.log2_size]];
+        let fields =
+            [numbers.as_flattened(), &(plot.start as u32).to_ne_bytes(), &[plot.log2_size]];
         ask(&socket, ADD_RING, &fields, Some(ring.interrupt.as_fd())).map(|()| ring)
     };
     let sender = add(&plots[0], 0, false)?;
-    let receivers = plots[1..].iter().zip(0..).map(|(plot, index)| add(plot, index, true)).collect::<io::Result<Vec<_>>>()?;
+    let receivers = plots[1..]
+        .iter()
+        .zip(0..)
+        .map(|(plot, index)| add(plot, index, true))
+        .collect::<io::Result<Vec<_>>>()?;
     ask(&socket, CONNECT, &[b"hopbench"], None)?;
     // A server sets the heads and the tails to zero as it connects, so buffers are lent only now.
     Ok((MemifSender(sender), receivers.into_iter().map(MemifReceiver::new).collect()))

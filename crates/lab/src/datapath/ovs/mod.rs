@@ -84,7 +84,8 @@ impl Datapath for Ovs {
             counters.add_drops(&format!("{}.nic_ring", port.id), missed);
         }
 
-        if lab.rules == Rules::File || lab.rules.tracks_connections() || lab.tuning.setup.is_some() {
+        if lab.rules == Rules::File || lab.rules.tracks_connections() || lab.tuning.setup.is_some()
+        {
             // That takes up to half a second, so it is done only when more frames have vanished inside the switch.
             let vanished = statistics::vanished(&shown, lab, &counters);
             if vanished != node.rule_drops.0 {
