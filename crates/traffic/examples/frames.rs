@@ -7,7 +7,9 @@
 use std::hint::black_box;
 use std::time::Instant;
 
-use hopbench_traffic::{Analyser, Clock, Field, PollWindow, Proto, Shape, Source, Stream, Traffic};
+use hopbench_traffic::{
+    Analyser, Clock, Field, PollWindow, Proto, Recording, Replay, Shape, Source, Stream, Traffic,
+};
 
 const BATCH: usize = 64;
 
@@ -20,14 +22,18 @@ fn produce(stream: &mut Stream, buffers: &mut [(Vec<u8>, usize)], now: u64) {
 
 #[inline(never)]
 fn analyse(analyser: &mut Analyser, frames: &[&[u8]], window: PollWindow) {
+    let mut batch = analyser.batch(window);
     for frame in frames {
-        analyser.observe(frame, window);
+        batch.observe(frame);
     }
 }
 
 fn work(traffic: &Traffic, batches: u64, lost: usize) {
     let mut stream = Stream::new(traffic, 1);
-    let mut analyser = Analyser::of_any(traffic.verify, Some(Clock::Other));
+    let mut analyser = match traffic.shape.replay {
+        Some(_) => Analyser::of_stream(traffic, 1, true),
+        None => Analyser::of_any(traffic.verify, Some(Clock::Other)),
+    };
     let mut buffers = vec![(vec![0; 2048], 0); BATCH];
     for now in (0..batches).map(|batch| batch * 5000) {
         produce(&mut stream, black_box(&mut buffers), now);
@@ -38,11 +44,21 @@ fn work(traffic: &Traffic, batches: u64, lost: usize) {
     assert_eq!(analyser.arrivals().received, batches * (BATCH - lost) as u64);
 }
 
+fn captured(shape: &Shape) -> Replay {
+    let mut stream = Stream::new(&shape.traffic().expect("possible traffic"), 2);
+    let (mut recording, mut buffer) = (Recording::default(), vec![0; 2048]);
+    for time in 0..shape.flows.count() {
+        let len = stream.write_next(&mut buffer, time);
+        recording.push(&buffer[..len], time);
+    }
+    Replay::new("a capture".into(), recording)
+}
+
 fn main() {
     let words: Vec<String> = std::env::args().skip(1).collect();
     let [count, flows, options @ ..] = &words[..] else { panic!("usage: COUNT FLOWS [OPTION...]") };
     let has = |option: &str| options.iter().any(|given| given == option);
-    let shape = Shape {
+    let mut shape = Shape {
         flows: flows.parse().expect("flows"),
         sizes: ["imix", "1518"]
             .into_iter()
@@ -55,6 +71,9 @@ fn main() {
         proto: if has("tcp") { Proto::Tcp } else { Proto::Udp },
         ..Shape::default()
     };
+    if has("replayed") {
+        shape.replay = Some(captured(&shape));
+    }
     let traffic = shape.traffic().expect("possible traffic").verified(has("verify"));
     let batches = count.parse::<u64>().expect("a count") / BATCH as u64;
     let own = || work(&traffic, batches, has("lossy").into());

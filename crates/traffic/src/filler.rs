@@ -38,16 +38,17 @@ fn part(word: u64, len: usize) -> (u64, u64) {
     (part, (part >> 32) + (part & 0xffff_ffff))
 }
 
-/// Writes the filler of frame `sequence`, and returns its [`crate::checksum::sum`].
+/// Writes the filler of frame `sequence` from `start` on, and returns its [`crate::checksum::sum`]. `start` is at least 8.
 #[inline(always)]
-pub(crate) fn write(filler: &mut [u8], sequence: u32) -> u64 {
-    let (words, rest) = filler.as_chunks_mut();
-    let (mut last, sum) =
+pub(crate) fn write(frame: &mut [u8], start: usize, sequence: u32) -> u64 {
+    let (words, rest) = frame[start..].as_chunks_mut();
+    let (last, sum) =
         if words.is_empty() { (first(sequence), 0) } else { write_words(words, sequence) };
-    let more = part(last, rest.len()).1;
-    for byte in rest {
-        (*byte, last) = (last as u8, last >> 8);
-    }
+    let (bits, (part, more)) = (8 * rest.len() as u32, part(last, rest.len()));
+    // The last bytes are written as one word with those before them.
+    let end = frame.last_chunk_mut().expect("headers come first");
+    let before = u64::from_le_bytes(*end) << bits;
+    *end = (before | part).rotate_right(bits).to_le_bytes();
     sum + more
 }
 
@@ -56,16 +57,15 @@ fn write_words(words: &mut [[u8; 8]], sequence: u32) -> (u64, u64) {
     walk(sequence, words.iter_mut(), |bytes, word| *bytes = word.to_le_bytes())
 }
 
-/// Returns the [`crate::checksum::sum`] of `filler`, or `None` if it is not the filler of frame
+/// Returns the [`crate::checksum::sum`] of the bytes from `start` on, or `None` if they are not the filler of frame
 /// `sequence`.
 #[inline(always)]
-pub(crate) fn check(filler: &[u8], sequence: u32) -> Option<u64> {
-    let (words, rest) = filler.as_chunks();
+pub(crate) fn check(frame: &[u8], start: usize, sequence: u32) -> Option<u64> {
+    let (words, rest) = frame[start..].as_chunks();
     let (last, sum) =
         if words.is_empty() { (first(sequence), 0) } else { check_words(words, sequence)? };
-    let (wanted, more) = part(last, rest.len());
-    (rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)) == wanted)
-        .then_some(sum + more)
+    let (end, (wanted, more)) = (u64::from_le_bytes(*frame.last_chunk()?), part(last, rest.len()));
+    (part(end.rotate_left(8 * rest.len() as u32), rest.len()).0 == wanted).then_some(sum + more)
 }
 
 #[multiversion(targets("x86_64+avx2"))]
@@ -86,9 +86,9 @@ mod tests {
 
     #[test]
     fn the_bytes_are_those_in_stored_captures() {
-        let mut filler = [0; 11];
-        write(&mut filler, 0);
-        assert_eq!(filler, [0xb9, 0x79, 0x37, 0x9e, 0x15, 0x7c, 0x4a, 0x7f, 0xce, 0xf5, 0x81]);
+        let mut filler = [0; 19];
+        write(&mut filler, 8, 0);
+        assert_eq!(filler[8..], [0xb9, 0x79, 0x37, 0x9e, 0x15, 0x7c, 0x4a, 0x7f, 0xce, 0xf5, 0x81]);
     }
 
     proptest! {
@@ -96,11 +96,12 @@ mod tests {
 
         #[test]
         fn the_sum_is_that_of_the_bytes_and_any_bit_shows(len in 1..9000usize, sequence: u32, bit: usize) {
-            let mut filler = vec![0; len];
-            let sum = write(&mut filler, sequence);
-            prop_assert_eq!((sum, check(&filler, sequence)), (checksum::sum(&filler), Some(sum)));
-            filler[bit / 8 % len] ^= 1 << (bit % 8);
-            prop_assert_eq!(check(&filler, sequence), None);
+            let mut frame = vec![7; 8 + len];
+            let sum = write(&mut frame, 8, sequence);
+            prop_assert_eq!((sum, check(&frame, 8, sequence)), (checksum::sum(&frame[8..]), Some(sum)));
+            prop_assert_eq!(&frame[..8], [7; 8]);
+            frame[8 + bit / 8 % len] ^= 1 << (bit % 8);
+            prop_assert_eq!(check(&frame, 8, sequence), None);
         }
     }
 }

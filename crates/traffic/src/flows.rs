@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use crate::churn::Churn;
+use crate::column::{Column, ROWS, change};
 use crate::field::{Field, MOST_FLOWS, Values};
 use crate::popularity::Zipf;
 use crate::quantity::{Count, ParseError, refuse};
@@ -107,18 +108,6 @@ impl Wheel {
             || self.span.is_multiple_of(self.stride.checked_mul(self.values.count)?);
         (is_uncut && self.values.start == 0).then_some(self.stride)
     }
-
-    /// Whether the field changes with every flow.
-    pub fn is_fast(&self) -> bool {
-        self.stride == 1
-    }
-
-    /// For a field that changes with every flow: how many steps it can take from `flow` before it
-    /// wraps.
-    #[inline]
-    pub fn steps_left(&self, flow: u64) -> u64 {
-        (self.values.count - 1 - self.place(flow)).min(self.span - 1 - flow % self.span)
-    }
 }
 
 /// The flows of a stream. Unless they are drawn by popularity, its frames go through every flow once, and then start again.
@@ -181,10 +170,6 @@ impl FlowCycle {
         self.wheels.iter().map(|wheel| wheel.span).fold(self.count, u64::max)
     }
 
-    pub fn is_counting(&self) -> bool {
-        self.shuffle.is_none() && self.takes_turns()
-    }
-
     /// Whether a flow comes again after just `count` frames.
     #[inline]
     pub fn takes_turns(&self) -> bool {
@@ -192,29 +177,56 @@ impl FlowCycle {
     }
 
     /// The flow of the frame at `position` in the stream.
-    #[inline]
     pub fn flow(&self, position: u64) -> u64 {
-        self.flow_in_turn(position, position % self.count)
+        let place = |nth: u64| {
+            let rank = self.zipf.as_ref().map_or_else(|| nth % self.count, |zipf| zipf.rank(nth));
+            self.shuffle.as_ref().map_or(rank, |shuffle| shuffle.of(rank))
+        };
+        match self.churn {
+            None => place(position),
+            Some(churn) => churn.flow(position, self.count, place) % MOST_FLOWS,
+        }
     }
 
-    /// The same, given the remainder of `position` by `count`.
+    /// The low 32 bits of the flows of the frames from `position` on.
     #[inline(always)]
-    pub fn flow_in_turn(&self, position: u64, turn: u64) -> u64 {
-        match self.churn {
-            None => self.place(position, turn),
-            Some(churn) => self.flow_with(churn, position),
+    pub fn fill(&self, flows: &mut Column, position: u64) {
+        if self.churn.is_some() || self.count > MOST_FLOWS {
+            return self.fill_with(flows, position, &|flow| flow);
+        }
+        let (turn, last) = (position % self.count, (self.count - 1) as u32);
+        if let Some(zipf) = &self.zipf {
+            zipf.fill(flows, position);
+        } else if turn + ROWS as u64 <= self.count {
+            change(flows, |row, _| turn as u32 + row as u32);
+        } else {
+            let mut turn = turn as u32;
+            for flow in flows.iter_mut() {
+                (*flow, turn) = (turn, if turn == last { 0 } else { turn + 1 });
+            }
+        }
+        if let Some(shuffle) = &self.shuffle {
+            shuffle.apply(flows);
+        }
+    }
+
+    /// The places of a field in those frames.
+    pub fn fill_places(&self, places: &mut Column, wheel: &Wheel, position: u64) {
+        let Wheel { values: Values { count, .. }, stride, span } = *wheel;
+        // As the ranges of a script do, it may step with every frame from any start.
+        if self.shuffle.is_none() && self.takes_turns() && stride == 1 && span == count {
+            let mut place = wheel.place(position);
+            for own in places {
+                (*own, place) = (place as u32, if place + 1 == count { 0 } else { place + 1 });
+            }
+        } else {
+            self.fill_with(places, position, &|flow| wheel.place(flow));
         }
     }
 
     #[inline(never)]
-    fn flow_with(&self, churn: Churn, position: u64) -> u64 {
-        churn.flow(position, self.count, |nth| self.place(nth, nth % self.count)) % MOST_FLOWS
-    }
-
-    #[inline(always)]
-    fn place(&self, position: u64, turn: u64) -> u64 {
-        let rank = self.zipf.as_ref().map_or(turn, |zipf| zipf.rank(position));
-        self.shuffle.as_ref().map_or(rank, |shuffle| shuffle.of(rank))
+    fn fill_with(&self, column: &mut Column, position: u64, of_flow: &dyn Fn(u64) -> u64) {
+        change(column, |row, _| of_flow(self.flow(position + row as u64)) as u32);
     }
 }
 

@@ -92,12 +92,14 @@ proptest! {
     /// Each frame is counted once, and the analyser's fast path agrees with its slow path.
     #[test]
     fn signatures(
-        words in select(vec!["", "tcp", "ipv6 200", "vlan=1..2 l3:5 imix", "tcp ipv6 vlan=7..7"]),
+        words in select(vec!["", "l3:3", "tcp", "ipv6 200", "vlan=1..2 l3:5 imix", "tcp ipv6 vlan=7..7"]),
         edits in prop::collection::vec((any::<Index>(), 0..6u8, any::<Index>(), any::<u8>()), 0..30),
         verify: bool,
+        count in select(vec![6, 6, 300]),
     ) {
         let traffic = Shape::of(words).traffic().unwrap().verified(verify);
-        let mut frames = Stream::new(&traffic, 1).frames(12, 0);
+        let mut stream = Stream::new(&traffic, 1);
+        let mut frames = [stream.frames(count, 0), stream.frames(count, 77)].concat();
         for (which, edit, place, byte) in edits {
             let (nth, other) = (which.index(frames.len()), place.index(frames.len()));
             let (at, next) = (place.index(frames[nth].len().clamp(1, 100)), usize::from(byte));
@@ -114,14 +116,18 @@ proptest! {
         }
         let [mut short, mut long] = [(); 2].map(|()| Analyser::of_any(verify, Some(Clock::Other)));
         let mut knowing = Analyser::of_stream(&traffic, 1, true);
-        for frame in &frames {
-            short.observe(frame, WINDOW);
-            long.count(ParsedFrame::of(frame, verify), WINDOW);
-            knowing.observe(frame, WINDOW);
+        for analyser in [&mut short, &mut knowing] {
+            let mut batch = analyser.batch(WINDOW);
+            frames.iter().for_each(|frame| batch.observe(frame));
         }
+        frames.iter().for_each(|frame| long.count(ParsedFrame::of(frame, verify), WINDOW));
         let Arrivals { duplicated, late, foreign, fragmented, .. } = long.arrivals();
         prop_assert_eq!(long.arrivals().distinct() + duplicated + late + foreign + fragmented, frames.len() as u64);
-        prop_assert_eq!(short.arrivals(), long.arrivals());
+        let all_of = |analyser: &Analyser| {
+            let ipdv = analyser.delays().map(|delays| delays.ipdv.histogram());
+            (analyser.arrivals(), analyser.extents(), analyser.wire_bits_each().to_bits(), ipdv)
+        };
+        prop_assert_eq!(all_of(&short), all_of(&long));
         prop_assert!(knowing.arrivals().distinct() <= knowing.next_expected());
     }
 }

@@ -89,50 +89,38 @@ impl Head {
             tunnel: Some((tunnel, layout.ip)),
         })
     }
-}
 
-#[inline(always)]
-fn set(head: &mut [u8; HEAD], layout: Layout, field: Field, value: u128) {
-    #[inline(always)]
-    fn copy(place: &mut [u8], value: u128) {
-        place.copy_from_slice(&value.to_be_bytes()[16 - place.len()..]);
-    }
-    // With an arm for each field the length is a constant, so the copy needs no call to `memcpy`.
-    match field {
-        Field::SrcMac => copy(&mut head[layout.field(Field::SrcMac)], value),
-        Field::DstMac => copy(&mut head[layout.field(Field::DstMac)], value),
-        Field::SrcIp => copy(&mut head[layout.field(Field::SrcIp)], value),
-        Field::DstIp => copy(&mut head[layout.field(Field::DstIp)], value),
-        Field::SrcPort => copy(&mut head[layout.field(Field::SrcPort)], value),
-        Field::DstPort => copy(&mut head[layout.field(Field::DstPort)], value),
-        Field::Vlan => {
-            let priority = u16::from(head[14] & 0xf0) << 8;
-            put(head, 14, priority | value as u16);
+    /// Sets every length and checksum in `head`, for a frame of that length and flow.
+    pub fn seal(&self, head: &mut [u8; HEAD], len: usize, flow: u64) {
+        seal(head, self.layout, len, self.layout.payload());
+        if let Some((tunnel, ip)) = self.tunnel {
+            tunnel.seal(head, ip, len, flow);
         }
     }
-}
 
-#[inline(always)]
-pub(crate) fn set_flow(head: &mut [u8; HEAD], layout: Layout, flows: &FlowCycle, flow: u64) {
-    for wheel in &flows.wheels {
-        set(head, layout, wheel.values.field, wheel.values.nth(wheel.place(flow)));
+    /// The headers of one frame. The signature sums to zero, so the checksum can leave it out.
+    pub fn of_flow(&self, flows: &FlowCycle, flow: u64, len: usize) -> [u8; HEAD] {
+        let mut head = self.bytes;
+        for wheel in &flows.wheels {
+            set(&mut head, self.layout, wheel.values.field, wheel.values.nth(wheel.place(flow)));
+        }
+        self.seal(&mut head, len, flow);
+        head
     }
 }
 
-#[inline(always)]
-pub(crate) fn set_len(head: &mut [u8], layout: Layout, len: usize) {
+fn set(head: &mut [u8; HEAD], layout: Layout, field: Field, value: u128) {
+    let place = &mut head[layout.field(field)];
+    let priority = if field == Field::Vlan { u128::from(place[0] & 0xf0) << 8 } else { 0 };
+    place.copy_from_slice(&(priority | value).to_be_bytes()[16 - place.len()..]);
+}
+
+fn set_len(head: &mut [u8], layout: Layout, len: usize) {
     let (at, from) = layout.ip_length();
     put(head, at, (len - from) as u16);
     if !layout.tcp {
         put(head, layout.transport + 4, (len - layout.transport) as u16);
     }
-}
-
-/// Writes the UDP or TCP checksum for `sum`. In UDP zero means "no checksum", so it is sent as all
-/// ones (RFC 768).
-#[inline(always)]
-pub(crate) fn put_sum(frame: &mut [u8], layout: Layout, sum: u16) {
-    put(frame, layout.transport_checksum(), if sum == VALID && !layout.tcp { sum } else { !sum });
 }
 
 /// Sets the lengths and the checksums of a packet that ends at `len`. Its bytes from `summed` on add up to nothing.
@@ -145,5 +133,9 @@ pub(crate) fn seal(head: &mut [u8; HEAD], layout: Layout, len: usize, summed: us
     }
     put(head, layout.transport_checksum(), 0);
     let sum = layout.transport_sum(&head[..summed], len, 0);
-    put_sum(head, layout, sum);
+    put(
+        head,
+        layout.transport_checksum(),
+        if sum == VALID { layout.in_place_of_zero() } else { !sum },
+    );
 }

@@ -47,25 +47,14 @@ impl Layout {
     pub fn specialise<T>(self, work: impl FnOnce(Layout) -> T) -> T {
         let of =
             |ip, ipv6, tcp| Layout { ip, ipv6, transport: ip + if ipv6 { 40 } else { 20 }, tcp };
-        match (self.ip, self.ipv6, self.transport - self.ip, self.tcp) {
-            (14, false, 20, false) => work(of(14, false, false)),
-            (14, false, 20, true) => work(of(14, false, true)),
-            (14, true, 40, false) => work(of(14, true, false)),
-            (14, true, 40, true) => work(of(14, true, true)),
+        // Only untagged IPv4 without options has its transport header so early.
+        match (self.transport, self.tcp) {
+            (34, false) => work(of(14, false, false)),
+            (34, true) => work(of(14, false, true)),
+            (54, false) if self.ipv6 => work(of(14, true, false)),
+            (54, true) if self.ipv6 => work(of(14, true, true)),
             _ => work(self),
         }
-    }
-
-    /// A fast test that recognises most whole frames with the `PLAIN` layout. `of` finds the rest.
-    #[inline]
-    pub fn is_plain_and_whole(frame: &[u8]) -> bool {
-        frame.first_chunk::<{ Self::PLAIN.filler() }>().is_some_and(|head| {
-            // One comparison covers the fragment bits, the protocol and the length, from the top down.
-            let fields =
-                u64::from_be_bytes(head[16..24].try_into().expect("eight")).rotate_left(16);
-            let wanted = (u64::from(UDP) << 16) + (frame.len() - Self::PLAIN.ip) as u64;
-            fields & 0x3fff_00ff_ffff == wanted && head[12..16] == [0x08, 0, 0x45, 0]
-        })
     }
 
     /// Whether the frame is just an IP packet of this layout, and that is no fragment.
@@ -73,7 +62,11 @@ impl Layout {
     pub fn fits(self, frame: &[u8]) -> bool {
         let proto = if self.tcp { TCP } else { UDP };
         frame.len() >= self.filler()
-            && frame[self.ip + if self.ipv6 { 6 } else { 9 }] == proto
+            && frame[self.protocol()] == proto
+            && match self.ipv6 {
+                true => frame[self.ip] >> 4 == 6,
+                false => usize::from(frame[self.ip]) == 0x40 + (self.transport - self.ip) / 4,
+            }
             && self.end(frame) == frame.len()
             && !self.is_fragment(frame)
     }
@@ -119,6 +112,18 @@ impl Layout {
     #[inline]
     pub fn number(self) -> usize {
         self.payload() + if self.tcp { 0 } else { 4 }
+    }
+
+    /// The offsets of the two bytes that differ in the signatures of a run of frames. The number's last byte counts
+    /// up, and the check word's counts down.
+    #[inline]
+    pub fn counting_bytes(self) -> [usize; 2] {
+        [self.number() + 3, self.filler() - 1]
+    }
+
+    #[inline]
+    pub fn protocol(self) -> usize {
+        self.ip + if self.ipv6 { 6 } else { 9 }
     }
 
     /// Whether it is one piece of an IPv4 packet. An IPv6 fragment has no layout.
@@ -172,6 +177,11 @@ impl Layout {
     #[inline]
     pub fn transport_checksum(self) -> usize {
         self.transport + if self.tcp { 16 } else { 6 }
+    }
+
+    /// What is sent for a checksum of zero. In UDP zero means "no checksum" (RFC 768).
+    pub fn in_place_of_zero(self) -> u16 {
+        if self.tcp { 0 } else { u16::MAX }
     }
 
     #[inline(always)]

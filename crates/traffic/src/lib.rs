@@ -7,8 +7,11 @@
 #![forbid(unsafe_code)]
 
 mod analyser;
+mod backlog;
+mod block;
 mod checksum;
 mod churn;
+mod column;
 mod field;
 mod filler;
 mod flows;
@@ -34,7 +37,6 @@ mod shuffle;
 mod signature;
 mod size;
 mod spread;
-mod stencil;
 mod stream;
 mod timing;
 mod traffic;

@@ -8,7 +8,7 @@ use crate::tunnel::{Tunnel, look_inside};
 const MOST_TUNNELS: usize = 4;
 
 /// Where the signed packet of a frame is.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Located {
     /// The bytes that tags and tunnels add in front. Without them the frame has `layout`, though not its MACs.
     pub shift: usize,

@@ -88,13 +88,11 @@ pub fn flow_hash(frame: &[u8]) -> u64 {
 #[inline(always)]
 pub(crate) fn flow(link: &[u8], packet: &[u8], layout: Layout) -> u64 {
     let mix = |hash: u64, word: u64| (hash.rotate_left(29) ^ word).wrapping_mul(ODD);
-    let mut hash = 0;
-    for part in [link, &packet[layout.addresses()], &packet[layout.ports()]] {
-        let (words, rest) = part.as_chunks();
-        hash = words.iter().map(|&word| u64::from_ne_bytes(word)).fold(hash, mix);
-        hash = rest.first_chunk().map_or(hash, |&word| mix(hash, u32::from_ne_bytes(word).into()));
-    }
-    hash
+    let ((words, rest), ports) = (link.as_chunks(), &packet[layout.ports()]);
+    let half =
+        |bytes: &[u8]| bytes.first_chunk().map_or(0, |&word| u64::from(u32::from_ne_bytes(word)));
+    let words = words.iter().chain(packet[layout.addresses()].as_chunks().0);
+    words.map(|&word| u64::from_ne_bytes(word)).fold(mix(0, half(rest) << 32 | half(ports)), mix)
 }
 
 /// Verifies a packet. The headers are checked by their checksums, so that a datapath may rewrite
@@ -103,7 +101,7 @@ pub(crate) fn flow(link: &[u8], packet: &[u8], layout: Layout) -> u64 {
 #[inline(always)]
 pub(crate) fn inspect(packet: &[u8], layout: Layout, sequence: u32) -> (bool, bool) {
     let (head, filler) = packet.split_at(layout.filler());
-    let filled = filler::check(filler, sequence);
+    let filled = filler::check(packet, layout.filler(), sequence);
     let is_sound = (filled.is_some() || filler.iter().fold(0, |all, byte| all | byte) == 0)
         && (layout.ipv6 || layout.ip_sum(head) == VALID)
         && layout.transport_sum(head, packet.len(), filled.unwrap_or(0)) == VALID

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::column::{Column, change};
 use crate::filler::ODD;
 use crate::quantity::{ParseError, refuse};
 
@@ -41,7 +42,7 @@ impl fmt::Display for Popularity {
 /// Neighbouring ranks form a group as long as they are within this part of each other.
 const FINENESS: u64 = 256;
 /// Enough for the groups of 2^32 flows.
-const COLUMNS: usize = 1 << 13;
+const BINS: usize = 1 << 13;
 
 /// Ranks that are taken to be equally popular.
 #[derive(Clone, Copy, Default)]
@@ -50,9 +51,9 @@ struct Group {
     len: u32,
 }
 
-/// A column of Walker's alias method: its own group below `split`, and another from there on.
+/// A bin of Walker's alias method: its own group below `split`, and another from there on.
 #[derive(Clone, Copy, Default)]
-struct Column {
+struct Bin {
     split: u32,
     groups: [Group; 2],
 }
@@ -60,7 +61,7 @@ struct Column {
 /// Draws ranks in constant time and memory. Each group of ranks has its exact share. Within a group, a rank's share is
 /// off by up to the exponent over 512.
 pub(crate) struct Zipf {
-    columns: Box<[Column; COLUMNS]>,
+    bins: Box<[Bin; BINS]>,
     seed: u64,
 }
 
@@ -80,24 +81,28 @@ impl Zipf {
             groups.push((Group { first: first as u32, len: len as u32 }, weight));
             first += len;
         }
-        groups.resize(COLUMNS, Default::default());
-        let each = groups.iter().map(|group| group.1).sum::<f64>() / COLUMNS as f64;
+        groups.resize(BINS, Default::default());
+        let each = groups.iter().map(|group| group.1).sum::<f64>() / BINS as f64;
         let (mut light, mut heavy): (Vec<_>, Vec<_>) =
             groups.into_iter().partition(|group| group.1 < each);
-        let mut columns = crate::filled::<Column, COLUMNS>(Column::default());
-        for column in columns.iter_mut() {
+        let mut bins = crate::filled::<Bin, BINS>(Bin::default());
+        for bin in bins.iter_mut() {
             let (own, weight) =
-                light.pop().or_else(|| heavy.pop()).expect("there is a group for each column");
-            // Rounding may leave the last columns with no heavy group to fill them up.
+                light.pop().or_else(|| heavy.pop()).expect("there is a group for each bin");
+            // Rounding may leave the last bins with no heavy group to fill them up.
             let other = heavy.last_mut().map_or(own, |(group, left)| {
                 *left -= (each - weight).max(0.0);
                 *group
             });
             light.extend(heavy.pop_if(|group| group.1 < each));
-            *column =
-                Column { split: (weight / each * 2f64.powi(32)) as u32, groups: [own, other] };
+            *bin = Bin { split: (weight / each * 2f64.powi(32)) as u32, groups: [own, other] };
         }
-        Zipf { columns, seed: seed.wrapping_mul(ODD) }
+        Zipf { bins, seed: seed.wrapping_mul(ODD) }
+    }
+
+    #[inline(never)]
+    pub fn fill(&self, ranks: &mut Column, position: u64) {
+        change(ranks, |row, _| self.rank(position + row as u64) as u32);
     }
 
     /// The rank, from 0, of the frame at `position`. The receiver finds it again from the frame's number.
@@ -107,8 +112,8 @@ impl Zipf {
         let counter = position.wrapping_mul(ODD).wrapping_add(self.seed);
         let product = u128::from(counter) * u128::from(counter ^ 0x8bb8_4b93_962e_acc9);
         let random = (product >> 64) as u64 ^ product as u64;
-        let column = &self.columns[(random >> (64 - COLUMNS.ilog2())) as usize];
-        let Group { first, len } = column.groups[usize::from(random as u32 >= column.split)];
+        let bin = &self.bins[(random >> (64 - BINS.ilog2())) as usize];
+        let Group { first, len } = bin.groups[usize::from(random as u32 >= bin.split)];
         u64::from(first) + (((random.wrapping_mul(ODD) >> 32) * u64::from(len)) >> 32)
     }
 }

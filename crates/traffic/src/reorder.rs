@@ -81,9 +81,15 @@ impl History {
 
         self.arrivals = place;
         let old = std::mem::replace(&mut self.ring[(place % HISTORY) as usize], arrival);
-        let forgotten = &mut self.forgotten[usize::from(old.stream)];
-        *forgotten = old.number.max(*forgotten);
+        self.forget(old.stream, old.number);
         verdict
+    }
+
+    /// Notes a frame that is too old for the ring.
+    #[inline(always)]
+    pub fn forget(&mut self, stream: u16, number: u64) {
+        let forgotten = &mut self.forgotten[usize::from(stream)];
+        *forgotten = number.max(*forgotten);
     }
 
     #[inline(always)]

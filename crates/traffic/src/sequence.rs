@@ -30,12 +30,14 @@ pub(crate) struct SequenceTracker {
     /// A circular bitmap of the sequence numbers in the window that have arrived. It is updated
     /// only while frames are missing.
     seen: Box<[u64; WORDS]>,
+    /// The numbers from this to `next_expected` have all arrived, and are not yet in `seen`.
+    marked_until: u64,
 }
 
 impl SequenceTracker {
     pub fn new() -> Self {
         let seen = crate::filled(0);
-        SequenceTracker { next_expected: 0, watch_until: 0, whole_until: 0, seen }
+        SequenceTracker { next_expected: 0, watch_until: 0, whole_until: 0, seen, marked_until: 0 }
     }
 
     #[inline]
@@ -49,16 +51,20 @@ impl SequenceTracker {
         self.next_expected < self.watch_until
     }
 
-    /// Records the frame that was expected next. Returns whether an earlier one may be missing.
+    /// Records the frames that were expected next.
     #[inline(always)]
-    pub fn take_next(&mut self) -> bool {
-        let (number, has_gap) = (self.next_expected, self.has_gap());
-        self.next_expected += 1;
-        if has_gap {
-            let word = &mut self.seen[(number / 64) as usize % WORDS];
-            *word = (1 << (number % 64)) | if number.is_multiple_of(64) { 0 } else { *word };
+    pub fn take_next(&mut self, frames: u64) {
+        self.next_expected += frames;
+    }
+
+    fn mark_those_in_order(&mut self) {
+        while self.marked_until < self.next_expected {
+            let from = self.marked_until % 64;
+            let bits = (self.next_expected - self.marked_until).min(64 - from);
+            let word = &mut self.seen[(self.marked_until / 64) as usize % WORDS];
+            *word = (u64::MAX >> (64 - bits) << from) | if from == 0 { 0 } else { *word };
+            self.marked_until += bits;
         }
-        has_gap
     }
 
     /// The 64-bit sequence number of a frame that `observe` has just found to be in the window.
@@ -72,7 +78,7 @@ impl SequenceTracker {
     #[inline]
     pub fn observe(&mut self, low_bits: u32) -> Order {
         if low_bits == self.next_expected as u32 {
-            self.take_next();
+            self.take_next(1);
             return Order::Next;
         }
         let ahead = match self.next_expected {
@@ -88,8 +94,10 @@ impl SequenceTracker {
             Some(number) if ahead >= -(WINDOW as i64) => number,
             _ => return Order::Late,
         };
-        if !self.has_gap() {
-            self.whole_until = self.next_expected;
+        if self.has_gap() {
+            self.mark_those_in_order();
+        } else {
+            (self.whole_until, self.marked_until) = (self.next_expected, self.next_expected);
             self.seen[(self.next_expected / 64) as usize % WORDS] = 0;
         }
         if number < self.whole_until {
@@ -101,6 +109,7 @@ impl SequenceTracker {
                 self.seen[word as usize % WORDS] = 0;
             }
             (self.next_expected, self.watch_until) = (number + 1, number + WINDOW);
+            self.marked_until = self.next_expected;
         }
 
         let (word, bit) = (&mut self.seen[(number / 64) as usize % WORDS], 1 << (number % 64));

@@ -1,6 +1,8 @@
 //! A seeded random order for up to 2^64 flows, in constant memory. Sequential addresses do not hash
 //! as real ones do (RFC 4814, section 4).
 
+use crate::column::{Column, change};
+
 /// A permutation of the numbers below `count`.
 #[derive(Clone, Debug)]
 pub(crate) struct Shuffle {
@@ -33,6 +35,26 @@ impl Shuffle {
             if index < self.count {
                 return index;
             }
+        }
+    }
+
+    /// The same for a column, if `count` is at most 2^32. The rounds are repeated until every number is below it.
+    #[inline(always)]
+    pub fn apply(&self, indices: &mut Column) {
+        let (mask, last) = (self.mask as u32, (self.count - 1) as u32);
+        let rounds = self.rounds.map(|(factor, term)| (factor as u32, term as u32));
+        let walk = |mut index: u32| {
+            for (factor, term) in rounds {
+                index = index.wrapping_mul(factor).wrapping_add(term) & mask;
+                index ^= index >> self.half;
+            }
+            index
+        };
+        change(indices, |_, index| walk(index));
+        while indices.iter().fold(0, |most, &index| index.max(most)) > last {
+            change(indices, |_, index| {
+                std::hint::select_unpredictable(index > last, walk(index), index)
+            });
         }
     }
 }

@@ -26,7 +26,7 @@ pub(crate) struct Signature {
 
 /// A signature as read from a frame, unchecked, packed into integers that are quick to compare.
 #[derive(Clone, Copy)]
-pub(crate) struct Raw {
+struct Raw {
     /// The magic, the stream and the sequence.
     pub name: u64,
     /// Two numbers that together have each of its words once.

@@ -1,16 +1,16 @@
 //! Writes numbered test frames.
 //!
-//! The frames of a burst mostly differ by a constant in a few bytes: the last byte of the sequence
-//! number, of each field that varies, and of the checksums that cover them. Such a series of frames
-//! is called a run. The first frame of a run is built in full, and each of the others by adding an
-//! array of per-byte steps to the frame before.
+//! The headers come from a [`Block`]. The signatures of a burst mostly differ by one in two bytes: the last of the
+//! sequence number, and of the check word. Such a series of frames is called a run. Each frame of a run is its row of the
+//! block plus one array of bytes, the stamp.
 
+use crate::block::{Block, Row};
 use crate::checksum::fold;
+use crate::column::ROWS;
 use crate::field::Field;
-use crate::head::{HEAD, put_sum, seal, set_flow};
-use crate::layout::{Layout, word};
+use crate::head::HEAD;
+use crate::layout::Layout;
 use crate::signature::Signature;
-use crate::stencil::Stencil;
 use crate::{Greets, Timeline, Traffic, filler, handshake};
 
 /// Where a sender's frames come from.
@@ -29,10 +29,12 @@ pub trait Source {
 /// then not touched.
 const LINE: usize = HEAD / 2;
 
-/// A byte that changes by `step` from each frame of a run to the next.
-struct Counter {
-    at: usize,
-    step: i32,
+/// Where a verified frame has its filler, and the checksum that covers it.
+#[derive(Clone, Copy)]
+struct Filler {
+    start: u8,
+    checksum: u8,
+    in_place_of_zero: u16,
 }
 
 /// Generates numbered frames, cycling through the flows and the sizes.
@@ -43,80 +45,48 @@ pub struct Stream {
     number: u64,
     /// The position of frame 0 in the cycles of flows and sizes.
     first_position: u64,
-    /// `None` if every frame must be built in full, as with a mix of sizes or a random order.
-    counters: Option<Vec<Counter>>,
-    /// `None` where a frame's checksums must be worked out from its bytes.
-    stencil: Option<Stencil>,
-    /// The number of the frame after the last that was built, and its places in the cycles of flows and of sizes.
-    turns: (u64, u64, usize),
-    /// The layout of the signed packet without its tags and tunnel, and the bytes that those add.
-    packet: (Layout, usize),
-    steps: [u8; HEAD],
-    /// The previous frame's first bytes, its length and its timestamp.
-    last: [u8; HEAD],
-    len: usize,
+    block: Box<Block>,
+    /// The sequence number of its first row, which is a multiple of `ROWS`.
+    block_start: Option<u64>,
+    stamp: Row,
     sent_at: u64,
     /// The sequence number of the first frame after the current run.
     run_end: u64,
-    /// Replaces `run_end` for frames with a filler, because the fast path in `write_next` writes no
-    /// filler.
-    filled_run_end: u64,
+    /// A frame is complete with the first line of its row.
+    is_one_line: bool,
     two_lines: bool,
-}
-
-fn counters(traffic: &Traffic) -> Option<Vec<Counter>> {
-    if !traffic.flows.is_counting()
-        || traffic.sizes.cycle().len() > 1
-        || traffic.greets != Greets::None
-    {
-        return None;
-    }
-    let layout = traffic.head.layout;
-    let mut counters = vec![(layout.number() + 3, 1), (layout.filler() - 1, -1)];
-    let (mut in_addresses, mut in_ports) = (0, 0);
-    for wheel in traffic.flows.wheels.iter().filter(|wheel| wheel.is_fast()) {
-        let step = i32::from(u8::try_from(wheel.values.step).ok()?);
-        counters.push((layout.field(wheel.values.field).end - 1, step));
-        match wheel.values.field {
-            Field::SrcIp | Field::DstIp => in_addresses += step,
-            Field::SrcPort | Field::DstPort => in_ports += step,
-            Field::SrcMac | Field::DstMac | Field::Vlan => {}
-        }
-    }
-    counters.extend(layout.ip_checksum().map(|at| (at + 1, -in_addresses)));
-    counters.push((layout.transport_checksum() + 1, -in_addresses - in_ports));
-    if let Some((tunnel, ip)) = traffic.head.tunnel {
-        counters.extend(tunnel.flow_byte(ip).map(|at| (at, i32::from(traffic.flows.count > 1))));
-    }
-    let moving = counters.into_iter().filter(|&(_, step)| step != 0);
-    Some(moving.map(|(at, step)| Counter { at, step }).collect())
+    filler: Option<Filler>,
+    /// The MACs that replace those of a capture, with their offsets.
+    macs: Vec<(usize, [u8; 6])>,
 }
 
 impl Stream {
     pub fn new(traffic: &Traffic, id: u16) -> Stream {
-        let counters = counters(traffic);
-        let mut steps = [0; HEAD];
-        for counter in counters.iter().flatten() {
-            steps[counter.at] = counter.step as u8;
-        }
+        let mac = |&field: &Field| {
+            let at = traffic.shape.given(field).map(|_| Layout::PLAIN.field(field).start)?;
+            Some((at, *traffic.head.bytes[at..].first_chunk()?))
+        };
         let layout = traffic.head.layout;
-        let shift = layout.ip - 14;
         Stream {
+            is_one_line: layout.filler() <= LINE
+                && !traffic.verify
+                && traffic.greets == Greets::None,
+            filler: traffic.verify.then_some(Filler {
+                start: layout.filler() as u8,
+                checksum: layout.transport_checksum() as u8,
+                in_place_of_zero: layout.in_place_of_zero(),
+            }),
+            macs: [Field::DstMac, Field::SrcMac].iter().filter_map(mac).collect(),
             two_lines: layout.filler() > LINE,
-            stencil: Stencil::of(traffic),
-            turns: (u64::MAX, 0, 0),
-            packet: (Layout { ip: 14, transport: layout.transport - shift, ..layout }, shift),
             traffic: traffic.clone(),
             id,
             number: 0,
             first_position: 0,
-            counters,
-            steps,
-            last: [0; HEAD],
-            len: 0,
+            block: Block::new(traffic),
+            block_start: None,
+            stamp: Row([0; HEAD]),
             sent_at: 0,
             run_end: 0,
-            filled_run_end: 0,
         }
     }
 
@@ -129,7 +99,7 @@ impl Stream {
     #[inline]
     pub fn skip_to(&mut self, number: u64) {
         if number != self.number {
-            (self.number, self.run_end, self.filled_run_end) = (number, 0, 0);
+            (self.number, self.run_end) = (number, 0);
         }
     }
 
@@ -137,152 +107,93 @@ impl Stream {
         &self.traffic
     }
 
-    /// The slow path, for a frame that starts a run or has a filler.
-    #[inline(never)]
-    fn write_any(&mut self, buffer: &mut [u8], now: u64) {
-        if self.number < self.filled_run_end && now == self.sent_at {
-            self.step(buffer);
-        } else if self.traffic.signed.is_some() {
-            return self.replay(buffer, now);
-        } else if !self.build(buffer, now) {
-            return;
-        }
-        let layout = self.traffic.head.layout;
-        let filled = filler::write(&mut buffer[layout.filler()..self.len], self.number as u32);
-        let unfilled = !word(buffer, layout.transport_checksum()).expect("it is in the head");
-        put_sum(buffer, layout, fold(filled + u64::from(unfilled.swap_bytes())).swap_bytes());
-    }
-
-    #[inline(never)]
-    fn replay(&mut self, buffer: &mut [u8], now: u64) {
-        let Some(signed) = &self.traffic.signed else { return };
-        let signature =
-            Signature { stream: self.id, sequence: self.number as u32, sent_at: now as u32 };
-        self.len = signed.write(buffer, self.number, signature);
-        for (field, place) in [(Field::DstMac, 0..6), (Field::SrcMac, 6..12)] {
-            if self.traffic.shape.given(field).is_some() {
-                buffer[place.clone()].copy_from_slice(&self.traffic.head.bytes[place]);
-            }
-        }
-    }
-
-    /// The flow and the length of the next frame. Only one that does not follow the last takes divisions.
     #[inline(always)]
-    fn take_turn(&mut self, position: u64) -> (u64, usize) {
-        let (flows, sizes) = (&self.traffic.flows, self.traffic.sizes.cycle());
-        let (_, turn, size) = match self.turns {
-            turns if turns.0 == self.number => turns,
-            _ => (0, position % flows.count, (position % sizes.len() as u64) as usize),
-        };
-        self.turns = (
-            self.number + 1,
-            if turn + 1 == flows.count { 0 } else { turn + 1 },
-            if size + 1 == sizes.len() { 0 } else { size + 1 },
-        );
-        (flows.flow_in_turn(position, turn), sizes[size].buffer_len())
+    fn signature(&self, number: u64, now: u64) -> Signature {
+        Signature { stream: self.id, sequence: number as u32, sent_at: now as u32 }
     }
 
-    /// Builds a frame in full, except for its filler. Returns whether it is to have one.
+    /// Writes the filler of a frame of that length, and adds it to the checksum.
     #[inline(always)]
-    fn build(&mut self, buffer: &mut [u8], now: u64) -> bool {
-        let position = self.first_position + self.number;
-        let (flow, len) = self.take_turn(position);
-        let (template, (layout, shift)) = (&self.traffic.head, self.packet);
-        let head: &mut [u8; HEAD] = buffer.first_chunk_mut().expect("a buffer holds a head");
-        head[..LINE].copy_from_slice(&template.bytes[..LINE]);
-        if self.two_lines {
-            head[LINE..].copy_from_slice(&template.bytes[LINE..]);
-        }
-        // The signature sums to zero, so the checksum can leave it out.
-        let signature =
-            Signature { stream: self.id, sequence: self.number as u32, sent_at: now as u32 };
-        match &self.stencil {
-            Some(stencil) => {
-                let sums = stencil.set_flow(head, flow as u32);
-                layout.specialise(
-                    #[inline(always)]
-                    |layout| {
-                        let packet = &mut head[shift..][..layout.filler()];
-                        Stencil::seal(packet, layout, len - shift, sums);
-                        signature.write(packet, layout);
-                    },
-                );
-            }
-            None => self.write_in_full(head, (flow, len), signature),
-        }
-        self.len = len;
-        if let Some((tunnel, ip)) = template.tunnel {
-            tunnel.seal(head, ip, len, flow);
-        }
-        if self.traffic.greets_at(position) {
-            self.len = handshake::greet(head, template.layout, self.id, signature.sequence);
-            return false;
-        }
-        if self.counters.is_some() {
-            self.begin_run(head, flow, now);
-        }
-        self.traffic.verify
+    fn fill(&self, buffer: &mut [u8], len: usize, place: &Filler) {
+        let filled = filler::write(&mut buffer[..len], place.start.into(), self.number as u32);
+        // Its offset is even and in the head. The mask shows the compiler that.
+        let checksum = &mut buffer[usize::from(place.checksum) & (HEAD - 2)..][..2];
+        let sum = !fold(filled + u64::from(!u16::from_le_bytes([checksum[0], checksum[1]])));
+        checksum
+            .copy_from_slice(&if sum == 0 { place.in_place_of_zero } else { sum }.to_le_bytes());
     }
 
     #[inline(never)]
-    fn write_in_full(
-        &self,
-        head: &mut [u8; HEAD],
-        (flow, len): (u64, usize),
-        signature: Signature,
-    ) {
-        let layout = self.traffic.head.layout;
-        set_flow(head, layout, &self.traffic.flows, flow);
-        seal(head, layout, len, layout.payload());
-        signature.write(head, layout);
-    }
-
-    /// Works out the length of the run that a frame starts.
-    #[inline(never)]
-    fn begin_run(&mut self, head: &[u8; HEAD], flow: u64, now: u64) {
-        // A run ends before any byte would carry or borrow. A checksum's byte stops short of zero,
-        // because zero has two forms in one's complement.
-        let mut followers = u64::MAX;
-        for &Counter { at, step } in self.counters.iter().flatten() {
-            let room = if step > 0 { u8::MAX - head[at] } else { head[at].saturating_sub(1) };
-            followers = followers.min((u32::from(room) / step.unsigned_abs()).into());
-        }
-        let flows = &self.traffic.flows;
-        for wheel in flows.wheels.iter().filter(|wheel| wheel.is_fast()) {
-            followers = followers.min(wheel.steps_left(flow)).min(flows.count - 1 - flow);
-        }
-        let end = if self.traffic.verify { &mut self.filled_run_end } else { &mut self.run_end };
-        (*end, self.sent_at, self.last) = (self.number + 1 + followers, now, *head);
-    }
-
-    #[inline(always)]
-    fn step(&mut self, buffer: &mut [u8]) {
+    fn greet(&self, buffer: &mut [u8]) -> Option<usize> {
         let head = buffer.first_chunk_mut().expect("a buffer holds a head");
-        self.step_line(head, 0);
-        if self.two_lines {
-            self.step_line(head, LINE);
+        self.traffic
+            .greets_at(self.first_position + self.number)
+            .then(|| handshake::greet(head, self.traffic.head.layout, self.id, self.number as u32))
+    }
+
+    #[inline(never)]
+    fn begin_run(&mut self, now: u64) {
+        let row = self.number % ROWS as u64;
+        let start = self.number - row;
+        if self.block_start.replace(start) != Some(start) {
+            self.block.move_to(&self.traffic, self.first_position + start);
         }
+        let (layout, signature) = (self.traffic.head.layout, self.signature(self.number, now));
+        let (stamp, [number, check]) = (&mut self.stamp.0, layout.counting_bytes());
+        signature.write(stamp, layout);
+        // A run ends with its block, or before the check word would borrow.
+        self.run_end = (start + ROWS as u64).min(self.number + 1 + u64::from(stamp[check]));
+        stamp[number] -= row as u8;
+        stamp[check] = stamp[check].wrapping_add(row as u8);
+        self.sent_at = now;
     }
 
     #[inline(always)]
-    fn step_line(&mut self, buffer: &mut [u8; HEAD], from: usize) {
-        let line: [u8; LINE] =
-            std::array::from_fn(|at| self.last[from + at].wrapping_add(self.steps[from + at]));
-        self.last[from..from + LINE].copy_from_slice(&line);
-        buffer[from..from + LINE].copy_from_slice(&line);
+    fn write_made(&self, buffer: &mut [u8]) -> usize {
+        let head: &mut [u8; HEAD] = buffer.first_chunk_mut().expect("a buffer holds a head");
+        let nth = self.number as usize % ROWS;
+        let (row, stamp, len) =
+            (&self.block.rows[nth].0, &self.stamp.0, self.block.lens[nth] as usize);
+        let mut write_line = |from: usize| {
+            let line: [u8; LINE] =
+                std::array::from_fn(|at| row[from + at].wrapping_add(stamp[from + at]));
+            head[from..from + LINE].copy_from_slice(&line);
+        };
+        write_line(0);
+        if self.is_one_line {
+            return len;
+        }
+        if self.two_lines {
+            write_line(LINE);
+        }
+        if self.traffic.greets != Greets::None
+            && let Some(len) = self.greet(buffer)
+        {
+            return len;
+        }
+        if let Some(filler) = &self.filler {
+            self.fill(buffer, len, filler);
+        }
+        len
     }
 }
 
 impl Source for Stream {
     #[inline(always)]
     fn write_next(&mut self, buffer: &mut [u8], now: u64) -> usize {
-        if self.number < self.run_end && now == self.sent_at {
-            self.step(buffer);
-        } else {
-            self.write_any(buffer, now);
+        let number = self.number;
+        if number >= self.run_end || now != self.sent_at {
+            if let Some(signed) = &self.traffic.signed {
+                self.number = number + 1;
+                let len = signed.write(buffer, number, self.signature(number, now));
+                self.macs.iter().for_each(|(at, mac)| buffer[*at..][..6].copy_from_slice(mac));
+                return len;
+            }
+            self.begin_run(now);
         }
-        self.number += 1;
-        self.len
+        let len = self.write_made(buffer);
+        self.number = number + 1;
+        len
     }
 
     fn timeline(&self) -> Option<Timeline> {
@@ -388,7 +299,9 @@ pub(crate) mod tests {
             one_of("|ipv6"),
             one_of("|vlan=5..5|vlan=250..300"),
             one_of(
-                "|l2:300|spread l2:5000|l3:4100|l3:4294967296|together src-port=7..17 dst-port=250..700",
+                "|l2:3|l2:300|spread l2:5000|l3:4100|l3:4294967296|together src-port=7..17 dst-port=250..700|\
+                 l3:5000 dst-port=1..3|l2:7 dst-mac=02:00:ff:ff:ff:fe..02:01:00:00:00:01|\
+                 together src-port=1..65521 dst-port=1..65519 dst-mac=02:01:00:00:00:01..02:01:00:00:00:07",
             ),
             one_of("|||random|zipf:1|churn"),
             one_of("|141|1518|88x2+9018"),
@@ -407,16 +320,24 @@ pub(crate) mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn a_run_is_what_building_each_frame_would_give(
+        fn a_stream_is_what_building_each_frame_would_give(
             traffic in any_traffic(), first in 0..1u64 << 33, id: u16, now: u64,
         ) {
-            let (mut quick, mut slow) = (Stream::new(&traffic, id), Stream::new(&traffic, id));
-            (slow.counters, slow.stencil) = (None, None);
-            quick.skip_to(first);
-            slow.skip_to(first);
-            for now in [now, now.wrapping_add(1000)] {
-                let frames = quick.frames(300, now);
-                prop_assert!(frames == slow.frames(300, now));
+            let mut stream = Stream::new(&traffic, id).starting_at(5);
+            stream.skip_to(first);
+            for (first, now) in [(first, now), (first + 300, now.wrapping_add(1000))] {
+                let frames = stream.frames(300, now);
+                for (number, frame) in (first..).zip(&frames) {
+                    let (layout, sizes) = (traffic.head.layout, traffic.sizes.cycle());
+                    let len = sizes[(number + 5) as usize % sizes.len()].buffer_len();
+                    let mut head = traffic.head.of_flow(&traffic.flows, traffic.flows.flow(number + 5), len);
+                    Signature { stream: id, sequence: number as u32, sent_at: now as u32 }.write(&mut head, layout);
+                    if traffic.verify {
+                        let checksum = layout.transport_checksum()..layout.transport_checksum() + 2;
+                        head[checksum.clone()].copy_from_slice(&frame[checksum]);
+                    }
+                    prop_assert_eq!((frame.len(), &frame[..layout.filler()]), (len, &head[..layout.filler()]));
+                }
                 for frame in &frames[..20] {
                     let (packet, kind) = (&frame[traffic.head.layout.ip..], [[8, 0], [0x86, 0xdd]][usize::from(traffic.head.layout.ipv6)]);
                     assert_checksums_are_valid(&[&frame[..12], &kind, packet].concat());

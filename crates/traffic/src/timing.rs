@@ -111,6 +111,12 @@ impl Timing {
         }
     }
 
+    /// Whether that frame directly follows the last one recorded.
+    #[inline]
+    pub fn is_next(&self, stream: u16, number: u64) -> bool {
+        number > 0 && (stream, number) == (self.last.stream, self.last.next + self.repeats)
+    }
+
     /// The fast path: records the frame that directly follows the last one recorded, which must
     /// have had its stream's highest sequence number. Frames of one burst that one poll finds have
     /// the same delay, so they are only counted here, and are added to the histograms together.
@@ -121,6 +127,12 @@ impl Timing {
         } else {
             self.record(self.last.stream, self.last.next + self.repeats, delay);
         }
+    }
+
+    /// The same for frames that are known to have the last one's delay.
+    #[inline(always)]
+    pub fn repeat(&mut self, frames: u64) {
+        self.repeats += frames;
     }
 
     fn slot(&mut self, stream: u16, next: u64) -> &mut Timed {

@@ -17,7 +17,7 @@ const GRE: u8 = 47;
 const VXLAN_PORT: u16 = 4789;
 const GENEVE_PORT: u16 = 6081;
 /// The outer source port carries the flow in its low 14 bits, as RFC 7348, section 5, recommends.
-const FIRST_SOURCE_PORT: u16 = 0xc000;
+pub(crate) const FIRST_SOURCE_PORT: u16 = 0xc000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tunnel {
@@ -91,9 +91,9 @@ impl Tunnel {
         }
     }
 
-    /// Where the low byte of the outer source port is, if the outer IP header is at `ip`.
-    pub(crate) fn flow_byte(self, ip: usize) -> Option<usize> {
-        self.udp_port().map(|_| ip + 21)
+    /// The layout of its outer packet, which begins at `ip`. MPLS has none.
+    pub(crate) fn outer(self, ip: usize) -> Option<Layout> {
+        (self != Tunnel::Mpls).then(|| Layout::PLAIN.shifted(ip - 14))
     }
 
     /// Sets the outer headers, which begin at `ip`, for a frame of that length and flow.

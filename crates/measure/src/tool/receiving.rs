@@ -220,9 +220,10 @@ impl Listening {
             (before_last_look, now) = (now, by);
 
             if found > 0 && self.threads == 1 {
-                let observe =
-                    |analyser: &mut Analyser| queues.receive(|f| analyser.observe(f, window));
-                shared.tally().take(now, observe);
+                shared.tally().take(now, |analyser| {
+                    let mut batch = analyser.batch(window);
+                    queues.receive(|frame| batch.observe(frame));
+                });
             } else if found > 0 {
                 // Reading and checking a frame is most of the work, and needs no lock.
                 queues.receive(|frame| parsed_frames.push(ParsedFrame::of(frame, self.verify)));

@@ -1,26 +1,28 @@
 //! Counts what arrives, in constant memory.
 
+mod batch;
 mod replayed;
 mod rewriting;
+mod run;
 mod sample;
 
-use std::num::NonZeroU64;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use hdrhistogram::Histogram;
 
 use self::rewriting::Rewriting;
+use self::run::Run;
 use self::sample::Sampling;
 pub use self::sample::{Destination, Outer};
-use crate::layout::Layout;
+use crate::backlog::Backlog;
 use crate::located::Located;
 use crate::reorder::{HISTORY, History, Verdict};
 use crate::replay::Signed;
 use crate::sequence::{Order, SequenceTracker};
-use crate::signature::{Raw, Signature};
+use crate::signature::Signature;
 use crate::timing::{Clock, Delay, Delays, PollWindow, Timing};
-use crate::{Greets, HEAD, ParsedFrame, Stream, Traffic, filler, parsed, spread};
+use crate::{Greets, HEAD, ParsedFrame, Stream, Traffic, filler, spread};
 
 /// What became of the frames that arrived.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -101,17 +103,21 @@ pub struct Analyser {
     /// foreign.
     ids: RangeInclusive<u16>,
     verify: bool,
-    /// The magic and stream id that the fast path expects. It is set if the last frame was intact
-    /// and had its stream's highest sequence number. With `verify` it is stored at index 1, so that
-    /// the non-verifying fast path in `observe`, which reads index 0, never matches.
-    in_step: [Option<NonZeroU64>; 2],
-    /// Where the latest frame that took the slow path had its signature. The fast path looks there.
+    run: Run,
+    /// The last frame was intact, and had its stream's highest sequence number.
+    is_in_step: bool,
+    /// Where the latest frame that was parsed in full had its signature. The faster paths look there.
     located: Located,
     rewriting: Rewriting,
     arrivals: Arrivals,
     bytes: u64,
     untracked: u64,
     history: History,
+    backlog: Backlog,
+    /// The frames of the current run need only their flows kept, and are untagged IPv4 without options.
+    keeps_plain_flows: bool,
+    /// A frame has been overtaken, so more may be. The backlog is then kept short, as it takes time to empty.
+    has_seen_overtaking: bool,
     extents: Histogram<u64>,
     timing: Option<Timing>,
     sampling: Sampling,
@@ -134,13 +140,17 @@ impl Analyser {
             sent: None,
             ids: 0..=u16::MAX,
             verify,
-            in_step: [None; 2],
+            run: Run::new(Located::PLAIN),
+            is_in_step: false,
             located: Located::PLAIN,
             rewriting: Rewriting::default(),
             arrivals: Arrivals::default(),
             bytes: 0,
             untracked: 0,
             history: History::new(),
+            backlog: Backlog::new(),
+            keeps_plain_flows: false,
+            has_seen_overtaking: false,
             extents: Histogram::new_with_max(HISTORY, 3).expect("bounds are valid"),
             timing: clock.map(Timing::new),
             sampling: Sampling::NEVER,
@@ -172,93 +182,31 @@ impl Analyser {
         Analyser { rewriting: Rewriting::learning(), ..self }
     }
 
-    #[inline(always)]
-    pub fn observe(&mut self, frame: &[u8], window: PollWindow) {
-        if !(Layout::is_plain_and_whole(frame)
-            && self.take_if_next::<false>(frame, (0, 12), Layout::PLAIN, window))
-        {
-            self.observe_any(frame, window);
-        }
-    }
-
-    /// The fast path: counts a whole frame if it is intact and next in sequence, and returns whether it
-    /// did. `shift` and `link` are as in [`Located`].
-    #[inline(always)]
-    fn take_if_next<const VERIFY: bool>(
-        &mut self,
-        frame: &[u8],
-        (shift, link): (usize, usize),
-        layout: Layout,
-        window: PollWindow,
-    ) -> bool {
-        let packet = &frame[shift..];
-        let Tracked { id, sequence, .. } = &mut self.current;
-        let (raw, number) = (Raw::at(packet, layout), sequence.next_expected());
-        let is_next = |lead: NonZeroU64| raw.name == lead.get() | u64::from(number as u32);
-        if !self.in_step[usize::from(VERIFY)].is_some_and(is_next) || !raw.adds_up() {
-            return false;
-        }
-        if VERIFY {
-            let (is_sound, is_filled) = parsed::inspect(packet, layout, number as u32);
-            let rewriting = &mut self.rewriting;
-            if !is_sound
-                || self.sent.as_mut().is_some_and(|sent| {
-                    !is_filled || !rewriting.allows(sent, packet, layout, number)
-                })
-            {
-                return false;
-            }
-        }
-        // While no frame is missing, none can turn out to be reordered, so flows do not matter.
-        if sequence.take_next() {
-            let id = *id;
-            let flow = self.sent.as_ref().map_or_else(
-                || parsed::flow(&frame[..link], packet, layout),
-                |sent| flow_of(sent, self.position_of(number)),
-            );
-            self.history.observe(id, flow, number, false);
-        }
-        self.arrivals.received += 1;
-        self.bytes += frame.len() as u64;
-        if let Some(timing) = &mut self.timing {
-            timing.record_next(Delay::of(raw.sent_at, window));
-        }
-        true
-    }
-
+    /// Whether the packet that has been located may be the current stream's frame `number`.
     #[inline(never)]
-    fn observe_any(&mut self, frame: &[u8], window: PollWindow) {
-        let Located { shift, link, layout, .. } = self.located;
-        let is_taken = frame.get(shift..).is_some_and(|packet| {
-            layout.specialise(
-                #[inline(always)]
-                |layout| {
-                    layout.fits(packet)
-                        && self.take_if_next::<false>(frame, (shift, link), layout, window)
-                },
-            )
+    fn is_as_sent(&mut self, packet: &[u8], number: u64) -> bool {
+        let position = self.position_of(number);
+        self.sent.as_mut().is_none_or(|sent| {
+            self.located
+                .layout
+                .specialise(|layout| self.rewriting.allows(sent, packet, layout, position))
+        })
+    }
+
+    /// Keeps a frame of the current stream that is not overtaken, as it may overtake one that is missing.
+    #[inline(never)]
+    fn remember(&mut self, flow: u64, number: u64) {
+        if self.has_seen_overtaking {
+            self.empty_backlog();
+        }
+        self.backlog.push(&mut self.history, self.current.id, number, flow);
+    }
+
+    fn empty_backlog(&mut self) {
+        let (sent, ids) = (self.sent.as_ref(), &self.ids);
+        self.backlog.empty_into(&mut self.history, |id, number, flow| {
+            sent.map_or(flow, |sent| flow_of(sent, number + start_of(sent, ids, id)))
         });
-        if !is_taken {
-            self.observe_in_full(frame, window);
-        }
-    }
-
-    #[inline(never)]
-    fn observe_in_full(&mut self, frame: &[u8], window: PollWindow) {
-        let Located { shift, link, layout, .. } = self.located;
-        let is_taken = self.verify
-            && frame.get(shift..).is_some_and(|packet| {
-                layout.specialise(
-                    #[inline(always)]
-                    |layout| {
-                        layout.fits(packet)
-                            && self.take_if_next::<true>(frame, (shift, link), layout, window)
-                    },
-                )
-            });
-        if !is_taken {
-            self.observe_slowly(frame, self.verify, window);
-        }
     }
 
     /// Counts any frame, and gives what was read of it if it is one that hopbench made.
@@ -269,6 +217,7 @@ impl Analyser {
         in_full: bool,
         window: PollWindow,
     ) -> Option<ParsedFrame> {
+        self.is_in_step = false;
         if self.signed.is_some() {
             self.observe_replayed(frame, in_full, window);
             return None;
@@ -278,7 +227,10 @@ impl Analyser {
             self.arrivals.foreign += 1;
             return None;
         };
-        self.located = located;
+        if std::mem::replace(&mut self.located, located) != located {
+            self.run = Run::new(located);
+        }
+        self.run.learn_from(frame);
         self.judge(Some(parsed), in_full.then_some(&frame[located.shift..]), window);
         Some(parsed)
     }
@@ -286,6 +238,7 @@ impl Analyser {
     /// Like `observe`, for a frame that has already been parsed, perhaps on another thread.
     pub fn count(&mut self, parsed: Option<ParsedFrame>, window: PollWindow) {
         self.judge(parsed, None, window);
+        self.is_in_step = false;
     }
 
     /// Given the `packet` that has just been located, it also compares that with what was sent.
@@ -296,6 +249,7 @@ impl Analyser {
             return;
         };
         let Signature { stream, sequence, sent_at } = signature;
+        self.is_in_step = false;
         if stream != self.current.id && !self.turn_to(stream) {
             return;
         }
@@ -308,46 +262,50 @@ impl Analyser {
         let (number, has_gap) = (tracker.full_number(sequence), tracker.has_gap());
         self.current.lowest = self.current.lowest.min(number);
         if is_fragment {
-            self.in_step = [None; 2];
             return self.arrivals.fragmented += 1;
         }
-        let position = self.position_of(number);
-        let flow = self.sent.as_ref().map_or(flow, |sent| flow_of(sent, position));
-        let verdict = has_gap.then(|| self.history.observe(stream, flow, number, overtaken));
+        let verdict = if overtaken {
+            self.has_seen_overtaking = true;
+            self.empty_backlog();
+            let flow =
+                self.sent.as_ref().map_or(flow, |sent| flow_of(sent, self.position_of(number)));
+            self.history.observe(stream, flow, number, true)
+        } else {
+            if has_gap {
+                self.remember(flow, number);
+            }
+            Verdict::InOrder
+        };
 
         let intact = intact
-            && self.sent.as_mut().zip(packet).is_none_or(|(sent, packet)| {
-                (is_filled || !self.verify)
-                    && self.rewriting.allows(sent, packet, self.located.layout, position)
+            && packet.filter(|_| self.sent.is_some()).is_none_or(|packet| {
+                (is_filled || !self.verify) && self.is_as_sent(packet, number)
             });
-        let lead = NonZeroU64::new(Signature { sequence: 0, ..signature }.name());
-        self.in_step[usize::from(self.verify)] = lead.filter(|_| intact && !overtaken);
+        self.is_in_step = intact && !overtaken;
         if !intact {
             return self.arrivals.corrupted += 1;
         }
         self.arrivals.received += 1;
         self.bytes += len as u64;
         match verdict {
-            Some(Verdict::Reordered(extent)) => {
+            Verdict::Reordered(extent) => {
                 self.arrivals.reordered += 1;
                 self.extents.saturating_record(extent.into());
             }
-            Some(Verdict::Unjudged) => self.arrivals.unjudged += 1,
-            Some(Verdict::InOrder) | None => {}
+            Verdict::Unjudged => self.arrivals.unjudged += 1,
+            Verdict::InOrder => {}
         }
         if let Some(timing) = &mut self.timing {
-            timing.record(stream, number, Delay::of(sent_at, window));
+            match !overtaken && timing.is_next(stream, number) {
+                true => timing.record_next(Delay::of(sent_at, window)),
+                false => timing.record(stream, number, Delay::of(sent_at, window)),
+            }
         }
     }
 
     /// The place of the current stream's frame `number` in the cycles of flows and sizes.
     fn position_of(&self, number: u64) -> u64 {
-        let (nth, streams) = (self.current.id - self.ids.start(), self.ids.len());
-        number
-            + self
-                .sent
-                .as_ref()
-                .map_or(0, |sent| sent.traffic().start_of(nth.into(), streams as u64))
+        number + self.sent.as_ref().map_or(0, |sent| start_of(sent, &self.ids, self.current.id))
     }
 
     /// Makes stream `id` the current one. Returns false if it is outside `ids` or over the limit on
@@ -356,7 +314,6 @@ impl Analyser {
         if !self.ids.contains(&id) {
             return false;
         }
-        self.in_step = [None; 2];
         if let Some(known) = self.others.iter_mut().rfind(|other| other.id == id) {
             std::mem::swap(known, &mut self.current);
         } else if self.streams().next().is_none() {
@@ -437,6 +394,11 @@ impl Analyser {
     pub fn delays(&self) -> Option<Delays> {
         self.timing.as_ref().filter(|_| self.arrivals.received > 0).map(Timing::delays)
     }
+}
+
+/// The position of the first frame of stream `id`.
+fn start_of(sent: &Stream, ids: &RangeInclusive<u16>, id: u16) -> u64 {
+    sent.traffic().start_of((id - ids.start()).into(), ids.len() as u64)
 }
 
 /// A hash of the flow of the frame at `position`. It comes from the sequence number, so it

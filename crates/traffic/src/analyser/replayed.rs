@@ -12,7 +12,7 @@ impl Analyser {
         if let Some(parsed) = signed.read(frame, expected, in_full) {
             self.judge(Some(parsed), None, window);
             // The fast path knows only the signature of frames that hopbench has made.
-            self.in_step = [None; 2];
+            self.is_in_step = false;
             if self.current.sequence.next_expected() > expected {
                 self.unsigned_since = 0;
             }

@@ -6,10 +6,10 @@ use crate::quantity::{ParseError, Speed};
 use crate::{FrameSize, Source};
 
 #[derive(Clone, Copy, Debug)]
-struct Record {
-    time_ns: u64,
+pub(super) struct Record {
+    pub time_ns: u64,
     start: u32,
-    len: u32,
+    pub len: u32,
 }
 
 /// Frames in one allocation, of under 4 GB.
@@ -43,12 +43,16 @@ impl Recording {
 
     #[inline]
     pub(super) fn frame(&self, index: usize) -> &[u8] {
-        let Record { start, len, .. } = self.records[index];
-        &self.bytes[start as usize..][..len as usize]
+        self.bytes_of(self.records[index])
     }
 
-    pub(super) fn time_ns(&self, index: usize) -> u64 {
-        self.records[index].time_ns
+    pub(super) fn record(&self, index: usize) -> Record {
+        self.records[index]
+    }
+
+    #[inline]
+    pub(super) fn bytes_of(&self, Record { start, len, .. }: Record) -> &[u8] {
+        &self.bytes[start as usize..start as usize + len as usize]
     }
 
     /// A capture of several queues or interfaces may be in another order.

@@ -48,7 +48,7 @@ fn segments(frame: &[u8], mtu: usize) -> Option<impl Iterator<Item = Vec<u8>>> {
 pub(super) fn segmented(recording: &Recording, mtu: usize) -> Option<(Recording, usize)> {
     let frames = || {
         (0..recording.count() as usize)
-            .map(|index| (recording.frame(index), recording.time_ns(index)))
+            .map(|index| (recording.frame(index), recording.record(index).time_ns))
     };
     let long = Some(frames().filter(|(frame, _)| segments(frame, mtu).is_some()).count())
         .filter(|&long| long > 0)?;

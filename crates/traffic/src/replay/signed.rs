@@ -13,6 +13,7 @@ use foldhash::HashSet;
 use foldhash::quality::FixedState;
 
 use super::packet::{IpPacket, ether_type_at};
+use super::recording::Record;
 use super::segments::segmented;
 use super::{Recording, Replay};
 use crate::checksum::sum;
@@ -29,8 +30,7 @@ const MOST_ROUTES: usize = 100_000;
 
 #[derive(Debug)]
 struct Entry {
-    /// In the recording.
-    index: u32,
+    record: Record,
     /// Where its signature goes, and the sum of the bytes that it replaces.
     place: Option<(u16, u16)>,
     flow: u64,
@@ -78,10 +78,14 @@ fn content(frame: &[u8]) -> u64 {
 /// Copies a frame, and pads it to Ethernet's least length.
 #[inline]
 fn pad(buffer: &mut [u8], frame: &[u8]) -> usize {
-    let len = frame.len().max(FrameSize::MIN.buffer_len());
+    let least = FrameSize::MIN.buffer_len();
+    if frame.len() < least {
+        buffer[..least].fill(0);
+        buffer[..frame.len()].copy_from_slice(frame);
+        return least;
+    }
     buffer[..frame.len()].copy_from_slice(frame);
-    buffer[frame.len()..len].fill(0);
-    len
+    frame.len()
 }
 
 impl Signed {
@@ -109,7 +113,7 @@ impl Signed {
                     let place = place.map(|at| (at as u16, word_sum(&frame[at..at + LEN])));
                     unsigned.extend(place.is_none().then(|| content(frame)));
                     let flow = FixedState::default().hash_one(packet.map(IpPacket::flow));
-                    entries.push(Entry { index: index as u32, place, flow });
+                    entries.push(Entry { record: recording.record(index), place, flow });
                 }
             }
         }
@@ -130,10 +134,9 @@ impl Signed {
                 destinations.len()
             );
         }
-        let indices = || entries.iter().map(|entry| entry.index as usize);
         let sizes =
-            indices().map(|index| FrameSize::holding(recording.frame(index).len())).collect();
-        let times = indices().map(|index| recording.time_ns(index)).collect();
+            entries.iter().map(|entry| FrameSize::holding(entry.record.len as usize)).collect();
+        let times = entries.iter().map(|entry| entry.record.time_ns).collect();
         let (name, recording, sizes) =
             (name.clone(), recording.clone(), Sizes::named("as captured".into(), sizes));
         Ok(Signed {
@@ -161,18 +164,20 @@ impl Signed {
 
     /// Writes a stream's frame `number`, and returns its length. The check word keeps the sum of the bytes that are
     /// replaced, so every checksum that covers them stays as it was.
-    #[inline(never)]
+    #[inline(always)]
     pub fn write(&self, buffer: &mut [u8], number: u64, signature: Signature) -> usize {
         let entry = self.entry(number);
-        let len = pad(buffer, self.recording.frame(entry.index as usize));
+        let len = pad(buffer, self.recording.bytes_of(entry.record));
         if let Some((at, replaced)) = entry.place {
-            let own = &mut buffer[at.into()..][..LEN];
-            own[..2].copy_from_slice(&MAGIC);
-            own[2..4].copy_from_slice(&signature.stream.to_be_bytes());
-            own[4..8].copy_from_slice(&signature.sequence.to_be_bytes());
-            own[8..12].copy_from_slice(&signature.sent_at.to_be_bytes());
-            let check = (u32::from(replaced) + 0xffff - u32::from(word_sum(&own[..12]))) % 0xffff;
-            own[12..].copy_from_slice(&(check as u16).to_le_bytes());
+            let Signature { stream, sequence, sent_at } = signature;
+            let lead = u32::from(u16::from_be_bytes(MAGIC)) << 16 | u32::from(stream);
+            let words = [lead, sequence, sent_at].map(u32::to_be_bytes);
+            let own = &mut buffer[at.into()..usize::from(at) + LEN];
+            own[..12].copy_from_slice(words.as_flattened());
+            // In one's complement, to subtract a word is to add its inverse.
+            let rest: u64 = words.map(|word| u64::from(!u32::from_le_bytes(word))).iter().sum();
+            own[12..]
+                .copy_from_slice(&(((rest + u64::from(replaced)) % 0xffff) as u16).to_le_bytes());
         }
         len
     }
@@ -190,7 +195,7 @@ impl Signed {
         let entry = self.entry(expected.checked_add_signed(ahead.into())?);
         entry.place.filter(|&(_, replaced)| replaced == word_sum(own))?;
 
-        let captured = self.recording.frame(entry.index as usize);
+        let captured = self.recording.bytes_of(entry.record);
         let sent = IpPacket::of(captured)?;
         let is_as_sent = || {
             let [first, second, rest] = sent.lasting();

@@ -370,7 +370,8 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
             if analyser.takes_sample(window.by) {
                 inspect(port, analyser, window);
             } else {
-                port.receive(|frame| analyser.observe(frame, window));
+                let mut batch = analyser.batch(window);
+                port.receive(|frame| batch.observe(frame));
             }
             if analyser.arrivals().distinct() > before {
                 self.last_delivery = self.now;
