@@ -61,7 +61,7 @@ main() {
         "$repo/scripts/install-packages" "${packages[@]}"
         cargo build --release --locked --workspace --bins --examples \
             --manifest-path "$repo/Cargo.toml" --target-dir "$repo/target"
-        exec "$repo/scripts/as-root" env PARTS="${PARTS:-}" KERNEL="${KERNEL:-}" "$script" --compare "$repo/target/release/hopbench" "$rounds"
+        exec "$repo/scripts/as-root" env PARTS="${PARTS:-}" KERNEL="${KERNEL:-}" OLD="${OLD:-}" "$script" --compare "$repo/target/release/hopbench" "$rounds"
         ;;
     esac
 }

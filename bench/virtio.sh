@@ -1,137 +1,145 @@
-# shellcheck shell=bash disable=SC2154 # rounds.sh sets the variables
-# The parts of bench/speed that use virtio. What is measured runs on CPU 0, and the device on CPU 1.
+# shellcheck shell=bash disable=SC2154 # rounds.sh and turns.sh set the variables
+# The parts of bench/speed that use shared memory. What is measured runs on CPU 0, and the other side on CPU 1.
 
-socket=/run/device
-bounded=(timeout --signal=INT --kill-after=5 30 stdbuf --output=L)
 eal=(--no-huge -m 256 --no-pci --no-shconf --no-telemetry)
+sending=(--burst=64 --txd=1024 --tx-ip '198.18.0.1,198.19.0.1' --stats-period 100)
+declare -A consoles=()
 
-# testpmd on CPU $1 with the devices in $2. Its main thread only waits for the console.
+# testpmd of side $1, on CPU $2, with the devices in $3. Its main thread only waits. Its sizes leave out the FCS.
 testpmd() {
     local devices=() device
-    for device in $2; do devices+=(--vdev "$device"); done
-    exec "${bounded[@]}" dpdk-testpmd --lcores "0@$1,1@$1" "${eal[@]}" "${devices[@]}" -- \
-        --total-num-mbufs=16384 --no-mlockall "${@:3}"
+    for device in $3; do devices+=(--vdev "$device"); done
+    start "$1" "$2" dpdk-testpmd --lcores "0@$2,1@$2" "${eal[@]}" "${devices[@]}" -- \
+        --total-num-mbufs=16384 --no-mlockall --disable-link-check "${@:4}"
 }
 
-# The same in the background, as the one that counts. `ask` speaks to it.
-start_counter() {
-    mkfifo /run/console
-    testpmd "$@" --interactive --auto-start </run/console >"$work/counter.log" 2>&1 &
-    counter=$!
-    exec 3>/run/console
-}
-
-ask() {
-    echo "$1" >&3
-    sleep 0.1
-}
-
-stop_counter() {
-    ask quit
-    wait "$counter" || true
-}
-
-await_socket() {
-    for _ in {1..100}; do
-        [[ ! -S $1 ]] || return 0
-        sleep 0.1
+await() {
+    for _ in {1..200}; do
+        ! grep --quiet --no-messages "$2" "$1" || return 0
+        sleep 0.05
     done
-    fail "nothing made $1"
+    fail "$1 does not say $2"
 }
 
-# The rate at the counter since it was last asked.
-rate() {
-    ask 'show port stats 0'
-    awk '/Rx-pps:/ { rate = $2 } END { print rate + 0 }' "$work/counter.log"
+# The testpmd that counts the frames of side $1, on CPU 1.
+start_sink() {
+    local console
+    mkfifo "/run/$1.console"
+    exec {console}<>"/run/$1.console"
+    consoles[$1]=$console
+    testpmd "$1" 1 "${@:2}" --interactive --auto-start <&"$console"
+    await "/run/$1.1.log" 'packet forwarding'
 }
 
-# The rate over 2 s, once frames have been coming for a while.
-steady_rate() {
-    local pps
-    for _ in {1..100}; do
-        [[ $(rate) == 0 ]] || break
+# Prints that figure of the sink's. A sink that is stopped goes on for just that long.
+ask_sink() {
+    local group answers log=/run/$1.1.log
+    read -r group _ <<<"${groups[$1]}"
+    answers=$(grep --count Rx-pps "$log" || true)
+    echo 'show port stats 0' >&"${consoles[$1]}"
+    kill -CONT -- "$group"
+    for _ in {1..200}; do
+        [[ $(grep --count Rx-pps "$log") == "$answers" ]] || break
+        sleep 0.01
     done
-    sleep 0.3
-    rate >/dev/null
-    sleep 2
-    pps=$(rate)
-    [[ $pps != 0 ]] || fail "no frames came"
-    echo "$pps"
+    [[ " ${paired[*]} " != *" $1 "* ]] || kill -STOP -- "$group"
+    awk -v name="$2:" '$1 == name { figure = $2 } END { print figure }' "$log"
 }
 
-# testpmd's own virtio port, with the ring that the side's name has, of the size $2 that hopbench's has.
+# testpmd's own port for side $1. On virtio it has the ring that the side's name has, of the size $2 that hopbench's has.
 peer_port() {
-    local ring=packed_vq=1
-    [[ $1 != *split* ]] || ring=packed_vq=0
-    echo "net_virtio_user0,path=$socket,queue_size=$2,mrg_rxbuf=0,in_order=1,vectorized=1,$ring"
-}
-
-send_on_virtio() {
-    # testpmd's sizes leave out the FCS.
-    local peer=(--txpkts=60 --burst=64 --txd=1024 --tx-ip '198.18.0.1,198.19.0.1' --stats-period 100)
+    local is_packed=1
+    [[ $1 != *split* ]] || is_packed=0
     case $1 in
-    hopbench) exec taskset --cpu-list 0 "$hopbench" send "virtio:$socket" --flows l3:10k --duration 30s "${@:2}" >/run/json ;;
-    txonly*) testpmd 0 "$(peer_port "$1" 1024)" --forward-mode=txonly "${peer[@]}" ;;
-    flowgen*) testpmd 0 "$(peer_port "$1" 1024)" --forward-mode=flowgen --flowgen-flows=10000 "${peer[@]}" ;;
+    memif-*) echo "net_memif0,role=client,socket=/run/$1,socket-abstract=no" ;;
+    *) echo "net_virtio_user0,path=/run/$1,queue_size=$2,mrg_rxbuf=0,in_order=1,vectorized=1,packed_vq=$is_packed" ;;
     esac
 }
 
-# The frames a second that a sink counts from a sender.
+# Starts the sink and the sender of side $1. Further flags are hopbench's.
+start_sending() {
+    local port=virtio device=net_vhost0,iface=/run/$1 flags=(--flows l3:10k) size=60 flows=10000
+    [[ $1 != memif-* ]] || port=memif device=net_memif0,role=server,socket=/run/$1,socket-abstract=no
+    [[ $1 != *random* ]] || flags+=(--order random)
+    [[ $1 != imix-* ]] || flags=(--flows l3:1M --order random --size imix) size=350 flows=1000000
+    start_sink "$1" "$device" --forward-mode=rxonly
+    case $1 in
+    *hopbench*) start "$1" 0 "$hopbench" send "$port:/run/$1" --duration 3min "${flags[@]}" "${@:2}" ;;
+    *txonly*) testpmd "$1" 0 "$(peer_port "$1" 1024)" --forward-mode=txonly --txpkts=$size "${sending[@]}" ;;
+    *flowgen*) testpmd "$1" 0 "$(peer_port "$1" 1024)" --forward-mode=flowgen --flowgen-flows=$flows --txpkts=$size "${sending[@]}" ;;
+    esac </dev/null
+}
+
+measure_senders() {
+    local side
+    for side in $(shuf --echo "$@"); do
+        start_sending "$side"
+        pair "$side"
+    done
+    measure_rates
+}
+
 measure_send() {
-    local sender
-    start_counter 1 "net_vhost0,iface=$socket" --forward-mode=rxonly
-    await_socket "$socket"
-    send_on_virtio "$@" >"$work/log" 2>&1 </dev/null &
-    sender=$!
-    steady_rate
-    kill -TERM "$sender" || fail "$1 did not keep sending"
-    wait "$sender" || true
-    stop_counter
+    measure_senders send-{hopbench,hopbench-random,txonly,txonly-split,txonly-again}
 }
 
-# The rate that the sink counts by its own clock, over the one that was asked for. The sender's ledger
-# gives the rate that was offered, which takes in the frames that a full ring refused.
+measure_imix() {
+    measure_senders imix-{hopbench,flowgen,flowgen-split}
+}
+
+measure_memif() {
+    measure_senders memif-{hopbench,txonly}
+}
+
+# The rate that the sink counts by its own clock, over the one that was asked for. A rate cannot be kept in turns.
 measure_pace() {
-    local asked=$1
-    if [[ $asked == half ]]; then
-        asked=$(($(measure_send hopbench) / 2))
-        rm /run/console
-    fi
-    measure_send hopbench --rate "$asked" --json >/run/rate
-    jq --exit-status '.offered_pps / .asked_pps' /run/json >>"$work/$side.offered"
-    awk -v asked="$asked" '{ print $1 / asked }' /run/rate
+    local asked side rate
+    for asked in top 10000 1000000 half; do
+        side=pace-hopbench-$asked
+        [[ $asked != half ]] || asked=$((rate / 2))
+        if [[ $asked == top ]]; then start_sending "$side"; else start_sending "$side" --rate "$asked"; fi
+        sleep 1
+        ask_sink "$side" Rx-pps >/dev/null
+        sleep 2
+        if [[ $asked == top ]]; then
+            rate=$(ask_sink "$side" Rx-pps)
+        else
+            ask_sink "$side" Rx-pps | awk -v asked="$asked" '{ print $1 / asked }' >>"$work/$side"
+        fi
+        end_all
+    done
 }
 
-# The frames a second that a receiver takes from source.c.
+# source.c loses no frame, so it counts what its receiver has taken.
 measure_receive() {
-    local source
+    local side
     # shellcheck disable=SC2046 # one word for each flag
     [[ -x $work/source ]] || cc -O3 "$repo/bench/source.c" -o "$work/source" $(pkg-config --cflags --libs libdpdk)
-    "${bounded[@]}" "$work/source" --lcores 0@1 "${eal[@]}" --vdev "net_vhost0,iface=$socket" >"$work/log" 2>&1 &
-    source=$!
-    await_socket "$socket"
-    if [[ $1 == hopbench ]]; then
-        taskset --cpu-list 0 "$hopbench" recv "virtio:$socket" --duration 2500ms --json >/run/json 2>>"$work/log"
-        jq --exit-status '.ledger | .received > 0 and .lost + .foreign + .duplicated == 0' /run/json >/dev/null ||
-            fail "the frames were not all analysed: $(</run/json)"
-        jq .pps /run/json
-    else
-        start_counter 0 "$(peer_port "$1" 2048)" --forward-mode=rxonly --burst=64 --rxd=2048
-        steady_rate
-        stop_counter
-    fi
-    kill -TERM "$source"
-    wait "$source" || true
+    for side in $(shuf --echo receive-{hopbench,rxonly,rxonly-split,rxonly-again}); do
+        head --bytes 8 /dev/zero >"/run/$side.count"
+        start "$side" 1 "$work/source" --lcores 0@1 "${eal[@]}" --vdev "net_vhost0,iface=/run/$side" -- "/run/$side.count" </dev/null
+        await "/run/$side.1.log" sending
+        case $side in
+        *hopbench) start "$side" 0 "$hopbench" recv "virtio:/run/$side" ;;
+        *) testpmd "$side" 0 "$(peer_port "$side" 2048)" --forward-mode=rxonly --burst=64 --rxd=2048 --stats-period 100 ;;
+        esac </dev/null
+        pair "$side"
+    done
+    measure_rates
+    grep ' s  received' /run/receive-hopbench.0.log | tail -1 | grep --quiet 'received [1-9].*missing 0  reordered 0  duplicated 0  corrupted 0' ||
+        fail "the frames were not all analysed"
 }
 
-# The 1518-byte frames a second that hopbench sends through testpmd and takes back.
+# 1518-byte frames that hopbench sends through testpmd and takes back.
 measure_verify() {
-    local flags=(--size 1518 --flows l3:10k --duration 2s --json)
-    [[ $1 != on ]] || flags+=(--verify)
-    start_counter 1 "net_vhost0,iface=$socket net_vhost1,iface=$socket.1" --forward-mode=io
-    await_socket "$socket.1"
-    taskset --cpu-list 0 "$hopbench" send "virtio:$socket" --recv "virtio:$socket.1" "${flags[@]}" \
-        >/run/json 2>"$work/log" || fail "hopbench failed"
-    jq .recv.pps /run/json
-    stop_counter
+    local side flags
+    for side in $(shuf --echo verify-{on,off}); do
+        flags=()
+        [[ $side != *on ]] || flags=(--verify)
+        start_sink "$side" "net_vhost0,iface=/run/$side net_vhost1,iface=/run/$side.back" --forward-mode=io
+        start "$side" 0 "$hopbench" send "virtio:/run/$side" --recv "virtio:/run/$side.back" --size 1518 --flows l3:10k \
+            --duration 3min "${flags[@]}" </dev/null
+        pair "$side"
+    done
+    measure_rates
 }

@@ -30,7 +30,9 @@ const volatile __u32 ingress_modulus = 1;
 // The number of buckets that keys hash to, and the most that a lookup probes. See Buckets in
 // crates/port/src/forward/buckets.rs.
 const volatile __u32 homes = 1, reach = 1;
-const volatile __u32 range_count4 = 1, range_count6 = 1;
+// See Directory in crates/port/src/forward/directory.rs.
+const volatile __u32 first_address4 = 0, cell_shift4 = 0, last_cell4 = 0, steps4 = 0;
+const volatile __u32 range_count6 = 1;
 
 // A link is a port as the user sees it: one interface, or a bond of several. Each interface has a
 // slot, which is its index in `devices` and `counts`.
@@ -65,6 +67,10 @@ struct range6 {
 	__u32 start[4], route;
 };
 
+struct cell {
+	__u32 low, count;
+};
+
 struct counts {
 	__u64 of[COUNTS];
 };
@@ -86,6 +92,7 @@ MAP(egresses, ARRAY, __u32, struct egress, 0);
 // The MAC table. BPF_F_MMAPABLE aligns the array, so that each bucket is one cache line.
 MAP(stations, ARRAY, __u32, struct bucket, BPF_F_MMAPABLE);
 MAP(ranges4, ARRAY, __u32, struct range4, 0);
+MAP(cells4, ARRAY, __u32, struct cell, 0);
 MAP(ranges6, ARRAY, __u32, struct range6, 0);
 MAP(routes, ARRAY, __u32, struct route, 0);
 // A devmap lets the kernel transmit in batches.
@@ -148,15 +155,17 @@ static __always_inline __u64 is_below(__u32 *one, __u32 *other, int words)
 	return borrow;
 }
 
-// A binary search for the last range that starts at or below the address. The first starts at 0.
-static __always_inline struct route *search(void *ranges, __u32 count, __u32 *packet_address, int words)
+// A binary search for the last range that starts at or below the address. It is one of the `count`
+// from `low` on. `steps` bounds the loop for the verifier.
+static __always_inline struct route *search(void *ranges, __u32 low, __u32 count, __u32 steps,
+					    __u32 *packet_address, int words)
 {
-	__u32 address[4], low = 0, *range;
+	__u32 address[4], *range;
 
 #pragma unroll
 	for (int word = 0; word < words; word++)
 		address[word] = bpf_ntohl(packet_address[word]);
-	while (count > 1) {
+	for (__u32 step = 0; step < steps && count > 1; step++) {
 		__u32 half = count / 2, middle = low + half;
 
 		range = bpf_map_lookup_elem(ranges, &middle);
@@ -167,6 +176,17 @@ static __always_inline struct route *search(void *ranges, __u32 count, __u32 *pa
 	}
 	range = bpf_map_lookup_elem(ranges, &low);
 	return range ? bpf_map_lookup_elem(&routes, range + words) : 0;
+}
+
+static __always_inline struct route *search4(__u32 *packet_address)
+{
+	__u32 address = bpf_ntohl(*packet_address), first = first_address4, last = last_cell4;
+	__u32 nth = address > first ? (address - first) >> cell_shift4 : 0;
+	struct cell *cell;
+
+	nth = nth < last ? nth : last;
+	cell = bpf_map_lookup_elem(&cells4, &nth);
+	return cell ? search(&ranges4, cell->low, cell->count, steps4, packet_address, 1) : 0;
 }
 
 // Returns FORWARDED and sets `*route` if the IP packet at `ip`, of `len` bytes, has a route.
@@ -186,11 +206,11 @@ static __always_inline enum count find_route(__u16 type, __u8 *ip, __u8 *end, __
 			sum += words[word];
 		if (fold(sum) != 0xffff || bpf_ntohs(words[1]) < 20 || bpf_ntohs(words[1]) > len)
 			return MALFORMED;
-		*route = ip[8] > 1 ? search(&ranges4, range_count4, (__u32 *)(ip + 16), 1) : 0;
+		*route = ip[8] > 1 ? search4((__u32 *)(ip + 16)) : 0;
 	} else if (type == bpf_htons(ETH_P_IPV6)) {
 		if (ip + 40 > end || ip[0] >> 4 != 6 || bpf_ntohs(((__u16 *)ip)[2]) + 40 > len)
 			return MALFORMED;
-		*route = ip[7] > 1 ? search(&ranges6, range_count6, (__u32 *)(ip + 24), 4) : 0;
+		*route = ip[7] > 1 ? search(&ranges6, 0, range_count6, 32, (__u32 *)(ip + 24), 4) : 0;
 	}
 	return *route ? FORWARDED : PASSED;
 }
@@ -314,7 +334,9 @@ static __always_inline int forward(struct xdp_md *frame, __u32 len)
 		return action == XDP_REDIRECT ? action : count(in->slot, SOCKET_FULL, action);
 	}
 
-	slot = out->slots[((__u32)(start[5] ^ start[11]) % out->members) & (MOST_MEMBERS - 1)];
+	slot = out->slots[0];
+	if (out->members > 1)
+		slot = out->slots[((__u32)(start[5] ^ start[11]) % out->members) & (MOST_MEMBERS - 1)];
 	if (route) {
 		age(type, payload, end);
 		__builtin_memcpy(start, route->next_hop, ETH_ALEN);

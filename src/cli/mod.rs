@@ -16,6 +16,7 @@ mod report;
 mod run;
 mod send;
 mod settings;
+mod short_help;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -107,18 +108,24 @@ enum FileKind {
 pub fn run() -> Result<ExitCode> {
     // Otherwise `ps` would show the lab's own children as "exe".
     let _ = rustix::thread::set_name(c"hopbench");
-    let typed =
-        match Cli::command().mut_subcommand("run", run::reading_paths_later).try_get_matches() {
-            Ok(typed) => typed,
-            Err(error) if error.use_stderr() => {
-                let _ = error.print();
-                return Ok(ErrorKind::Usage.exit_status().into());
-            }
-            Err(help) => {
-                terminal::note_output(help.print());
-                return Ok(ExitCode::SUCCESS);
-            }
-        };
+    let command = || Cli::command().mut_subcommand("run", run::reading_paths_later);
+    let typed = match command().try_get_matches() {
+        Ok(typed) => typed,
+        Err(error) if error.use_stderr() => {
+            let _ = error.print();
+            return Ok(ErrorKind::Usage.exit_status().into());
+        }
+        Err(help) => {
+            // clap has one template for both kinds of help.
+            let short = command()
+                .mut_subcommand("run", |run| short_help::of(run, short_help::RUN))
+                .mut_subcommand("send", |send| short_help::of(send, short_help::SEND));
+            let is_short = std::env::args_os().any(|word| word == "-h");
+            let help = is_short.then(|| short.try_get_matches().err()).flatten().unwrap_or(help);
+            terminal::note_output(help.print());
+            return Ok(ExitCode::SUCCESS);
+        }
+    };
     if let Some(flags) = typed.subcommand_matches("run") {
         interrupt::catch_signals()?;
         return run::execute(flags);

@@ -73,6 +73,7 @@ impl PortFlags {
             xdp_mode: None,
             ring: self.ring.0,
             is_server: self.server,
+            backlog: 0,
         }
     }
 }

@@ -24,7 +24,7 @@ use super::{EXIT_STATUS, facts, show, tell};
 #[derive(Args)]
 #[command(after_help = EXIT_STATUS)]
 pub struct Recv {
-    /// An interface, virtio:SOCKET for a vhost-user socket, or pcap:FILE to read a capture to its end. pcap:- is standard input
+    /// An interface, virtio:SOCKET for a vhost-user socket, memif:SOCKET, or pcap:FILE to read a capture to its end. pcap:- is standard input
     port: PortAddress,
 
     /// How many frames are sent, so that a lost tail is seen. It ends when they are in or, without

@@ -120,7 +120,7 @@ fn each_study_is_in_the_help_and_prints_as_a_plan_with_the_same_cases() {
     let folder = Folder::new();
     let (help, list) = (folder.hopbench("run --help").1, folder.hopbench("studies").1);
     let names: Vec<&str> = list.lines().filter_map(|line| line.split_whitespace().next()).collect();
-    assert_eq!(names.len(), 10);
+    assert_eq!(names.len(), 13);
     for name in names {
         let plan = folder.hopbench(&format!("studies {name}")).1;
         assert!(

@@ -143,3 +143,21 @@ fn the_docs_have_today_s_table_of_what_runs_with_what() {
         "{table}"
     );
 }
+
+#[test]
+fn the_short_help_fits_a_screen_and_the_long_has_every_flag() {
+    let folder = Folder::new();
+    for command in ["run", "send"] {
+        let [short, long] =
+            ["-h", "--help"].map(|flag| folder.hopbench(&format!("{command} {flag}")).1);
+        assert!(
+            short.lines().count() <= 24 && short.lines().all(|line| line.chars().count() <= 80),
+            "{short}"
+        );
+        assert!(
+            short.contains("--flows")
+                && !short.contains("--dst-port")
+                && long.contains("--dst-port")
+        );
+    }
+}

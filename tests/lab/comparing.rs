@@ -16,6 +16,7 @@ crate::tests![
     a_count_is_sent_exactly_in_slices,
     a_gate_fails_more_work_and_passes_less,
     a_gate_that_runs_out_of_time_or_loses_frames_does_not_pass,
+    the_action_s_script_gives_the_verdict_and_a_summary,
     a_program_is_timed_by_itself,
     programs_with_different_verdicts_are_not_compared,
     a_poller_beside_its_receive_thread_has_a_cost_and_no_bound,
@@ -96,6 +97,36 @@ fn a_gate_fails_more_work_and_passes_less() {
     );
     assert!(failed.output().contains("so it is worse by more than 10%"), "{}", failed.output());
     gate([&heavy.path(), &light.path()], flags, 0);
+}
+
+fn the_action_s_script_gives_the_verdict_and_a_summary() {
+    let (light, heavy) = (work(0), work(2000));
+    for (new, status, verdict, summary) in [
+        (heavy.path(), 1, "failed", "worse by more than 10"),
+        ("absent.o".into(), 2, "error", "measured nothing"),
+    ] {
+        let step = Hopbench::start_with(
+            concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/gate"),
+            "",
+            |command| {
+                command.envs([("GATE_OLD", light.path()), ("GATE_NEW", new)]).envs([
+                    ("GATE_KIND", "xdp-object"),
+                    ("GATE_MARGIN", "10%"),
+                    ("GATE_TEST", "program"),
+                    ("GATE_FLAGS", "--label 'two $(words)'"),
+                    ("GATE_HOPBENCH", BINARY),
+                    ("RUNNER_TEMP", "."),
+                    ("GITHUB_OUTPUT", "output"),
+                    ("GITHUB_STEP_SUMMARY", "summary"),
+                ]);
+            },
+        )
+        .exits(status);
+        let read = |name: &str| fs::read_to_string(step.folder.path().join(name)).unwrap();
+        assert!(read("output").starts_with(&format!("verdict={verdict}\n")), "{}", read("output"));
+        assert!(read("summary").contains(summary), "{}", read("summary"));
+        assert_eq!(read("summary").contains("words"), status == 1);
+    }
 }
 
 fn a_gate_that_runs_out_of_time_or_loses_frames_does_not_pass() {

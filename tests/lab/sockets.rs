@@ -1,4 +1,4 @@
-//! `send` and `recv` on vhost-user sockets, with a real testpmd that has no other ports.
+//! `send` and `recv` on vhost-user and memif sockets, with a real testpmd that has no other ports.
 
 use std::os::unix::net::UnixListener;
 use std::process::Stdio;
@@ -9,6 +9,7 @@ use crate::support::*;
 
 crate::tests![
     send_and_recv_cross_testpmd_as_client_and_as_server,
+    send_and_recv_cross_testpmd_by_memif,
     recv_fails_cleanly_when_the_other_side_goes,
     a_socket_that_is_no_device_is_named,
 ];
@@ -54,6 +55,27 @@ fn send_and_recv_cross_testpmd_as_client_and_as_server() {
         // A server leaves no socket behind.
         assert_eq!(testpmd.folder.path().join("a").exists(), role.is_empty());
     }
+}
+
+fn send_and_recv_cross_testpmd_by_memif() {
+    let (cpu, folder) = (allowed_cpus()[1], tempfile::tempdir().unwrap());
+    let [a, b] = ["a", "b"].map(|name| folder.path().join(name).display().to_string());
+    let server = "role=server,socket-abstract=no,socket";
+    let arguments = format!(
+        "--lcores 0@{cpu},1@{cpu} --no-huge -m 128 --no-pci --no-shconf --no-telemetry \
+         --vdev net_memif0,{server}={a} --vdev net_memif1,{server}={b} \
+         -- --total-num-mbufs=8192 --no-flush-rx --no-mlockall --disable-link-check"
+    );
+    let send = format!(
+        "send memif:{a} --recv memif:{b} --count 500 --rate 5kpps --size imix --verify --json"
+    );
+    assert!(Hopbench::start(&send).exits(2).errors().contains("start the other side first"));
+    let testpmd =
+        Hopbench::start_with("stdbuf", &format!("-oL dpdk-testpmd {arguments}"), |command| {
+            command.stdin(Stdio::piped());
+        });
+    wait_for("it to forward", || testpmd.output().contains("Press enter").then_some(()));
+    assert_eq!(Hopbench::start(&send).exits(0).summary()["recv"]["latency"]["samples"], 500);
 }
 
 fn recv_fails_cleanly_when_the_other_side_goes() {

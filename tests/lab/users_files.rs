@@ -86,10 +86,13 @@ fn with_flows(file: &str, flags: &str, status: i32) -> Hopbench {
 
 fn flows_are_taken_as_people_have_them() {
     const VERIFY: &str = "--test verify --count 1000";
-    for file in ["add", "dumped"] {
+    for file in ["add", "dumped", "mpls"] {
         with_flows(&format!("{INPUTS}/{file}.flows"), VERIFY, 0);
     }
-    let output = with_flows(&format!("{INPUTS}/mpls.flows"), VERIFY, 1).output();
+    // The signature is not looked for behind multicast MPLS.
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "ip,actions=push_mpls:0x8848,set_mpls_label:77,output:port1").unwrap();
+    let output = with_flows(&file.path().display().to_string(), VERIFY, 1).output();
     let output = output.split_whitespace().collect::<Vec<_>>().join(" ");
     assert!(
         output.contains("left as Ethernet, IPv4")

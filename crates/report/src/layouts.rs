@@ -63,10 +63,17 @@ pub fn of(test: Test) -> Vec<Layout> {
     match test {
         Test::Ndr => {
             (table.parts, table.columns[0].0) = (Some(("loss goal", goals as Rows)), "lower bound");
+            let mut delays = columns(Some(LatencyP50Ns), &LATENCIES);
+            delays.extend(
+                BatchingNs
+                    .kind()
+                    .heading
+                    .map(|heading| Column(heading, Cell::OfPart("", BatchingNs))),
+            );
             further = Some(Layout {
                 title: "One-way latency under load",
                 parts: Some(("of throughput", loads)),
-                columns: columns(Some(LatencyP50Ns), &LATENCIES),
+                columns: delays,
             });
         }
         Test::Loss => {

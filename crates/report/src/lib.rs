@@ -28,6 +28,7 @@ use std::io::IsTerminal;
 
 pub use diff::Difference;
 use digest::Digest;
+use hopbench_model::plan::Test;
 use hopbench_model::results::Results;
 use hopbench_model::text::without_controls;
 pub use html::is_own_page;
@@ -63,6 +64,14 @@ pub fn text(results: &Results) -> String {
     parts.extend(Section::of("Gate", gate).iter().map(Section::text));
     parts.extend((!results.complete).then(|| digest::UNFINISHED.into()));
     format!("\n{}\n", parts.join("\n\n"))
+}
+
+/// The table of costs, or else the first that there is, unless that is longer than a screen.
+pub fn first_table(results: &Results) -> Option<String> {
+    let tables = Digest::of(results).tables;
+    let table =
+        tables.iter().find(|table| table.title.starts_with(Test::Cost.title)).or(tables.first())?;
+    (table.rows.len() <= 24).then(|| table.text())
 }
 
 /// `head`, with `text` beside it. Lines are wrapped only on a terminal, so that a log can be

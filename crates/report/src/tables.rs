@@ -1,6 +1,7 @@
 //! The tables of figures.
 
 use comfy_table::{CellAlignment, presets};
+use hopbench_model::metrics::MetricId;
 use hopbench_model::plan::{Label, Setting, Test};
 use hopbench_model::results::{Bound, CaseResult};
 
@@ -129,6 +130,10 @@ pub(super) fn legend(tables: &[Table], results: &[&CaseResult]) -> Vec<&'static 
         (
             results.iter().any(|r| r.setting("direction") == "both"),
             "With direction both, a rate is the total of the two directions.",
+        ),
+        (
+            results.iter().any(|r| r.metric(MetricId::BatchingNs).is_some()),
+            "Each delay under load includes the tester's batching, which is how much its polling of the veth adds to a median.",
         ),
         (has("~ "), "~ depends on the speed of an emulated machine."),
         (has("(!)"), "(!) it did not pass a check, or failed in a later repeat: see below."),

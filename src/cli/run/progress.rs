@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use hopbench_measure::runner::{Budget, Progress};
 use hopbench_model::plan::{Case, DatapathId};
+use hopbench_model::results::Results;
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 
 use crate::cli::tell;
@@ -48,6 +49,20 @@ fn name(cases: &[&Case]) -> String {
 }
 
 impl Progress for Bar {
+    fn have_first(&mut self, results: &Results) {
+        const LONG_WAIT: Duration = Duration::from_secs(120);
+        let left = Duration::from_millis(self.bar.length().unwrap_or(0))
+            .saturating_sub(self.bar.elapsed());
+        if let Some(table) = hopbench_report::first_table(results)
+            && left > LONG_WAIT
+            && results.aim.gate.is_none()
+        {
+            self.bar.suspend(|| {
+                tell(format!("\nFrom one repeat, which ranks nothing yet:\n{table}\n"))
+            });
+        }
+    }
+
     fn begin(&mut self, cases: &[&Case], repeat: u32, done: Duration, expected: Duration) {
         let total = Duration::from_millis(self.bar.length().unwrap_or(0));
         let began = self.bar.elapsed();

@@ -50,8 +50,9 @@ fn every_setting_that_is_asked_for_is_got_or_refused() {
         ["xdp-object", "tc-object", "pcap", "timing", "pktgen"]
     );
 
-    let labs: [&[(&str, &str)]; 6] = [
+    let labs: [&[(&str, &str)]; 7] = [
         &[],
+        &[("setup", "true")],
         &[("rules", "firewall"), ("flows", "l3:9")],
         &[("kernel", "0.1"), ("wire", "nic")],
         &[("topology", "pv"), ("guest", "testpmd")],

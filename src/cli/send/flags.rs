@@ -36,7 +36,7 @@ pub(super) struct Wire {
 #[derive(Args)]
 #[command(after_help = EXIT_STATUS)]
 pub struct Send {
-    /// An interface, virtio:SOCKET for a vhost-user socket, or pcap:FILE to write the frames to a file. pcap:- is standard output
+    /// An interface, virtio:SOCKET for a vhost-user socket, memif:SOCKET, or pcap:FILE to write the frames to a file. pcap:- is standard output
     pub(super) port: PortAddress,
 
     /// As in 100kpps, 1Gbps or 50% of the link [default: as fast as it can]

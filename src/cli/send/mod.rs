@@ -6,6 +6,7 @@ mod summary;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 pub use flags::Send;
 use flags::Wire;
@@ -23,6 +24,9 @@ use super::{facts, tell};
 
 /// A file's frames are timed as if it were a link of this speed.
 const FILE_SPEED: BitRate = BitRate(10_000_000_000);
+
+/// A paced sender's ring holds its frames for this long, so that a short stall of the other side costs none.
+const STALL: Duration = Duration::from_millis(4);
 
 impl Send {
     pub fn execute(self) -> Result<ExitCode> {
@@ -59,7 +63,7 @@ impl Send {
         check_applies(
             [("recv", self.recv.is_some())],
             false,
-            "an interface or a virtio: port to send on",
+            "an interface or a socket to send on",
         )?;
         let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
         let inputs =
@@ -105,7 +109,13 @@ impl Send {
         let needs = Needs { largest: load.largest(), ..self.ports.needs() };
         let mut far = far.map(|far| far.open(Needs { receives: true, ..needs })).transpose()?;
         let receives = self.recv.is_some() && far.is_none();
-        let mut near = near.open(Needs { sends: true, receives, ..needs })?;
+        // With `--recv`, what is in flight must fit the receive ring.
+        let paces = periods
+            .iter()
+            .filter_map(|period| period.schedule.pace)
+            .filter(|_| self.recv.is_none());
+        let backlog = paces.map(|pace| (pace.pps * STALL.as_secs_f64()) as u32).max().unwrap_or(0);
+        let mut near = near.open(Needs { sends: true, receives, backlog, ..needs })?;
         let mut observed = near.observed();
         describe(&load);
         tell(format!("sending on {} ({})", self.port, facts(&observed)));

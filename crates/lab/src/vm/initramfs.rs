@@ -1,9 +1,11 @@
 //! A virtual machine's first files: this binary, its libraries, some of the kernel's modules, and its task.
 
 use std::collections::BTreeMap;
+use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::fs;
 use std::fs::File;
 use std::io::{BufWriter, Cursor, Read};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use cpio::NewcBuilder;
@@ -39,17 +41,32 @@ fn program() -> Result<Files> {
             *end = (*end).max(map.offset + map.address.1 - map.address.0);
         }
     }
-    let file = |(path, end): (PathBuf, u64)| match path.file_name().and_then(|name| name.to_str()) {
-        _ if path == own => Some(read("/proc/self/exe", end).map(|bytes| ("/init".into(), bytes))),
-        Some(name) if name.starts_with("ld-") => {
-            Some(read(&path, end).map(|bytes| (THIS.loader.into(), bytes)))
-        }
-        Some(name) if name.contains(".so") => {
-            Some(read(&path, end).map(|bytes| (path.clone(), bytes)))
-        }
-        _ => None,
-    };
-    ends.into_iter().filter_map(file).collect()
+    // A library is looked for by a name that may be only a link to its file.
+    let named = |name: PathBuf| Some((ends.get(&name.canonicalize().ok()?)?, name));
+    let mut files = Files::from([(
+        "/init".into(),
+        read("/proc/self/exe", ends.get(&own).copied().unwrap_or(u64::MAX))?,
+    )]);
+    for (&end, name) in library_names().into_iter().filter_map(named) {
+        let is_loader = name.file_name().is_some_and(|name| name.as_bytes().starts_with(b"ld-"));
+        files.insert(if is_loader { THIS.loader.into() } else { name.clone() }, read(&name, end)?);
+    }
+    Ok(files)
+}
+
+/// The paths by which the loader found this process's libraries.
+fn library_names() -> Vec<PathBuf> {
+    extern "C" fn add(library: *mut libc::dl_phdr_info, _: usize, names: *mut c_void) -> c_int {
+        // SAFETY: the loader gives a valid description, whose name is a C string, and `names` is the vector below.
+        let (name, names) =
+            unsafe { (CStr::from_ptr((*library).dlpi_name), &mut *names.cast::<Vec<PathBuf>>()) };
+        names.push(OsStr::from_bytes(name.to_bytes()).into());
+        0
+    }
+    let mut names = Vec::<PathBuf>::new();
+    // SAFETY: the vector outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut names).cast()) };
+    names
 }
 
 /// The `wanted` kernel modules and their dependencies. Each file's name is prefixed with its place

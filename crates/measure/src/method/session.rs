@@ -96,6 +96,7 @@ impl Session<'_> {
             slice: self.case.slice(),
             times_poller: matches!(self.case.test, Test::Cost | Test::Max),
             keeps_awake: self.case.test.times_delays && self.case.cpu_idle == CpuIdle::Awake,
+            is_unbatched: false,
         }
     }
 

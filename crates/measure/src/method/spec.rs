@@ -73,6 +73,8 @@ pub struct TrialSpec {
     pub times_poller: bool,
     /// Keep the datapath's CPUs from sleeping.
     pub keeps_awake: bool,
+    /// The far end receives at once, in a test that otherwise polls it.
+    pub is_unbatched: bool,
 }
 
 impl TrialSpec {
@@ -90,6 +92,7 @@ impl TrialSpec {
             slice: None,
             times_poller: false,
             keeps_awake: false,
+            is_unbatched: false,
         }
     }
 }

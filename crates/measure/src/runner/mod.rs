@@ -23,7 +23,7 @@ use hopbench_lab::Lab;
 use hopbench_model::error::{Cause, ErrorKind, Result};
 use hopbench_model::placement::Placement;
 use hopbench_model::plan::Case;
-use hopbench_model::results::Folder;
+use hopbench_model::results::{Folder, Results};
 pub use inputs::Inputs;
 pub use job::{JOB_COMMAND, Job};
 pub use records::Records;
@@ -34,6 +34,9 @@ use visiting::Visitor;
 pub trait Progress {
     /// A repeat of those cases begins, which should take `expected`. That much has been done before it.
     fn begin(&mut self, cases: &[&Case], repeat: u32, done: Duration, expected: Duration);
+
+    /// Each case has had its first repeat.
+    fn have_first(&mut self, results: &Results);
 }
 
 /// How long a run may go on adding repeats.
@@ -143,6 +146,9 @@ impl<'a> Runner<'a> {
             let (repeat_began, done_after) = (Instant::now(), self.done + expected);
             self.visit_all(due.clone(), repeat, &mut last_lab, progress)?;
             self.done = done_after;
+            if repeat == 1 && !due.is_empty() {
+                progress.have_first(&self.records.results());
+            }
             if !due.is_empty()
                 && repeat <= self.records.run.repeats.max(budget.map_or(0, |_| repeat))
             {

@@ -28,6 +28,7 @@ use std::time::{Duration, Instant};
 use hopbench_host::cpus::Pinned;
 use hopbench_host::interrupt;
 use hopbench_host::placement::MOST_WORKERS;
+use hopbench_lab::devices::FarEnd;
 use hopbench_lab::node::Node;
 use hopbench_lab::{Lab, veth};
 use hopbench_model::error::{Error, ErrorKind, Result, first_fault};
@@ -251,6 +252,9 @@ impl Tester {
         })?;
         match load {
             Load::Frames(spec) if self.ports.is_some() => {
+                if spec.is_unbatched {
+                    self.lab.place_far_end(FarEnd::Immediate)?;
+                }
                 self.warm_up(spec, is_sliced)?;
                 interrupt::sleep(if spec.pauses { STANDARD_PAUSES[0] } else { Duration::ZERO })
             }
@@ -299,6 +303,9 @@ impl Tester {
         if let Load::Frames(spec) = load
             && self.ports.is_some()
         {
+            if spec.is_unbatched {
+                self.lab.place_far_end(FarEnd::Batched)?;
+            }
             if spec.pauses {
                 interrupt::sleep(STANDARD_PAUSES[1])?;
             }

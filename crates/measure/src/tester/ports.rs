@@ -124,6 +124,7 @@ fn devices(lab: &mut Lab, setup: &Setup, servers: Vec<Listening>) -> Result<Vec<
     let wishes = Wishes {
         layout,
         queues,
+        backlog: 0,
         longest_sent: longest,
         longest_received: longest_received(lab, setup),
     };

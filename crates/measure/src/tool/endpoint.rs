@@ -1,16 +1,16 @@
-//! A live port, as opposed to a capture file: an interface, or a vhost-user socket.
+//! A live port, as opposed to a capture file: an interface, or a vhost-user or memif socket.
 
 use super::opened::{Needs, Opened};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use hopbench_host::namespace::Namespace;
 use hopbench_host::socket;
 use hopbench_host::socket::Listening;
 use hopbench_host::terminal::tell;
-use hopbench_model::error::{Error, Result};
-use hopbench_port::{Device, Intake, Sender, Wishes};
-use hopbench_traffic::{BitRate, FrameSize};
+use hopbench_model::error::{Context, Error, Result};
+use hopbench_port::{Device, Intake, Receiver, Sender, Wishes, open_memif};
+use hopbench_traffic::BitRate;
 
 use super::interface::Checked;
 use super::{Load, PortAddress};
@@ -21,6 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub enum Endpoint {
     Interface(Checked),
     Virtio(PathBuf),
+    Memif(PathBuf),
 }
 
 impl Endpoint {
@@ -29,6 +30,7 @@ impl Endpoint {
         match port {
             PortAddress::Interface(name) => Checked::new(name, force).map(Endpoint::Interface),
             PortAddress::Virtio(path) => Ok(Endpoint::Virtio(path.clone())),
+            PortAddress::Memif(path) => Ok(Endpoint::Memif(path.clone())),
             PortAddress::Capture(_) => {
                 Err(Error::usage(format!("no frames can come back on {port}")))
             }
@@ -59,10 +61,29 @@ impl Endpoint {
     }
 
     pub fn open(&self, needs: Needs) -> Result<Opened> {
-        let path = match self {
-            Endpoint::Interface(interface) => return interface.open(needs),
-            Endpoint::Virtio(path) => path,
-        };
+        match self {
+            Endpoint::Interface(interface) => interface.open(needs),
+            Endpoint::Virtio(path) => Endpoint::open_virtio(path, needs),
+            Endpoint::Memif(path) => {
+                let (sender, receivers) = open_memif(path, needs.longest(), 1)
+                    .cannot(format!("connect to {}", path.display()))
+                    .map_err(|error| {
+                        error.into_usage().help(
+                            "start the other side first, as the server of a socket that is a file",
+                        )
+                    })?;
+                Ok(Opened {
+                    senders: vec![Sender::Memif(sender)],
+                    intake: needs
+                        .receives
+                        .then(|| Intake::of(receivers.into_iter().map(Receiver::Memif))),
+                    ..Opened::default()
+                })
+            }
+        }
+    }
+
+    fn open_virtio(path: &Path, needs: Needs) -> Result<Opened> {
         let stream = if needs.is_server {
             let listening = Listening::at(path).map_err(Error::into_usage)?;
             tell(format!("waiting for the other side to connect to {}", path.display()));
@@ -74,13 +95,13 @@ impl Endpoint {
                     .help("start the other side first, or give --server if it is the client")
             })?
         };
+        let [longest_sent, longest_received] = needs.longest();
         let wishes = Wishes {
             layout: needs.ring,
             queues: needs.queues,
-            longest_sent: if needs.sends { needs.largest.buffer_len() } else { 0 },
-            // Make room for at least a standard frame: if a foreign frame did not fit, the test
-            // frames behind it would be lost too.
-            longest_received: needs.largest.max(FrameSize::STANDARD).buffer_len(),
+            backlog: needs.backlog,
+            longest_sent,
+            longest_received,
         };
         let device = Device::open(stream, wishes)?;
         Ok(Opened {

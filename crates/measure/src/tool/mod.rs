@@ -4,6 +4,7 @@ mod capture_in;
 mod capture_out;
 mod endpoint;
 mod hops;
+mod idler;
 mod interface;
 mod load;
 mod opened;
@@ -30,6 +31,7 @@ pub use sending::{send_and_receive, send_on};
 pub enum PortAddress {
     Interface(String),
     Virtio(PathBuf),
+    Memif(PathBuf),
     Capture(PathBuf),
 }
 
@@ -44,7 +46,11 @@ impl FromStr for PortAddress {
         match kind.to_lowercase().as_str() {
             "pcap" if !path.is_empty() => Ok(PortAddress::Capture(path.into())),
             "virtio" if !path.is_empty() => Ok(PortAddress::Virtio(path.into())),
-            _ => Err("a port is an interface's name, virtio:SOCKET or pcap:FILE".into()),
+            "memif" if !path.is_empty() => Ok(PortAddress::Memif(path.into())),
+            _ => {
+                Err("a port is an interface's name, virtio:SOCKET, memif:SOCKET or pcap:FILE"
+                    .into())
+            }
         }
     }
 }
@@ -54,6 +60,7 @@ impl fmt::Display for PortAddress {
         match self {
             PortAddress::Interface(name) => f.write_str(name),
             PortAddress::Virtio(path) => write!(f, "virtio:{}", path.display()),
+            PortAddress::Memif(path) => write!(f, "memif:{}", path.display()),
             PortAddress::Capture(path) => write!(f, "pcap:{}", path.display()),
         }
     }

@@ -22,6 +22,18 @@ pub struct Needs {
     pub xdp_mode: Option<XdpMode>,
     pub ring: Option<RingLayout>,
     pub is_server: bool,
+    /// The frames that a virtio port's transmit rings should hold, if that is more than usual.
+    pub backlog: u32,
+}
+
+impl Needs {
+    /// The longest frame to send, and to receive.
+    pub(super) fn longest(self) -> [usize; 2] {
+        // Make room for at least a standard frame: if a foreign frame did not fit, the test
+        // frames behind it would be lost too.
+        let received = self.largest.max(FrameSize::STANDARD).buffer_len();
+        [if self.sends { self.largest.buffer_len() } else { 0 }, received]
+    }
 }
 
 #[derive(Default)]

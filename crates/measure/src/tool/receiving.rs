@@ -12,15 +12,13 @@ use hopbench_model::results::{Counters, SOCKET_RING};
 use hopbench_port::{Intake, Receive, Receiver, Unsteered};
 use hopbench_traffic::{Analyser, Clock, Outage, Outages, ParsedFrame, PollWindow, Span};
 
+use super::idler::Idler;
 use super::ticker::{Rise, watch};
 
 /// With a `count`, receiving ends `LINGER` after the last frame once all have arrived. If some are
 /// missing and there is no `duration`, it ends `PATIENCE` after the last frame.
 const LINGER: Duration = Duration::from_millis(50);
 const PATIENCE: Duration = Duration::from_secs(2);
-/// How long an idle thread sleeps between polls. A thread spins until no frame has come for a
-/// second.
-const NAP: Duration = Duration::from_micros(200);
 /// A rate is reported only if the frames arrived over at least this long.
 const SHORTEST_NS: u64 = 10_000_000;
 
@@ -209,9 +207,10 @@ impl Listening {
     /// the unread queues would fill, and drop more.
     fn work(self, queues: &mut [Receiver], shared: &Shared) -> io::Result<u64> {
         let mut parsed_frames = Vec::with_capacity(if self.threads > 1 { 1 << 14 } else { 0 });
-        let (mut before_last_look, mut now, mut spin_until, mut stopped_at) = (0, 0, 0, None);
-        // Never sleep on a virtio ring, as it can fill within one `NAP`.
-        let may_nap = !matches!(queues, [Receiver::Virtio(_), ..]);
+        let (mut before_last_look, mut now, mut idler, mut stopped_at) =
+            (0, 0, Idler::default(), None);
+        // Never sleep on a ring in shared memory, as it can fill within one nap.
+        let may_nap = !matches!(queues, [Receiver::Virtio(_) | Receiver::Memif(_), ..]);
         loop {
             let is_stopping = shared.stop.load(Relaxed) || interrupt::raised();
             let found = queues.poll()?;
@@ -236,9 +235,9 @@ impl Listening {
                 return queues.dropped();
             }
             if found > 0 {
-                spin_until = now + 1_000_000_000;
-            } else if now > spin_until && may_nap {
-                std::thread::sleep(NAP);
+                idler.note_frames(now);
+            } else if may_nap {
+                idler.idle(now);
             }
         }
     }

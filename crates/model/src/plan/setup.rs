@@ -93,6 +93,14 @@ impl Default for Setup {
 }
 
 impl Setup {
+    /// Whether its frames end at a veth of the tester's, which is polled by a timer in all tests of frames but `latency`.
+    pub fn batches_far_end(&self) -> bool {
+        self.wire == Wire::Veth
+            && self.topology != Topology::Pv
+            && self.datapath != DatapathId::None
+            && !self.is_container
+    }
+
     pub fn set_topology(&mut self, topology: Topology) {
         self.topology = topology;
         self.guests = match topology {

@@ -77,7 +77,7 @@ impl Default for Tuning {
 pub struct RulesFile {
     pub path: String,
     pub text: std::sync::Arc<str>,
-    /// Some of its flows are valid only in OpenFlow 1.0, which has no bundles.
+    /// Some of its flows are valid, or mean what `ovs-ofctl` makes of them, only in OpenFlow 1.0, which has no bundles.
     pub needs_openflow_10: bool,
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::buckets::Buckets;
+use super::directory::Directory;
 use super::prefixes::Prefixes;
 use super::{MOST_MEMBERS, Mac, Route, Table};
 
@@ -18,6 +19,7 @@ pub(super) struct Arrays {
     /// Each range is the 32-bit words of its first address, and then the index of its route.
     pub ranges4: Vec<[u32; 2]>,
     pub ranges6: Vec<[u32; 5]>,
+    pub directory4: Directory,
     /// The distinct routes.
     pub routes: Vec<[u8; 10]>,
 }
@@ -78,11 +80,13 @@ impl Arrays {
             })
         };
         let [ipv4, ipv6] = Prefixes::of(table);
+        let ranges4 = ranges(&ipv4, &mut index_of);
         Arrays {
             ingresses: ingresses(table, indices),
             egresses: egresses.collect(),
             stations: Buckets::of(&table.entries.clone().unwrap_or_default().stations),
-            ranges4: ranges(&ipv4, &mut index_of),
+            directory4: Directory::of(&ranges4),
+            ranges4,
             ranges6: ranges(&ipv6, &mut index_of),
             routes,
         }

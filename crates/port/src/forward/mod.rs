@@ -5,6 +5,7 @@ mod arrays;
 mod buckets;
 mod counts;
 
+mod directory;
 mod prefixes;
 mod program;
 mod redirects;

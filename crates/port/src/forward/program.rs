@@ -63,6 +63,7 @@ fn fill(
     fill_array(object, "egresses", &arrays.egresses)?;
     fill_array(object, "stations", &arrays.stations.all)?;
     fill_array(object, "ranges4", &arrays.ranges4)?;
+    fill_array(object, "cells4", &arrays.directory4.cells)?;
     fill_array(object, "ranges6", &arrays.ranges6)?;
     fill_array(object, "routes", &arrays.routes)?;
     if let Some(relays) = relays {
@@ -103,7 +104,10 @@ impl Program {
             ("ingress_modulus", arrays.ingresses.len() as u32),
             ("homes", arrays.stations.homes),
             ("reach", arrays.stations.reach),
-            ("range_count4", arrays.ranges4.len() as u32),
+            ("first_address4", arrays.directory4.first),
+            ("cell_shift4", arrays.directory4.shift),
+            ("last_cell4", arrays.directory4.cells.len() as u32 - 1),
+            ("steps4", arrays.directory4.steps),
             ("range_count6", arrays.ranges6.len() as u32),
         ];
 
@@ -116,6 +120,7 @@ impl Program {
             ("egresses", arrays.egresses.len()),
             ("stations", arrays.stations.all.len()),
             ("ranges4", arrays.ranges4.len()),
+            ("cells4", arrays.directory4.cells.len()),
             ("ranges6", arrays.ranges6.len()),
             ("routes", arrays.routes.len()),
             ("devices", indices.len()),

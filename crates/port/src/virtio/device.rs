@@ -27,6 +27,9 @@ use crate::mapping::Mapping;
 /// divide this size among them, but each holds at least the longest burst.
 const TRANSMIT_SIZE: u32 = 1024;
 const LEAST_TRANSMIT_SIZE: u32 = 128;
+/// No ring may be larger (2.7).
+const LARGEST_SIZE: u32 = 1 << 15;
+const MOST_BACKLOG_BYTES: usize = 32 << 20;
 const RECEIVE_SIZE: u16 = 2048;
 /// The largest receive buffer when buffers are mergeable.
 const MERGED: usize = 2048;
@@ -44,6 +47,9 @@ pub struct Wishes {
     pub layout: Option<RingLayout>,
     /// Pairs of a receive and a transmit queue.
     pub queues: u32,
+    /// The frames that the transmit rings should hold together, if that is more than usual. The receive rings may then
+    /// overflow.
+    pub backlog: u32,
     /// The lengths of the longest frames, without their FCS. Buffers are sized to fit them, as
     /// closely packed buffers use the CPU's caches better.
     pub longest_sent: usize,
@@ -123,8 +129,9 @@ fn plots(wishes: Wishes, layout: RingLayout) -> Vec<Plot> {
         start = plot.end;
         plot
     };
-    let transmit_size =
-        (TRANSMIT_SIZE / wishes.queues.next_power_of_two()).max(LEAST_TRANSMIT_SIZE);
+    let most = LARGEST_SIZE.min(1 << (MOST_BACKLOG_BYTES / room).ilog2());
+    let all = wishes.backlog.min(most).next_power_of_two().max(TRANSMIT_SIZE);
+    let transmit_size = (all / wishes.queues.next_power_of_two()).max(LEAST_TRANSMIT_SIZE);
     let pair = [(RECEIVE_SIZE, receive_room), (transmit_size as u16, room)];
     pair.repeat(wishes.queues as usize).into_iter().map(plot).collect()
 }

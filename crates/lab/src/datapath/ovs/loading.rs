@@ -28,7 +28,7 @@ fn complaint(error: &Error) -> Option<&str> {
     error.message.rsplit("ovs-ofctl: ").next().filter(|_| error.kind == ErrorKind::Failed)
 }
 
-/// Has OVS read the flows, and returns whether some are valid only in OpenFlow 1.0.
+/// Has OVS read the flows, and returns whether they must be loaded in OpenFlow 1.0.
 fn check_flow_lines(path: &str, flows: &Lines) -> Result<bool> {
     // `parse-flows` knows no keywords. Each flow stays on its line.
     let (mut text, mut lines) = (String::new(), 1);
@@ -48,10 +48,13 @@ fn check_flow_lines(path: &str, flows: &Lines) -> Result<bool> {
     copy.write_all(text.as_bytes()).cannot("copy the flows")?;
     let own = format!("/proc/{}/fd/{}", std::process::id(), copy.as_raw_fd());
     match OFCTL.with(format!("{PROTOCOLS} parse-flows {own}")).run() {
-        Ok(output) => Ok(output
-            .lines()
-            .next()
-            .is_some_and(|usable| !usable.contains("any") && !usable.contains("OXM"))),
+        Ok(output) => {
+            let usable = output.lines().next().unwrap_or("any");
+            let has = |names: &[&str]| names.iter().any(|name| usable.contains(name));
+            // In later versions, these actions push a second tag on a frame whose flow does not match its first.
+            let sets_tags = text.contains("mod_vlan_") && has(&["any", "NXM", "OpenFlow10"]);
+            Ok(sets_tags || !has(&["any", "OXM"]))
+        }
         Err(error) => complaint(&error).map_or(Ok(false), |words| {
             Err(Error::usage(format!("Open vSwitch says: {}", words.replace(&own, path))))
         }),

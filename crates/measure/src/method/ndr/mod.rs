@@ -35,6 +35,9 @@ pub(super) async fn measure(session: &mut Session<'_>) -> Result<Outcome> {
         for &share in search.latency_at.iter() {
             figures.extend(latency(session, share, lower_pps).await?);
         }
+        if !search.latency_at.is_empty() && session.case.setup.batches_far_end() {
+            figures.extend(batching(session, lower_pps).await?);
+        }
     }
     Ok(Outcome { trial, limited_by, figures })
 }
@@ -80,6 +83,33 @@ async fn latency(session: &mut Session<'_>, share: Share, found_pps: u64) -> Res
         (name.clone(), Figure::mean(&own.map(|figure| figure.1).collect::<Vec<_>>()))
     };
     Ok(all.iter().take(1).flatten().map(mean).collect())
+}
+
+/// What the tester adds to a median delay by polling its veth. To receive at once takes the datapath's CPU, so both
+/// trials have a light load.
+async fn batching(session: &mut Session<'_>, found_pps: u64) -> Result<Figures> {
+    let load = session.load(Some(found_pps.div_ceil(10)), Duration::from_millis(200));
+    let mut medians = Vec::new();
+    for is_unbatched in [false, true] {
+        let spec = TrialSpec {
+            latency: true,
+            pauses: false,
+            covers_flows: false,
+            is_unbatched,
+            ..load.clone()
+        };
+        let index = session.run_unspoilt(&spec).await?;
+        let trial = &mut session.trials[index];
+        trial.role = Role::Extra;
+        medians.extend(
+            trial
+                .latency
+                .as_ref()
+                .and_then(|delays| Some(delays.percentile("p50")?.figure().value)),
+        );
+    }
+    let [batched, at_once] = medians[..] else { return Ok(Vec::new()) };
+    Ok(vec![BatchingNs.exactly((batched - at_once).max(0.0))])
 }
 
 #[cfg(test)]
