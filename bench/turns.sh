@@ -8,8 +8,8 @@ declare -A groups=() counted=() microseconds=()
 paired=()
 
 fail() {
-    echo "error: $1" >&2
     tail /run/*.log >&2
+    echo "error: $1" >&2
     exit 1
 }
 
@@ -17,11 +17,12 @@ fail() {
 start() {
     timeout --signal=INT --kill-after=5 180 taskset --cpu-list "$2" stdbuf --output=L "${@:3}" >>"/run/$1.$2.log" 2>&1 <&0 &
     groups[$1]+=" -$!"
+    disown
 }
 
 signal() {
-    # shellcheck disable=SC2086 # one word for each group
-    kill "-$1" -- ${groups[$2]} || fail "$2 has ended"
+    local group
+    for group in ${groups[$2]}; do kill "-$1" -- "$group" || fail "a program of $2 has ended"; done
 }
 
 # Waits until the side's frames arrive, and stops it.
@@ -66,6 +67,6 @@ end_all() {
         # shellcheck disable=SC2086 # one word for each group
         kill -KILL -- ${groups[$side]} 2>/dev/null || true
     done
-    wait 2>/dev/null
+    sleep 0.2
     groups=() paired=() microseconds=()
 }

@@ -39,10 +39,11 @@ measure_veth() {
 
 # A sender's own time a frame is its share of samples in user space. The kernel's addresses begin with ffff.
 measure_own_times() {
-    local side
+    local side sampler
     perf record --quiet --event cpu-clock --freq 10000 --cpu 0 --output /run/samples sleep 3 &
+    sampler=$!
     give_turns 18
-    wait $!
+    wait "$sampler"
     perf script --input /run/samples --fields pid,ip >/run/samples.txt
     for side in "${paired[@]}"; do
         awk -v pids=" $(pgrep --delimiter ' ' --pgroup "${groups[$side]# -}") " -v pps="$(tail -1 "$work/$side")" '

@@ -28,7 +28,7 @@ start_sink() {
     exec {console}<>"/run/$1.console"
     consoles[$1]=$console
     testpmd "$1" 1 "${@:2}" --interactive --auto-start <&"$console"
-    await "/run/$1.1.log" 'packet forwarding'
+    await "/run/$1.1.log" 'Start automatic'
 }
 
 # Prints that figure of the sink's. A sink that is stopped goes on for just that long.

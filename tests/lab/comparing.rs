@@ -100,7 +100,7 @@ fn a_gate_fails_more_work_and_passes_less() {
 }
 
 fn the_action_s_script_gives_the_verdict_and_a_summary() {
-    let (light, heavy) = (work(0), work(2000));
+    let (light, heavy) = (work(200), work(2000));
     for (new, status, verdict, summary) in [
         (heavy.path(), 1, "failed", "worse by more than 10"),
         ("absent.o".into(), 2, "error", "measured nothing"),

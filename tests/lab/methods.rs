@@ -33,7 +33,12 @@ fn a_search_s_bounds_are_borne_out_by_its_trials() {
             && median(case, "pdr_conditional_pps") <= median(case, "pdr_pps")
     );
     assert!((median(case, "ndr_line_percent") - 100.0 * lower / 74_404.0).abs() < 1e-9);
-    assert_eq!(items(&case["trials"]).last().unwrap()["asked_pps"], (lower / 2.0).ceil() as u64);
+    assert_eq!(items(&case["trials"]).last().unwrap()["asked_pps"], (lower / 10.0).ceil() as u64);
+    assert!(
+        items(&case["trials"])
+            .iter()
+            .any(|trial| trial["asked_pps"] == (lower / 2.0).ceil() as u64)
+    );
     assert!(median(case, "latency_at_50_p50_ns") > 0.0);
     assert!(median(case, "batching_ns") > 0.0);
     assert!(run.output().contains("final trials last 200ms, not 60s"), "{}", run.output());

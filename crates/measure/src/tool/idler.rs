@@ -24,8 +24,9 @@ fn waited_ns() -> Option<u64> {
 }
 
 impl Idler {
-    pub fn note_frames(&mut self, now: u64) {
-        self.spin_until = now + SECOND;
+    /// Gives the time since the frames before.
+    pub fn note_frames(&mut self, now: u64) -> u64 {
+        now + SECOND - std::mem::replace(&mut self.spin_until, now + SECOND)
     }
 
     pub fn idle(&mut self, now: u64) {

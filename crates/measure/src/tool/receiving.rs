@@ -19,6 +19,9 @@ use super::ticker::{Rise, watch};
 /// missing and there is no `duration`, it ends `PATIENCE` after the last frame.
 const LINGER: Duration = Duration::from_millis(50);
 const PATIENCE: Duration = Duration::from_secs(2);
+/// Each look at a ring in shared memory takes its cache lines from the sender, and slows it. So while frames come more
+/// often than this, a thread looks only twice in this time.
+const BETWEEN_POLLS_NS: u64 = 6000;
 /// A rate is reported only if the frames arrived over at least this long.
 const SHORTEST_NS: u64 = 10_000_000;
 
@@ -235,7 +238,13 @@ impl Listening {
                 return queues.dropped();
             }
             if found > 0 {
-                idler.note_frames(now);
+                let is_flood = idler.note_frames(now) < BETWEEN_POLLS_NS;
+                while is_flood
+                    && !may_nap
+                    && (shared.start.elapsed().as_nanos() as u64) < now + BETWEEN_POLLS_NS / 2
+                {
+                    std::hint::spin_loop();
+                }
             } else if may_nap {
                 idler.idle(now);
             }
