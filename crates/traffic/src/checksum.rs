@@ -20,3 +20,14 @@ pub(crate) fn fold(sum: u64) -> u16 {
 
 /// The folded sum of a region that includes its own valid checksum.
 pub(crate) const VALID: u16 = 0xffff;
+
+/// Whether a [`sum`] that is not zero is that of such a region.
+#[inline(always)]
+pub(crate) fn is_valid(sum: u64) -> bool {
+    sum.is_multiple_of(VALID.into())
+}
+
+/// The checksum for a [`sum`].
+pub(crate) fn checksum(sum: u64) -> u16 {
+    !fold(sum).swap_bytes()
+}

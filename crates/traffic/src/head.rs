@@ -5,7 +5,7 @@ use etherparse::{
     VlanPcp,
 };
 
-use crate::checksum::VALID;
+use crate::checksum::checksum;
 use crate::field::Field;
 use crate::flows::FlowCycle;
 use crate::layout::{Layout, word};
@@ -128,14 +128,14 @@ pub(crate) fn seal(head: &mut [u8; HEAD], layout: Layout, len: usize, summed: us
     set_len(head, layout, len);
     if let Some(at) = layout.ip_checksum() {
         put(head, at, 0);
-        let checksum = !layout.ip_sum(head);
-        put(head, at, checksum);
+        let sum = layout.ip_sum(head);
+        put(head, at, checksum(sum));
     }
     put(head, layout.transport_checksum(), 0);
-    let sum = layout.transport_sum(&head[..summed], len, 0);
+    let checksum = checksum(layout.transport_sum(&head[..summed], len));
     put(
         head,
         layout.transport_checksum(),
-        if sum == VALID { layout.in_place_of_zero() } else { !sum },
+        if checksum == 0 { layout.in_place_of_zero() } else { checksum },
     );
 }

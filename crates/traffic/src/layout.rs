@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use crate::checksum::{fold, sum};
+use crate::checksum::sum;
 use crate::field::Field;
 
 pub(crate) const IPV4: u16 = 0x0800;
@@ -184,19 +184,18 @@ impl Layout {
         if self.tcp { 0 } else { u16::MAX }
     }
 
+    /// The [`sum`] of the IP header.
     #[inline(always)]
-    pub fn ip_sum(self, frame: &[u8]) -> u16 {
-        fold(sum(&frame[self.ip..self.transport])).swap_bytes()
+    pub fn ip_sum(self, frame: &[u8]) -> u64 {
+        sum(&frame[self.ip..self.transport])
     }
 
-    /// The UDP or TCP sum of a packet that ends at offset `end`: the pseudo-header, and the bytes
-    /// of `frame` from the transport header on. If `frame` is only the packet's start, `more` is
-    /// the unfolded sum of the rest.
+    /// The UDP or TCP [`sum`] of a packet that ends at offset `end`: the pseudo-header, and the bytes
+    /// of `frame` from the transport header on.
     #[inline(always)]
-    pub fn transport_sum(self, frame: &[u8], end: usize, more: u64) -> u16 {
+    pub fn transport_sum(self, frame: &[u8], end: usize) -> u64 {
         let proto = if self.tcp { TCP } else { UDP };
         let pseudo = ((end - self.transport) as u64 + u64::from(proto)) << 8;
-        fold(pseudo + more + sum(&frame[self.addresses()]) + sum(&frame[self.transport..]))
-            .swap_bytes()
+        pseudo + sum(&frame[self.addresses()]) + sum(&frame[self.transport..])
     }
 }

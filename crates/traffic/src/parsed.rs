@@ -1,7 +1,7 @@
 //! Parses and checks one frame from its own bytes, so a receiver needs no description of the
 //! traffic.
 
-use crate::checksum::VALID;
+use crate::checksum::is_valid;
 use crate::filler;
 use crate::filler::ODD;
 use crate::layout::{Layout, link, word};
@@ -103,8 +103,8 @@ pub(crate) fn inspect(packet: &[u8], layout: Layout, sequence: u32) -> (bool, bo
     let (head, filler) = packet.split_at(layout.filler());
     let filled = filler::check(packet, layout.filler(), sequence);
     let is_sound = (filled.is_some() || filler.iter().fold(0, |all, byte| all | byte) == 0)
-        && (layout.ipv6 || layout.ip_sum(head) == VALID)
-        && layout.transport_sum(head, packet.len(), filled.unwrap_or(0)) == VALID
+        && (layout.ipv6 || is_valid(layout.ip_sum(head)))
+        && is_valid(layout.transport_sum(head, packet.len()) + filled.unwrap_or(0))
         && (layout.tcp || word(head, layout.transport_checksum()) != Some(0));
     (is_sound, filled.is_some())
 }

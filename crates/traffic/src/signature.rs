@@ -1,6 +1,6 @@
 //! The signature that marks a test frame. docs/frames.md describes the format.
 
-use crate::checksum::{VALID, fold};
+use crate::checksum::{VALID, fold, is_valid};
 use crate::head::put;
 use crate::layout::Layout;
 
@@ -62,14 +62,11 @@ impl Raw {
         Raw { name: rest >> 16 << 32 | sequence, words: [numbers, rest], sent_at }
     }
 
-    /// Whether the signature's 16-bit words sum to one's-complement zero, that is, to a multiple of
-    /// 0xffff. This needs no division: multiplied by the inverse of 0xffff modulo 2^64, only such
-    /// multiples give at most `u64::MAX / 0xffff`.
+    /// Whether the signature's 16-bit words sum to one's-complement zero.
     #[inline(always)]
     pub fn adds_up(self) -> bool {
-        const INVERSE: u64 = 0x0001_0001_0001_0001_u64.wrapping_neg();
         let (sum, carry) = self.words[0].overflowing_add(self.words[1]);
-        (sum + u64::from(carry)).wrapping_mul(INVERSE) <= u64::MAX / u64::from(VALID)
+        is_valid(sum + u64::from(carry))
     }
 }
 

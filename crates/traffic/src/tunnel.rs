@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::Ipv4Addr;
 use std::str::FromStr;
 
-use crate::checksum::VALID;
+use crate::checksum::{checksum, is_valid};
 use crate::head::{HEAD, put};
 use crate::layout::{IPV4, IPV6, Layout, UDP, link, word};
 use crate::quantity::{ParseError, refuse};
@@ -104,8 +104,8 @@ impl Tunnel {
         }
         put(head, ip + 2, (len - ip) as u16);
         put(head, ip + 10, 0);
-        let checksum = !Layout::PLAIN.ip_sum(&head[ip - 14..]);
-        put(head, ip + 10, checksum);
+        let sum = Layout::PLAIN.ip_sum(&head[ip - 14..]);
+        put(head, ip + 10, checksum(sum));
         if self.udp_port().is_some() {
             put(head, ip + 20, FIRST_SOURCE_PORT | flow as u16);
             put(head, ip + 24, (len - ip - 20) as u16);
@@ -123,7 +123,7 @@ impl Tunnel {
         let packet = &frame[ip - 14..];
         kind == IPV4
             && has(12..20)
-            && Layout::PLAIN.ip_sum(packet) == VALID
+            && is_valid(Layout::PLAIN.ip_sum(packet))
             && Layout::PLAIN.end(packet) <= packet.len()
             && (self.udp_port().is_none() || has(32..35))
     }

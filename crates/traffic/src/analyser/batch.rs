@@ -44,7 +44,7 @@ impl Batch<'_> {
             analyser.backlog.follow(parsed::flow(&frame[..12], frame, Layout::PLAIN));
             return true;
         }
-        let is_admitted = (analyser.run.is_plain || analyser.run.has_link_of(frame))
+        let is_admitted = analyser.run.has_link_of(frame)
             && (!analyser.verify || analyser.is_intact(frame, self.followers - self.left));
         if is_admitted && analyser.current.sequence.has_gap() {
             analyser.backlog.follow(analyser.flow_in(frame));
@@ -93,8 +93,9 @@ impl Analyser {
         if !self.take_if_alike(frame, window) {
             self.observe_slowly(frame, self.verify, window);
         }
-        let (has_gap, is_plain) =
-            (self.current.sequence.has_gap(), self.run.is_plain && !self.verify);
+        let (has_gap, Located { shift, layout, .. }) =
+            (self.current.sequence.has_gap(), self.located);
+        let is_plain = !self.verify && shift + layout.transport == Layout::PLAIN.transport;
         self.keeps_plain_flows = has_gap && is_plain;
         (if self.is_in_step { self.run.followers().into() } else { 0 }, has_gap || !is_plain)
     }

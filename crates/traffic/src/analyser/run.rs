@@ -5,7 +5,6 @@
 
 use std::ops::Range;
 
-use crate::layout::Layout;
 use crate::located::Located;
 
 /// The EtherType, the tags, and the start of the outermost IP header.
@@ -28,8 +27,6 @@ pub(super) struct Run {
     back: u16,
     /// The offset of the IP header's length, and the offset that it counts from.
     length: [u16; 2],
-    /// Untagged IPv4 without options, whose front need not be compared.
-    pub is_plain: bool,
 }
 
 #[inline(always)]
@@ -61,7 +58,6 @@ impl Run {
             steps,
             counting,
             back: back as u16,
-            is_plain: layout.transport == Layout::PLAIN.transport,
             length: <[usize; 2]>::from(layout.ip_length()).map(|at| at as u16),
         }
     }

@@ -68,7 +68,7 @@ fn a_datapath_may_rewrite_the_macs_the_ttl_and_the_vlan() {
     wire[2].splice(12..12, [0x88, 0xa8, 0, 9]);
     wire[3][26] -= 1;
     put(&mut wire[3], 28, 0);
-    let checksum = !traffic.head.layout.ip_sum(&wire[3]);
+    let checksum = crate::checksum::checksum(traffic.head.layout.ip_sum(&wire[3]));
     put(&mut wire[3], 28, checksum);
     let expected = Arrivals { received: 4, ..Default::default() };
     assert_eq!((analyse(&traffic, &wire), analyse_blind(&wire)), (expected, expected));

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::ops::Range;
 
+use crate::checksum::{is_valid, sum};
 use crate::layout::{IPV4, IPV6, MOST_TAGS, TAGS, TCP, UDP, word};
 
 /// VXLAN, Linux's older port for it, Geneve and GTP-U. Their payload begins with the headers of another packet.
@@ -76,7 +77,7 @@ impl<'f> IpPacket<'f> {
 
     /// Whether the header's checksum is right. IPv6 has none.
     pub fn is_sound(self) -> bool {
-        self.is_v6 || crate::checksum::sum(&self.bytes[..self.header_len]).is_multiple_of(0xffff)
+        self.is_v6 || is_valid(sum(&self.bytes[..self.header_len]))
     }
 
     /// Its destination, if a router would forward it there.

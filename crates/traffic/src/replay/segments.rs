@@ -2,6 +2,7 @@
 
 use super::Recording;
 use super::packet::IpPacket;
+use crate::checksum::checksum;
 use crate::head::put;
 use crate::layout::{Layout, word};
 
@@ -34,11 +35,11 @@ fn segments(frame: &[u8], mtu: usize) -> Option<impl Iterator<Item = Vec<u8>>> {
             let id = word(&segment, layout.ip + 4).expect("it is in the header");
             put(&mut segment, layout.ip + 4, id.wrapping_add(nth as u16));
             put(&mut segment, at, 0);
-            let checksum = !layout.ip_sum(&segment);
+            let checksum = checksum(layout.ip_sum(&segment));
             put(&mut segment, at, checksum);
         }
         put(&mut segment, layout.transport_checksum(), 0);
-        let checksum = !layout.transport_sum(&segment, len, 0);
+        let checksum = checksum(layout.transport_sum(&segment, len));
         put(&mut segment, layout.transport_checksum(), checksum);
         segment
     }))
