@@ -169,6 +169,10 @@ fn a_full_table_is_named() {
     let case =
         &Hopbench::start_set_up("ovs-appctl dpctl/ct-set-maxconns 1000", flags).exits(0).cases()[0];
     assert!(has_fault(case, "table-full") && table(case)["entries"] == 1000, "{case}");
+    // The flows that have no entry come one after the other, for longer than the tester usually waits.
+    let flags = "--datapath ovs-dpdk --rules firewall --flows l3:5000 --test cost --rate 1kpps --burst 8 --count 5000";
+    let run = Hopbench::start_set_up("ovs-appctl dpctl/ct-set-maxconns 1000", flags).exits(0);
+    assert!(has_fault(&run.cases()[0], "table-full"), "{}", run.output());
 }
 
 fn a_rule_set_of_the_user_s_gets_its_replies() {

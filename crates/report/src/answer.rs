@@ -103,7 +103,10 @@ fn job(result: &CaseResult, names: &Names) -> String {
         Some(Topology::Loop) => "In a loop",
         Some(Topology::P2p) | None => "Port to port",
     };
-    names.conditions_without(result, &["topology", "rules"]).after(job, " with ")
+    // `route` has `l3` rules where the others have `port` rules.
+    let is_plain = ["port", "l3"].contains(&result.setting("rules"));
+    let unsaid: &[&str] = if is_plain { &["topology", "rules"] } else { &["topology"] };
+    names.conditions_without(result, unsaid).after(job, " with ")
 }
 
 pub fn lines<'a>(

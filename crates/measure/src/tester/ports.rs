@@ -64,6 +64,8 @@ pub struct Ports {
     pub(super) expect: Expect,
     /// The datapath tracks connections, so each new flow begins with a handshake.
     pub(super) greets_new_flows: bool,
+    /// The tracker has no room for some flows, so none of a long series of frames may arrive.
+    pub(super) is_table_full: bool,
     ring: Option<RingLayout>,
     discards: bool,
     pub(super) announcer: Option<Announcer>,
@@ -341,6 +343,7 @@ impl Ports {
             back,
             expect: setup.expect,
             greets_new_flows: false,
+            is_table_full: false,
             ring,
             discards: false,
             announcer,

@@ -104,6 +104,9 @@ impl Ports {
         if self.expect.has(Fate::Drop) {
             pool.expect_drops();
         }
+        if self.is_table_full {
+            pool.expect_silence();
+        }
         pool
     }
 

@@ -85,11 +85,10 @@ impl Tester {
             self.lab.side.flush_table()?;
             opened = self.rehearse(&greetings, schedule)?;
             let table = self.lab.counters()?.table.and_then(|table| table.since(table));
+            let is_full = table.is_some_and(|table| table.is_full());
+            self.ports.iter_mut().for_each(|ports| ports.is_table_full = is_full);
             // A user's rules may deny some flows, and flows that differ only in their MACs are one connection.
-            if opened == flows
-                || self.setup.is_users()
-                || table.is_some_and(|table| table.is_full())
-            {
+            if opened == flows || self.setup.is_users() || is_full {
                 return Ok(());
             }
         }

@@ -71,6 +71,8 @@ pub struct Worker<'p, T, R> {
     is_alone: bool,
     /// The datapath is meant to drop some of its frames, so it cannot know what is in flight.
     expects_drops: bool,
+    /// Once any frame has got through, it goes on to the end of a schedule.
+    expects_silence: bool,
     gauge: Option<&'p Gauge>,
     /// They take turns to send a batch.
     pub lanes: Vec<Lane<'p, T, R>>,
@@ -88,7 +90,7 @@ pub struct Worker<'p, T, R> {
     linger_ns: u64,
     /// When a frame of the stream was last found.
     pub last_delivery: u64,
-    /// With these it notes each outage, and goes on to the end of a schedule once any frame has got through.
+    /// With these it notes each outage.
     pub outages: Option<Outages>,
     /// The frames that were sent in earlier slices, and that were refused.
     sent: u64,
@@ -113,6 +115,7 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
         Worker {
             is_alone: true,
             expects_drops: false,
+            expects_silence: false,
             gauge: None,
             lanes,
             start: Instant::now(),
@@ -131,7 +134,12 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
 
     /// For a port of the user's, whose counts are shown as it goes.
     pub fn watched_by(self, gauge: &'p Gauge) -> Self {
-        Worker { gauge: Some(gauge), outages: Some(Outages::default()), ..self }
+        Worker {
+            gauge: Some(gauge),
+            outages: Some(Outages::default()),
+            expects_silence: true,
+            ..self
+        }
     }
 
     pub fn now(&self) -> u64 {
@@ -155,7 +163,7 @@ impl<'p, T: Transmit, R: Receive> Worker<'p, T, R> {
     fn rides_out(&self, schedule: Schedule, sending: &Sending) -> bool {
         let has_worked =
             if self.listens() { self.last_delivery > 0 } else { self.sent + sending.sent() > 0 };
-        self.outages.is_some()
+        self.expects_silence
             && has_worked
             && (schedule.pace.is_some() || schedule.duration.is_some())
     }

@@ -148,6 +148,10 @@ impl<'p, T: Transmit + Send, R: Receive + Send> WorkerPool<'p, T, R> {
         self.workers.iter_mut().for_each(|worker| worker.expects_drops = true);
     }
 
+    pub fn expect_silence(&mut self) {
+        self.workers.iter_mut().for_each(|worker| worker.expects_silence = true);
+    }
+
     /// The frames that have come back to the near end, and those of handshakes that a port has refused.
     pub fn back_counts(&self) -> (u64, u64) {
         let back = self.workers[0].lanes[0].back.as_ref();
