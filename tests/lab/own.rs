@@ -68,12 +68,10 @@ fn a_known_loss_is_counted_exactly() {
     let known = Compiled::of("bench/known.c");
     let command = format!("{} drop-every 100", known.path());
     let run = Hopbench::start_command(&command, "--test verify --count 30k").exits(1);
-    assert_eq!(
-        run.cases()[0]["reason"].as_str().unwrap().lines().next(),
-        Some(
-            "of 30000 frames: 300 lost. A traced trial of 30000 frames lost 300 where the kernel saw no drop"
-        )
-    );
+    // How many frames the traced trial has depends on the machine's speed.
+    let reason = run.cases()[0]["reason"].as_str().unwrap().to_owned();
+    assert!(reason.starts_with("of 30000 frames: 300 lost. A traced trial of"), "{reason}");
+    assert!(reason.contains("where the kernel saw no drop"), "{reason}");
 }
 
 fn a_command_s_whole_tree_is_counted_and_ends_with_the_lab() {
