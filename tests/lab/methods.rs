@@ -23,7 +23,10 @@ fn a_search_s_bounds_are_borne_out_by_its_trials() {
     let clean_at = |pps: f64| {
         let trials = items(&case["trials"])
             .iter()
-            .filter(|t| t["asked_pps"] == pps as u64 && t["role"] != "spoilt");
+            // The bound is what its trials offered, which may be a little less than they were asked for.
+            .filter(|t| {
+                (pps..pps * 1.011).contains(&number(&t["asked_pps"])) && t["role"] != "spoilt"
+            });
         trials.filter(|trial| trial["ledger"]["received"] == trial["ledger"]["offered"]).count()
     };
     // In 200 ms it forwards 2000 frames and its buffer of 512, and a stall may add to its time.

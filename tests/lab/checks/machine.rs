@@ -47,7 +47,10 @@ fn a_tester_that_is_rationed_fails_its_case() {
         stop_for(run.pid(), Duration::from_millis(20));
         run.output().contains("Results:").then_some(())
     });
-    assert_says(&run.exits(1), "the tester was paused for");
+    // The host's own work may be what the last try is blamed on.
+    let run = run.exits(1);
+    assert_says(&run, "the machine check still failed");
+    assert!(was_run_again(&run.cases()[0], "paused"), "{}", run.output());
 }
 
 fn a_repeat_beside_another_run_is_made_up_for() {
