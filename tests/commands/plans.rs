@@ -137,7 +137,7 @@ fn the_schema_has_a_key_for_each_flag() {
     let folder = Folder::new();
     let schema: serde_json::Value =
         serde_json::from_str(&folder.hopbench("schema plan").1).unwrap();
-    let help = folder.hopbench("run -h").1;
+    let help = folder.hopbench("run --help").1;
     let flags = help.lines().filter_map(|line| line.strip_prefix("      --")?.split(' ').next());
     let flags: Vec<&str> = flags.collect();
     assert!(flags.len() > 50);

@@ -78,7 +78,7 @@ fn bad_input_exits_2_with_its_reason() {
         ("run --out /", "it is not empty"),
         ("run --out /dev/null", "Not a directory"),
         ("send no-such-port", "there is no interface named"),
-        ("recv tcp:no-such-port", "an interface's name, virtio:SOCKET or pcap:FILE"),
+        ("recv tcp:no-such-port", "an interface's name, virtio:SOCKET, memif:SOCKET or pcap:FILE"),
         ("send pcap:out --size 64 --proto tcp --vlan 1", "the smallest size that does is 68"),
         ("send pcap:out --flows l3:9 --vary src-ip=198.18.0.1..198.18.0.2", "cannot vary too"),
         (

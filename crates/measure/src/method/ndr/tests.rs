@@ -139,7 +139,8 @@ fn the_full_standard_spends_its_long_trials_near_the_bounds() {
     let lasting =
         |seconds: u64| trials.iter().filter(|t| t.duration_ns == seconds * 1_000_000_000).count();
     assert_eq!((lasting(60), lasting(120)), (1, 20));
-    assert_eq!(trials.last().unwrap().asked_pps, Some(figure(&sample, "ndr_pps").value.floor()));
+    // The last two measure the tester's batching.
+    assert_eq!(trials[trials.len() - 3].asked_pps, Some(figure(&sample, "ndr_pps").value.floor()));
     assert_eq!(sample.departures.len(), 2, "only the wire, and that every frame is timed");
 }
 
