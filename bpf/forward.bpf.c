@@ -118,6 +118,16 @@ static __always_inline __u16 fold(__u32 sum)
 	return sum + (sum >> 16);
 }
 
+// Returns all ones if they differ, and else zero.
+static __always_inline __u64 is_unequal(__u64 one, __u64 other)
+{
+	__u64 bits = one ^ other, negated = -bits;
+
+	// Else the compiler would turn this back into a branch.
+	asm volatile("" : "+r"(negated));
+	return (__s64)(bits | negated) >> 63;
+}
+
 static __always_inline __u32 find_station(__u16 vlan, __u16 *mac)
 {
 	__u64 key = mac[0] | (__u64)mac[1] << 16 | (__u64)mac[2] << 32 | (__u64)(vlan | 0x8000) << 48;
@@ -127,15 +137,17 @@ static __always_inline __u32 find_station(__u16 vlan, __u16 *mac)
 	for (__u32 step = 0; step < reach; step++) {
 		__u32 nth = home + step;
 		struct bucket *bucket = bpf_map_lookup_elem(&stations, &nth);
+		__u64 link = NO_LINK;
 
 		if (!bucket)
 			break;
+		// No branch depends on the key's place, which cannot be predicted. So the CPU can work
+		// ahead while it waits for the bucket's cache line.
 #pragma unroll
 		for (int place = 0; place < PLACES; place++)
-			if (bucket->keys[place] == key)
-				return bucket->links[place];
-		if (!bucket->has_spilt)
-			break;
+			link &= bucket->links[place] | is_unequal(bucket->keys[place], key);
+		if (link != NO_LINK || !bucket->has_spilt)
+			return link;
 	}
 	return NO_LINK;
 }
