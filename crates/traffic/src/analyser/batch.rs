@@ -44,7 +44,7 @@ impl Batch<'_> {
             analyser.backlog.follow(parsed::flow(&frame[..12], frame, Layout::PLAIN));
             return true;
         }
-        let is_admitted = analyser.run.has_link_of(frame)
+        let is_admitted = (analyser.run.back_has_link() || analyser.run.has_link_of(frame))
             && (!analyser.verify || analyser.is_intact(frame, self.followers - self.left));
         if is_admitted && analyser.current.sequence.has_gap() {
             analyser.backlog.follow(analyser.flow_in(frame));

@@ -76,6 +76,12 @@ impl Run {
         })
     }
 
+    /// Whether [`Run::takes`] compares those too.
+    #[inline(always)]
+    pub fn back_has_link(&self) -> bool {
+        usize::from(self.back) <= FRONT.start
+    }
+
     #[inline(always)]
     fn differences(&self, got: &Compared, part: usize, lane: usize) -> u8 {
         (got[part][lane] ^ self.last[part][lane]) & self.mask[part][lane]
