@@ -22,7 +22,7 @@ pub use explaining::Extras;
 use hopbench_lab::Lab;
 use hopbench_model::error::{Cause, ErrorKind, Result};
 use hopbench_model::placement::Placement;
-use hopbench_model::plan::Case;
+use hopbench_model::plan::{Case, DatapathId};
 use hopbench_model::results::{Folder, Results};
 pub use inputs::Inputs;
 pub use job::{JOB_COMMAND, Job};
@@ -35,7 +35,7 @@ pub trait Progress {
     /// A repeat of those cases begins, which should take `expected`. That much has been done before it.
     fn begin(&mut self, cases: &[&Case], repeat: u32, done: Duration, expected: Duration);
 
-    /// Each case has had its first repeat.
+    /// The first labs have given figures, and are gone.
     fn have_first(&mut self, results: &Results);
 }
 
@@ -58,6 +58,8 @@ pub struct Runner<'a> {
     explaining: Duration,
     /// The labs that did not work beside others.
     solitary: HashSet<usize>,
+    /// How many cases have given figures, besides the bare wire's. `None` once they have been shown.
+    first_figures: Option<usize>,
     /// A case was skipped, as its kernel has no module for it.
     pub has_lacked_a_module: bool,
 }
@@ -81,6 +83,7 @@ impl<'a> Runner<'a> {
             done,
             explaining,
             solitary,
+            first_figures: Some(0),
             has_lacked_a_module,
         }
     }
@@ -146,9 +149,6 @@ impl<'a> Runner<'a> {
             let (repeat_began, done_after) = (Instant::now(), self.done + expected);
             self.visit_all(due.clone(), repeat, &mut last_lab, progress)?;
             self.done = done_after;
-            if repeat == 1 && !due.is_empty() {
-                progress.have_first(&self.records.results());
-            }
             if !due.is_empty()
                 && repeat <= self.records.run.repeats.max(budget.map_or(0, |_| repeat))
             {
@@ -195,7 +195,12 @@ impl<'a> Runner<'a> {
             Event::Builds(cases) => self.records.inputs.begin_lab(cases[0])?,
             Event::Runs(programs) => self.records.inputs.check_programs(programs)?,
             Event::Ends(ending) => self.store(*ending, repeat)?,
-            Event::LabsAreGone => self.records.inputs.end_lab(),
+            Event::LabsAreGone => {
+                self.records.inputs.end_lab();
+                if repeat == 1 && self.first_figures.take_if(|cases| *cases > 1).is_some() {
+                    progress.have_first(&self.records.results());
+                }
+            }
         }
         Ok(())
     }
@@ -213,6 +218,10 @@ impl<'a> Runner<'a> {
                 return Err(error.clone());
             }
             self.has_lacked_a_module |= error.cause == Some(Cause::NoModule);
+        }
+        if let Some(cases) = &mut self.first_figures {
+            *cases +=
+                usize::from(outcome.is_ok() && self.cases[case].setup.datapath != DatapathId::None);
         }
         self.records.inputs.check_files(case)?;
         if self.records.inputs.has_news {
