@@ -31,6 +31,15 @@ start_sink() {
     await "/run/$1.1.log" 'Start automatic'
 }
 
+# Starts bench/$1.c for side $2 on CPU 1, and waits until it says $3.
+start_own() {
+    # shellcheck disable=SC2046 # one word for each flag
+    [[ -x $work/$1 ]] || cc -O3 "$repo/bench/$1.c" -o "$work/$1" $(pkg-config --cflags --libs libdpdk)
+    head --bytes 8 /dev/zero >"/run/$2.count"
+    start "$2" 1 "$work/$1" --lcores 0@1 "${eal[@]}" "${@:4}" "/run/$2.count" </dev/null
+    await "/run/$2.1.log" "$3"
+}
+
 # Prints that figure of the sink's. A sink that is stopped goes on for just that long.
 ask_sink() {
     local group answers log=/run/$1.1.log
@@ -61,8 +70,11 @@ start_sending() {
     local port=virtio device=net_vhost0,iface=/run/$1 flags=(--flows l3:10k) size=60 flows=10000
     [[ $1 != memif-* ]] || port=memif device=net_memif0,role=server,socket=/run/$1,socket-abstract=no
     [[ $1 != *random* ]] || flags+=(--order random)
-    [[ $1 != imix-* ]] || flags=(--flows l3:1M --order random --size imix) size=350 flows=1000000
-    start_sink "$1" "$device" --forward-mode=rxonly
+    [[ $1 != *imix-* ]] || flags=(--flows l3:1M --order random --size imix) size=350 flows=1000000
+    case $1 in
+    light-*) start_own sink "$1" receiving -- "/run/$1" ;;
+    *) start_sink "$1" "$device" --forward-mode=rxonly ;;
+    esac
     case $1 in
     *hopbench*) start "$1" 0 "$hopbench" send "$port:/run/$1" --duration 3min "${flags[@]}" "${@:2}" ;;
     *txonly*) testpmd "$1" 0 "$(peer_port "$1" 1024)" --forward-mode=txonly --txpkts=$size "${sending[@]}" ;;
@@ -85,6 +97,11 @@ measure_send() {
 
 measure_imix() {
     measure_senders imix-{hopbench,flowgen,flowgen-split}
+}
+
+# testpmd's sink copies each frame, and is slower than our sender. This one is not the limit.
+measure_light() {
+    measure_senders light-{hopbench,txonly,imix-hopbench,imix-flowgen}
 }
 
 measure_memif() {
@@ -113,12 +130,8 @@ measure_pace() {
 # source.c loses no frame, so it counts what its receiver has taken.
 measure_receive() {
     local side
-    # shellcheck disable=SC2046 # one word for each flag
-    [[ -x $work/source ]] || cc -O3 "$repo/bench/source.c" -o "$work/source" $(pkg-config --cflags --libs libdpdk)
     for side in $(shuf --echo receive-{hopbench,rxonly,rxonly-split,rxonly-again}); do
-        head --bytes 8 /dev/zero >"/run/$side.count"
-        start "$side" 1 "$work/source" --lcores 0@1 "${eal[@]}" --vdev "net_vhost0,iface=/run/$side" -- "/run/$side.count" </dev/null
-        await "/run/$side.1.log" sending
+        start_own source "$side" sending --vdev "net_vhost0,iface=/run/$side" --
         case $side in
         *hopbench) start "$side" 0 "$hopbench" recv "virtio:/run/$side" ;;
         *) testpmd "$side" 0 "$(peer_port "$side" 2048)" --forward-mode=rxonly --burst=64 --rxd=2048 --stats-period 100 ;;
