@@ -226,11 +226,12 @@ impl Invocation {
         let status = interrupt::retry(limit, || healthy().and_then(|()| child.ended()))?;
         match status {
             Some(status) if status.success() => output.text(),
-            Some(status) => Err(Error::failed(format!(
-                "`{}` failed ({status}): {}",
-                self.command_line(),
-                errors.text()?.trim()
-            ))),
+            Some(status) => {
+                let errors = errors.text()?;
+                let said =
+                    if errors.trim().is_empty() { "it gave no reason" } else { errors.trim() };
+                Err(Error::failed(format!("`{}` failed ({status}): {said}", self.command_line())))
+            }
             None => {
                 Err(Error::failed(format!("`{}` gave no answer in {limit:?}", self.command_line())))
             }

@@ -54,8 +54,11 @@ fn failure(action: &str) -> impl Fn(libbpf_rs::Error) -> Error {
         let warnings = std::mem::take(&mut *WARNINGS.lock().expect("nothing panics with it"));
         let lines: Vec<&str> = warnings.lines().collect();
         let last = lines[lines.len().saturating_sub(LINES)..].iter();
+        let cause = format!("{error:#}");
+        // libbpf has errnos of its own, which the C library cannot name.
+        let cause = cause.split(": Unknown error").next().unwrap_or_default();
         Error::failed(
-            last.fold(format!("cannot {action}: {error:#}"), |all, line| all + "\n  " + line),
+            last.fold(format!("cannot {action}: {cause}"), |all, line| all + "\n  " + line),
         )
     }
 }

@@ -18,7 +18,8 @@ pub(super) fn check(case: &Case) -> Result<()> {
     }
     let size = setup.try_traffic()?.sizes;
     if let Some(what) = lacks(setup) {
-        return Err(Error::usage(format!("datapath {} has no {what}", setup.datapath)));
+        return Err(Error::usage(format!("datapath {} has no {what}", setup.datapath))
+            .help("`hopbench datapaths` prints what runs with what"));
     }
     if let Some(reason) = super::workloads::fault(case).or(lab_vm_fault(case)) {
         return Err(Error::usage(reason));

@@ -18,8 +18,8 @@ pub(super) fn all() -> Vec<Setting> {
         Setting::named(
             "datapath",
             format!(
-                "What to measure: {} [default: none, bridge, route, and xdp to testpmd; external with --gateway, or with \
-                 --tester-ports alone]",
+                "What to measure: {} [default: the first three, xdp, af-xdp, the three of OVS, and testpmd; external with \
+                 --gateway, or with --tester-ports alone]",
                 datapaths.join(", ")
             ),
             |case, datapath| case.setup.datapath = datapath,

@@ -127,13 +127,13 @@ fn headers() -> Vec<Setting> {
         };
     }
     vec![
-        fixed!("src-mac", SrcMac, "MAC", "[default: 02:00:00:00:00:00]"),
-        fixed!("dst-mac", DstMac, "MAC", "[default: 02:01:00:00:00:00]"),
+        fixed!("src-mac", SrcMac, "MAC", "The source MAC of the first flow [default: 02:00:00:00:00:00]"),
+        fixed!("dst-mac", DstMac, "MAC", "Its destination MAC [default: 02:01:00:00:00:00]"),
         fixed!("vlan", Vlan, "ID", "Tag the frames. The tag is part of their size"),
-        fixed!("src-ip", SrcIp, "IP", "[default: 198.18.0.1]"),
-        fixed!("dst-ip", DstIp, "IP", "[default: 198.19.0.1]"),
-        fixed!("src-port", SrcPort, "PORT", "[default: 61000]"),
-        fixed!("dst-port", DstPort, "PORT", "[default: 61000]"),
+        fixed!("src-ip", SrcIp, "IP", "The source address of the first flow [default: 198.18.0.1]"),
+        fixed!("dst-ip", DstIp, "IP", "Its destination address [default: 198.19.0.1]"),
+        fixed!("src-port", SrcPort, "PORT", "Its UDP or TCP source port [default: 61000]"),
+        fixed!("dst-port", DstPort, "PORT", "Its destination port [default: 61000]"),
         Setting::new(
             "ipv6",
             "Send IPv6, from 2001:2::1 to 2001:2:0:1::1. Giving an IPv6 address does the same",
