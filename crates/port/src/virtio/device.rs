@@ -52,6 +52,7 @@ pub struct Wishes {
     pub backlog: u32,
     /// The lengths of the longest frames, without their FCS. Buffers are sized to fit them, as
     /// closely packed buffers use the CPU's caches better.
+    /// `longest_sent` is 0 if nothing is sent.
     pub longest_sent: usize,
     pub longest_received: usize,
 }
@@ -208,7 +209,8 @@ fn set_up(socket: &Arc<UnixStream>, wishes: Wishes) -> Result<Device, OpenError>
     }
     // The reply to this request shows that the back end has processed all earlier messages.
     front.get_features()?;
-    let deadline = Instant::now() + START;
+    // Frames may be coming in already, and a port that only receives must not keep them waiting.
+    let deadline = Instant::now() + if wishes.longest_sent > 0 { START } else { Duration::ZERO };
     while !device.senders[0].is_polled() && Instant::now() < deadline {
         thread::sleep(Duration::from_millis(1));
     }
