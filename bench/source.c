@@ -1,6 +1,5 @@
-// Sends hopbench's 68-byte TCP test frames with a VLAN tag, numbered and in 10,000 flows, out of DPDK's port 0. It is what
-// bench/speed has the receivers take from net_vhost. It loses none, keeps their count in the 8 bytes of the file that is
-// its last argument, and ends after three minutes.
+// Sends the frames of frame.h out of DPDK's port 0. It is what bench/speed has the receivers take from net_vhost. It loses
+// none, keeps their count in the 8 bytes of the file that is its last argument, and ends after three minutes.
 #include <fcntl.h>
 #include <sys/mman.h>
 
@@ -8,34 +7,13 @@
 #include <rte_eal.h>
 #include <rte_ethdev.h>
 
-enum { BURST = 64, FLOWS = 10000, SECONDS = 180 };
+#include "frame.h"
 
-// docs/frames.md has the signature. The TCP checksum is left out.
-static const uint8_t FRAME[64] = {
-    2, 1, 0, 0, 0, 0, 2, 0, 0, 0, 0, 0, 0x81, 0, 0, 7, 0x08, 0,
-    0x45, 0, 0, 46, 0, 0, 0x40, 0, 64, 6, 0xae, 0xa2, 198, 18, 0, 1, 198, 19, 0, 1,
-    0xc0, 0, 0xc0, 0, 0x68, 0xb2, 0, 0, 0x68, 0xb1, 0xf0, 0, 0x50, 0x18, 0xfe, 0, 0, 0, 0, 1,
-};
+enum { BURST = 64, SECONDS = 180 };
 
 static void fill(struct rte_mempool *pool, void *unused, void *buffer, unsigned index)
 {
     memcpy(rte_pktmbuf_mtod((struct rte_mbuf *)buffer, void *), FRAME, sizeof FRAME);
-}
-
-static void stamp(struct rte_mbuf *buffer, uint32_t number, uint32_t now)
-{
-    uint16_t *words = rte_pktmbuf_mtod(buffer, uint16_t *);
-    uint16_t time[] = {now >> 20, 0xf000 | (now >> 8 & 0xfff), 0xfe00 | (now & 0xff)};
-    uint32_t sum = 0x68b2 + 0x68b1 + 1 + time[0] + time[1] + time[2] + (number >> 16) + (number & 0xffff);
-    sum = (sum >> 16) + (sum & 0xffff);
-    words[19] = rte_cpu_to_be_16(0xc000 + number % FLOWS);
-    words[22] = rte_cpu_to_be_16(time[0]);
-    words[24] = rte_cpu_to_be_16(time[1]);
-    words[26] = rte_cpu_to_be_16(time[2]);
-    words[29] = rte_cpu_to_be_16(number >> 16);
-    words[30] = rte_cpu_to_be_16(number);
-    words[31] = rte_cpu_to_be_16(~(sum + (sum >> 16)));
-    buffer->data_len = buffer->pkt_len = sizeof FRAME;
 }
 
 int main(int count, char **arguments)
@@ -61,8 +39,10 @@ int main(int count, char **arguments)
         if (sent == BURST) {
             if (rte_pktmbuf_alloc_bulk(pool, burst, BURST))
                 return 1;
-            for (unsigned nth = 0; nth < BURST; nth++)
-                stamp(burst[nth], number++, (uint64_t)(now * ns_each));
+            for (unsigned nth = 0; nth < BURST; nth++) {
+                stamp(rte_pktmbuf_mtod(burst[nth], uint16_t *), number++, (uint64_t)(now * ns_each));
+                burst[nth]->data_len = burst[nth]->pkt_len = sizeof FRAME;
+            }
             sent = 0;
             *total = batches++ * BURST;
         }

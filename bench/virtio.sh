@@ -72,7 +72,7 @@ start_sending() {
     [[ $1 != *random* ]] || flags+=(--order random)
     [[ $1 != *imix-* ]] || flags=(--flows l3:1M --order random --size imix) size=350 flows=1000000
     case $1 in
-    light-*) start_own sink "$1" receiving -- "/run/$1" ;;
+    light-*) start_own light "$1" ready -- sink "/run/$1" ;;
     *) start_sink "$1" "$device" --forward-mode=rxonly ;;
     esac
     case $1 in
@@ -127,11 +127,14 @@ measure_pace() {
     done
 }
 
-# source.c loses no frame, so it counts what its receiver has taken.
+# A source loses no frame, so it counts what its receiver has taken.
 measure_receive() {
     local side
-    for side in $(shuf --echo receive-{hopbench,rxonly,rxonly-split,rxonly-again}); do
-        start_own source "$side" sending --vdev "net_vhost0,iface=/run/$side" --
+    for side in $(shuf --echo receive-{hopbench,rxonly,rxonly-split,rxonly-again,light-hopbench,light-rxonly}); do
+        case $side in
+        *light*) start_own light "$side" ready -- source "/run/$side" ;;
+        *) start_own source "$side" sending --vdev "net_vhost0,iface=/run/$side" -- ;;
+        esac
         case $side in
         *hopbench) start "$side" 0 "$hopbench" recv "virtio:/run/$side" ;;
         *) testpmd "$side" 0 "$(peer_port "$side" 2048)" --forward-mode=rxonly --burst=64 --rxd=2048 --stats-period 100 ;;
@@ -139,8 +142,10 @@ measure_receive() {
         pair "$side"
     done
     measure_rates
-    grep ' s  received' /run/receive-hopbench.0.log | tail -1 | grep --quiet 'received [1-9].*missing 0  reordered 0  duplicated 0  corrupted 0' ||
-        fail "the frames were not all analysed"
+    for side in receive-{,light-}hopbench; do
+        grep ' s  received' "/run/$side.0.log" | tail -1 | grep --quiet 'received [1-9].*missing 0  reordered 0  duplicated 0  corrupted 0' ||
+            fail "the frames were not all analysed"
+    done
 }
 
 # 1518-byte frames that hopbench sends through testpmd and takes back.
