@@ -29,16 +29,18 @@ fn a_cpumap_stage_is_counted_wherever_it_runs() {
     assert_says(&run, &format!("ran on CPU {tester}, which it was not given"));
 }
 
-/// A cycle takes the same time whether or not the PMD sleeps between its polls.
+/// A cycle takes the same time whether or not the PMD sleeps between its polls. With a count no slice is set aside, so
+/// the time and the cycles are those of the same frames.
 fn a_pmd_is_not_charged_for_its_sleep() {
-    let cases = passing(2, "--datapath ovs-dpdk --test cost --other-config pmd-maxsleep=0,500");
+    let flags = "--datapath ovs-dpdk --test cost --count 50000 --other-config pmd-maxsleep=0,500";
+    let cases = passing(2, flags);
     let [awake, sleeping] = [0, 1].map(|nth| {
         let trial = result_trial(&cases[nth]);
         let pmd =
             items(&trial["cpu"]["threads"]).iter().find(|thread| thread["polls"] == true).unwrap();
         number(&pmd["busy_ns"]) / number(&trial["ovs"]["pmds"][0]["busy_cycles"])
     });
-    assert!((sleeping / awake - 1.0).abs() < 0.05, "{awake} and {sleeping} ns a cycle");
+    assert!((sleeping / awake - 1.0).abs() < 0.02, "{awake} and {sleeping} ns a cycle");
 }
 
 fn work_in_a_timer_is_left_over_and_ranks_nothing() {
