@@ -44,11 +44,12 @@ fn a_pmd_is_not_charged_for_its_sleep() {
 }
 
 fn work_in_a_timer_is_left_over_and_ranks_nothing() {
-    // The bucket holds one frame, so a timer sends each.
+    // The bucket holds one frame, so a timer sends each. Timers that came closer than their own length would keep the
+    // receive thread from ending, and be counted in its time.
     let script = format!(
-        "{BRIDGE}\ntc qdisc add dev $HOPBENCH_PORT1 root tbf rate 16mbit burst 100 limit 1mb"
+        "{BRIDGE}\ntc qdisc add dev $HOPBENCH_PORT1 root tbf rate 5mbit burst 100 limit 1mb"
     );
-    let run = Hopbench::start_command(&script, "--test cost --rate 20kpps").exits(0);
+    let run = Hopbench::start_command(&script, "--test cost --rate 8kpps").exits(0);
     assert!(has_fault(&run.cases()[0], "time-left-over"), "{}", run.output());
     assert_says(&run, "cannot be ranked");
 }
