@@ -65,13 +65,16 @@ fn interrupt(end: impl FnOnce(&mut Hopbench)) -> Hopbench {
     };
     let ready = |run: &Hopbench| {
         wait_for("the first case", || {
+            // Under emulation, to read the results more often is work enough to fail the machine check.
+            std::thread::sleep(std::time::Duration::from_millis(500));
             (run.errors().contains("latency") && run.cases().len() == 1).then_some(())
         });
         run.wait_for_trial("ovs-afxdp latency");
     };
     let run = assert_clean(start, ready, end);
     assert_eq!(run.results()["complete"], false);
-    assert_eq!(run.cases().iter().map(|case| case["status"].clone()).collect::<Vec<_>>(), ["ok"]);
+    let [first] = &run.cases()[..] else { panic!("{}", run.errors()) };
+    assert_eq!(first["status"], "ok", "{first}");
     run
 }
 
