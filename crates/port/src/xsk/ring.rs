@@ -179,12 +179,17 @@ mod tests {
             }
         });
         let mut taken = Vec::new();
-        while !producing.is_finished() || consumer.poll() > 0 {
+        let mut take = || {
             consumer.poll();
             consumer.consume(|value| taken.push(value));
+        };
+        while !producing.is_finished() {
+            take();
             std::thread::yield_now();
         }
+        // Only the join orders the last entries before this look.
         producing.join().unwrap();
+        take();
         assert_eq!(taken, Vec::from_iter(0..ENTRIES));
     }
 
